@@ -1,0 +1,40 @@
+"""The errors that users see. Each kind has its own exit status."""
+
+from typing import ClassVar
+
+__all__ = ["InputError", "SimulationError", "ToolError", "ZeropointError", "printable", "quoted"]
+
+
+class ZeropointError(Exception):
+    """A failure whose message is complete: what, where, why, and the remedy."""
+
+    exit_status: ClassVar[int]
+
+
+class SimulationError(ZeropointError):
+    """The simulated hardware stopped with an error, broke a protocol or did not finish."""
+
+    exit_status = 1
+
+
+class InputError(ZeropointError):
+    """A file or an argument is bad or unsupported."""
+
+    exit_status = 2
+
+
+class ToolError(ZeropointError):
+    """An external tool is missing or failed."""
+
+    exit_status = 3
+
+
+def printable(text: str, limit: int = 100) -> str:
+    """Text from a user's file as one bounded line that cannot steer a terminal."""
+    if len(text) > limit:
+        text = text[: limit - 3] + "..."
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quoted(text: str) -> str:
+    return f'"{printable(text)}"'

@@ -1,0 +1,1 @@
+"""The accelerator in Amaranth, and the layouts that software shares with it."""

@@ -1,0 +1,19 @@
+"""The four stream blocks, and their chain. The core is built from these same components."""
+
+from zeropoint.hw.blocks.mac import MacArray, MacShape
+from zeropoint.hw.blocks.pipeline import Pipeline
+from zeropoint.hw.blocks.pool import MaxPool
+from zeropoint.hw.blocks.relu import Relu
+from zeropoint.hw.blocks.requant import Requantizer
+from zeropoint.hw.modes import MacMode, Rounding
+
+__all__ = [
+    "MacArray",
+    "MacMode",
+    "MacShape",
+    "MaxPool",
+    "Pipeline",
+    "Relu",
+    "Requantizer",
+    "Rounding",
+]

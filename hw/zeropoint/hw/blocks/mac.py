@@ -1,0 +1,275 @@
+"""The MAC array: the one place where codes become numbers, as (x - zx) * (w - zw)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Cat, EnableInserter, Module, Mux, ShapeLike, Signal, Value, signed
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from zeropoint.hw.commands import TABLE_ENTRIES
+from zeropoint.hw.config import Config
+from zeropoint.hw.modes import MacMode
+from zeropoint.hw.parts import (
+    BeatCounter,
+    SkidBuffer,
+    Stages,
+    codes,
+    pack,
+    ram,
+    select,
+    stalling_output,
+    taking,
+    widen,
+)
+
+PRODUCT_BITS = 17  # 255 * 255, with a sign
+TABLE_WRITE = data.StructLayout({"enable": 1, "index": range(TABLE_ENTRIES), "value": 32})
+
+
+@dataclass(frozen=True)
+class MacShape:
+    """`rows` x `columns` multipliers, `lanes` accumulators, `output_lanes` of them a beat."""
+
+    rows: int
+    columns: int
+    lanes: int
+    output_lanes: int
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value < 1 or value & (value - 1):
+                raise ValueError(f"{name} must be a power of two, not {value}")
+        if not max(self.rows, self.columns) <= self.lanes <= self.rows * self.columns:
+            raise ValueError(
+                f"lanes must be between max(rows, columns) and rows * columns, not {self.lanes}"
+            )
+        if self.output_lanes > self.rows:
+            raise ValueError(f"output_lanes must be at most {self.rows}, not {self.output_lanes}")
+
+    @classmethod
+    def of(cls, config: Config) -> "MacShape":
+        return cls(config.rows, config.columns, config.depthwise_lanes, config.requant_lanes)
+
+    @property
+    def result_beats(self) -> int:
+        return self.lanes // self.output_lanes
+
+    @property
+    def window(self) -> data.StructLayout:
+        return data.StructLayout(
+            {
+                "codes": codes(self.lanes),
+                "zero_point": 8,
+                "signed": 1,
+                "mode": MacMode,
+                "last": 1,  # ends the sum
+                "last_beat": range(max(self.result_beats, 2)),  # output beats wanted, less one
+            }
+        )
+
+    @property
+    def weights(self) -> data.StructLayout:
+        """Code `column * rows + row` goes to that multiplier; in lane modes, code n to lane n."""
+        return data.StructLayout(
+            {
+                "codes": codes(self.rows * self.columns),
+                "zero_points": codes(self.lanes),
+                "signed": 1,
+            }
+        )
+
+
+class MacArray(wiring.Component):
+    """Sum (x - zx) * (w - zw) over the beats up to `last`, add a bias, and wrap at 32 bits.
+
+    `windows` and `weights` are taken together. A result leaves as `last_beat + 1` beats, each
+    of which takes one beat of `biases` and carries its `tag` on. With `tables` the array has
+    the LOOKUP mode, and a `table` port to fill it.
+
+    Latency: `latency` cycles from `last`. Throughput: 1 beat a cycle in, and 1 out; a `last`
+    waits only while the result before it would still be leaving.
+    """
+
+    def __init__(
+        self,
+        shape: MacShape,
+        *,
+        tag: ShapeLike = 0,
+        tables: bool = False,
+        backpressure: bool = True,
+    ) -> None:
+        self.shape = shape
+        self._tables = tables
+        self._backpressure = backpressure
+        self._sums = data.ArrayLayout(signed(32), shape.output_lanes)
+        self.latency = 8 + (shape.columns - 1).bit_length()
+        members = {
+            "windows": In(stream.Signature(shape.window)),
+            "weights": In(stream.Signature(shape.weights)),
+            "biases": In(stream.Signature(data.StructLayout({"biases": self._sums, "tag": tag}))),
+            "o": Out(stream.Signature(data.StructLayout({"accumulators": self._sums, "tag": tag}))),
+        }
+        super().__init__(members | ({"table": In(TABLE_WRITE)} if tables else {}))
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        sums = stream.Signature(self._sums).create(path=("sums",))
+        unbiased, advance = sums, None
+        if self._backpressure:
+            m.submodules.sum_skid = skid = SkidBuffer(self._sums)
+            wiring.connect(m, sums, skid.i)
+            unbiased, advance = skid.o, sums.ready
+
+        stages = Stages(m, advance, valid=self._accept(m, advance))
+        self._centre(m, stages, advance)
+        self._multiply(m, stages, advance)
+        self._reduce(m, stages, advance)
+        self._accumulate(m, stages, advance)
+        self._serialize(m, stages, advance, sums)
+        assert stages.depth + 1 == self.latency
+        self._add_bias(m, unbiased)
+        return m
+
+    def _beat_counter(self, m: Module, name: str, advance: Value | None) -> BeatCounter:
+        counter = BeatCounter(self.shape.result_beats)
+        m.submodules[name] = counter if advance is None else EnableInserter(advance)(counter)
+        return counter
+
+    def _accept(self, m: Module, advance: Value | None) -> Value:
+        if advance is None:
+            m.d.comb += [self.windows.ready.eq(1), self.weights.ready.eq(1)]
+            return self.windows.valid
+        window = self.windows.payload
+        pacer = self._beat_counter(m, "pacer", advance)
+        accepted = self.windows.valid & self.weights.valid & (pacer.free | ~window.last)
+        m.d.comb += [
+            pacer.start.eq(accepted & window.last),
+            pacer.last_beat.eq(window.last_beat),
+            self.windows.ready.eq(accepted & advance),
+            self.weights.ready.eq(accepted & advance),
+        ]
+        return accepted
+
+    def _centre(self, m: Module, s: Stages, advance: Value | None) -> None:
+        rows = self.shape.rows
+        window, weights = self.windows.payload, self.weights.payload
+        first = Signal(init=1)
+        with m.If(s.valid & taking(advance)):
+            m.d.sync += first.eq(window.last)
+        s.name(mode=window.mode, first=first, last=window.last, last_beat=window.last_beat)
+        s.name(raw_codes=window.codes.as_value()[: 8 * rows])
+
+        def weight_zero_point(index: int) -> Value:
+            of_row = weights.zero_points[index % rows]
+            if rows <= index < self.shape.lanes:
+                return Mux(window.mode == MacMode.DOT, of_row, weights.zero_points[index])
+            return of_row
+
+        def centred(code: Value, zero_point: Value, is_signed: Value) -> Value:
+            return (widen(code, is_signed) - widen(zero_point, is_signed))[:9].as_signed()
+
+        s.step(
+            x=[centred(code, window.zero_point, window.signed) for code in window.codes],
+            w=[
+                centred(code, weight_zero_point(index), weights.signed)
+                for index, code in enumerate(weights.codes)
+            ],
+            keep_larger=(window.mode == MacMode.MAXIMUM) & ~first,
+        )
+
+        held = [Signal(signed(9), name=f"held{n}", reset_less=True) for n in range(len(s.x))]
+        for largest, x in zip(held, s.x, strict=True):
+            with m.If(s.valid & taking(advance) & ~(s.keep_larger & (largest > x))):
+                m.d.sync += largest.eq(x)
+        s.step(dot=s.mode == MacMode.DOT)
+        s.name(x=held)
+
+    def _multiply(self, m: Module, s: Stages, advance: Value | None) -> None:
+        rows, lanes = self.shape.rows, self.shape.lanes
+        x, w = [], []
+        for index, weight in enumerate(s.w):
+            shared = s.x[index // rows]
+            x.append(Mux(s.dot, shared, s.x[index]) if index < lanes else shared)
+            w.append(weight if index < lanes else Mux(s.dot, weight, 0).as_signed())
+        s.step(x=x, w=w)
+        if self._tables:
+            self._look_up(m, s, advance)
+        s.step(terms=[(x * w)[:PRODUCT_BITS].as_signed() for x, w in zip(s.x, s.w, strict=True)])
+
+    def _reduce(self, m: Module, s: Stages, advance: Value | None) -> None:
+        """Add each row's columns. Those that are lanes of their own join last, and only in DOT."""
+        rows, lanes = self.shape.rows, self.shape.lanes
+        s.name(own_lanes=[])
+        while len(s.terms) > rows:
+            half = len(s.terms) // 2
+            lower, upper = s.terms[:half], s.terms[half:]
+            if 2 * half == lanes:
+                s.name(own_lanes=s.terms[rows:])
+            if 2 * half <= lanes:
+                upper = [Mux(s.dot, term, 0).as_signed() for term in upper]
+            s.step(terms=[first + second for first, second in zip(lower, upper, strict=True)])
+
+        addends = s.terms
+        if self._tables:
+            lookup = s.mode == MacMode.LOOKUP
+            addends = [Mux(lookup, e, term) for e, term in zip(s.entries, addends, strict=True)]
+        s.step(
+            addends=addends + s.own_lanes,
+            counts=(s.mode != MacMode.MAXIMUM) | s.last,
+        )
+
+    def _look_up(self, m: Module, s: Stages, advance: Value | None) -> None:
+        """Start the table reads, whose `entries` arrive with the next stage."""
+        entries = []
+        for row in range(self.shape.rows):
+            m.submodules[f"table{row}"] = table = ram(32, TABLE_ENTRIES)
+            write, read = table.write_port(), table.read_port()
+            m.d.comb += [
+                write.en.eq(self.table.enable),
+                write.addr.eq(self.table.index),
+                write.data.eq(self.table.value),
+                read.en.eq(taking(advance)),
+                read.addr.eq(Cat(s.raw_codes.word_select(row, 8), ~s.first)),
+            ]
+            entries.append(read.data.as_signed())
+        s.arriving(entries=entries)
+
+    def _accumulate(self, m: Module, s: Stages, advance: Value | None) -> None:
+        results = []
+        for lane, addend in enumerate(s.addends):
+            partial = Signal(signed(32), name=f"partial{lane}")
+            result = Signal(signed(32), name=f"result{lane}", reset_less=True)
+            total = partial + addend
+            with m.If(s.valid & s.counts & taking(advance)):
+                with m.If(s.last):
+                    m.d.sync += [partial.eq(0), result.eq(total)]
+                with m.Else():
+                    m.d.sync += partial.eq(total)
+            results.append(result)
+        s.arriving(results=results)
+
+    def _serialize(self, m: Module, s: Stages, advance: Value | None, sums: Any) -> None:
+        beats = self._beat_counter(m, "beats", advance)
+        m.d.comb += [beats.start.eq(s.valid & s.last), beats.last_beat.eq(s.last_beat)]
+        s.wait(1)
+        s.name(valid=beats.active)
+        width = self.shape.output_lanes
+        by_beat = [Cat(s.results[n : n + width]) for n in range(0, self.shape.lanes, width)]
+        s.step(sums=select(by_beat, beats.index))
+        m.d.comb += [sums.valid.eq(s.valid), sums.payload.eq(s.sums)]
+
+    def _add_bias(self, m: Module, sums: Any) -> None:
+        output, advance = stalling_output(m, self.o, self._backpressure)
+        valid = sums.valid if advance is None else sums.valid & self.biases.valid
+        m.d.comb += [
+            sums.ready.eq(valid & taking(advance)),
+            self.biases.ready.eq(valid & taking(advance)),
+        ]
+        s = Stages(m, advance, valid=valid, tag=self.biases.payload.tag)
+        pairs = zip(sums.payload, self.biases.payload.biases, strict=True)
+        s.step(accumulators=[(total + bias)[:32] for total, bias in pairs])
+        m.d.comb += [
+            output.valid.eq(s.valid),
+            output.payload.eq(pack(self.o.payload.shape(), accumulators=s.accumulators, tag=s.tag)),
+        ]

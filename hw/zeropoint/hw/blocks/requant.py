@@ -1,0 +1,166 @@
+"""The requantizer: a 32-bit accumulator to an 8-bit code, by any runtime's rounding."""
+
+from amaranth import Cat, Const, Module, Mux, ShapeLike, Value, signed
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from zeropoint.hw.modes import Rounding
+from zeropoint.hw.parts import Stages, codes, pack, stalling_output, taking, widen
+
+SCALING = data.StructLayout({"multiplier": 32, "shift": 6, "rounding": Rounding, "zero_point": 8})
+
+WHOLE_BITS = 8  # a magnitude of 256 saturates whatever the zero point
+FRACTION_BITS = 26  # reaches half a float32 step below 0.5
+NEAR_BITS = 12  # float32 moves no value onto a tie from further than 2**-15
+
+
+class Requantizer(wiring.Component):
+    """Compute `saturate(round(accumulator * multiplier / 2**shift) + zero_point)` in each lane.
+
+    Every lane of every beat has its own scaling and rounding. The result saturates to int8 if
+    `signed`, else to uint8. `tag` travels with the beat.
+
+    Latency: 15 cycles. Throughput: 1 beat a cycle.
+    """
+
+    latency = 15
+
+    def __init__(self, lanes: int, *, tag: ShapeLike = 0, backpressure: bool = True) -> None:
+        if lanes < 1:
+            raise ValueError(f"lanes must be at least 1, not {lanes}")
+        self._backpressure = backpressure
+        beat = {
+            "accumulators": data.ArrayLayout(signed(32), lanes),
+            "scalings": data.ArrayLayout(SCALING, lanes),
+            "signed": 1,
+            "tag": tag,
+        }
+        result = {"codes": codes(lanes), "tag": tag}
+        super().__init__(
+            {
+                "i": In(stream.Signature(data.StructLayout(beat))),
+                "o": Out(stream.Signature(data.StructLayout(result))),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        output, advance = stalling_output(m, self.o, self._backpressure)
+        beat = self.i.payload
+        results = []
+        for lane, (accumulator, scaling) in enumerate(
+            zip(beat.accumulators, beat.scalings, strict=True)
+        ):
+            m.submodules[f"lane{lane}"] = lane_module = Module()
+            s = Stages(lane_module, advance, accumulator=accumulator, signed=beat.signed)
+            s.name(**{name: scaling[name] for name, _ in SCALING})
+            for part in (_take_magnitude, _multiply, _shift, _find_tie, _round_and_saturate):
+                part(s)
+            assert s.depth == self.latency
+            results.append(s.code)
+
+        s = Stages(m, advance, valid=self.i.valid, tag=beat.tag)
+        s.wait(self.latency)
+        m.d.comb += [
+            self.i.ready.eq(taking(advance)),
+            output.valid.eq(s.valid),
+            output.payload.eq(pack(self.o.payload.shape(), codes=results, tag=s.tag)),
+        ]
+        return m
+
+
+def _smear(value: Value) -> Value:
+    """Ones from bit 0 up to the highest set bit."""
+    return Cat(value[bit:].any() for bit in range(len(value)))
+
+
+def _take_magnitude(s: Stages) -> None:
+    """Work on sign and magnitude, as floats do. The float modes keep 24 significant bits."""
+    negative = s.accumulator[31]
+    zero_point_first = s.rounding == Rounding.FLOAT_ZERO_POINT_FIRST
+    s.step(
+        negative=negative,
+        magnitude=((s.accumulator.as_unsigned() ^ negative.replicate(32)) + negative)[:32],
+        is_float=(s.rounding == Rounding.FLOAT) | zero_point_first,
+        zero_point_first=zero_point_first,
+        tie_goes_up=(s.rounding == Rounding.SINGLE_UP) | (s.rounding == Rounding.DOUBLE),
+        rounds_twice=(s.rounding == Rounding.DOUBLE) & s.shift[5],
+        zero_point=widen(s.zero_point, s.signed),
+    )
+    s.step(dropped=_smear(s.magnitude[24:]) & s.is_float.replicate(8))
+    lowest_kept = Cat(Const(0, 1), s.dropped & ~(s.dropped >> 1))
+    s.step(increment=(s.dropped[1:] + (s.magnitude[:9] & lowest_kept).any())[:8])
+    rounded = s.magnitude + s.increment
+    s.step(magnitude=Cat(rounded[:8] & ~s.dropped, rounded[8:32]))
+
+
+def _multiply(s: Stages) -> None:
+    """32 x 32 bits from four 16-bit pieces, which fit the multipliers of every FPGA."""
+    a, b = s.magnitude, s.multiplier
+    s.step(pieces=[a[:16] * b[:16], a[:16] * b[16:], a[16:] * b[:16], a[16:] * b[16:]])
+    low, cross, other_cross, high = s.pieces
+    # Rounding first at bit 31 equals adding 2**30 to the magnitude, then one rounding upward.
+    s.step(
+        low=low[:30],
+        outer=(Cat(low[30:], high) + s.rounds_twice)[:34],
+        middle=cross + other_cross,
+    )
+    s.step(product=Cat(s.low[:16], (Cat(s.low[16:], s.outer) + s.middle)[:48]))
+
+
+def _shift(s: Stages) -> None:
+    """Cut out the bits around the binary point; note any that are set above and below them."""
+    value = Cat(Const(0, FRACTION_BITS), s.product, Const(0, 7))
+    overflow = inexact = Const(0, 1)
+    for bit in reversed(range(6)):
+        distance = 1 << bit
+        width = WHOLE_BITS + FRACTION_BITS + distance - 1
+        moves = s.shift[bit]
+        inexact = inexact | (moves & value[:distance].any())
+        overflow = overflow | (~moves & value[width:].any())
+        value = Mux(moves, value[distance:], value[:width])
+        if bit % 3 == 0:
+            s.step(scaled=value, overflow=overflow, inexact=inexact)
+            value, overflow, inexact = s.scaled, s.overflow, s.inexact
+
+
+def _half_step(whole: Value) -> Value:
+    """Half the float32 spacing at `whole + 0.5`, in units of 2**-27. One bit is set."""
+    smeared = Cat(Const(1, 1), _smear(whole))
+    return Cat(Const(0, 2), smeared & ~(smeared >> 1))
+
+
+def _find_tie(s: Stages) -> None:
+    """A value is a tie if it is on the half, or so near that float32 rounds it onto the half."""
+    whole, above = s.scaled[FRACTION_BITS:], s.scaled[FRACTION_BITS - 1]
+    # In units of 2**-27; below the half, this is one less than the distance.
+    distance = Cat(s.inexact, s.scaled[: FRACTION_BITS - 1]) ^ (~above).replicate(FRACTION_BITS)
+    signed_floor = Cat(whole ^ s.negative.replicate(WHOLE_BITS), s.negative).as_signed()
+    below_one_half = (whole == 0) & ~above
+    s.step(
+        above=above,
+        near=distance[NEAR_BITS:] == 0,
+        distance=distance[:NEAR_BITS],
+        floor_is_odd=signed_floor[0],
+        floor=signed_floor + s.zero_point,
+        product_step=Mux(s.is_float, Mux(below_one_half, 2, _half_step(whole)), 0),
+    )
+    floor_magnitude = s.floor[:WHOLE_BITS] ^ s.floor[-1].replicate(WHOLE_BITS)
+    s.step(sum_step=Mux(s.zero_point_first, _half_step(floor_magnitude), 0))
+    # Adding the zero point rounds again only if the sum's spacing is the coarser one. At twice
+    # the product's, the edge of the window has an odd mantissa and so lies outside.
+    coarser = s.sum_step & Cat(Const(0, 1), ~_smear(s.product_step))[:-1]
+    open_edge = (s.sum_step[1:] & s.product_step).any()
+    s.step(window=s.product_step | coarser, margin=(~s.above) + open_edge)
+    s.step(tie=s.near & (s.distance + s.margin <= s.window))
+
+
+def _round_and_saturate(s: Stages) -> None:
+    to_even = Mux(s.zero_point_first, s.floor[0], s.floor_is_odd)
+    up = Mux(s.tie, s.tie_goes_up | to_even, s.above ^ s.negative)
+    s.step(code=s.floor + up)
+    sign = s.code[-1]
+    fits = Mux(s.signed, s.code[7:].all() | ~s.code[7:].any(), ~s.code[8:].any())
+    too_low = Mux(s.overflow, s.negative, sign)
+    limit = Cat((~too_low).replicate(7), ~too_low ^ s.signed)
+    s.step(code=Mux(fits & ~s.overflow, s.code[:8], limit))

@@ -1,0 +1,1 @@
+"""AXI4 DMA and the AXI4-Lite register file."""

@@ -1,0 +1,96 @@
+"""The write half of the DMA."""
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from zeropoint.hw.bus import axi
+from zeropoint.hw.bus.bursts import BeatWalker, burst_layout, offer_address, transfer_layout
+from zeropoint.hw.config import Config
+from zeropoint.hw.parts import Queue, Stages
+
+QUEUED_BEATS = 16
+
+
+class BusWriter(wiring.Component):
+    """Issue write bursts, up to 8 at once, with data from the activation memory.
+
+    `read_data` answers an address taken from `reads` after `read_latency` cycles. `done` pulses
+    when the last burst of a copy is acknowledged, and `failed` for an error response.
+
+    Throughput: 1 beat a cycle.
+    """
+
+    def __init__(self, config: Config, read_latency: int) -> None:
+        self._config = config
+        self._read_latency = read_latency
+        super().__init__(
+            {
+                "bus": Out(axi.write_signature(config.bus_bits)),
+                "stores": In(stream.Signature(burst_layout(config))),
+                "reads": Out(stream.Signature(config.address_bits)),
+                "read_data": In(config.bus_bits),
+                "done": Out(1),
+                "failed": Out(1),
+                "idle": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        bus, config = self.bus, self._config
+        beat = data.StructLayout({"data": config.bus_bits, "mask": config.bus_bytes, "last": 1})
+        m.submodules.walker = walker = BeatWalker(config)
+        m.submodules.transfers = transfers = Queue(transfer_layout(config), axi.MAX_OUTSTANDING)
+        m.submodules.unanswered = unanswered = Queue(1, axi.MAX_OUTSTANDING)
+        m.submodules.beats = beats = Queue(beat, QUEUED_BEATS)
+        wiring.connect(m, transfers.o, walker.i)
+
+        outstanding = Signal(range(axi.MAX_OUTSTANDING + 1))
+        burst = self.stores.payload
+        issue = self.stores.valid & self.stores.ready
+        offer_address(m, bus, "aw", config, burst, issue)
+        m.d.comb += [
+            self.stores.ready.eq(~bus.awvalid & ~outstanding[-1]),
+            transfers.i.valid.eq(issue),
+            transfers.i.payload.eq(burst.transfer),
+            unanswered.i.valid.eq(issue),
+            unanswered.i.payload.eq(burst.transfer.ends_copy),
+        ]
+
+        # A read starts only when the queue will have room for it, so reads never stall.
+        reserved = Signal(range(QUEUED_BEATS + 1))
+        reading = self.reads.valid & self.reads.ready
+        sent = Signal()
+        m.d.comb += [
+            self.reads.valid.eq(walker.o.valid & ~reserved[-1]),
+            self.reads.payload.eq(walker.o.payload.local_address),
+            walker.o.ready.eq(self.reads.ready & ~reserved[-1]),
+        ]
+        m.d.sync += [sent.eq(bus.wvalid & bus.wready), reserved.eq(reserved + reading - sent)]
+        s = Stages(m, valid=reading, mask=walker.o.payload.mask, last=walker.o.payload.last)
+        s.wait(self._read_latency)
+        # Bytes outside the copy are cleared: they may be another tensor's, or never written.
+        s.step(data=self.read_data & Cat(bit.replicate(8) for bit in s.mask))
+        m.d.comb += [
+            beats.i.valid.eq(s.valid),
+            beats.i.payload.eq(Cat(s.data, s.mask, s.last)),
+            bus.wvalid.eq(beats.o.valid),
+            beats.o.ready.eq(bus.wready),
+        ]
+        with m.If(beats.o.valid):
+            m.d.comb += Cat(bus.wdata, bus.wstrb, bus.wlast).eq(beats.o.payload)
+
+        answered = Signal()
+        m.d.comb += [
+            bus.bready.eq(1),
+            unanswered.o.ready.eq(answered),
+            self.idle.eq(outstanding == 0),
+        ]
+        m.d.sync += [
+            answered.eq(bus.bvalid),
+            self.failed.eq(bus.bvalid & bus.bresp[1]),
+            self.done.eq(answered & unanswered.o.payload),
+            outstanding.eq(outstanding + issue - answered),
+        ]
+        return m

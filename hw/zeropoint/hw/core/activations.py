@@ -1,0 +1,95 @@
+"""The activation memory: byte banks, so that any run of bytes is one access."""
+
+from amaranth import Cat, Const, Module, Mux, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from zeropoint.hw.config import Config
+from zeropoint.hw.parts import Stages, ram, rotate_down
+
+
+def write_layout(config: Config) -> data.StructLayout:
+    lanes = max(config.bus_bytes, config.requant_lanes)
+    return data.StructLayout({"address": config.address_bits, "data": 8 * lanes, "mask": lanes})
+
+
+class ActivationMemory(wiring.Component):
+    """One read and one masked write a cycle, each at any byte address. Addresses wrap.
+
+    The array's ports (`windows`, `results`) never wait. The DMA's get the cycles left over.
+
+    Latency: `read_latency` cycles to `read_data`, which serves both read ports.
+    """
+
+    read_latency = 6
+    write_latency = 3
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "windows": In(stream.Signature(config.address_bits, always_ready=True)),
+                "stores": In(stream.Signature(config.address_bits)),
+                "read_data": Out(8 * config.depthwise_lanes),
+                "results": In(stream.Signature(write_layout(config), always_ready=True)),
+                "loads": In(stream.Signature(write_layout(config))),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        count = self._config.depthwise_lanes
+        banks = [ram(8, self._config.activation_bytes // count) for _ in range(count)]
+        for index, bank in enumerate(banks):
+            m.submodules[f"bank{index}"] = bank
+        self._read(m, banks)
+        self._write(m, banks)
+        return m
+
+    def _split(self, address: Value) -> tuple[Value, list[Value]]:
+        """The bank of an access's first byte, and the row that each bank must use."""
+        count = self._config.depthwise_lanes
+        bank_bits = count.bit_length() - 1
+        first, row = address[:bank_bits], address[bank_bits:]
+        next_row = (row + 1)[: len(row)]
+        return first, [Mux(first > bank, next_row, row) for bank in range(count)]
+
+    def _read(self, m: Module, banks: list[Value]) -> None:
+        m.d.comb += self.stores.ready.eq(~self.windows.valid)
+        s = Stages(m)
+        s.step(read_address=Mux(self.windows.valid, self.windows.payload, self.stores.payload))
+        first, rows = self._split(s.read_address)
+        s.step(first_bank=first, read_row=rows)
+        ports = [bank.read_port() for bank in banks]
+        m.d.comb += [port.addr.eq(row) for port, row in zip(ports, s.read_row, strict=True)]
+        s.arriving(read_bytes=Cat(port.data for port in ports))
+        s.wait(2)
+        s.step(read_bytes=rotate_down(s.read_bytes, s.first_bank[:2], 8))
+        s.step(read_bytes=rotate_down(s.read_bytes, s.first_bank[2:], 32))
+        assert s.depth == self.read_latency
+        m.d.comb += self.read_data.eq(s.read_bytes)
+
+    def _write(self, m: Module, banks: list[Value]) -> None:
+        m.d.comb += self.loads.ready.eq(~self.results.valid)
+        s = Stages(m, valid=self.results.valid | self.loads.valid)
+        chosen = Mux(self.results.valid, self.results.payload, self.loads.payload)
+        s.step(write=write_layout(self._config)(chosen))
+
+        lanes = len(s.write.mask)
+        first, rows = self._split(s.write.address)
+        # Bank n always takes lane n modulo `lanes`, so the data turns within its own width.
+        back = (-first)[: len(first)]
+        mask = Cat(s.write.mask & s.valid.replicate(lanes), Const(0, len(banks) - lanes))
+        s.step(
+            write_row=rows,
+            write_bytes=rotate_down(s.write.data, back[: lanes.bit_length() - 1], 8),
+            enables=rotate_down(mask, back, 1),
+        )
+        for index, bank in enumerate(banks):
+            port = bank.write_port()
+            m.d.comb += [
+                port.en.eq(s.enables[index]),
+                port.addr.eq(s.write_row[index]),
+                port.data.eq(s.write_bytes.word_select(index % lanes, 8)),
+            ]
+        assert s.depth + 1 == self.write_latency

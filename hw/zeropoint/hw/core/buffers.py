@@ -1,0 +1,122 @@
+"""The weight and channel-record buffers, which the DMA fills while the array reads them."""
+
+from amaranth import Cat, Module, Shape, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from zeropoint.hw.commands import OFFSET_BITS, RECORD, RECORD_BYTES
+from zeropoint.hw.config import Config
+from zeropoint.hw.parts import Stages, codes, ram
+
+READ_LATENCY = 2
+
+
+def fill_layout(config: Config) -> data.StructLayout:
+    """One bus word on its way into a buffer; `word` counts bus words from the buffer's start."""
+    return data.StructLayout({"enable": 1, "word": OFFSET_BITS, "data": config.bus_bits})
+
+
+def _bank(
+    m: Module, name: str, depth: int, fill: Value, of: tuple[int, int], bits: slice, row: Value
+) -> Value:
+    """A RAM for `bits` of word `of[0]` in each row of `of[1]` bus words. Returns its output."""
+    position, words_per_row = of
+    column_bits = words_per_row.bit_length() - 1
+    m.submodules[name] = bank = ram(len(fill.data[bits]), depth)
+    write, read = bank.write_port(), bank.read_port()
+    m.d.comb += [
+        write.en.eq(fill.enable & (fill.word[:column_bits] == position)),
+        write.addr.eq(fill.word[column_bits:]),
+        write.data.eq(fill.data[bits]),
+        read.addr.eq(row),
+    ]
+    return read.data
+
+
+class WeightBuffer(wiring.Component):
+    """Give all the weights of one cycle as one word. Latency: `READ_LATENCY` cycles."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "fill": In(fill_layout(config)),
+                "word": In(range(config.weight_words)),
+                "weights": Out(8 * config.macs),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config = self._config
+        count = config.macs // config.bus_bytes
+        s = Stages(m)
+        s.step(fill=self.fill)
+        banks = [
+            _bank(m, f"bank{n}", config.weight_words, s.fill, (n, count), slice(None), self.word)
+            for n in range(count)
+        ]
+        s.step(weights=Cat(banks))
+        m.d.comb += self.weights.eq(s.weights)
+        return m
+
+
+class RecordBuffer(wiring.Component):
+    """Channel records, read at two points of the pipeline.
+
+    The array needs the weight zero points of `depthwise_lanes` channels at its input, and the
+    later stages need the rest for `requant_lanes` channels. Latency: `READ_LATENCY` cycles.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "fill": In(fill_layout(config)),
+                "zero_point_row": In(range(config.channel_records // config.depthwise_lanes)),
+                "weight_zero_points": Out(codes(config.depthwise_lanes)),
+                "row": In(range(config.channel_records // config.requant_lanes)),
+                "records": Out(data.ArrayLayout(RECORD, config.requant_lanes)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config = self._config
+        words = RECORD_BYTES // config.bus_bytes
+        record_bits = Shape.cast(RECORD).width
+        s = Stages(m)
+        s.step(fill=self.fill)
+
+        lanes = config.requant_lanes
+        records = [
+            _bank(
+                m,
+                f"lane{lane}_word{word}",
+                config.channel_records // lanes,
+                s.fill,
+                (lane * words + word, lanes * words),
+                slice(min(config.bus_bits, record_bits - word * config.bus_bits)),
+                self.row,
+            )
+            for lane in range(lanes)
+            for word in range(words)
+        ]
+
+        lanes = config.depthwise_lanes
+        word, bit = divmod(RECORD["weight_zero_point"].offset, config.bus_bits)
+        zero_points = [
+            _bank(
+                m,
+                f"zero_point{lane}",
+                config.channel_records // lanes,
+                s.fill,
+                (lane * words + word, lanes * words),
+                slice(bit, bit + 8),
+                self.zero_point_row,
+            )
+            for lane in range(lanes)
+        ]
+        s.step(records=Cat(records), weight_zero_points=Cat(zero_points))
+        m.d.comb += [self.records.eq(s.records), self.weight_zero_points.eq(s.weight_zero_points)]
+        return m

@@ -1,0 +1,100 @@
+"""The loop nest of a RUN command."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from zeropoint.hw.commands import COUNT_BITS, RUN
+from zeropoint.hw.config import Config
+from zeropoint.hw.modes import MacMode
+from zeropoint.hw.parts import BeatCounter
+
+LEVELS = ("chunk", "kernel_x", "kernel_y", "x", "y", "group")  # innermost first
+_FLAGS = data.StructLayout(dict.fromkeys(LEVELS, 1))
+
+
+def uses_every_lane(run: Any) -> Value:
+    """Whether a group of channels is `depthwise_lanes` wide, rather than `rows`."""
+    return (run.mode == MacMode.LANES) | (run.mode == MacMode.MAXIMUM)
+
+
+def step_layout(config: Config) -> data.StructLayout:
+    return data.StructLayout(
+        {
+            "valid": 1,
+            "at_last": _FLAGS,  # this loop is in its last iteration
+            "moves": _FLAGS,  # after this step the loop advances, or starts again
+            "last_lane": range(config.depthwise_lanes),  # of this group
+        }
+    )
+
+
+class RunLoops(wiring.Component):
+    """Take one step a cycle through a RUN's six loops, from a few cycles after `start`.
+
+    The step that ends a window waits while the result before it would still be leaving the
+    array. That is the only place where the core's datapath waits. `run` must hold still.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__({"run": In(RUN), "start": In(1), "step": Out(step_layout(config))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config, run = self._config, self.run
+        row_bits, lane_bits = config.rows.bit_length() - 1, config.depthwise_lanes.bit_length() - 1
+        beat_bits = config.requant_lanes.bit_length() - 1
+
+        wide = uses_every_lane(run)
+        last_group = Signal(COUNT_BITS, reset_less=True)
+        full_lane, tail_lane = Signal(lane_bits), Signal(lane_bits)
+        m.d.sync += [
+            last_group.eq(Mux(wide, run.last_channel[lane_bits:], run.last_channel[row_bits:])),
+            full_lane.eq(Mux(wide, config.depthwise_lanes - 1, config.rows - 1)),
+            tail_lane.eq(Mux(wide, run.last_channel[:lane_bits], run.last_channel[:row_bits])),
+        ]
+        last_chunk = run.last_span_byte[config.columns.bit_length() - 1 :]
+        limits = (last_chunk, run.last_kernel_x, run.last_kernel_y, run.last_x, run.last_y)
+
+        # `start` takes two cycles to reach the counters, in which their limits settle.
+        starting, running = Signal(3), Signal()
+        m.d.sync += starting.eq(Cat(self.start, starting))
+        at_last = Signal(_FLAGS)
+        m.submodules.pacer = pacer = BeatCounter(config.depthwise_lanes // config.requant_lanes)
+        ends_window = at_last.chunk & at_last.kernel_x & at_last.kernel_y
+        last_lane = Mux(at_last.group, tail_lane, full_lane)
+        advance = running & (pacer.free | ~ends_window)
+        m.d.comb += [pacer.start.eq(running & ends_window), pacer.last_beat.eq(last_lane[beat_bits:])]
+
+        moves = advance
+        for level, limit in zip(LEVELS, (*limits, last_group), strict=True):
+            single = Signal(name=f"single_{level}")
+            following = Signal(len(limit), name=f"next_{level}", reset_less=True)
+            m.d.sync += [single.eq(limit == 0), self.step.moves[level].eq(moves)]
+            with m.If(~running | (moves & at_last[level])):
+                m.d.sync += [following.eq(1), at_last[level].eq(single)]
+            with m.Elif(moves):
+                m.d.sync += [following.eq(following + 1), at_last[level].eq(following == limit)]
+            moves = moves & at_last[level]
+
+        with m.If(starting[-1] | moves):
+            m.d.sync += running.eq(starting[-1])
+        m.d.sync += [
+            self.step.valid.eq(advance),
+            self.step.at_last.eq(at_last),
+            self.step.last_lane.eq(last_lane),
+        ]
+        return m
+
+
+def offset(m: Module, step: Any, level: str, stride: Any, bits: int, name: str, only: Any = 1) -> Value:
+    """A loop's index times `stride`, in step with `step`. It moves on `only` some iterations."""
+    total = Signal(bits, name=name)
+    with m.If(step.moves[level] & step.at_last[level]):
+        m.d.sync += total.eq(0)
+    with m.Elif(step.moves[level] & only):
+        m.d.sync += total.eq(total + stride)
+    return total

@@ -1,0 +1,101 @@
+"""Says, for each beat that will leave the array, whose channels it holds and where it goes."""
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from zeropoint.hw.blocks.pool import POSITION
+from zeropoint.hw.commands import RUN
+from zeropoint.hw.config import Config
+from zeropoint.hw.core.loops import offset, step_layout, uses_every_lane
+from zeropoint.hw.parts import BeatCounter, Stages, pack
+
+
+def destination_layout(config: Config) -> data.StructLayout:
+    return data.StructLayout({"address": config.address_bits, "mask": config.requant_lanes})
+
+
+class ResultPlacer(wiring.Component):
+    """Turn each step that ends a window into one description for each of its output beats.
+
+    `record`, in step with `step`, is the group's first channel record.
+
+    Latency: `latency` cycles to a result's first beat. It never waits.
+    """
+
+    latency = 4
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "run": In(RUN),
+                "start": In(1),
+                "step": In(step_layout(config)),
+                "record": Out(range(config.channel_records)),
+                "valid": Out(1),
+                "record_row": Out(range(config.channel_records // config.requant_lanes)),
+                "position": Out(POSITION),
+                "destination": Out(destination_layout(config)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config, run, step = self._config, self.run, self.step
+        bits, lanes = config.address_bits, config.requant_lanes
+        beat_bits = lanes.bit_length() - 1
+
+        group_lanes = Signal(range(config.depthwise_lanes + 1))
+        m.d.sync += group_lanes.eq(Mux(uses_every_lane(run), config.depthwise_lanes, config.rows))
+        with m.If(self.start):
+            m.d.sync += self.record.eq(run.first_record)
+        with m.Elif(step.moves.group & ~run.shared_records):
+            m.d.sync += self.record.eq(self.record + group_lanes)
+
+        # Pooled, two rows and two columns share one output position.
+        along = {}
+        for level, stride in (("x", run.output_x_stride), ("y", run.output_y_stride)):
+            odd = offset(m, step, level, 1, 1, f"odd_{level}")
+            along[level] = offset(m, step, level, stride, bits, f"{level}_offset", odd | ~run.pool)
+        channel = offset(m, step, "group", group_lanes, bits, "channel")
+
+        s = Stages(m, valid=step.moves.x & ~run.keep_accumulators, record=self.record)
+        s.name(last_lane=step.last_lane, last_x=step.at_last.x, last_y=step.at_last.y)
+        s.step(pixel=(along["x"] + along["y"])[:bits], group=(channel + run.output_address)[:bits])
+        s.step(address=(s.pixel + s.group)[:bits])
+
+        m.submodules.beats = beats = BeatCounter(config.depthwise_lanes // lanes)
+        m.d.comb += [beats.start.eq(s.valid), beats.last_beat.eq(s.last_lane[beat_bits:])]
+        held = Stages(m, beats.free, address=s.address, record=s.record, last_lane=s.last_lane)
+        held.name(last_x=s.last_x, last_y=s.last_y)
+        held.wait(1)
+        s.wait(1)
+        s.name(valid=beats.active)
+
+        ends_pixel = beats.free
+        s.step(
+            record_row=held.record[beat_bits:] + beats.index,
+            position=pack(
+                POSITION,
+                end_of_pixel=ends_pixel,
+                end_of_row=ends_pixel & held.last_x,
+                end_of_frame=ends_pixel & held.last_x & held.last_y,
+                pad_right=held.last_x & run.pool_pad_right,
+                pad_below=held.last_y & run.pool_pad_below,
+                bypass=~run.pool,
+            ),
+            destination=pack(
+                destination_layout(config),
+                address=held.address + beats.index.shift_left(beat_bits),
+                mask=Cat(~ends_pixel | (held.last_lane[:beat_bits] >= n) for n in range(lanes)),
+            ),
+        )
+        assert s.depth == self.latency
+        m.d.comb += [
+            self.valid.eq(s.valid),
+            self.record_row.eq(s.record_row),
+            self.position.eq(s.position),
+            self.destination.eq(s.destination),
+        ]
+        return m

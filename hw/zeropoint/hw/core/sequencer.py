@@ -1,0 +1,129 @@
+"""Checks each command, and hands it to its engine when its waits allow."""
+
+from amaranth import Module, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from zeropoint.hw.commands import (
+    COMMAND,
+    COMMAND_BYTES,
+    COPY,
+    HEADER,
+    IMAGE_MAGIC,
+    IMAGE_VERSION,
+    NO_WAIT,
+    RUN,
+    WAITS,
+    Buffer,
+    Opcode,
+    Region,
+    WeightSource,
+)
+from zeropoint.hw.config import Config
+from zeropoint.hw.modes import MacMode
+from zeropoint.hw.registers import ErrorCode
+
+ENGINES = {"loads": Opcode.LOAD, "stores": Opcode.STORE, "runs": Opcode.RUN}
+
+
+class Sequencer(wiring.Component):
+    """Issue commands in order, from the end of its reset until END or an `error`.
+
+    Each engine finishes its commands in order and pulses its bit of `finished`. A command can
+    wait only for earlier ones, so no program can deadlock. END waits for all of them.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "commands": In(stream.Signature(8 * COMMAND_BYTES)),
+                "loads": Out(stream.Signature(COPY)),
+                "stores": Out(stream.Signature(COPY)),
+                "runs": Out(stream.Signature(RUN)),
+                "finished": In(data.StructLayout(dict.fromkeys(ENGINES, 1))),
+                "index": Out(32),
+                "ended": Out(1),
+                "error": Out(ErrorCode),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        command = COMMAND(self.commands.payload[: COMMAND.size])
+        header = HEADER(self.commands.payload[: HEADER.size])
+        m.d.comb += [
+            self.loads.payload.eq(command.body.copy),
+            self.stores.payload.eq(command.body.copy),
+            self.runs.payload.eq(command.body.run),
+        ]
+
+        may_start, all_idle, issued = Value.cast(1), Value.cast(1), Value.cast(0)
+        for name, _ in WAITS:
+            port = getattr(self, name)
+            unfinished = Signal(range(NO_WAIT + 2), name=f"unfinished_{name}")
+            accepted = port.valid & port.ready
+            m.d.sync += unfinished.eq(unfinished + accepted - self.finished[name])
+            may_start &= unfinished <= command.waits[name]
+            all_idle &= unfinished == 0
+            issued |= accepted
+
+        magic, version, config, legal, cleared = (
+            Signal(name=name) for name in ("magic", "version", "config", "legal", "cleared")
+        )
+        m.d.sync += [
+            magic.eq(header.magic == IMAGE_MAGIC),
+            version.eq(header.version == IMAGE_VERSION),
+            config.eq(header.config == self._config.fingerprint),
+            legal.eq(self._is_legal(command)),
+            cleared.eq(may_start & (all_idle | (command.opcode != Opcode.END))),
+        ]
+
+        with m.FSM():
+            with m.State("await_header"):
+                with m.If(self.commands.valid):
+                    m.next = "check_header"
+            with m.State("check_header"):
+                with m.If(~magic):
+                    m.d.sync += self.error.eq(ErrorCode.BAD_IMAGE)
+                with m.Elif(~version):
+                    m.d.sync += self.error.eq(ErrorCode.WRONG_VERSION)
+                with m.Elif(~config):
+                    m.d.sync += self.error.eq(ErrorCode.WRONG_CONFIG)
+                with m.Else():
+                    m.next = "take"
+            with m.State("take"):
+                m.d.comb += self.commands.ready.eq(1)
+                m.d.sync += self.index.eq(self.index + 1)
+                m.next = "await_command"
+            with m.State("await_command"):
+                with m.If(self.commands.valid):
+                    m.next = "wait"
+            with m.State("wait"):
+                with m.If(~legal):
+                    m.d.sync += self.error.eq(ErrorCode.BAD_COMMAND)
+                with m.Elif(cleared):
+                    m.d.sync += self.ended.eq(command.opcode == Opcode.END)
+                    for name, opcode in ENGINES.items():
+                        m.d.sync += getattr(self, name).valid.eq(command.opcode == opcode)
+                    m.next = "issue"
+            with m.State("issue"):
+                with m.If(issued):
+                    m.d.sync += [getattr(self, name).valid.eq(0) for name in ENGINES]
+                    m.next = "take"
+        return m
+
+    @staticmethod
+    def _is_legal(command: Value) -> Value:
+        copy, run = command.body.copy, command.body.run
+        writable = (copy.region == Region.OUTPUT) | (copy.region == Region.SCRATCH)
+        weights_exist = (run.weight_source == WeightSource.BUFFER) | (
+            (run.mode != MacMode.DOT)
+            & ((run.weight_source == WeightSource.ONES) | (run.weight_source == WeightSource.WINDOW))
+        )
+        return (command.reserved == 0) & (
+            (command.opcode == Opcode.LOAD)
+            | ((command.opcode == Opcode.STORE) & writable & (copy.buffer == Buffer.ACTIVATIONS))
+            | ((command.opcode == Opcode.RUN) & weights_exist)
+            | (command.opcode == Opcode.END)
+        )

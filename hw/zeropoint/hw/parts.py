@@ -1,0 +1,221 @@
+"""Small pieces that the blocks and the core share: pipelining, buffering and RAM."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Shape, ShapeLike, Signal, Value
+from amaranth.lib import data, memory, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+
+def codes(count: int) -> data.ArrayLayout:
+    """8-bit codes as raw bits; a `signed` flag beside them says how to read them."""
+    return data.ArrayLayout(8, count)
+
+
+def widen(code: Value, is_signed: Value) -> Value:
+    """An int8 or uint8 code as a 9-bit signed number."""
+    return Cat(code, code[7] & is_signed).as_signed()
+
+
+def rotate_down(value: Value, amount: Value, step: int) -> Value:
+    """Rotate toward bit 0 by `amount` steps of `step` bits."""
+    for position, bit in enumerate(amount):
+        value = Mux(bit, value.rotate_right(step << position), value)
+    return value
+
+
+def ram(shape: ShapeLike, depth: int) -> memory.Memory:
+    """A RAM that never needs a word in the cycle that writes it, so it maps without glue."""
+    return memory.Memory(shape=shape, depth=depth, init=[], attrs={"no_rw_check": 1})
+
+
+class Stages:
+    """A pipeline, written one register stage at a time.
+
+    `step(a=...)` registers its values as the next stage. `stages.a` is that value in the
+    current stage: one from an earlier stage is delayed as far as needed. Only `valid` has a
+    reset. With `advance` the whole pipeline holds while that signal is low.
+    """
+
+    def __init__(self, m: Module, advance: Value | None = None, **inputs: Any) -> None:
+        self._m = m
+        self._advance = advance
+        self._values: dict[str, tuple[Any, int]] = {}
+        self.depth = 0
+        self.name(**inputs)
+
+    def name(self, **values: Any) -> None:
+        """Add values that are already in step with the current stage."""
+        self._values.update({name: (value, self.depth) for name, value in values.items()})
+
+    def arriving(self, **values: Any) -> None:
+        """Add values that will be in step with the next stage, such as a RAM's output."""
+        self._values.update({name: (value, self.depth + 1) for name, value in values.items()})
+
+    def step(self, **values: Any) -> None:
+        self.depth += 1
+        self.name(**{name: self._register(name, v, self.depth) for name, v in values.items()})
+
+    def wait(self, steps: int) -> None:
+        self.depth += steps
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._values:
+            raise AttributeError(f"no pipeline value is named {name}")
+        value, depth = self._values[name]
+        assert depth <= self.depth, f"{name} has not arrived yet"
+        for stage in range(depth + 1, self.depth + 1):
+            value = self._register(name, value, stage)
+        self._values[name] = (value, self.depth)
+        return value
+
+    def _register(self, name: str, value: Any, stage: int) -> Any:
+        if isinstance(value, list):
+            return [self._register(f"{name}{i}", item, stage) for i, item in enumerate(value)]
+        register = Signal(value.shape(), name=f"{name}_s{stage}", reset_less=name != "valid")
+        if self._advance is None:
+            self._m.d.sync += register.eq(value)
+        else:
+            with self._m.If(self._advance):
+                self._m.d.sync += register.eq(value)
+        return register
+
+
+class SkidBuffer(wiring.Component):
+    """Make `ready` come from a register, so that it does not ripple up a stream.
+
+    Latency: none. Throughput: 1 beat a cycle.
+    """
+
+    def __init__(self, shape: ShapeLike) -> None:
+        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        full = Signal()
+        held = Signal(len(Value.cast(self.i.payload)), reset_less=True)
+        with m.If(~full):
+            m.d.sync += held.eq(self.i.payload)
+        m.d.sync += full.eq(self.o.valid & ~self.o.ready)
+        m.d.comb += [
+            self.i.ready.eq(~full),
+            self.o.valid.eq(full | self.i.valid),
+            self.o.payload.eq(Mux(full, held, Value.cast(self.i.payload))),
+        ]
+        return m
+
+
+class Queue(wiring.Component):
+    """A FIFO with stream ports and a registered output, for a sender that counts its own room.
+
+    Latency: 2 cycles. Throughput: 1 beat a cycle.
+    """
+
+    def __init__(self, shape: ShapeLike, depth: int) -> None:
+        if depth < 2 or depth & (depth - 1):
+            raise ValueError(f"depth must be a power of two from 2 up, not {depth}")
+        self._depth = depth
+        super().__init__(
+            {
+                "i": In(stream.Signature(shape, always_ready=True)),
+                "o": Out(stream.Signature(shape)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.storage = storage = ram(len(Value.cast(self.i.payload)), self._depth)
+        write, read = storage.write_port(), storage.read_port()
+        head, tail = Signal(range(2 * self._depth)), Signal(range(2 * self._depth))
+        waiting = head != tail
+        has_room = self.o.ready | ~self.o.valid
+        m.d.comb += [
+            write.en.eq(self.i.valid),
+            write.addr.eq(tail),
+            write.data.eq(self.i.payload),
+            read.en.eq(has_room),
+            read.addr.eq(head),
+            self.o.payload.eq(read.data),
+        ]
+        with m.If(self.i.valid):
+            m.d.sync += tail.eq(tail + 1)
+        with m.If(has_room):
+            m.d.sync += self.o.valid.eq(waiting)
+            with m.If(waiting):
+                m.d.sync += head.eq(head + 1)
+        return m
+
+
+def stalling_output(m: Module, output: Any, backpressure: bool) -> tuple[Any, Value | None]:
+    """The stream that a block's last stage drives, and the `advance` for its `Stages`.
+
+    Without `backpressure` the receiver must take every beat, and no stall logic is built.
+    """
+    if not backpressure:
+        return output, None
+    m.submodules.skid = skid = SkidBuffer(output.payload.shape())
+    wiring.connect(m, skid.o, wiring.flipped(output))
+    return skid.i, skid.i.ready
+
+
+def taking(advance: Value | None) -> Any:
+    """Whether a pipeline with this `advance` takes a beat in this cycle."""
+    return Value.cast(1) if advance is None else advance
+
+
+def pack(layout: data.Layout, **fields: Any) -> Any:
+    """A value of a struct layout from all of its fields; a list stands for an array."""
+    if set(fields) != {name for name, _ in layout}:
+        raise ValueError(f"expected the fields {[name for name, _ in layout]}, not {list(fields)}")
+    return layout(Cat(_fit(fields[name], member.shape) for name, member in layout))
+
+
+def _fit(value: Any, shape: ShapeLike) -> Value:
+    if isinstance(value, list):
+        element: Any = shape
+        return Cat(_fit(item, element.elem_shape) for item in value)
+    value, width = Value.cast(value), Shape.cast(shape).width
+    extension = value[-1] if value.shape().signed else Value.cast(0)
+    return Cat(value, extension.replicate(max(0, width - len(value))))[:width]
+
+
+def select(choices: Sequence[Any], index: Value) -> Value:
+    """`choices[index]`, as a tree of multiplexers. The count of choices is a power of two."""
+    values = [Value.cast(choice) for choice in choices]
+    for bit in index[: (len(values) - 1).bit_length()]:
+        values = [Mux(bit, odd, even) for even, odd in zip(values[::2], values[1::2], strict=True)]
+    return values[0]
+
+
+class BeatCounter(wiring.Component):
+    """Count the output beats of one result: `last_beat + 1` cycles, from the one after `start`.
+
+    `free` says that a `start` in this cycle would not cut the current result short.
+    """
+
+    def __init__(self, most_beats: int) -> None:
+        index = range(max(most_beats, 2))
+        super().__init__(
+            {
+                "start": In(1),
+                "last_beat": In(index),
+                "active": Out(1),
+                "index": Out(index),
+                "free": Out(1, init=1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        left = Signal.like(self.index)
+        m.d.sync += self.active.eq(self.start | ~self.free)
+        with m.If(~self.free):
+            m.d.sync += [left.eq(left - 1), self.free.eq(left == 1), self.index.eq(self.index + 1)]
+        with m.Else():
+            m.d.sync += [
+                left.eq(self.last_beat),
+                self.free.eq(~self.start | (self.last_beat == 0)),
+                self.index.eq(0),
+            ]
+        return m
