@@ -1,0 +1,1 @@
+"""The golden model: each runtime's arithmetic in NumPy. It knows no hardware."""

@@ -1,0 +1,139 @@
+"""The ways in which runtimes turn an accumulator into a code. Channels are the last axis."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from zeropoint.model.tensor import Array, code_range
+
+Integers = NDArray[np.int64]
+
+_FAR = 2.0**40  # beyond any code, and safe to convert to an integer
+
+
+def saturate(values: Array, dtype: np.dtype[Any]) -> Array:
+    return np.clip(values, *code_range(dtype)).astype(dtype)
+
+
+def wrap_int32(values: Array) -> NDArray[np.int32]:
+    return values.astype(np.int64).astype(np.int32)
+
+
+def round_half_away(values: ArrayLike) -> NDArray[np.float64]:
+    exact = np.asarray(values, np.float64)
+    whole = np.trunc(exact)
+    return np.asarray(whole + np.sign(exact) * (np.abs(exact - whole) >= 0.5))
+
+
+def to_integers(values: Array) -> Integers:
+    """Whole floats as integers; one too large to convert stays far outside every code range."""
+    return np.clip(np.nan_to_num(values), -_FAR, _FAR).astype(np.int64)
+
+
+def quantize_multiplier(real: float) -> tuple[int, int]:
+    """TFLite's (q, e) with real = q * 2**(e - 31), and q rounded to 31 bits."""
+    fraction, exponent = math.frexp(min(real, _FAR))
+    multiplier = math.floor(fraction * 2**31 + 0.5)
+    if multiplier == 2**31:
+        multiplier, exponent = 2**30, exponent + 1
+    return (0, 0) if exponent < -31 else (multiplier, exponent)
+
+
+def shift_right_half_away(values: Integers, shift: ArrayLike) -> Integers:
+    half = (np.int64(1) << np.asarray(shift, np.int64)) >> 1
+    return np.asarray(np.sign(values) * ((np.abs(values) + half) >> shift))
+
+
+def multiply_by_quantized(values: ArrayLike, multiplier: ArrayLike, exponent: ArrayLike) -> Integers:
+    """TFLite's MultiplyByQuantizedMultiplier: round at bit 31, and again after the shift."""
+    exponent = np.asarray(exponent, np.int64)
+    scaled_up = np.asarray(values, np.int64) << np.clip(exponent, 0, 31)
+    # Beyond 32 bits the result saturates anyway, and the product would not fit 64.
+    product = np.clip(scaled_up, -(2**31), 2**31) * np.asarray(multiplier, np.int64)
+    return shift_right_half_away((product + 2**30) >> 31, np.maximum(-exponent, 0))
+
+
+class Rescale(ABC):
+    """One rounding rule with its multipliers: one for each channel, or one for all."""
+
+    @abstractmethod
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        """The codes before saturation."""
+
+    @abstractmethod
+    def ratios(self) -> list[Fraction]:
+        """The multipliers, exactly as the rule uses them."""
+
+
+@dataclass(frozen=True)
+class ExactRescale(Rescale):
+    """Exact arithmetic to the nearest integer; ties to even, or away from zero."""
+
+    multipliers: tuple[Fraction, ...]
+    ties_away: bool = False
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        approximate = accumulators * np.array([float(ratio) for ratio in self.multipliers])
+        rounded = to_integers(np.rint(approximate))
+        # float64 decides all but the values next to a tie.
+        doubtful = (np.abs(approximate % 1 - 0.5) < 1e-9) & (np.abs(approximate) < 2**20)
+        exact_inputs = np.broadcast_to(accumulators, approximate.shape)
+        for index in zip(*np.nonzero(doubtful), strict=True):
+            value = int(exact_inputs[index]) * self.multipliers[index[-1] % len(self.multipliers)]
+            is_tie = self.ties_away and value.denominator == 2
+            rounded[index] = int(value + Fraction(1 if value > 0 else -1, 2)) if is_tie else round(value)
+        return rounded + zero_point
+
+    def ratios(self) -> list[Fraction]:
+        return list(self.multipliers)
+
+
+@dataclass(frozen=True)
+class DoubleRescale(Rescale):
+    """TFLite's fixed point, which rounds twice."""
+
+    multipliers: tuple[int, ...]
+    exponents: tuple[int, ...]
+
+    @classmethod
+    def of(cls, reals: Iterable[float]) -> "DoubleRescale":
+        multipliers, exponents = zip(*map(quantize_multiplier, reals), strict=True)
+        return cls(multipliers, exponents)
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        return multiply_by_quantized(accumulators, self.multipliers, self.exponents) + zero_point
+
+    def ratios(self) -> list[Fraction]:
+        pairs = zip(self.multipliers, self.exponents, strict=True)
+        return [multiplier * Fraction(2) ** (exponent - 31) for multiplier, exponent in pairs]
+
+
+@dataclass(frozen=True)
+class FloatRescale(Rescale):
+    """float32 throughout, then ties to even. The zero point is added after that, or before."""
+
+    multipliers: tuple[float, ...]
+    zero_point_first: bool = False
+
+    @classmethod
+    def of(cls, reals: ArrayLike, zero_point_first: bool = False) -> "FloatRescale":
+        finite = np.minimum(np.nan_to_num(np.atleast_1d(np.asarray(reals, np.float64))), _FAR)
+        return cls(tuple(finite.astype(np.float32).tolist()), zero_point_first)
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        scaled = accumulators.astype(np.float32) * np.array(self.multipliers, np.float32)
+        if self.zero_point_first:
+            return to_integers(np.rint(scaled + np.float32(zero_point)))
+        return to_integers(np.rint(scaled)) + zero_point
+
+    def ratios(self) -> list[Fraction]:
+        return [Fraction(multiplier) for multiplier in self.multipliers]
+
+
+IDENTITY = ExactRescale((Fraction(1),))

@@ -1,0 +1,1 @@
+"""The quantized graph that importers produce, and that golden and the compiler read."""

@@ -1,0 +1,68 @@
+"""Layers: operators as they pass through the four stages, with ReLU and pool fused in."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from zeropoint.model.graph import Graph
+from zeropoint.model.operators import UNBOUNDED, Conv, MaxPool, Operator, Requantize, Reshape
+from zeropoint.model.tensor import Shape, Tensor
+
+STAGES = ("acc", "requant", "relu", "pool")
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    operator: Operator
+    relu: Requantize | None = None
+    pool: MaxPool | None = None
+
+    @property
+    def operators(self) -> list[Operator]:
+        return [operator for operator in (self.operator, self.relu, self.pool) if operator]
+
+    @property
+    def name(self) -> str:
+        return self.operator.origin.name
+
+    @property
+    def output(self) -> Tensor:
+        return self.operators[-1].output
+
+    @property
+    def pooling(self) -> MaxPool | None:
+        """The operator that the pool stage performs, fused or on its own."""
+        if isinstance(self.operator, MaxPool) and self.operator.is_2x2:
+            return self.operator
+        return self.pool
+
+    def stage_shape(self, stage: str) -> Shape:
+        return self.pooling.input.shape if self.pooling and stage != "pool" else self.output.shape
+
+
+def fuse_layers(graph: Graph) -> list[Layer]:
+    """A reshape is no layer: it moves nothing."""
+    readers = Counter(operand for operator in graph.operators for operand in operator.operands)
+    readers.update(graph.outputs)
+    layers: list[Layer] = []
+    writer: dict[Tensor, int] = {}
+    for operator in graph.operators:
+        if isinstance(operator, Reshape):
+            continue
+        index = writer.get(operator.input) if readers[operator.input] == 1 else None
+        if index is not None and (longer := _extend(layers[index], operator)):
+            layers[index] = longer
+        else:
+            index = len(layers)
+            layers.append(Layer(operator))
+        writer[operator.output] = index
+    return layers
+
+
+def _extend(layer: Layer, operator: Operator) -> Layer | None:
+    if layer.pooling is not None:
+        return None
+    if isinstance(operator, Requantize) and operator.input.is_coded_like(operator.output):
+        return replace(layer, relu=operator) if layer.relu is None else None
+    if isinstance(operator, MaxPool) and operator.is_2x2 and operator.activation == UNBOUNDED:
+        return replace(layer, pool=operator) if isinstance(layer.operator, Conv) else None
+    return None

@@ -1,0 +1,65 @@
+"""From a file to a model, by the importer for its format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from zeropoint.errors import InputError
+from zeropoint.errors.files import MIB, read_file
+from zeropoint.model.graph import Graph, Imported
+from zeropoint.model.tensor import UnsupportedError
+from zeropoint.model.tflite.importer import import_tflite
+
+MODEL_LIMIT = 256 * MIB
+
+# First bytes of files that users mistake for a model, and what to do about each.
+_LOOK_ALIKES = {
+    b"ZPX\0": "is a compiled program; give the model that it was compiled from",
+    b"\x93NUMPY": "is a NumPy array; give it with --input, and a model here",
+    b"PK\3\4": "is a zip archive (Keras, PyTorch or .npz); convert the model to int8 .tflite",
+    b"\x89HDF": "is an HDF5 (Keras) file; convert the model to int8 .tflite",
+    b"\x1f\x8b": "is compressed with gzip; unpack it first",
+    b"<!DOCTYPE": "is a web page; download the raw model file, not the page that shows it",
+    b"<html": "is a web page; download the raw model file, not the page that shows it",
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A quantized graph, with the file that it came from."""
+
+    name: str  # the file as the user gave it, for messages
+    format: str
+    source: bytes
+    graph: Graph
+    warnings: tuple[str, ...] = ()
+
+
+def load_model(path: Path) -> Model:
+    return parse_model(read_file(path, "model", MODEL_LIMIT), str(path))
+
+
+def parse_model(source: bytes, name: str) -> Model:
+    model_format, imported = import_model(source, name)
+    if imported.graph is None:
+        first, *others = imported.refusals
+        more = f" (and {len(others)} more)" if others else ""
+        raise InputError(
+            f"{name}: {first.origin} is not supported{more}: {first.reason}; "
+            "replace it in the model (docs/operators.md lists what runs)"
+        )
+    return Model(name, model_format, source, imported.graph, imported.warnings)
+
+
+def import_model(source: bytes, name: str) -> tuple[str, Imported]:
+    """The file's format, and all that its importer found. A fault of the whole file raises."""
+    try:
+        if source[4:8] == b"TFL3":
+            return "tflite", import_tflite(source)
+        for start, remedy in _LOOK_ALIKES.items():
+            if source[:256].lstrip().lower().startswith(start.lower()):
+                raise UnsupportedError(remedy)
+        raise UnsupportedError(
+            "is not a TFLite model, or its start is damaged; give a quantized .tflite file"
+        )
+    except UnsupportedError as error:
+        raise InputError(f"{name}: {error}") from None

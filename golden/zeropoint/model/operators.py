@@ -1,0 +1,201 @@
+"""The operators of the graph. Each checks its own operands, so importers need not.
+
+Images are NHWC. An operator that cannot run raises `UnsupportedError` when it is made.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from zeropoint.errors import printable, quoted
+from zeropoint.model.tensor import Shape, Tensor, check_shape, require, show_shape
+from zeropoint.model.window import Window
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an operator stands in the user's file."""
+
+    index: int
+    type: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"operator {self.index} ({printable(self.type)}, {quoted(self.name)})"
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """An activation function that clamps, in real values."""
+
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    def __post_init__(self) -> None:
+        require(self.lower <= self.upper, f"its bounds {self.lower} and {self.upper} are no range")
+
+
+UNBOUNDED = Bounds()
+RELU = Bounds(0.0)
+RELU6 = Bounds(0.0, 6.0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Operator:
+    origin: Origin
+    input: Tensor
+    output: Tensor
+    activation: Bounds = UNBOUNDED
+
+    def __post_init__(self) -> None:
+        self.check_types()
+        shape = self.output_shape()
+        require(
+            shape == self.output.shape,
+            f"its output has shape {show_shape(self.output.shape)}, "
+            f"but its inputs give {show_shape(shape)}",
+        )
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        """The tensors that flow in; not weights or biases."""
+        return (self.input,)
+
+    @property
+    def macs(self) -> int:
+        return 0
+
+    def check_types(self) -> None:
+        for tensor in (*self.operands, self.output):
+            require(tensor.scale > 0, f"{tensor.label} has scale 0")
+
+    def output_shape(self) -> Shape:
+        return self.input.shape
+
+    def _require_same_codes(self) -> None:
+        require(
+            self.input.is_coded_like(self.output),
+            "its input and output differ in type, scale or zero point",
+        )
+
+    def _slide(self, window: Window, channels: int) -> Shape:
+        shape = self.input.shape
+        require(len(shape) == 4, f"its input has shape {show_shape(shape)}; it needs 4 axes")
+        padded = (
+            shape[1] + window.y.before + window.y.after,
+            shape[2] + window.x.before + window.x.after,
+        )
+        check_shape("its padded input", (shape[0], *padded, shape[3]), self.input.dtype)
+        return (shape[0], *window.outputs(shape[1], shape[2]), channels)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Weighted(Operator):
+    """bias + sum of (x - zx) * (w - zw). Axis 0 of the weights is the output channel."""
+
+    weights: Tensor
+    bias: Tensor | None = None
+
+    @property
+    def channels(self) -> int:
+        return self.weights.shape[0]
+
+    @property
+    def macs(self) -> int:
+        return self.output.size * (self.weights.size // self.channels)
+
+    def check_types(self) -> None:
+        super().check_types()
+        require(
+            self.weights.codes.axis in (None, 0),
+            "its weights have scales along an axis that is not the output channel",
+        )
+        require(self.weights.constant.ndim, "its weights are a single number")
+        if self.bias is not None:
+            require(self.bias.dtype == np.int32, f"its bias is {self.bias.dtype}, not int32")
+            require(
+                self.bias.constant.size == self.channels,
+                f"it has {self.bias.size} biases for {self.channels} channels",
+            )
+
+    def biases(self) -> np.ndarray[Shape, np.dtype[np.int64]]:
+        values = self.bias.constant.ravel() if self.bias else np.zeros(self.channels)
+        return values.astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Conv(Weighted):
+    """Weights are [output channel, y, x, input channel of the group]."""
+
+    window: Window
+    groups: int = 1
+
+    def output_shape(self) -> Shape:
+        shape = self._slide(self.window, self.channels)
+        weights, inputs = self.weights.shape, self.input.shape[3]
+        require(
+            len(weights) == 4
+            and weights[1:3] == self.window.kernel
+            and weights[3] * self.groups == inputs
+            and self.channels % self.groups == 0,
+            f"its weights of shape {show_shape(weights)} do not fit {inputs} input channels",
+        )
+        return shape
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dense(Weighted):
+    """Weights are [output channel, depth]. The input is read as rows of that depth."""
+
+    def output_shape(self) -> Shape:
+        weights = self.weights.shape
+        require(
+            len(weights) == 2 and self.input.size % weights[1] == 0,
+            f"its weights of shape {show_shape(weights)} do not fit "
+            f"an input of shape {show_shape(self.input.shape)}",
+        )
+        rows, leading = self.input.size // weights[1], self.output.shape[:-1]
+        return (*(leading if math.prod(leading) == rows else (rows,)), self.channels)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pool(Operator):
+    window: Window
+
+    def output_shape(self) -> Shape:
+        for slide in (self.window.y, self.window.x):
+            require(slide.dilation == 1, "its window is dilated")
+            require(max(slide.before, slide.after) < slide.kernel, "a window is all padding")
+        return self._slide(self.window, self.input.shape[-1] if self.input.shape else 0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MaxPool(Pool):
+    def check_types(self) -> None:
+        super().check_types()
+        self._require_same_codes()
+
+    @property
+    def is_2x2(self) -> bool:
+        """Whether the pool stage can do it: 2x2, stride 2, and padded only at the end."""
+        slides = (self.window.y, self.window.x)
+        return all((slide.kernel, slide.stride, slide.before) == (2, 2, 0) for slide in slides)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Requantize(Operator):
+    """A change of scale, zero point or type. With an `activation` it is a separate ReLU."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reshape(Operator):
+    def check_types(self) -> None:
+        require(self.input.dtype == self.output.dtype, "its input and output differ in type")
+
+    def output_shape(self) -> Shape:
+        require(
+            self.input.size == self.output.size,
+            f"it cannot turn {show_shape(self.input.shape)} into {show_shape(self.output.shape)}",
+        )
+        return self.output.shape

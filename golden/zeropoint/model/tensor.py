@@ -1,0 +1,158 @@
+"""Tensors and their quantization."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from zeropoint.errors import quoted
+from zeropoint.errors.files import MIB
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+CODE_TYPES = (np.dtype(np.int8), np.dtype(np.uint8))
+TENSOR_LIMIT = 64 * MIB
+RANK_LIMIT = 8
+
+
+class UnsupportedError(Exception):
+    """Why a part of a model cannot run. The caller adds which file and operator."""
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise UnsupportedError(reason)
+
+
+def show_shape(shape: Shape) -> str:
+    return "[" + ",".join(map(str, shape)) + "]"
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """real = scale * (code - zero point): one pair, or one for each index of `axis`."""
+
+    scales: NDArray[np.float64]
+    zero_points: NDArray[np.int64]
+    axis: int | None = None
+
+    @classmethod
+    def of(cls, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0) -> "Quantization":
+        """Scales are rounded to float32, as model files store them."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounded = np.asarray(scales, np.float32).astype(np.float64).ravel()
+        offsets = np.asarray(zero_points, np.int64).ravel()
+        require(
+            offsets.size in (1, rounded.size),
+            f"it has {rounded.size} scales for {offsets.size} zero points",
+        )
+        offsets = np.broadcast_to(offsets, rounded.shape).copy()
+        return cls(rounded, offsets, axis if rounded.size > 1 else None)
+
+    def equals(self, other: "Quantization") -> bool:
+        return (
+            self.axis == other.axis
+            and np.array_equal(self.scales, other.scales)
+            and np.array_equal(self.zero_points, other.zero_points)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value of static shape. Two tensors are the same only if they are the same object."""
+
+    name: str
+    shape: Shape
+    dtype: np.dtype[Any]
+    quantization: Quantization | None = None
+    data: Array | None = None  # set for a constant
+
+    def __post_init__(self) -> None:
+        check_shape(self.label, self.shape, self.dtype)
+        if self.quantization is not None and self.dtype in CODE_TYPES:
+            self._check_quantization(self.quantization)
+
+    def _check_quantization(self, quantization: Quantization) -> None:
+        scales, zero_points, axis = quantization.scales, quantization.zero_points, quantization.axis
+        # A constant's channel may have scale 0: converters write that for all-zero weights.
+        usable = np.isfinite(scales) & (scales >= 0 if self.data is not None else scales > 0)
+        if not usable.all():
+            raise UnsupportedError(
+                f"{self.label} has scale {scales[~usable][0]:g}, which is not positive and finite"
+            )
+        lowest, highest = code_range(self.dtype)
+        outside = zero_points[(zero_points < lowest) | (zero_points > highest)]
+        if outside.size:
+            raise UnsupportedError(
+                f"{self.label} has zero point {outside[0]}, which is outside {self.dtype}"
+            )
+        require(
+            axis is None or (0 <= axis < len(self.shape) and self.shape[axis] == scales.size),
+            f"{self.label} has {scales.size} scales for axis {axis} of {show_shape(self.shape)}",
+        )
+
+    @property
+    def label(self) -> str:
+        return f"tensor {quoted(self.name)}"
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_signed(self) -> bool:
+        return self.dtype.kind == "i"
+
+    @property
+    def codes(self) -> Quantization:
+        """The quantization of a tensor that must hold 8-bit codes."""
+        require(
+            self.dtype in CODE_TYPES,
+            f"{self.label} is {self.dtype}, where only int8 and uint8 run",
+        )
+        if self.quantization is None:
+            raise UnsupportedError(f"{self.label} has no scale and zero point")
+        return self.quantization
+
+    @property
+    def constant(self) -> Array:
+        if self.data is None:
+            raise UnsupportedError(f"{self.label} is computed, where a constant is needed")
+        return self.data
+
+    @property
+    def scale(self) -> float:
+        return float(self._per_tensor().scales[0])
+
+    @property
+    def zero_point(self) -> int:
+        return int(self._per_tensor().zero_points[0])
+
+    def _per_tensor(self) -> Quantization:
+        require(self.codes.axis is None, f"{self.label} has a scale per channel; it needs one scale")
+        return self.codes
+
+    def is_coded_like(self, other: "Tensor") -> bool:
+        return self.dtype == other.dtype and self.codes.equals(other.codes)
+
+
+def check_shape(label: str, shape: Shape, dtype: np.dtype[Any]) -> None:
+    """Refuse a shape before anything of that size is allocated."""
+    require(len(shape) <= RANK_LIMIT, f"{label} has {len(shape)} axes; the limit is {RANK_LIMIT}")
+    require(
+        all(size > 0 for size in shape),
+        f"{label} has shape {show_shape(shape)}, with an empty or unknown axis",
+    )
+    size = math.prod(shape) * dtype.itemsize
+    require(
+        size <= TENSOR_LIMIT,
+        f"{label} has {size / MIB:.0f} MiB; the limit is {TENSOR_LIMIT // MIB} MiB",
+    )
+
+
+def code_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    limits = np.iinfo(dtype)
+    return int(limits.min), int(limits.max)

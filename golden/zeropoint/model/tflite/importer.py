@@ -1,0 +1,59 @@
+"""From a .tflite file's records to the graph."""
+
+from zeropoint.errors import quoted
+from zeropoint.model.graph import Graph, Imported, Refusal
+from zeropoint.model.operators import Operator, Origin
+from zeropoint.model.tensor import UnsupportedError, require
+from zeropoint.model.tflite.converters import CONVERTERS
+from zeropoint.model.tflite.flatbuffer import DAMAGED, GET_AGAIN, RawModel, read_flatbuffer
+from zeropoint.model.tflite.node import Node, Tensors
+
+_QUANTIZE = (
+    "convert it with full-integer quantization (a representative_dataset, and "
+    "supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8])"
+)
+_OTHER_ACCELERATORS = {"ethos-u": "an Arm Ethos-U, by Vela", "edgetpu-custom-op": "an Edge TPU"}
+
+
+def import_tflite(source: bytes) -> Imported:
+    raw = read_flatbuffer(source)
+    _check_kind(raw)
+    tensors = Tensors(raw.tensors)
+    operators: list[Operator] = []
+    refusals = []
+    for index, operator in enumerate(raw.operators):
+        name = raw.tensors[operator.outputs[0]].name if operator.outputs else ""
+        origin = Origin(index, operator.type, name or f"{operator.type.lower()}_{index}")
+        try:
+            if operator.type == "CUSTOM":
+                raise UnsupportedError(f"it is the custom operator {quoted(operator.custom_code)}")
+            require(operator.type in CONVERTERS, "zeropoint has no such operator")
+            operators += CONVERTERS[operator.type](Node(origin, operator, tensors))
+        except UnsupportedError as error:
+            refusals.append(Refusal(origin, str(error)))
+    if refusals:
+        return Imported(None, tuple(refusals), tuple(tensors.warnings))
+    try:
+        inputs = tuple(tensors[index] for index in raw.inputs)
+        graph = Graph(inputs, tuple(tensors[index] for index in raw.outputs), tuple(operators))
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{DAMAGED}: {error}; {GET_AGAIN}") from None
+    return Imported(graph, (), tuple(tensors.warnings))
+
+
+def _check_kind(raw: RawModel) -> None:
+    """Name the kinds of model that no change of one operator would make run."""
+    for operator in raw.operators:
+        if accelerator := _OTHER_ACCELERATORS.get(operator.custom_code):
+            raise UnsupportedError(
+                f"is compiled for another NPU ({accelerator}); "
+                "give the quantized model from before that step"
+            )
+    computed = {raw.tensors[index].type for op in raw.operators for index in op.outputs}
+    if computed & {"int8", "uint8"}:
+        return
+    require("int16" not in computed, f"has 16-bit activations, and only 8 bits run; {_QUANTIZE}")
+    if any(name.startswith("float") for name in computed):
+        weights_only = any(tensor.type == "int8" for tensor in raw.tensors)
+        kind = "a float model with only its weights quantized" if weights_only else "a float model"
+        raise UnsupportedError(f"is {kind}; {_QUANTIZE}")
