@@ -1,0 +1,1 @@
+"""Verilog for users, and the FPGA flows that measure it."""

@@ -1,0 +1,1 @@
+"""Finds, installs and runs Verilator, Yosys and nextpnr."""
