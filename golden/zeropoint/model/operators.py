@@ -66,6 +66,11 @@ class Operator:
     def macs(self) -> int:
         return 0
 
+    @property
+    def work(self) -> int:
+        """The count of values that it reads, each as often as it is used."""
+        return max(self.macs, self.input.size, self.output.size * len(self.operands))
+
     def check_types(self) -> None:
         for tensor in (*self.operands, self.output):
             require(tensor.scale > 0, f"{tensor.label} has scale 0")
@@ -162,6 +167,10 @@ class Dense(Weighted):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pool(Operator):
     window: Window
+
+    @property
+    def work(self) -> int:
+        return max(super().work, self.output.size * math.prod(self.window.kernel))
 
     def output_shape(self) -> Shape:
         for slide in (self.window.y, self.window.x):

@@ -18,6 +18,13 @@ def widen(code: Value, is_signed: Value) -> Value:
     return Cat(code, code[7] & is_signed).as_signed()
 
 
+def at_least(value: Value, number: int) -> Value:
+    """`value >= number` for an unsigned value, with no comparison whose answer is fixed."""
+    if number <= 0 or number >= 1 << len(value):
+        return Value.cast(number <= 0)
+    return value >= number
+
+
 def rotate_down(value: Value, amount: Value, step: int) -> Value:
     """Rotate toward bit 0 by `amount` steps of `step` bits."""
     for position, bit in enumerate(amount):

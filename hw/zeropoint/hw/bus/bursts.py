@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from zeropoint.hw.bus import axi
 from zeropoint.hw.commands import COPY, OFFSET_BITS, Buffer, Region, buffer_bytes
 from zeropoint.hw.config import Config
-from zeropoint.hw.parts import select
+from zeropoint.hw.parts import at_least, select
 
 REGIONS = data.ArrayLayout(data.StructLayout({"base": 32, "size": 32}), len(Region.__members__))
 BEAT_BITS = (axi.MAX_BURST_BEATS - 1).bit_length()
@@ -92,7 +92,7 @@ class BeatWalker(wiring.Component):
             beat.local_address.eq(current.local_address),
             beat.mask.eq(
                 Cat(
-                    (current.first_byte <= lane) & (~beat.last | (current.last_byte >= lane))
+                    ~at_least(current.first_byte, lane + 1) & (~beat.last | at_least(current.last_byte, lane))
                     for lane in lanes
                 )
             ),

@@ -5,7 +5,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.config import Config
-from zeropoint.hw.parts import Stages, ram, rotate_down
+from zeropoint.hw.parts import Stages, at_least, ram, rotate_down
 
 
 def write_layout(config: Config) -> data.StructLayout:
@@ -52,7 +52,7 @@ class ActivationMemory(wiring.Component):
         bank_bits = count.bit_length() - 1
         first, row = address[:bank_bits], address[bank_bits:]
         next_row = (row + 1)[: len(row)]
-        return first, [Mux(first > bank, next_row, row) for bank in range(count)]
+        return first, [Mux(at_least(first, bank + 1), next_row, row) for bank in range(count)]
 
     def _read(self, m: Module, banks: list[Value]) -> None:
         m.d.comb += self.stores.ready.eq(~self.windows.valid)

@@ -8,7 +8,7 @@ from zeropoint.hw.blocks.pool import POSITION
 from zeropoint.hw.commands import RUN
 from zeropoint.hw.config import Config
 from zeropoint.hw.core.loops import offset, step_layout, uses_every_lane
-from zeropoint.hw.parts import BeatCounter, Stages, pack
+from zeropoint.hw.parts import BeatCounter, Stages, at_least, pack
 
 
 def destination_layout(config: Config) -> data.StructLayout:
@@ -88,7 +88,7 @@ class ResultPlacer(wiring.Component):
             destination=pack(
                 destination_layout(config),
                 address=held.address + beats.index.shift_left(beat_bits),
-                mask=Cat(~ends_pixel | (held.last_lane[:beat_bits] >= n) for n in range(lanes)),
+                mask=Cat(~ends_pixel | at_least(held.last_lane[:beat_bits], n) for n in range(lanes)),
             ),
         )
         assert s.depth == self.latency

@@ -11,7 +11,7 @@ from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import ActivationMemory
 from zeropoint.hw.core.loops import offset, step_layout
 from zeropoint.hw.modes import MacMode
-from zeropoint.hw.parts import Stages, codes, pack, select
+from zeropoint.hw.parts import Stages, at_least, codes, pack, select
 
 ADDRESS_STAGES = 4
 
@@ -126,9 +126,9 @@ class WindowReader(wiring.Component):
         s.step(
             inside=Cat(
                 s.row_inside
-                & (s.starts_inside | (s.starts_near & (s.start >= len(lanes) - lane)))
-                & (s.ends_far | (s.ends_near & (s.end > lane)))
-                & (~s.cut_short | (last_byte >= lane))
+                & (s.starts_inside | (s.starts_near & at_least(s.start, len(lanes) - lane)))
+                & (s.ends_far | (s.ends_near & at_least(s.end, lane + 1)))
+                & (~s.cut_short | at_least(last_byte, lane))
                 for lane in lanes
             )
         )

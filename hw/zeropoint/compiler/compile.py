@@ -1,0 +1,101 @@
+"""The compiler's passes, in order."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from zeropoint.compiler.channels import Findings, Lowering
+from zeropoint.compiler.generate import Generator
+from zeropoint.compiler.image import build_image, constants_offset
+from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.lower import lower
+from zeropoint.compiler.ordering import overlap_loads
+from zeropoint.compiler.placement import Constants, plan_memory
+from zeropoint.compiler.program import Program, Slot
+from zeropoint.compiler.tiling import can_pool_in_one_pass
+from zeropoint.errors import InputError
+from zeropoint.golden.match import DEFAULT_MATCH, Match
+from zeropoint.golden.rounding import IDENTITY
+from zeropoint.hw.commands import Region
+from zeropoint.hw.config import BASE, Config
+from zeropoint.hw.modes import MacMode
+from zeropoint.model.layers import STAGES, Layer, fuse_layers
+from zeropoint.model.load import Model
+from zeropoint.model.tensor import Tensor, UnsupportedError
+
+
+def compile_model(model: Model, config: Config = BASE, match: Match | None = None) -> Program:
+    match = match or DEFAULT_MATCH[model.format]
+    graph, findings = model.graph, Findings(list(model.warnings))
+    layers = fuse_layers(graph)
+    kernels: list[Kernel] = []
+    for index, layer in enumerate(layers):
+        with _blaming(model, layer):
+            context = Lowering(index, layer, config, match, findings)
+            for kernel in lower(layer.operator, context):
+                kernels += _pool_apart_if_needed(kernel, context)
+
+    constants = Constants()
+    edges = {Region.INPUT: graph.inputs, Region.OUTPUT: graph.outputs}
+    plan = plan_memory(graph, kernels, edges, constants, config)
+    generator = Generator(plan, constants, config)
+    for kernel, staging in zip(kernels, plan.staging, strict=True):
+        with _blaming(model, layers[kernel.layer]):
+            generator.add(kernel, staging)
+    commands = overlap_loads(generator.steps)
+    with _blaming(model, None):
+        image = build_image(commands, bytes(constants.content), config)
+
+    def slot(tensor: Tensor) -> Slot:
+        place = plan.places[tensor]
+        assert place.region is not None
+        start = constants_offset(commands) if place.region is Region.PROGRAM else 0
+        return Slot(place.region, start + place.address)
+
+    return Program(
+        model=model,
+        config=config,
+        match=match,
+        image=image,
+        schedule=generator.schedule,
+        inputs=tuple(map(slot, edges[Region.INPUT])),
+        outputs=tuple(map(slot, edges[Region.OUTPUT])),
+        region_sizes={Region.PROGRAM: len(image)} | plan.sizes,
+        on_chip_bytes=plan.on_chip_bytes,
+        warnings=tuple(findings.warnings),
+        inexact=tuple(findings.inexact),
+    )
+
+
+@contextmanager
+def _blaming(model: Model, layer: Layer | None) -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        what = layer.operator.origin if layer else "the model"
+        raise InputError(
+            f"{model.name}: {what} cannot be compiled: {error}; change it, or try another --config"
+        ) from None
+
+
+def _pool_apart_if_needed(kernel: Kernel, context: Lowering) -> list[Kernel]:
+    """A sum that is cut across tiles cannot feed the pool, which then gets a pass of its own."""
+    if kernel.pool is None or can_pool_in_one_pass(kernel, context.config):
+        return [kernel]
+    results = kernel.results
+    shape = (results.rows, results.columns, results.channels)
+    between = View.packed(replace(results.tensor, shape=shape), *shape)
+    zero_point = between.tensor.zero_point
+    pooling = Kernel(
+        layer=kernel.layer,
+        mode=MacMode.LANES,
+        source=between,
+        zero_point=zero_point,
+        fill=zero_point,
+        records=context.records(rule=IDENTITY),
+        results=results,
+        pool=kernel.pool,
+        target=kernel.target,
+        observed=STAGES[3:],
+    )
+    return [replace(kernel, pool=None, target=between, observed=STAGES[:3]), pooling]

@@ -1,0 +1,124 @@
+"""The memory plan: which tensors stay on chip, and where the others lie in external memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from zeropoint.compiler.kernel import Kernel
+from zeropoint.hw.commands import COMMAND_BYTES, Region
+from zeropoint.hw.config import Config
+from zeropoint.model.graph import Graph
+from zeropoint.model.operators import Reshape
+from zeropoint.model.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Place:
+    """`region` None is the activation memory. In PROGRAM, 0 is the start of the constants."""
+
+    region: Region | None
+    address: int
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    places: dict[Tensor, Place]
+    staging: list[range]  # for each kernel, the activation memory that is free for its tiles
+    sizes: dict[Region, int]
+    on_chip_bytes: int
+
+
+def aligned(size: int, multiple: int = COMMAND_BYTES) -> int:
+    return -(-size // multiple) * multiple
+
+
+def least_staging(config: Config) -> int:
+    """Activation memory that is kept free for the tiles of external tensors."""
+    return config.activation_bytes // 4
+
+
+class Constants:
+    """The data that follows the commands in the image. Equal pieces are stored once."""
+
+    def __init__(self) -> None:
+        self.content = bytearray()
+        self._offsets: dict[bytes, int] = {}
+
+    def add(self, piece: bytes) -> int:
+        if piece not in self._offsets:
+            self._offsets[piece] = len(self.content)
+            self.content += piece.ljust(aligned(len(piece)), b"\0")
+        return self._offsets[piece]
+
+
+class _Arena:
+    """First fit, among blocks whose lifetimes overlap. Lifetimes arrive in order of their start."""
+
+    def __init__(self) -> None:
+        self._live: list[tuple[range, range]] = []
+        self.blocks: list[tuple[range, range]] = []
+
+    def allocate(self, size: int, life: range, limit: int | None = None) -> int | None:
+        self._live = [(block, other) for block, other in self._live if other.stop > life.start]
+        address = 0
+        for block, _ in sorted(self._live, key=lambda entry: entry[0].start):
+            if address + size <= block.start:
+                break
+            address = aligned(block.stop)
+        if limit is not None and address + size > limit:
+            return None
+        self._live.append((range(address, address + size), life))
+        self.blocks.append(self._live[-1])
+        return address
+
+    @property
+    def peak(self) -> int:
+        return max((block.stop for block, _ in self.blocks), default=0)
+
+
+def plan_memory(
+    graph: Graph,
+    kernels: Sequence[Kernel],
+    edges: Mapping[Region, Sequence[Tensor]],
+    constants: Constants,
+    config: Config,
+) -> MemoryPlan:
+    """`edges` are the tensors that the host writes (INPUT) and reads (OUTPUT)."""
+    roots: dict[Tensor, Tensor] = {}
+    for operator in graph.operators:
+        if isinstance(operator, Reshape):
+            roots[operator.output] = roots.get(operator.input, operator.input)
+
+    places: dict[Tensor, Place] = {}
+    lives: dict[Tensor, range] = {}
+    for step, kernel in enumerate(kernels):
+        for view in (*kernel.sources, kernel.target):
+            root = roots.get(view.tensor, view.tensor)
+            lives[root] = range(lives[root].start if root in lives else step, step + 1)
+
+    sizes = dict.fromkeys((Region.INPUT, Region.OUTPUT), 0)
+    for region, tensors in edges.items():
+        for root in (roots.get(tensor, tensor) for tensor in tensors):
+            if root not in places and root.data is None:
+                places[root] = Place(region, aligned(sizes[region]))
+                sizes[region] = places[root].address + root.size
+            lives.setdefault(root, range(0))
+
+    on_chip, scratch = _Arena(), _Arena()
+    limit = config.activation_bytes - least_staging(config)
+    for root, life in lives.items():
+        if root.data is not None:
+            places[root] = Place(Region.PROGRAM, constants.add(root.data.tobytes()))
+        elif root in places:
+            continue
+        elif (address := on_chip.allocate(root.size, life, limit)) is not None:
+            places[root] = Place(None, address)
+        else:
+            places[root] = Place(Region.SCRATCH, scratch.allocate(root.size, life) or 0)
+    places |= {alias: places[root] for alias, root in roots.items() if root in places}
+
+    tops = [0] * len(kernels)
+    for block, life in on_chip.blocks:
+        for step in life:
+            tops[step] = max(tops[step], aligned(block.stop))
+    staging = [range(top, config.activation_bytes) for top in tops]
+    return MemoryPlan(places, staging, sizes | {Region.SCRATCH: scratch.peak}, on_chip.peak)

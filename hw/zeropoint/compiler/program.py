@@ -1,0 +1,34 @@
+"""A compiled model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from zeropoint.compiler.channels import Inexact
+from zeropoint.golden.match import Match
+from zeropoint.hw.commands import Region
+from zeropoint.hw.config import Config
+from zeropoint.model.load import Model
+from zeropoint.model.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where the host puts one of the core's inputs, or finds one of its outputs."""
+
+    region: Region
+    offset: int
+
+
+@dataclass(frozen=True)
+class Program:
+    model: Model
+    config: Config
+    match: Match
+    image: bytes
+    schedule: Schedule
+    inputs: tuple[Slot, ...]
+    outputs: tuple[Slot, ...]
+    region_sizes: Mapping[Region, int]
+    on_chip_bytes: int  # of the tensors that stay in the activation memory
+    warnings: tuple[str, ...]
+    inexact: tuple[Inexact, ...]

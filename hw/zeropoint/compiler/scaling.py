@@ -1,0 +1,167 @@
+"""The requantizer's constants for a rounding rule, and the proof that they reproduce it.
+
+Every rule is monotone in the accumulator, and so is the hardware. If the two agree on both sides
+of each step of the rule, they agree on every accumulator.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from zeropoint.golden.rounding import DoubleRescale, FloatRescale, Integers, Rescale
+from zeropoint.hw.modes import Rounding
+from zeropoint.model.tensor import Array, code_range
+
+MOST_SHIFT = 63
+MOST_MULTIPLIER = 2**32 - 1
+_FRACTION_BITS = 28  # enough to hold a float32 near one half
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The requantizer's constants, one element for each channel."""
+
+    multipliers: Integers
+    shifts: Integers
+    roundings: Integers
+
+
+@dataclass(frozen=True)
+class Miss:
+    """Accumulators for which no constants give the rule's code. `channel` None means all."""
+
+    channel: int | None
+    accumulators: tuple[int, ...]
+
+
+def _rounded_shift(magnitude: Integers, shift: Any, tie_goes_up: Any = None) -> Integers:
+    """magnitude / 2**shift to the nearest integer. Ties go to even unless told."""
+    whole, half = magnitude >> shift, (np.int64(1) << np.maximum(shift - 1, 0))
+    rest = magnitude - (whole << shift)
+    tie_goes_up = whole & 1 if tie_goes_up is None else tie_goes_up
+    return np.asarray(whole + ((rest > half) | ((rest == half) & (tie_goes_up != 0))))
+
+
+def _keep_24_bits(magnitude: Integers) -> tuple[Integers, Integers]:
+    """The float32 nearest to an integer, as a mantissa and an exponent."""
+    exponent = np.frexp(magnitude >> 24)[1].astype(np.int64)
+    return _rounded_shift(magnitude, exponent), exponent
+
+
+def _hardware_codes(accumulators: Integers, scaling: Scaling, mode: Rounding, zero_point: int) -> Any:
+    sign, magnitude, shift = np.sign(accumulators), np.abs(accumulators), scaling.shifts
+    if mode in (Rounding.FLOAT, Rounding.FLOAT_ZERO_POINT_FIRST):
+        mantissa, exponent = _keep_24_bits(magnitude)
+        mantissa, exponent = _keep_24_bits((mantissa << exponent) * scaling.multipliers)
+        left = exponent - shift + _FRACTION_BITS
+        fixed = sign * ((mantissa << np.clip(left, 0, 38)) >> np.clip(-left, 0, 63))
+        if mode == Rounding.FLOAT:
+            return sign * _rounded_shift(np.abs(fixed), _FRACTION_BITS) + zero_point
+        fixed += zero_point << _FRACTION_BITS
+        mantissa, exponent = _keep_24_bits(np.abs(fixed))
+        return np.sign(fixed) * _rounded_shift(mantissa << exponent, _FRACTION_BITS)
+    product = magnitude * scaling.multipliers
+    if mode == Rounding.DOUBLE:
+        product += (shift > 31) << 30
+    tie_goes_up = None if mode == Rounding.SINGLE_EVEN else sign > 0
+    return sign * np.minimum(_rounded_shift(product, shift, tie_goes_up), 2**40) + zero_point
+
+
+def hardware_codes(accumulators: Integers, scaling: Scaling, zero_point: int) -> Integers:
+    """The requantizer's integer formula, before saturation. Channels are the last axis."""
+    codes = np.zeros_like(accumulators)
+    for mode in np.unique(scaling.roundings):
+        of_mode = _hardware_codes(accumulators, scaling, Rounding(mode), zero_point)
+        codes = np.where(scaling.roundings == mode, of_mode, codes)
+    return codes
+
+
+def _fixed_point(ratio: Fraction) -> tuple[int, int]:
+    """The multiplier of up to 32 bits, and the shift, that come nearest to a ratio."""
+    top, bottom = ratio.numerator, ratio.denominator
+    shift = min(max(32 - top.bit_length() + bottom.bit_length(), 0), MOST_SHIFT)
+    if shift and (top << shift) >= (bottom << 32):
+        shift -= 1
+    return min((2 * (top << shift) + bottom) // (2 * bottom), MOST_MULTIPLIER), shift
+
+
+def _candidates(rule: Rescale) -> Iterator[Scaling]:
+    """Constants to try, the likeliest first."""
+    if isinstance(rule, DoubleRescale):
+        shifts = np.maximum(31 - np.array(rule.exponents), 0)
+        modes = np.full_like(shifts, Rounding.DOUBLE.value)
+        yield Scaling(np.array(rule.multipliers), shifts, modes)
+        return
+    multipliers, shifts = np.array([_fixed_point(ratio) for ratio in rule.ratios()]).T
+    if isinstance(rule, FloatRescale):
+        mode = Rounding.FLOAT_ZERO_POINT_FIRST if rule.zero_point_first else Rounding.FLOAT
+        yield Scaling(multipliers, shifts, np.full_like(shifts, mode.value))
+        return
+    # FLOAT treats the near-ties as ties, which recovers those of a ratio such as 1/6.
+    for mode in (Rounding.SINGLE_EVEN, Rounding.FLOAT):
+        for step in (0, 1, -1, 2, -2):
+            nearby = np.clip(multipliers + step, 0, MOST_MULTIPLIER)
+            yield Scaling(nearby, shifts, np.full_like(shifts, mode.value))
+
+
+def _find_steps(
+    code_of: Callable[[Integers], Array], codes: Integers, guess: Array, reach: tuple[Any, Any]
+) -> Integers:
+    """The least accumulator that gives each code or more, by bisection around a guess."""
+    lowest, highest = reach
+    margin = 1 + np.abs(guess) * 2.0**-20
+    below = np.clip(np.floor(guess - margin), lowest, highest).astype(np.int64)
+    above = np.clip(np.ceil(guess + margin), lowest, highest).astype(np.int64)
+    too_high, too_low = code_of(below) >= codes, code_of(above) < codes
+    below, above = (
+        np.where(too_high, lowest - 1, np.where(too_low, above, below)),
+        np.where(too_low, highest + 1, np.where(too_high, below, above)),
+    )
+    while (unsettled := above - below > 1).any():
+        middle = (below + above) >> 1
+        reached = code_of(middle) >= codes
+        above = np.where(unsettled & reached, middle, above)
+        below = np.where(unsettled & ~reached, middle, below)
+    return above
+
+
+def fit_scaling(
+    rule: Rescale, zero_point: int, dtype: np.dtype[Any], reach: tuple[Integers, Integers]
+) -> tuple[Scaling, list[Miss]]:
+    """Constants for each of the rule's channels, proved over the accumulators in `reach`."""
+    ratios = np.array([float(ratio) for ratio in rule.ratios()])
+    if len(ratios) == 1:
+        reach = reach[0].min(keepdims=True), reach[1].max(keepdims=True)
+    lowest, highest = code_range(dtype)
+    codes = np.arange(lowest + 1, highest + 1)[:, None]
+
+    def code_of(accumulators: Integers) -> Array:
+        return np.clip(rule(accumulators, zero_point), lowest, highest)
+
+    guess = (codes - 0.5 - zero_point) / np.maximum(ratios, 2.0**-64)
+    steps = _find_steps(code_of, codes, guess, reach)
+    witnesses = np.clip(np.concatenate([steps - 1, steps, np.stack(reach)]), *reach)
+    expected = code_of(witnesses)
+
+    best: Scaling | None = None
+    wrong = np.ones(witnesses.shape, bool)
+    for candidate in _candidates(rule):
+        got = np.clip(hardware_codes(witnesses, candidate, zero_point), lowest, highest)
+        better = (got != expected).sum(0) < wrong.sum(0)
+        kept = vars(best or candidate)
+        best = Scaling(**{key: np.where(better, new, kept[key]) for key, new in vars(candidate).items()})
+        wrong = np.where(better, got != expected, wrong)
+        if not wrong.any():
+            break
+    assert best is not None
+    misses = [
+        Miss(
+            int(channel) if len(ratios) > 1 else None,
+            tuple(np.unique(witnesses[wrong[:, channel], channel]).tolist()),
+        )
+        for channel in np.flatnonzero(wrong.any(0))
+    ]
+    return best, misses

@@ -1,0 +1,84 @@
+"""LOAD and STORE commands, and the on-chip space that they fill."""
+
+from collections.abc import Hashable
+
+from zeropoint.compiler.kernel import View
+from zeropoint.compiler.steps import Command
+from zeropoint.hw.commands import Buffer, Opcode, Region
+from zeropoint.hw.config import Config
+
+
+class Ring:
+    """Hands out a buffer's space in a circle, so that what is overwritten is the oldest."""
+
+    def __init__(self, space: range) -> None:
+        self._space = space
+        self._next = space.start
+        self._held: dict[Hashable, range] = {}
+
+    def claim(self, size: int, key: Hashable = None) -> tuple[int, bool]:
+        """Where the data called `key` goes, and whether it is there already."""
+        if key is not None and key in self._held:
+            return self._held[key].start, True
+        assert size <= len(self._space)
+        start = self._next if self._next + size <= self._space.stop else self._space.start
+        self._next = start + size
+        self._held = {
+            name: block
+            for name, block in self._held.items()
+            if block.stop <= start or block.start >= self._next
+        }
+        self._held[key] = range(start, self._next)
+        return start, False
+
+
+def copy_view(opcode: Opcode, region: Region, view: View, address: int, config: Config) -> Command:
+    """Between a view of a region and packed bytes at `address` of the activation memory."""
+    length = view.channels
+    loops = [(view.columns, view.x_stride), (view.rows, view.y_stride)]
+    loops = [loop for loop in loops if loop[0] > 1]
+    while loops and loops[0][1] == length:
+        length *= loops.pop(0)[0]
+    (rows, row_stride), (planes, plane_stride) = [*loops, (1, 0), (1, 0)][:2]
+    fields = {
+        "region": region,
+        "offset": view.offset,
+        "last_byte": length - 1,
+        "last_row": rows - 1,
+        "row_stride": row_stride,
+        "last_plane": planes - 1,
+        "plane_stride": plane_stride,
+        "buffer": Buffer.ACTIVATIONS,
+        "local_address": address,
+        "local_row_stride": length,
+    }
+    outside = ((region, view.extent),)
+    inside = ((Buffer.ACTIVATIONS, range(address, address + view.size)),)
+    cycles = rows * planes * max(4, length // config.bus_bytes)
+    reads, writes = (outside, inside) if opcode == Opcode.LOAD else (inside, outside)
+    return Command(opcode, fields, reads, writes, cycles)
+
+
+def load_constant(
+    buffer: Buffer,
+    offset: int,
+    length: int,
+    address: int,
+    config: Config,
+    rows: int = 1,
+    local_row_stride: int = 0,
+) -> Command:
+    """`rows` pieces of `length` bytes, which follow each other in the image's constants."""
+    fields = {
+        "region": Region.PROGRAM,
+        "offset": offset,
+        "last_byte": length - 1,
+        "last_row": rows - 1,
+        "row_stride": length,
+        "buffer": buffer,
+        "local_address": address,
+        "local_row_stride": local_row_stride,
+    }
+    written = range(address, address + (rows - 1) * local_row_stride + length)
+    cycles = rows * max(4, length // config.bus_bytes)
+    return Command(Opcode.LOAD, fields, (), ((buffer, written),), cycles)

@@ -1,0 +1,1 @@
+"""cocotb benches. These modules run inside the simulator."""

@@ -1,0 +1,77 @@
+"""Verilator builds of a design, for the native harness and for cocotb."""
+
+import importlib.metadata
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from zeropoint.errors import ToolError
+from zeropoint.sim import protocol
+from zeropoint.synth.designs import Design
+from zeropoint.toolchain.verilator import build_simulator, require_verilator
+
+Say = Callable[[str], None]
+TRACE_FLAGS = {"vcd": "--trace", "fst": "--trace-fst"}
+_NATIVE = Path(__file__).with_name("native")
+_COMMON = ["--timescale", "1ns/1ns", "--x-initial", "unique", "--x-assign", "unique", "-Wno-fatal"]
+
+
+def _build(
+    design: Design, files: dict[str, str], flags: list[str], public: bool, what: str, say: Say
+) -> Path:
+    require_verilator(say)  # a missing tool should show before the slow work, not after it
+    ports = ["clk", "rst", *(port.name for port in design.ports())]
+    # A trace shows the ports alone: the four stages and the buses.
+    control = ["`verilator_config", 'tracing_off -scope "*"']
+    control += [f'tracing_on -scope "{design.top}.{port}"' for port in ports]
+    if public:
+        control += [f'public_flat_rw -module "{design.top}" -var "{port}"' for port in ports]
+    files = {"ports.vlt": "\n".join(control) + "\n", "design.v": design.verilog()} | files
+    name = design.block or f"{design.config.name} core"
+    arguments = ["--top-module", design.top, *_COMMON, *flags]
+    return build_simulator(files, arguments, f"the {name} for {what}", say)
+
+
+def native_simulator(design: Design, trace_format: str, say: Say) -> Path:
+    files = {name: (_NATIVE / name).read_text() for name in ("harness.cpp", "axi_memory.h")}
+    files["protocol.h"] = protocol.c_header()
+    flags = [TRACE_FLAGS[trace_format], "-O3", "-CFLAGS", "-std=c++17"]
+    return _build(design, files, flags, False, "the native harness", say)
+
+
+def cocotb_simulator(design: Design, trace_format: str, say: Say) -> Path:
+    from cocotb_tools import config
+
+    main = config.share_dir / "lib" / "verilator" / "verilator.cpp"
+    version = importlib.metadata.version("cocotb")
+    files = {"cocotb_main.cpp": f"// cocotb {version}\n{main.read_text()}"}
+    linking = f"-Wl,-rpath,{config.libs_dir} -L{config.libs_dir} -lcocotbvpi_verilator"
+    flags = ["--vpi", TRACE_FLAGS[trace_format], "-LDFLAGS", linking]
+    return _build(design, files, flags, True, "cocotb", say)
+
+
+def cocotb_environment(design: Design, bench: str, folder: Path) -> dict[str, str]:
+    """What a cocotb build needs to run the module `bench`, writing its results into `folder`."""
+    import find_libpython
+    from cocotb_tools import config
+
+    library = os.environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython()
+    if library is None:
+        raise ToolError(
+            "cocotb needs Python's shared library, which this Python lacks; install it (on Debian "
+            'or Ubuntu, "apt install libpython3-dev"), or use --harness native'
+        )
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("COCOTB_", "PYTEST_"))}
+    return inherited | {
+        "GPI_USERS": f"{library};{config.pygpi_entry_point()}",
+        "PYGPI_PYTHON_BIN": sys.executable,
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        "TOPLEVEL_LANG": "verilog",
+        "COCOTB_TOPLEVEL": design.top,
+        "COCOTB_TEST_MODULES": f"zeropoint.sim.benches.{bench}",
+        "COCOTB_RESULTS_FILE": str(folder / "results.xml"),
+        "COCOTB_TRUST_INERTIAL_WRITES": "1",
+        "COCOTB_REWRITE_ASSERTION_FILES": "",
+        "COCOTB_ANSI_OUTPUT": "0",
+    }

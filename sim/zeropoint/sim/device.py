@@ -1,0 +1,165 @@
+"""A simulated core with its external memory, behind either harness."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from zeropoint.errors import SimulationError, ToolError, ZeropointError
+from zeropoint.hw.config import Config
+from zeropoint.model.layers import STAGES
+from zeropoint.sim import builds, protocol
+from zeropoint.sim.protocol import Request
+from zeropoint.synth.designs import Design
+from zeropoint.toolchain.process import first_error
+from zeropoint.trace.comparator import LANE_TYPES, Beats
+
+HARNESSES = ("native", "cocotb")
+LEAST_LATENCY = 2
+MOST_STALLS = 0.95
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Cycles until the memory answers, and each AXI channel's chance to stall in a cycle."""
+
+    latency: int = 32
+    stalls: float = 0.0
+
+
+class Reply(NamedTuple):
+    cycle: int
+    value: int
+    response: int
+    payload: bytes
+
+
+class Device:
+    """Cycles count the clock's rising edges from the start of the simulation."""
+
+    def __init__(self, config: Config, requests: BinaryIO, replies: BinaryIO) -> None:
+        self.config = config
+        self._requests, self._replies = requests, replies
+
+    def _ask(self, kind: Request, first: int = 0, second: int = 0, payload: bytes = b"") -> Reply:
+        with suppress(BrokenPipeError):
+            self._requests.write(protocol.REQUEST.pack(kind, first, second) + payload)
+            self._requests.flush()
+        header = self._replies.read(protocol.REPLY.size)
+        if len(header) < protocol.REPLY.size:
+            raise _Stopped
+        cycle, value, response, size = protocol.REPLY.unpack(header)
+        return Reply(cycle, value, response, self._replies.read(size))
+
+    def reset(self) -> None:
+        self._ask(Request.RESET)
+
+    def map_memory(self, address: int, size: int) -> None:
+        self._ask(Request.MAP_MEMORY, address, size)
+
+    def set_timing(self, timing: Timing) -> None:
+        self._ask(Request.SET_TIMING, timing.latency, round(timing.stalls * protocol.STALL_SCALE))
+
+    def set_fault(self, address: int, size: int) -> None:
+        self._ask(Request.SET_FAULT, address, size)
+
+    def write_memory(self, address: int, content: bytes) -> None:
+        self._ask(Request.WRITE_MEMORY, address, len(content), content)
+
+    def read_memory(self, address: int, size: int) -> bytes:
+        return self._ask(Request.READ_MEMORY, address, size).payload
+
+    def write_register(self, offset: int, value: int) -> Reply:
+        return self._ask(Request.WRITE_REGISTER, offset, value)
+
+    def read_register(self, offset: int) -> Reply:
+        return self._ask(Request.READ_REGISTER, offset)
+
+    def await_interrupt(self, most_cycles: int) -> int | None:
+        """The cycle at which `irq` was first high, or None if it is still low."""
+        reply = self._ask(Request.AWAIT_INTERRUPT, most_cycles)
+        return reply.cycle if reply.value else None
+
+    def take_beats(self) -> dict[str, Beats]:
+        """What has left each stage since the last call."""
+        taken = {}
+        for index, stage in enumerate(STAGES):
+            beat = np.dtype([("cycle", "<i8"), ("lanes", LANE_TYPES[stage], (self.config.requant_lanes,))])
+            records = np.frombuffer(self._ask(Request.TAKE_BEATS, index).payload, beat)
+            taken[stage] = Beats(records["cycle"], np.ascontiguousarray(records["lanes"]))
+        return taken
+
+
+class _Stopped(Exception):
+    """The simulator ended before it had answered."""
+
+
+@contextmanager
+def open_device(
+    config: Config,
+    harness: str = "native",
+    seed: int = 0,
+    trace: Path | None = None,
+    say: builds.Say = lambda _: None,
+) -> Iterator[Device]:
+    """Build the simulator if need be, start it and reset the core. `seed` fills the RAMs."""
+    design = Design(config)
+    trace_format = trace.suffix[1:].lower() if trace else "vcd"
+    build = builds.native_simulator if harness == "native" else builds.cocotb_simulator
+    simulator = build(design, trace_format, say)
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="zeropoint-")))
+        (their_requests, our_requests), (our_replies, their_replies) = os.pipe(), os.pipe()
+        requests, replies = open(our_requests, "wb"), stack.enter_context(open(our_replies, "rb"))  # noqa: SIM115
+        arguments = [str(their_requests), str(their_replies), str(seed % 2**32)]
+        environment = None
+        if harness == "native":
+            arguments += [str(trace.absolute())] if trace else []
+        else:
+            environment = builds.cocotb_environment(design, "core", folder)
+            environment["ZEROPOINT_BENCH"] = " ".join(arguments)
+            arguments = ["+verilator+rand+reset+2", f"+verilator+seed+{seed % 0x7FFFFFFE + 1}"]
+            arguments += ["--trace", "--trace-file", str(trace.absolute())] if trace else []
+        log = folder / "simulator.log"
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [simulator, *arguments],
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                pass_fds=(their_requests, their_replies),
+            )
+        os.close(their_requests)
+        os.close(their_replies)
+        started = False
+        try:
+            device = Device(config, requests, replies)
+            device.reset()
+            started = True
+            yield device
+            requests.close()
+            if process.wait():  # it finishes the trace as it ends
+                raise _Stopped
+        except _Stopped:
+            process.wait()
+            raise _why_stopped(harness, log, started) from None
+        finally:
+            process.kill()
+            process.wait()
+            with suppress(BrokenPipeError):
+                requests.close()
+
+
+def _why_stopped(harness: str, log: Path, started: bool) -> ZeropointError:
+    if started:
+        return SimulationError(f"the {harness} harness stopped: {first_error(log)}")
+    return ToolError(f'the {harness} harness did not start: {first_error(log)}; run "zeropoint doctor"')

@@ -1,0 +1,68 @@
+"""The host's side of an inference: memory layout, registers and the interrupt."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from zeropoint.compiler.placement import aligned
+from zeropoint.hw import registers
+from zeropoint.hw.commands import Region
+from zeropoint.hw.registers import CONTROL_FIELDS, STATUS_FIELDS, ErrorCode
+from zeropoint.sim.device import Device
+
+# Just below a 4 KiB boundary and in the upper half of the address space, as faults hide at 0.
+MEMORY_BASE = 0x8000_0F40
+GAP = 64  # unused bytes around each region
+WAIT_SLICE = 20_000  # cycles between two looks at the progress
+
+START = CONTROL_FIELDS.const({"start": 1}).as_bits()
+ABORT = CONTROL_FIELDS.const({"abort": 1}).as_bits()
+ACKNOWLEDGE = CONTROL_FIELDS.const({"acknowledge": 1}).as_bits()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    start_cycle: int
+    cycles: int  # from the write that started it to the interrupt, as the harness counted
+    error: ErrorCode
+    busy: bool
+
+
+class Driver:
+    """Gives the core one image and the regions that it needs."""
+
+    def __init__(self, device: Device, image: bytes, sizes: Mapping[Region, int]) -> None:
+        self.device = device
+        self.bases: dict[Region, int] = {}
+        end = MEMORY_BASE
+        for region, size in sizes.items():
+            self.bases[region] = end + GAP
+            end = aligned(end + GAP + size)
+        self.mapped = range(MEMORY_BASE, end + GAP)
+        device.map_memory(self.mapped.start, len(self.mapped))
+        device.write_memory(self.bases[Region.PROGRAM], image)
+        for region, size in sizes.items():
+            self.write(registers.REGION_BASE[region], self.bases[region])
+            self.write(registers.REGION_SIZE[region], size)
+
+    def write(self, register: registers.Register, value: int) -> int:
+        """Returns the cycle of the write."""
+        return self.device.write_register(register.offset, value).cycle
+
+    def read(self, register: registers.Register) -> int:
+        return self.device.read_register(register.offset).value
+
+    def run(self, cycle_limit: int, waiting: Callable[[], None] = lambda: None) -> Outcome | None:
+        """One inference. None means that even the core's own time-out raised no interrupt."""
+        self.write(registers.CYCLE_LIMIT, cycle_limit)
+        return self.finish(self.write(registers.CONTROL, START), cycle_limit, waiting)
+
+    def finish(
+        self, start: int, cycle_limit: int, waiting: Callable[[], None] = lambda: None
+    ) -> Outcome | None:
+        for _ in range(cycle_limit // WAIT_SLICE + 2):
+            if (end := self.device.await_interrupt(WAIT_SLICE)) is not None:
+                status = STATUS_FIELDS.from_bits(self.read(registers.STATUS))
+                self.write(registers.CONTROL, ACKNOWLEDGE)
+                return Outcome(start, end - start, status.error, bool(status.busy))
+            waiting()
+        return None

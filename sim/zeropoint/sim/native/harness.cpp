@@ -1,0 +1,180 @@
+// The native harness: clocks the Verilated core and serves the requests of protocol.py.
+// Usage: simulator REQUEST_FD REPLY_FD SEED [TRACE_FILE]
+
+#include <memory>
+
+#include "axi_memory.h"
+#include "verilated.h"
+
+#if VM_TRACE_FST
+#include "verilated_fst_c.h"
+using Trace = VerilatedFstC;
+#else
+#include "verilated_vcd_c.h"
+using Trace = VerilatedVcdC;
+#endif
+
+struct Reply {
+    uint64_t cycle = 0;
+    uint32_t value = 0;
+    uint32_t response = 0;
+    uint64_t size = 0;
+};
+
+class Bench {
+  public:
+    AxiMemory memory;
+    std::vector<uint8_t> beats[4];
+
+    Bench(VerilatedContext& context, uint32_t seed, const char* trace_file)
+        : memory(seed), top_(&context, "") {
+        if (trace_file) {
+            trace_ = std::make_unique<Trace>();
+            top_.trace(trace_.get(), 99);
+            trace_->open(trace_file);
+        }
+    }
+
+    ~Bench() {
+        top_.final();
+        if (trace_) trace_->close();
+    }
+
+    void reset() {
+        top_.s_axi_awvalid = top_.s_axi_wvalid = top_.s_axi_arvalid = 0;
+        top_.s_axi_awprot = top_.s_axi_arprot = 0;
+        top_.s_axi_bready = top_.s_axi_rready = 1;
+        top_.s_axi_wstrb = 0xF;
+        memory.reset(top_);
+        top_.rst = 1;
+        for (unsigned count = 0; count < RESET_CYCLES; count++) tick();
+        top_.rst = 0;
+        for (auto& stage : beats) stage.clear();
+    }
+
+    Reply write_register(uint32_t offset, uint32_t value) {
+        Reply reply;
+        top_.s_axi_awaddr = offset;
+        top_.s_axi_wdata = value;
+        top_.s_axi_awvalid = top_.s_axi_wvalid = 1;
+        for (unsigned waited = 0; top_.s_axi_awvalid || top_.s_axi_wvalid; waited++) {
+            const bool address_taken = top_.s_axi_awready, data_taken = top_.s_axi_wready;
+            if (data_taken && top_.s_axi_wvalid) reply.cycle = cycle_;
+            tick_patiently(waited);
+            if (address_taken) top_.s_axi_awvalid = 0;
+            if (data_taken) top_.s_axi_wvalid = 0;
+        }
+        for (unsigned waited = 0; !top_.s_axi_bvalid; waited++) tick_patiently(waited);
+        reply.response = top_.s_axi_bresp;
+        tick();
+        return reply;
+    }
+
+    Reply read_register(uint32_t offset) {
+        top_.s_axi_araddr = offset;
+        top_.s_axi_arvalid = 1;
+        for (unsigned waited = 0; !top_.s_axi_arready; waited++) tick_patiently(waited);
+        tick();
+        top_.s_axi_arvalid = 0;
+        for (unsigned waited = 0; !top_.s_axi_rvalid; waited++) tick_patiently(waited);
+        const Reply reply{cycle_, top_.s_axi_rdata, top_.s_axi_rresp};
+        tick();
+        return reply;
+    }
+
+    Reply await_interrupt(uint32_t most_cycles) {
+        for (uint32_t waited = 0; !interrupted_ && waited < most_cycles; waited++) tick();
+        return {interrupted_ ? interrupt_cycle_ : cycle_, interrupted_};
+    }
+
+  private:
+    // One rising edge. The core's outputs come from registers, so they are settled already.
+    void tick() {
+        if (!top_.rst) memory.drive(top_, cycle_);
+        settle(0, cycle_ * CLOCK_PERIOD_NS);
+        if (!top_.rst) {
+            memory.sample(top_, cycle_);
+            record(0, top_.probe_acc_valid, top_.probe_acc_data);
+            record(1, top_.probe_requant_valid, top_.probe_requant_data);
+            record(2, top_.probe_relu_valid, top_.probe_relu_data);
+            record(3, top_.probe_pool_valid, top_.probe_pool_data);
+        }
+        if (top_.irq && !interrupted_) interrupt_cycle_ = cycle_;
+        interrupted_ = top_.irq;
+        settle(1, cycle_ * CLOCK_PERIOD_NS + CLOCK_PERIOD_NS / 2);
+        cycle_++;
+    }
+
+    void settle(bool clock, uint64_t time) {
+        top_.clk = clock;
+        top_.eval();
+        if (trace_) trace_->dump(time);
+    }
+
+    void tick_patiently(unsigned waited) {
+        if (waited > REGISTER_PATIENCE) violation(cycle_, "a register access got no answer");
+        tick();
+    }
+
+    template <typename Data>
+    void record(int stage, bool valid, const Data& data) {
+        if (!valid) return;
+        uint8_t beat[sizeof cycle_ + sizeof data];
+        std::memcpy(beat, &cycle_, sizeof cycle_);
+        std::memcpy(beat + sizeof cycle_, &data, sizeof data);
+        beats[stage].insert(beats[stage].end(), beat, beat + sizeof beat);
+    }
+
+    Vtop top_;
+    std::unique_ptr<Trace> trace_;
+    uint64_t cycle_ = 0, interrupt_cycle_ = 0;
+    bool interrupted_ = false;
+};
+
+int main(int argc, char** argv) {
+    if (argc < 4) return 2;
+    FILE* requests = fdopen(std::atoi(argv[1]), "rb");
+    FILE* replies = fdopen(std::atoi(argv[2]), "wb");
+    const uint32_t seed = std::strtoul(argv[3], nullptr, 10);
+
+    VerilatedContext context;
+    context.threads(1);
+    context.randReset(2);  // RAMs start with random bits, so a read before a write shows
+    context.randSeed(seed % 0x7FFFFFFE + 1);
+    context.traceEverOn(argc > 4);
+    Bench bench(context, seed, argc > 4 ? argv[4] : nullptr);
+
+    for (uint32_t request[3]; std::fread(request, sizeof request, 1, requests) == 1;) {
+        const auto [kind, first, second] = request;
+        Reply reply;
+        const uint8_t* payload = nullptr;
+        switch (kind) {
+            case RESET: bench.reset(); break;
+            case MAP_MEMORY: bench.memory.map(first, second); break;
+            case SET_TIMING: bench.memory.latency = first, bench.memory.stall_chance = second; break;
+            case SET_FAULT: bench.memory.fault_address = first, bench.memory.fault_size = second; break;
+            case WRITE_MEMORY: {
+                uint8_t* target = bench.memory.at(first, second);
+                if (!target || std::fread(target, 1, second, requests) != second) return 2;
+                break;
+            }
+            case READ_MEMORY:
+                if (!(payload = bench.memory.at(first, second))) return 2;
+                reply.size = second;
+                break;
+            case WRITE_REGISTER: reply = bench.write_register(first, second); break;
+            case READ_REGISTER: reply = bench.read_register(first); break;
+            case AWAIT_INTERRUPT: reply = bench.await_interrupt(first); break;
+            case TAKE_BEATS:
+                payload = bench.beats[first].data();
+                reply.size = bench.beats[first].size();
+                break;
+            default: return 2;
+        }
+        std::fwrite(&reply, sizeof reply, 1, replies);
+        if (reply.size) std::fwrite(payload, 1, reply.size, replies);
+        std::fflush(replies);
+        if (kind == TAKE_BEATS) bench.beats[first].clear();
+    }
+    return 0;
+}

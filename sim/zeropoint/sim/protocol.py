@@ -1,0 +1,39 @@
+"""The requests that both harnesses serve, over a pair of pipes.
+
+A request is its header, and for WRITE_MEMORY the bytes. Every request gets one reply.
+"""
+
+import struct
+from enum import IntEnum
+
+REQUEST = struct.Struct("<III")  # kind, first argument, second argument
+REPLY = struct.Struct("<QIIQ")  # cycle, value, AXI response, bytes that follow
+RESET_CYCLES = 4
+REGISTER_PATIENCE = 1000  # cycles
+CLOCK_PERIOD_NS = 10
+STALL_SCALE = 1 << 16
+
+
+class Request(IntEnum):
+    RESET = 0
+    MAP_MEMORY = 1  # address, size: fresh random bytes; any other address answers SLVERR
+    SET_TIMING = 2  # latency, chance of a stall out of STALL_SCALE
+    SET_FAULT = 3  # address, size: bus words that start in this range answer SLVERR
+    WRITE_MEMORY = 4  # address, size
+    READ_MEMORY = 5  # address, size
+    WRITE_REGISTER = 6  # offset, value; the cycle is that of the data's handshake
+    READ_REGISTER = 7  # offset
+    AWAIT_INTERRUPT = 8  # most cycles; the value is 1 if `irq` is high, the cycle when it rose
+    TAKE_BEATS = 9  # stage: each beat since the last take, as a 64-bit cycle and its data
+
+
+def c_header() -> str:
+    kinds = ", ".join(f"{request.name} = {request.value}" for request in Request)
+    constants = {
+        "RESET_CYCLES": RESET_CYCLES,
+        "REGISTER_PATIENCE": REGISTER_PATIENCE,
+        "CLOCK_PERIOD_NS": CLOCK_PERIOD_NS,
+        "STALL_SCALE": STALL_SCALE,
+    }
+    lines = ["#pragma once", f"enum Request {{ {kinds} }};"]
+    return "\n".join(lines + [f"constexpr unsigned {k} = {v};" for k, v in constants.items()]) + "\n"

@@ -1,0 +1,146 @@
+"""Running a program on the RTL, with every stage of every layer compared with golden."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from zeropoint.compiler.program import Program
+from zeropoint.errors import SimulationError
+from zeropoint.golden.network import Inference, infer
+from zeropoint.hw import registers
+from zeropoint.hw.commands import COMMAND_BYTES
+from zeropoint.hw.registers import ERROR_MEANINGS, ErrorCode
+from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.tensor import Array, Tensor
+from zeropoint.sim.device import Device, Timing
+from zeropoint.sim.driver import Driver, Outcome
+from zeropoint.trace.comparator import Comparator, Comparison, Mismatch
+
+
+@dataclass
+class LayerResult:
+    name: str
+    op: str
+    fused: list[str]
+    macs: int
+    cycles: int | None = None  # in the first inference, from the previous layer's last output
+    ok: bool = True
+
+    @classmethod
+    def of(cls, layer: Layer) -> "LayerResult":
+        main, *fused = (operator.origin.type for operator in layer.operators)
+        return cls(layer.name, main, fused, layer.operator.macs)
+
+
+@dataclass
+class Simulation:
+    """`outputs` holds, for each inference, what the RTL wrote for each of the model's outputs."""
+
+    layers: list[LayerResult]
+    outputs: list[list[Array]] = field(default_factory=list)
+    cycles: list[int] = field(default_factory=list)
+    compared: int = 0
+    first_mismatch: Mismatch | None = None
+    seconds: float = 0.0  # in the simulator; without the build, golden and the comparison
+
+    @property
+    def ok(self) -> bool:
+        return self.first_mismatch is None
+
+
+def simulate(
+    program: Program,
+    inputs: Sequence[Sequence[Array]],
+    device: Device,
+    timing: Timing = Timing(),  # noqa: B008
+    advance: Callable[[int], None] = lambda _: None,
+) -> Simulation:
+    """`inputs` holds each inference's tensors. `advance` hears how many are finished."""
+    graph = program.model.graph
+    layers = fuse_layers(graph)
+    comparator = Comparator(program.schedule, layers)
+    result = Simulation([LayerResult.of(layer) for layer in layers])
+    device.set_timing(timing)
+    driver = Driver(device, program.image, program.region_sizes)
+    limit = _cycle_limit(program, layers, timing)
+
+    for number, tensors in enumerate(inputs):
+        golden = infer(graph, tensors, program.match)
+        began = time.perf_counter()
+        for slot, value in zip(program.inputs, tensors, strict=True):
+            device.write_memory(driver.bases[slot.region] + slot.offset, value.tobytes())
+        outcome = _checked(driver.run(limit, lambda: advance(len(result.cycles))), driver, program)
+        outputs = [
+            _read_tensor(device, driver.bases[slot.region] + slot.offset, tensor)
+            for slot, tensor in zip(program.outputs, graph.outputs, strict=True)
+        ]
+        beats = device.take_beats()
+        result.seconds += time.perf_counter() - began
+
+        comparison = comparator.compare(beats, golden.layers, number)
+        mismatch = comparison.first_mismatch or _compare_outputs(graph.outputs, outputs, golden, number)
+        result.first_mismatch = result.first_mismatch or _with_known_cause(mismatch, program)
+        _record(result, outcome, comparison, outputs)
+        advance(number + 1)
+    return result
+
+
+def _cycle_limit(program: Program, layers: Sequence[Layer], timing: Timing) -> int:
+    """Far more than any correct run needs: a cycle for each product, a bus trip for each byte."""
+    work = sum(layer.operator.work for layer in layers)
+    traffic = len(program.image) // COMMAND_BYTES * 64 + sum(program.region_sizes.values())
+    slowdown = (timing.latency + 64) / (1 - timing.stalls) / 8
+    return min(int((work + traffic) * slowdown) + 100_000, 2**32 - 1)
+
+
+def _checked(outcome: Outcome | None, driver: Driver, program: Program) -> Outcome:
+    name = program.model.name
+    if outcome is None:
+        raise SimulationError(f"{name}: the core raised no interrupt, not even at its cycle limit")
+    if outcome.error != ErrorCode.NONE:
+        raise SimulationError(
+            f"{name}: the core stopped at command {driver.read(registers.COMMAND_INDEX)} with "
+            f"{outcome.error.name}: {ERROR_MEANINGS[outcome.error]}"
+        )
+    return outcome
+
+
+def _read_tensor(device: Device, address: int, tensor: Tensor) -> Array:
+    return np.frombuffer(device.read_memory(address, tensor.size), tensor.dtype).reshape(tensor.shape)
+
+
+def _compare_outputs(
+    tensors: Sequence[Tensor], outputs: Sequence[Array], golden: Inference, inference: int
+) -> Mismatch | None:
+    """The stages were right; this finds what went wrong between them and external memory."""
+    for tensor, got in zip(tensors, outputs, strict=True):
+        expected = golden.values[tensor]
+        if len(wrong := np.argwhere(got != expected)):
+            index = tuple(wrong[0].tolist())
+            cause = "the output in memory differs from golden"
+            values = {"expected": expected[index].item(), "got": got[index].item()}
+            return Mismatch(cause, inference, layer=tensor.name, index=index, **values)
+    return None
+
+
+def _with_known_cause(mismatch: Mismatch | None, program: Program) -> Mismatch | None:
+    if mismatch is not None and mismatch.stage == "requant":
+        for entry in program.inexact:
+            if entry.layer == mismatch.layer_index:
+                return replace(mismatch, cause=entry.reason)
+    return mismatch
+
+
+def _record(result: Simulation, outcome: Outcome, comparison: Comparison, outputs: list[Array]) -> None:
+    if not result.cycles:
+        previous: int | None = outcome.start_cycle
+        for layer, end in zip(result.layers, comparison.layer_ends, strict=True):
+            layer.cycles = None if end is None or previous is None else end - previous
+            previous = end
+    for index in comparison.wrong_layers:
+        result.layers[index].ok = False
+    result.cycles.append(outcome.cycles)
+    result.outputs.append(outputs)
+    result.compared += comparison.compared

@@ -1,0 +1,1 @@
+"""Reading traces, and comparing their beats with golden."""
