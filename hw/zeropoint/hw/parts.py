@@ -25,10 +25,17 @@ def at_least(value: Value, number: int) -> Value:
     return value >= number
 
 
-def rotate_down(value: Value, amount: Value, step: int) -> Value:
+def wire(m: Module, name: str, value: Value) -> Signal:
+    """Name a value that is used more than once. Amaranth would emit its logic for each use."""
+    signal = Signal(value.shape(), name=name)
+    m.d.comb += signal.eq(value)
+    return signal
+
+
+def rotate_down(m: Module, value: Value, amount: Value, step: int) -> Value:
     """Rotate toward bit 0 by `amount` steps of `step` bits."""
     for position, bit in enumerate(amount):
-        value = Mux(bit, value.rotate_right(step << position), value)
+        value = wire(m, "rotated", Mux(bit, value.rotate_right(step << position), value))
     return value
 
 
@@ -77,7 +84,12 @@ class Stages:
         self._values[name] = (value, self.depth)
         return value
 
+    def wire(self, name: str, value: Value) -> Signal:
+        return wire(self._m, f"{name}_s{self.depth}", value)
+
     def _register(self, name: str, value: Any, stage: int) -> Any:
+        # A delay made on first use inside `m.If` would silently get that condition as its enable.
+        assert self._m.d._depth == 0, f"read {name} before the conditional block that uses it"
         if isinstance(value, list):
             return [self._register(f"{name}{i}", item, stage) for i, item in enumerate(value)]
         register = Signal(value.shape(), name=f"{name}_s{stage}", reset_less=name != "valid")
@@ -134,7 +146,8 @@ class Queue(wiring.Component):
         m = Module()
         m.submodules.storage = storage = ram(len(Value.cast(self.i.payload)), self._depth)
         write, read = storage.write_port(), storage.read_port()
-        head, tail = Signal(range(2 * self._depth)), Signal(range(2 * self._depth))
+        head = Signal(range(2 * self._depth))
+        tail = Signal.like(head)
         waiting = head != tail
         has_room = self.o.ready | ~self.o.valid
         m.d.comb += [

@@ -31,6 +31,7 @@ _PREAMBLE = """\
 /* verilator lint_off WIDTHTRUNC */
 """
 _MEMORY_CONTENTS = re.compile(r"^ *cell \$meminit_v2 .*?^ *end\n", re.MULTILINE | re.DOTALL)
+_ENUM_NOTES = re.compile(r"^ *attribute \\enum_.*\n", re.MULTILINE)
 _STREAM_SIGNALS = {"valid": "tvalid", "ready": "tready", "payload": "tdata"}
 _STREAM_NAMES = {"i": "s_axis", "o": "m_axis"}
 
@@ -85,6 +86,7 @@ def to_verilog(component: wiring.Component, name: str) -> str:
     text = rtlil.convert(component, name=name, ports=named, emit_src=False)
     # No RAM is read before it is written. Without contents, a simulator can show if one is.
     text = _MEMORY_CONTENTS.sub("", text)
+    text = _ENUM_NOTES.sub("", text)
     text = re.sub(rf"\\{name}(\.[\w.]+)", lambda found: found[0].replace(".", "_"), text)
     # Always Amaranth's own build of Yosys, so that the text does not depend on what is on PATH.
     done = subprocess.run(

@@ -160,29 +160,32 @@ class MacArray(wiring.Component):
         s.name(mode=window.mode, first=first, last=window.last, last_beat=window.last_beat)
         s.name(raw_codes=window.codes.as_value()[: 8 * rows])
 
-        def weight_zero_point(index: int) -> Value:
-            of_row = weights.zero_points[index % rows]
-            if rows <= index < self.shape.lanes:
-                return Mux(window.mode == MacMode.DOT, of_row, weights.zero_points[index])
-            return of_row
+        dot = s.wire("dot", window.mode == MacMode.DOT)
+        s.name(dot=dot)
+        zx = s.wire("zx", widen(window.zero_point, window.signed))
+        zw = []
+        for lane, own in enumerate(weights.zero_points):
+            chosen = own if lane < rows else Mux(dot, weights.zero_points[lane % rows], own)
+            zw.append(s.wire(f"zw{lane}", widen(chosen, weights.signed)))
 
         def centred(code: Value, zero_point: Value, is_signed: Value) -> Value:
-            return (widen(code, is_signed) - widen(zero_point, is_signed))[:9].as_signed()
+            return (widen(code, is_signed) - zero_point)[:9].as_signed()
 
         s.step(
-            x=[centred(code, window.zero_point, window.signed) for code in window.codes],
+            x=[centred(code, zx, window.signed) for code in window.codes],
             w=[
-                centred(code, weight_zero_point(index), weights.signed)
+                centred(code, zw[index if index < len(zw) else index % rows], weights.signed)
                 for index, code in enumerate(weights.codes)
             ],
             keep_larger=(window.mode == MacMode.MAXIMUM) & ~first,
         )
 
         held = [Signal(signed(9), name=f"held{n}", reset_less=True) for n in range(len(s.x))]
+        moving = s.wire("moving", s.valid & taking(advance))
         for largest, x in zip(held, s.x, strict=True):
-            with m.If(s.valid & taking(advance) & ~(s.keep_larger & (largest > x))):
+            with m.If(moving & ~(s.keep_larger & (largest > x))):
                 m.d.sync += largest.eq(x)
-        s.step(dot=s.mode == MacMode.DOT)
+        s.wait(1)
         s.name(x=held)
 
     def _multiply(self, m: Module, s: Stages, advance: Value | None) -> None:
@@ -237,12 +240,13 @@ class MacArray(wiring.Component):
 
     def _accumulate(self, m: Module, s: Stages, advance: Value | None) -> None:
         results = []
+        adding, last = s.wire("adding", s.valid & s.counts & taking(advance)), s.last
         for lane, addend in enumerate(s.addends):
             partial = Signal(signed(32), name=f"partial{lane}")
             result = Signal(signed(32), name=f"result{lane}", reset_less=True)
-            total = partial + addend
-            with m.If(s.valid & s.counts & taking(advance)):
-                with m.If(s.last):
+            total = s.wire(f"total{lane}", (partial + addend)[:32])
+            with m.If(adding):
+                with m.If(last):
                     m.d.sync += [partial.eq(0), result.eq(total)]
                 with m.Else():
                     m.d.sync += partial.eq(total)

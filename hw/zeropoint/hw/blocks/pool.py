@@ -94,23 +94,23 @@ def _pair_up(
     """
     second = Signal()
     index = Signal(range(max(depth, 2)))
-    moving = s.valid & taking(advance)
+    moving, kept = s.valid & taking(advance), s.kept
     with m.If(moving):
-        m.d.sync += index.eq(Mux(end_of_item, 0, index + s.kept))
+        m.d.sync += index.eq(Mux(end_of_item, 0, index + kept))
         with m.If(end_of_item):
             m.d.sync += second.eq(~second & ~end_of_line & ~alone)
 
     m.submodules.buffer = buffer = ram(len(s.codes), 1 << len(index))
     write, read = buffer.write_port(), buffer.read_port()
     m.d.comb += [
-        write.en.eq(moving & s.kept & ~second),
+        write.en.eq(moving & kept & ~second),
         write.addr.eq(index),
         write.data.eq(s.codes),
         read.en.eq(taking(advance)),
         read.addr.eq(index),
     ]
     s.arriving(stored=read.data)
-    s.step(kept=s.kept & (second | alone), paired=second)
+    s.step(kept=kept & (second | alone), paired=second)
     s.wait(1)
     larger = []
     for bit in range(0, len(s.codes), 8):

@@ -80,7 +80,7 @@ def _take_magnitude(s: Stages) -> None:
     zero_point_first = s.rounding == Rounding.FLOAT_ZERO_POINT_FIRST
     s.step(
         negative=negative,
-        magnitude=((s.accumulator.as_unsigned() ^ negative.replicate(32)) + negative)[:32],
+        magnitude=(Mux(negative, ~s.accumulator, s.accumulator) + negative)[:32],
         is_float=(s.rounding == Rounding.FLOAT) | zero_point_first,
         zero_point_first=zero_point_first,
         tie_goes_up=(s.rounding == Rounding.SINGLE_UP) | (s.rounding == Rounding.DOUBLE),
@@ -90,7 +90,7 @@ def _take_magnitude(s: Stages) -> None:
     s.step(dropped=_smear(s.magnitude[24:]) & s.is_float.replicate(8))
     lowest_kept = Cat(Const(0, 1), s.dropped & ~(s.dropped >> 1))
     s.step(increment=(s.dropped[1:] + (s.magnitude[:9] & lowest_kept).any())[:8])
-    rounded = s.magnitude + s.increment
+    rounded = s.wire("rounded", s.magnitude + s.increment)
     s.step(magnitude=Cat(rounded[:8] & ~s.dropped, rounded[8:32]))
 
 
@@ -118,15 +118,15 @@ def _shift(s: Stages) -> None:
         moves = s.shift[bit]
         inexact = inexact | (moves & value[:distance].any())
         overflow = overflow | (~moves & value[width:].any())
-        value = Mux(moves, value[distance:], value[:width])
+        value = s.wire(f"shifted{distance}", Mux(moves, value[distance:], value[:width]))
         if bit % 3 == 0:
             s.step(scaled=value, overflow=overflow, inexact=inexact)
             value, overflow, inexact = s.scaled, s.overflow, s.inexact
 
 
-def _half_step(whole: Value) -> Value:
+def _half_step(s: Stages, whole: Value) -> Value:
     """Half the float32 spacing at `whole + 0.5`, in units of 2**-27. One bit is set."""
-    smeared = Cat(Const(1, 1), _smear(whole))
+    smeared = s.wire("smeared", Cat(Const(1, 1), _smear(whole)))
     return Cat(Const(0, 2), smeared & ~(smeared >> 1))
 
 
@@ -134,8 +134,9 @@ def _find_tie(s: Stages) -> None:
     """A value is a tie if it is on the half, or so near that float32 rounds it onto the half."""
     whole, above = s.scaled[FRACTION_BITS:], s.scaled[FRACTION_BITS - 1]
     # In units of 2**-27; below the half, this is one less than the distance.
-    distance = Cat(s.inexact, s.scaled[: FRACTION_BITS - 1]) ^ (~above).replicate(FRACTION_BITS)
-    signed_floor = Cat(whole ^ s.negative.replicate(WHOLE_BITS), s.negative).as_signed()
+    fraction = Cat(s.inexact, s.scaled[: FRACTION_BITS - 1])
+    distance = s.wire("from_half", Mux(above, fraction, ~fraction))
+    signed_floor = Cat(Mux(s.negative, ~whole, whole), s.negative).as_signed()
     below_one_half = (whole == 0) & ~above
     s.step(
         above=above,
@@ -143,10 +144,10 @@ def _find_tie(s: Stages) -> None:
         distance=distance[:NEAR_BITS],
         floor_is_odd=signed_floor[0],
         floor=signed_floor + s.zero_point,
-        product_step=Mux(s.is_float, Mux(below_one_half, 2, _half_step(whole)), 0),
+        product_step=Mux(s.is_float, Mux(below_one_half, 2, _half_step(s, whole)), 0),
     )
     floor_magnitude = s.floor[:WHOLE_BITS] ^ s.floor[-1].replicate(WHOLE_BITS)
-    s.step(sum_step=Mux(s.zero_point_first, _half_step(floor_magnitude), 0))
+    s.step(sum_step=Mux(s.zero_point_first, _half_step(s, s.wire("floor_magnitude", floor_magnitude)), 0))
     # Adding the zero point rounds again only if the sum's spacing is the coarser one. At twice
     # the product's, the edge of the window has an odd mantissa and so lies outside.
     coarser = s.sum_step & Cat(Const(0, 1), ~_smear(s.product_step))[:-1]
@@ -161,6 +162,6 @@ def _round_and_saturate(s: Stages) -> None:
     s.step(code=s.floor + up)
     sign = s.code[-1]
     fits = Mux(s.signed, s.code[7:].all() | ~s.code[7:].any(), ~s.code[8:].any())
-    too_low = Mux(s.overflow, s.negative, sign)
-    limit = Cat((~too_low).replicate(7), ~too_low ^ s.signed)
+    too_high = s.wire("too_high", ~Mux(s.overflow, s.negative, sign))
+    limit = Cat(too_high.replicate(7), too_high ^ s.signed)
     s.step(code=Mux(fits & ~s.overflow, s.code[:8], limit))

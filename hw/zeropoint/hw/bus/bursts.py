@@ -164,7 +164,7 @@ class BurstPlanner(wiring.Component):
         local_end = Signal(OFFSET_BITS + 1, reset_less=True)
         row = Signal.like(copy.last_row, reset_less=True)
         ends_plane, ends_copy, inside, aligned = (
-            Signal(name=name) for name in ("ends_plane", "ends_copy", "inside", "aligned")
+            Signal(name=name) for name in ("ends_plane", "ends_copy", "in_range", "aligned")
         )
         m.d.sync += [
             end.eq(copy.offset + copy.last_byte),
@@ -234,7 +234,8 @@ class BurstPlanner(wiring.Component):
         end = Signal(OFFSET_BITS + 1, reset_less=True)  # from the start of the current block
         local_block = Signal(OFFSET_BITS, reset_less=True)
         buffer = Signal(Buffer, reset_less=True)
-        ends_copy, final = Signal(), Signal()
+        ends_copy = Signal()
+        final = Signal()
         first_word = start[byte_bits:block_bits]
         burst = Signal(self.bursts.payload.shape(), reset_less=True)
         m.d.comb += self.bursts.payload.eq(burst)

@@ -109,7 +109,9 @@ class Engine(wiring.Component):
 
     def _control(self, m: Module, loops: RunLoops, latency: int) -> tuple[Signal, Signal]:
         """Hold the command, and count the cycles in which its last step drains."""
-        run, start, idle = Signal(RUN, reset_less=True), Signal(), Signal(init=1)
+        run = Signal(RUN, reset_less=True)
+        start = Signal()
+        idle = Signal(init=1)
         m.d.comb += self.runs.ready.eq(idle)
         m.d.sync += start.eq(self.runs.valid & idle)
         with m.If(idle):

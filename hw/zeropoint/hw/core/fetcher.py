@@ -39,7 +39,8 @@ class Fetcher(wiring.Component):
         fetched = Signal(32 - ALIGNMENT_BITS)
         pending = Signal(range(QUEUED_COMMANDS + 1))
         address = Signal.like(fetched, reset_less=True)
-        at_end, settled = Signal(), Signal()
+        at_end = Signal()
+        settled = Signal()
         issued = self.bursts.valid & self.bursts.ready
         taken = self.commands.valid & self.commands.ready
         m.d.sync += [

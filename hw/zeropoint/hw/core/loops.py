@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from zeropoint.hw.commands import COUNT_BITS, RUN
 from zeropoint.hw.config import Config
 from zeropoint.hw.modes import MacMode
-from zeropoint.hw.parts import BeatCounter
+from zeropoint.hw.parts import BeatCounter, wire
 
 LEVELS = ("chunk", "kernel_x", "kernel_y", "x", "y", "group")  # innermost first
 _FLAGS = data.StructLayout(dict.fromkeys(LEVELS, 1))
@@ -48,9 +48,10 @@ class RunLoops(wiring.Component):
         row_bits, lane_bits = config.rows.bit_length() - 1, config.depthwise_lanes.bit_length() - 1
         beat_bits = config.requant_lanes.bit_length() - 1
 
-        wide = uses_every_lane(run)
+        wide = wire(m, "wide", uses_every_lane(run))
         last_group = Signal(COUNT_BITS, reset_less=True)
-        full_lane, tail_lane = Signal(lane_bits), Signal(lane_bits)
+        full_lane = Signal(lane_bits)
+        tail_lane = Signal(lane_bits)
         m.d.sync += [
             last_group.eq(Mux(wide, run.last_channel[lane_bits:], run.last_channel[row_bits:])),
             full_lane.eq(Mux(wide, config.depthwise_lanes - 1, config.rows - 1)),
@@ -59,14 +60,15 @@ class RunLoops(wiring.Component):
         last_chunk = run.last_span_byte[config.columns.bit_length() - 1 :]
         limits = (last_chunk, run.last_kernel_x, run.last_kernel_y, run.last_x, run.last_y)
 
-        # `start` takes two cycles to reach the counters, in which their limits settle.
-        starting, running = Signal(3), Signal()
+        # `start` takes three cycles to reach the counters, in which their limits settle.
+        starting = Signal(3)
+        running = Signal()
         m.d.sync += starting.eq(Cat(self.start, starting))
         at_last = Signal(_FLAGS)
         m.submodules.pacer = pacer = BeatCounter(config.depthwise_lanes // config.requant_lanes)
-        ends_window = at_last.chunk & at_last.kernel_x & at_last.kernel_y
+        ends_window = wire(m, "ends_window", at_last.chunk & at_last.kernel_x & at_last.kernel_y)
         last_lane = Mux(at_last.group, tail_lane, full_lane)
-        advance = running & (pacer.free | ~ends_window)
+        advance = wire(m, "advance", running & (pacer.free | ~ends_window))
         m.d.comb += [pacer.start.eq(running & ends_window), pacer.last_beat.eq(last_lane[beat_bits:])]
 
         moves = advance
@@ -78,7 +80,7 @@ class RunLoops(wiring.Component):
                 m.d.sync += [following.eq(1), at_last[level].eq(single)]
             with m.Elif(moves):
                 m.d.sync += [following.eq(following + 1), at_last[level].eq(following == limit)]
-            moves = moves & at_last[level]
+            moves = wire(m, f"{level}_wraps", moves & at_last[level])
 
         with m.If(starting[-1] | moves):
             m.d.sync += running.eq(starting[-1])

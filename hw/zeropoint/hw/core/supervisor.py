@@ -38,7 +38,8 @@ class Supervisor(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         status = self.status
-        counting, expired = Signal(), Signal()
+        counting = Signal()
+        expired = Signal()
         quiet = Signal(QUIET_CYCLES)
         m.d.sync += [
             expired.eq(counting & (self.cycles >= self.cycle_limit)),

@@ -136,7 +136,8 @@ class WindowReader(wiring.Component):
     def _assemble(self, m: Module, s: Stages) -> None:
         config, run = self._config, self.run
         lanes, rows = config.depthwise_lanes, config.rows
-        from_window, ones = Signal(), Signal()
+        from_window = Signal()
+        ones = Signal()
         m.d.sync += [
             from_window.eq(run.weight_source == WeightSource.WINDOW),
             ones.eq(run.weight_source == WeightSource.ONES),
