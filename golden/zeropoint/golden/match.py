@@ -12,3 +12,4 @@ class Match(StrEnum):
 
 
 DEFAULT_MATCH = {"tflite": Match.TFLITE_MICRO, "onnx": Match.ONNXRUNTIME}
+TFLITE = (Match.TFLITE_MICRO, Match.LITERT)

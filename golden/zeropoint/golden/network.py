@@ -3,12 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from zeropoint.golden.host import run_on_host
 from zeropoint.golden.match import Match
 from zeropoint.golden.operators import Stages, run_operator
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer, fuse_layers
-from zeropoint.model.operators import Operator, Reshape
+from zeropoint.model.movement import Reshape
+from zeropoint.model.operators import Operator
+from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, Tensor
+
+Values = dict[Tensor, Array]
 
 
 @dataclass(frozen=True)
@@ -18,16 +23,28 @@ class Inference:
     values: Mapping[Tensor, Array]  # of every input and every operator's output
 
 
+def operands_of(operator: Operator, values: Mapping[Tensor, Array]) -> list[Array]:
+    return [values[tensor] if tensor.data is None else tensor.data for tensor in operator.operands]
+
+
+def run_host_part(operators: Sequence[Operator], values: Values, match: Match) -> None:
+    for operator in operators:
+        values[operator.output] = run_on_host(operator, operands_of(operator, values), match)
+
+
 def infer(graph: Graph, inputs: Sequence[Array], match: Match) -> Inference:
+    parts = partition(graph)
     values = dict(zip(graph.inputs, inputs, strict=True))
     stages: dict[Operator, Stages] = {}
-    for operator in graph.operators:
-        operands = [values[t] if t.data is None else t.data for t in operator.operands]
+    run_host_part(parts.before, values, match)
+    for operator in parts.core:
+        operands = operands_of(operator, values)
         if isinstance(operator, Reshape):
-            values[operator.output] = operands[0].reshape(operator.output.shape)
+            values[operator.output] = operator.move(operands)
         else:
             stages[operator] = run_operator(operator, operands, match)
             values[operator.output] = stages[operator].pool
+    run_host_part(parts.after, values, match)
 
     def fused(layer: Layer) -> Stages:
         activated = stages[layer.relu or layer.operator].relu

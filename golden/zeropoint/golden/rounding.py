@@ -36,10 +36,16 @@ def to_integers(values: Array) -> Integers:
     return np.clip(np.nan_to_num(values), -_FAR, _FAR).astype(np.int64)
 
 
+def float32_ratio(top: float, bottom: float) -> float:
+    """top / bottom as a runtime's float32 code computes it, kept finite."""
+    with np.errstate(all="ignore"):
+        return float(np.clip(np.nan_to_num(np.float32(top) / np.float32(bottom)), -_FAR, _FAR))
+
+
 def quantize_multiplier(real: float) -> tuple[int, int]:
     """TFLite's (q, e) with real = q * 2**(e - 31), and q rounded to 31 bits."""
     fraction, exponent = math.frexp(min(real, _FAR))
-    multiplier = math.floor(fraction * 2**31 + 0.5)
+    multiplier = int(math.copysign(math.floor(abs(fraction) * 2**31 + 0.5), fraction))
     if multiplier == 2**31:
         multiplier, exponent = 2**30, exponent + 1
     return (0, 0) if exponent < -31 else (multiplier, exponent)
@@ -134,6 +140,45 @@ class FloatRescale(Rescale):
 
     def ratios(self) -> list[Fraction]:
         return [Fraction(multiplier) for multiplier in self.multipliers]
+
+
+@dataclass(frozen=True)
+class StepRescale(Rescale):
+    """An integer multiplier, and one shift that rounds ties upward: XNNPACK's short forms."""
+
+    multiplier: int
+    shift: int
+
+    @staticmethod
+    def accepts(ratio: float) -> bool:
+        return 2**-8 <= ratio <= 2**7
+
+    @classmethod
+    def of(cls, ratio: float) -> "StepRescale":
+        return cls(round(ratio * 256), 8)
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        product = accumulators.astype(np.int64) * self.multiplier
+        return ((product + (1 << self.shift - 1)) >> self.shift) + zero_point
+
+    def ratios(self) -> list[Fraction]:
+        return [Fraction(self.multiplier, 1 << self.shift)]
+
+
+@dataclass(frozen=True)
+class ThroughFloat(Rescale):
+    """Dequantize and quantize again, each in float32, with ties to even."""
+
+    input_scale: float
+    output_scale: float
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        with np.errstate(all="ignore"):
+            real = accumulators.astype(np.float32) * np.float32(self.input_scale)
+            return to_integers(np.rint(real / np.float32(self.output_scale))) + zero_point
+
+    def ratios(self) -> list[Fraction]:
+        return [Fraction(self.input_scale) / Fraction(self.output_scale)]
 
 
 IDENTITY = ExactRescale((Fraction(1),))

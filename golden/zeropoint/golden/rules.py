@@ -1,18 +1,23 @@
 """Which rounding rule, with which multiplier and bounds, each runtime uses for an operator."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from functools import singledispatch
 
 import numpy as np
 
-from zeropoint.golden.match import Match
+from zeropoint.golden.match import TFLITE, Match
 from zeropoint.golden.rounding import (
     IDENTITY,
     DoubleRescale,
     ExactRescale,
     FloatRescale,
     Rescale,
+    StepRescale,
+    ThroughFloat,
+    float32_ratio,
+    quantize_multiplier,
     round_half_away,
 )
 from zeropoint.model import operators as ops
@@ -45,13 +50,87 @@ def _weighted(operator: ops.Weighted, match: Match) -> Rescale:
 
 
 @rescale.register
+def _multiply(operator: ops.Multiply, match: Match) -> Rescale:
+    first, second, output = operator.input.scale, operator.second.scale, operator.output.scale
+    rule = product_rescale(match, first, np.array([second]), output)
+    if match == Match.ONNXRUNTIME and isinstance(rule, FloatRescale):
+        return replace(rule, zero_point_first=True)
+    return rule
+
+
+def _is_tflite_relu6(operator: ops.Operator, match: Match) -> bool:
+    """TFLite Micro's separate RELU6 clamps the input's codes, and ignores the output's scale."""
+    is_relu6 = isinstance(operator, ops.Requantize) and operator.activation == ops.RELU6
+    return is_relu6 and match == Match.TFLITE_MICRO and operator.input.dtype == operator.output.dtype
+
+
+@rescale.register
 def _requantize(operator: ops.Requantize, match: Match) -> Rescale:
-    return product_rescale(match, operator.input.scale, np.ones(1), operator.output.scale)
+    source, target = operator.input, operator.output
+    if _is_tflite_relu6(operator, match):
+        return IDENTITY
+    if match == Match.ONNXRUNTIME:
+        return ThroughFloat(source.scale, target.scale)
+    if match not in TFLITE:
+        return product_rescale(match, source.scale, np.ones(1), target.scale)
+    ratio = float32_ratio(source.scale, target.scale)
+    if operator.activation != ops.UNBOUNDED:
+        return DoubleRescale.of([ratio])
+    if match == Match.LITERT and source.dtype == target.dtype and StepRescale.accepts(ratio):
+        return StepRescale.of(ratio)
+    return DoubleRescale.of([source.scale / target.scale])
+
+
+@rescale.register
+def _mean(operator: ops.Mean, match: Match) -> Rescale:
+    count, scale, output_scale = operator.count, operator.input.scale, operator.output.scale
+    if match != Match.TFLITE_MICRO:
+        return average_rescale(operator, match, count)
+    # The division goes into the multiplier, truncated, with as many more bits as there is room for.
+    multiplier, exponent = quantize_multiplier(scale / output_scale)
+    more = min(count.bit_length() - 1, 32, 31 + exponent)
+    return DoubleRescale(((multiplier << more) // count,), (exponent - more,))
+
+
+def average_rescale(operator: ops.Operator, match: Match, count: int) -> Rescale:
+    """From the sum of `count` values to their average."""
+    scale, output_scale = operator.input.scale, operator.output.scale
+    if _averages_raw_codes(operator, match):
+        return ExactRescale((Fraction(1, count),), ties_away=True)
+    if match == Match.EXACT:
+        return ExactRescale((Fraction(scale) / Fraction(output_scale) / count,))
+    is_pool = isinstance(operator, ops.AveragePool)
+    zero_point_first = match == Match.STABLEHLO or (is_pool and averages_in_float(operator, match))
+    return FloatRescale.of(float32_ratio(scale, output_scale * count), zero_point_first)
+
+
+def _averages_raw_codes(operator: ops.Operator, match: Match) -> bool:
+    """TFLite's average pool works on the codes themselves, if the output's are like them."""
+    is_pool = isinstance(operator, ops.AveragePool) and match in TFLITE
+    return is_pool and operator.input.is_coded_like(operator.output)
+
+
+def averages_in_float(operator: ops.Operator, match: Match) -> bool:
+    """Whether the runtime adds floats, so that the result is no function of the integer sum."""
+    if match != Match.ONNXRUNTIME:
+        return False
+    if isinstance(operator, ops.AveragePool):
+        slides, sizes = (operator.window.y, operator.window.x), operator.input.shape[1:3]
+        return any(s.kernel != size or s.before or s.after for s, size in zip(slides, sizes, strict=True))
+    return operator.origin.type == "ReduceMean"
+
+
+def zero_points(operator: ops.Operator, match: Match) -> tuple[int, int]:
+    """What the runtime subtracts from the input, and adds to the output."""
+    if _averages_raw_codes(operator, match):
+        return 0, 0
+    coded_as = operator.input if _is_tflite_relu6(operator, match) else operator.output
+    return operator.input.zero_point, coded_as.zero_point
 
 
 def activation_range(operator: ops.Operator, match: Match) -> tuple[int, int]:
     """The codes of the activation's bounds. Real zero is the output's zero point."""
-    output = operator.output
+    output = operator.input if _is_tflite_relu6(operator, match) else operator.output
     lowest, highest = code_range(output.dtype)
 
     def code(bound: float) -> int:

@@ -12,7 +12,7 @@ from zeropoint.model.window import Window
 
 
 def centre(codes: Array, zero_point: ArrayLike) -> NDArray[np.int32]:
-    return codes.astype(np.int32) - np.asarray(zero_point, np.int32)
+    return np.asarray(codes.astype(np.int32) - np.asarray(zero_point, np.int32))
 
 
 def taps(image: Array, window: Window, padding: int) -> Iterator[tuple[int, int, Array]]:
@@ -58,3 +58,12 @@ def max_pool(codes: Array, window: Window) -> Array:
     for tap in pixels:
         largest = np.maximum(largest, tap)
     return largest
+
+
+def window_sums(values: Array, window: Window) -> Array:
+    """Added in the kernel's raster order, which matters for floats. Padding adds nothing."""
+    pixels = (tap for _, _, tap in taps(values, window, padding=0))
+    total = next(pixels).copy()
+    for tap in pixels:
+        total += tap
+    return total

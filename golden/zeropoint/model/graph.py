@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from zeropoint.model.operators import Operator, Origin
+from zeropoint.model.operators import Operator
 from zeropoint.model.tensor import Tensor, require
 
 
@@ -30,18 +30,3 @@ class Graph:
             known.add(operator.output)
         for output in self.outputs:
             require(output in known, f"nothing writes its output, {output.label}")
-
-
-@dataclass(frozen=True)
-class Refusal:
-    origin: Origin
-    reason: str
-
-
-@dataclass(frozen=True)
-class Imported:
-    """What an importer found. There is a graph only if nothing was refused."""
-
-    graph: Graph | None
-    refusals: tuple[Refusal, ...] = ()
-    warnings: tuple[str, ...] = ()

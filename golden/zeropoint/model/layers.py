@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from zeropoint.model.graph import Graph
-from zeropoint.model.operators import UNBOUNDED, Conv, MaxPool, Operator, Requantize, Reshape
-from zeropoint.model.tensor import Shape, Tensor
+from zeropoint.model.movement import Reshape
+from zeropoint.model.operators import UNBOUNDED, Conv, MaxPool, Operator, Requantize
+from zeropoint.model.partition import partition
+from zeropoint.model.tensor import Tensor
 
 STAGES = ("acc", "requant", "relu", "pool")
 
@@ -35,17 +37,14 @@ class Layer:
             return self.operator
         return self.pool
 
-    def stage_shape(self, stage: str) -> Shape:
-        return self.pooling.input.shape if self.pooling and stage != "pool" else self.output.shape
-
 
 def fuse_layers(graph: Graph) -> list[Layer]:
-    """A reshape is no layer: it moves nothing."""
+    """The layers that the core runs. A reshape is none: it moves nothing."""
     readers = Counter(operand for operator in graph.operators for operand in operator.operands)
     readers.update(graph.outputs)
     layers: list[Layer] = []
     writer: dict[Tensor, int] = {}
-    for operator in graph.operators:
+    for operator in partition(graph).core:
         if isinstance(operator, Reshape):
             continue
         index = writer.get(operator.input) if readers[operator.input] == 1 else None

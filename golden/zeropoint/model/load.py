@@ -1,12 +1,14 @@
 """From a file to a model, by the importer for its format."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB, read_file
-from zeropoint.model.graph import Graph, Imported
-from zeropoint.model.tensor import UnsupportedError
+from zeropoint.model.graph import Graph
+from zeropoint.model.imported import Imported, Shown
+from zeropoint.model.tensor import Tensor, UnsupportedError
 from zeropoint.model.tflite.importer import import_tflite
 
 MODEL_LIMIT = 256 * MIB
@@ -32,6 +34,7 @@ class Model:
     source: bytes
     graph: Graph
     warnings: tuple[str, ...] = ()
+    shown: Mapping[Tensor, Shown] = field(default_factory=dict)
 
 
 def load_model(path: Path) -> Model:
@@ -45,9 +48,9 @@ def parse_model(source: bytes, name: str) -> Model:
         more = f" (and {len(others)} more)" if others else ""
         raise InputError(
             f"{name}: {first.origin} is not supported{more}: {first.reason}; "
-            "replace it in the model (docs/operators.md lists what runs)"
+            '"zeropoint check" lists every operator that is not'
         )
-    return Model(name, model_format, source, imported.graph, imported.warnings)
+    return Model(name, model_format, source, imported.graph, imported.warnings, imported.shown)
 
 
 def import_model(source: bytes, name: str) -> tuple[str, Imported]:

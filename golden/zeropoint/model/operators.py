@@ -4,13 +4,19 @@ Images are NHWC. An operator that cannot run raises `UnsupportedError` when it i
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
 
 from zeropoint.errors import printable, quoted
-from zeropoint.model.tensor import Shape, Tensor, check_shape, require, show_shape
+from zeropoint.model.tensor import Shape, Tensor, UnsupportedError, check_shape, require, show_shape
 from zeropoint.model.window import Window
+
+DIFFERENT_CODES = "its input and output differ in type, scale or zero point"
+TAP_LIMIT = 1 << 16
+WORK_LIMIT = 1 << 34
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,9 @@ class Operator:
             f"its output has shape {show_shape(self.output.shape)}, "
             f"but its inputs give {show_shape(shape)}",
         )
+        require(
+            self.work <= WORK_LIMIT, f"it takes {self.work:,} operations; the limit is {WORK_LIMIT:,}"
+        )
 
     @property
     def operands(self) -> tuple[Tensor, ...]:
@@ -78,15 +87,11 @@ class Operator:
     def output_shape(self) -> Shape:
         return self.input.shape
 
-    def _require_same_codes(self) -> None:
-        require(
-            self.input.is_coded_like(self.output),
-            "its input and output differ in type, scale or zero point",
-        )
-
     def _slide(self, window: Window, channels: int) -> Shape:
         shape = self.input.shape
         require(len(shape) == 4, f"its input has shape {show_shape(shape)}; it needs 4 axes")
+        taps = math.prod(window.kernel)
+        require(taps <= TAP_LIMIT, f"its window has {taps:,} positions; the limit is {TAP_LIMIT:,}")
         padded = (
             shape[1] + window.y.before + window.y.after,
             shape[2] + window.x.before + window.x.after,
@@ -183,7 +188,7 @@ class Pool(Operator):
 class MaxPool(Pool):
     def check_types(self) -> None:
         super().check_types()
-        self._require_same_codes()
+        require(self.input.is_coded_like(self.output), DIFFERENT_CODES)
 
     @property
     def is_2x2(self) -> bool:
@@ -198,13 +203,122 @@ class Requantize(Operator):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Reshape(Operator):
-    def check_types(self) -> None:
-        require(self.input.dtype == self.output.dtype, "its input and output differ in type")
+class AveragePool(Pool):
+    counts_padding: bool = False  # divide by the whole window, also at the edges
+
+    def divisors(self) -> tuple[list[int], list[int]]:
+        """For each row and each column of the output, the window's length in that direction."""
+        slides, sizes = (self.window.y, self.window.x), self.input.shape[1:3]
+        rows, columns = (
+            [slide.kernel] * slide.outputs(size) if self.counts_padding else slide.covered(size)
+            for slide, size in zip(slides, sizes, strict=True)
+        )
+        return rows, columns
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mean(Operator):
+    """The output may keep the reduced `axes`, with length 1, or drop them."""
+
+    axes: tuple[int, ...]
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.input.shape[axis] for axis in self.axes)
 
     def output_shape(self) -> Shape:
-        require(
-            self.input.size == self.output.size,
-            f"it cannot turn {show_shape(self.input.shape)} into {show_shape(self.output.shape)}",
-        )
-        return self.output.shape
+        shape = self.input.shape
+        if len(self.output.shape) == len(shape):
+            return tuple(1 if axis in self.axes else size for axis, size in enumerate(shape))
+        return tuple(size for axis, size in enumerate(shape) if axis not in self.axes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Binary(Operator):
+    """Element by element, with NumPy's broadcasting."""
+
+    second: Tensor
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return self.input, self.second
+
+    def output_shape(self) -> Shape:
+        return broadcast_shape(self.input.shape, self.second.shape)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Add(Binary):
+    subtracts: bool = False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Multiply(Binary):
+    @property
+    def macs(self) -> int:
+        return self.output.size
+
+
+class Curve(Enum):
+    LOGISTIC = "logistic"
+    TANH = "tanh"
+    LEAKY_RELU = "leaky ReLU"
+    HARD_SWISH = "hard swish"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Table(Operator):
+    """A function of one code, which is therefore a table of 256."""
+
+    curve: Curve
+    slope: float = 0.0  # of a leaky ReLU below zero
+
+    def check_types(self) -> None:
+        super().check_types()
+        require(math.isfinite(self.slope), f"its slope is {self.slope}")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HostOperator(Operator):
+    """Runs on the host, before or after the core."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Softmax(HostOperator):
+    """Along the last axis, on codes or on floats."""
+
+    beta: float = 1.0
+
+    def check_types(self) -> None:
+        require(self.input.shape, "its input is a single number")
+        require(math.isfinite(self.beta) and self.beta > 0, f"its beta is {self.beta}")
+        if not (self.input.is_float and self.output.is_float):
+            super().check_types()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Quantize(HostOperator):
+    def check_types(self) -> None:
+        require(self.input.is_float and self.output.scale, f"its input is {self.input.dtype}")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dequantize(HostOperator):
+    def check_types(self) -> None:
+        require(self.input.scale and self.output.is_float, f"its output is {self.output.dtype}")
+
+
+def broadcast_shape(first: Shape, second: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(first, second)
+    except ValueError:
+        raise UnsupportedError(
+            f"its inputs' shapes {show_shape(first)} and {show_shape(second)} do not broadcast"
+        ) from None
+
+
+def positive_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """Axes that may count from the end, as counted from the start."""
+    given = [int(axis) for axis in axes]
+    require(all(-rank <= axis < rank for axis in given), f"it names axes {given} of only {rank}")
+    return tuple(axis % rank for axis in given)

@@ -107,6 +107,10 @@ class Tensor:
         return self.dtype.kind == "i"
 
     @property
+    def is_float(self) -> bool:
+        return self.dtype == np.float32
+
+    @property
     def codes(self) -> Quantization:
         """The quantization of a tensor that must hold 8-bit codes."""
         require(
@@ -156,3 +160,13 @@ def check_shape(label: str, shape: Shape, dtype: np.dtype[Any]) -> None:
 def code_range(dtype: np.dtype[Any]) -> tuple[int, int]:
     limits = np.iinfo(dtype)
     return int(limits.min), int(limits.max)
+
+
+def all_codes(dtype: np.dtype[Any]) -> Array:
+    """The 256 codes in the order of their bits, so that a code's byte is its index."""
+    return np.arange(256, dtype=np.uint8).view(dtype)
+
+
+def centred_codes(tensor: Tensor) -> NDArray[np.int64]:
+    """`all_codes` less the tensor's zero point."""
+    return all_codes(tensor.dtype).astype(np.int64) - tensor.zero_point

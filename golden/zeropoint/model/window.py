@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from zeropoint.model.tensor import require
 
-WINDOW_LIMIT = 4096
+WINDOW_LIMIT = 1 << 26  # no tensor has a longer axis
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ class Slide:
     @property
     def extent(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
+
+    def covered(self, size: int) -> list[int]:
+        """For each output of an undilated window, how many of its positions are not padding."""
+        starts = (n * self.stride - self.before for n in range(self.outputs(size)))
+        return [min(start + self.kernel, size) - max(start, 0) for start in starts]
 
     def outputs(self, size: int) -> int:
         return (size + self.before + self.after - self.extent) // self.stride + 1

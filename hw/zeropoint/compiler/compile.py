@@ -4,40 +4,44 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from zeropoint.compiler.channels import Findings, Lowering
 from zeropoint.compiler.generate import Generator
 from zeropoint.compiler.image import build_image, constants_offset
 from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.lower import lower
+from zeropoint.compiler.lowering import lower
+from zeropoint.compiler.lowering.context import Findings, Lowering, copy_records
 from zeropoint.compiler.ordering import overlap_loads
 from zeropoint.compiler.placement import Constants, plan_memory
 from zeropoint.compiler.program import Program, Slot
 from zeropoint.compiler.tiling import can_pool_in_one_pass
 from zeropoint.errors import InputError
+from zeropoint.golden.doubts import doubt
 from zeropoint.golden.match import DEFAULT_MATCH, Match
-from zeropoint.golden.rounding import IDENTITY
 from zeropoint.hw.commands import Region
 from zeropoint.hw.config import BASE, Config
-from zeropoint.hw.modes import MacMode
 from zeropoint.model.layers import STAGES, Layer, fuse_layers
 from zeropoint.model.load import Model
+from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Tensor, UnsupportedError
 
 
 def compile_model(model: Model, config: Config = BASE, match: Match | None = None) -> Program:
     match = match or DEFAULT_MATCH[model.format]
     graph, findings = model.graph, Findings(list(model.warnings))
-    layers = fuse_layers(graph)
+    parts, layers = partition(graph), fuse_layers(graph)
     kernels: list[Kernel] = []
     for index, layer in enumerate(layers):
         with _blaming(model, layer):
             context = Lowering(index, layer, config, match, findings)
             for kernel in lower(layer.operator, context):
                 kernels += _pool_apart_if_needed(kernel, context)
+            if detail := doubt(layer.operator, match):
+                context.not_exact(detail)
+    for operator in parts.host_operators:
+        if detail := doubt(operator, match):
+            findings.not_exact(None, operator, match, detail)
 
     constants = Constants()
-    edges = {Region.INPUT: graph.inputs, Region.OUTPUT: graph.outputs}
-    plan = plan_memory(graph, kernels, edges, constants, config)
+    plan = plan_memory(parts, kernels, constants, config)
     generator = Generator(plan, constants, config)
     for kernel, staging in zip(kernels, plan.staging, strict=True):
         with _blaming(model, layers[kernel.layer]):
@@ -58,8 +62,8 @@ def compile_model(model: Model, config: Config = BASE, match: Match | None = Non
         match=match,
         image=image,
         schedule=generator.schedule,
-        inputs=tuple(map(slot, edges[Region.INPUT])),
-        outputs=tuple(map(slot, edges[Region.OUTPUT])),
+        inputs=tuple(map(slot, parts.core_inputs)),
+        outputs=tuple(map(slot, parts.core_outputs)),
         region_sizes={Region.PROGRAM: len(image)} | plan.sizes,
         on_chip_bytes=plan.on_chip_bytes,
         warnings=tuple(findings.warnings),
@@ -85,15 +89,11 @@ def _pool_apart_if_needed(kernel: Kernel, context: Lowering) -> list[Kernel]:
     results = kernel.results
     shape = (results.rows, results.columns, results.channels)
     between = View.packed(replace(results.tensor, shape=shape), *shape)
-    zero_point = between.tensor.zero_point
-    pooling = Kernel(
-        layer=kernel.layer,
-        mode=MacMode.LANES,
-        source=between,
-        zero_point=zero_point,
-        fill=zero_point,
-        records=context.records(rule=IDENTITY),
-        results=results,
+    pooling = context.kernel(
+        between,
+        results,
+        zero_point=between.tensor.zero_point,
+        records=copy_records(between.tensor),
         pool=kernel.pool,
         target=kernel.target,
         observed=STAGES[3:],

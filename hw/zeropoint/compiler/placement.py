@@ -1,13 +1,13 @@
 """The memory plan: which tensors stay on chip, and where the others lie in external memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from zeropoint.compiler.kernel import Kernel
 from zeropoint.hw.commands import COMMAND_BYTES, Region
 from zeropoint.hw.config import Config
-from zeropoint.model.graph import Graph
-from zeropoint.model.operators import Reshape
+from zeropoint.model.movement import Reshape
+from zeropoint.model.partition import Partition
 from zeropoint.model.tensor import Tensor
 
 
@@ -76,15 +76,14 @@ class _Arena:
 
 
 def plan_memory(
-    graph: Graph,
+    parts: Partition,
     kernels: Sequence[Kernel],
-    edges: Mapping[Region, Sequence[Tensor]],
     constants: Constants,
     config: Config,
 ) -> MemoryPlan:
-    """`edges` are the tensors that the host writes (INPUT) and reads (OUTPUT)."""
+    """A reshaped tensor lies where its source does."""
     roots: dict[Tensor, Tensor] = {}
-    for operator in graph.operators:
+    for operator in parts.core:
         if isinstance(operator, Reshape):
             roots[operator.output] = roots.get(operator.input, operator.input)
 
@@ -96,7 +95,7 @@ def plan_memory(
             lives[root] = range(lives[root].start if root in lives else step, step + 1)
 
     sizes = dict.fromkeys((Region.INPUT, Region.OUTPUT), 0)
-    for region, tensors in edges.items():
+    for region, tensors in ((Region.INPUT, parts.core_inputs), (Region.OUTPUT, parts.core_outputs)):
         for root in (roots.get(tensor, tensor) for tensor in tensors):
             if root not in places and root.data is None:
                 places[root] = Place(region, aligned(sizes[region]))

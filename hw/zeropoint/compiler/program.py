@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from zeropoint.compiler.channels import Inexact
+from zeropoint.compiler.lowering.context import Inexact
 from zeropoint.golden.match import Match
 from zeropoint.hw.commands import Region
 from zeropoint.hw.config import Config

@@ -6,7 +6,7 @@ from enum import Enum
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.steps import Access, Command
-from zeropoint.compiler.tiling import Tile, reached, reads_spans, whole_size
+from zeropoint.compiler.tiling import Tile, clip, reached, reads_spans, whole_size
 from zeropoint.hw.commands import OFFSET_BITS, Buffer, Opcode, WeightSource
 from zeropoint.hw.config import Config
 from zeropoint.hw.modes import MacMode
@@ -17,22 +17,18 @@ from zeropoint.model.window import Slide
 Fields = dict[str, int | Enum]
 
 
-def _clip(positions: range, size: int) -> range:
-    return range(min(max(positions.start, 0), size), max(min(positions.stop, size), 0))
-
-
 def source_box(kernel: Kernel, source: View, tile: Tile) -> View:
     """The part of a source that a tile reads. It is empty if the tile reads only padding."""
     return source.crop(
-        _clip(reached(kernel.window.y, tile.y, tile.kernel_y), source.rows),
-        _clip(reached(kernel.window.x, tile.x, tile.kernel_x), source.columns),
+        clip(reached(kernel.window.y, tile.y, tile.kernel_y), source.rows),
+        clip(reached(kernel.window.x, tile.x, tile.kernel_x), source.columns),
         tile.depth if kernel.mode == MacMode.DOT else tile.channels,
     )
 
 
 def target_box(kernel: Kernel, tile: Tile) -> View:
     def pooled(outputs: range, size: int) -> range:
-        return _clip(range(outputs.start // 2, (outputs.stop + 1) // 2), size)
+        return clip(range(outputs.start // 2, (outputs.stop + 1) // 2), size)
 
     target = kernel.target
     if kernel.pool is None:
@@ -59,7 +55,7 @@ class _Axis:
         cls, slide: Slide, outputs: range, taps: range, size: int, stride: int, width: int
     ) -> "_Axis":
         positions = reached(slide, outputs, taps)
-        box = _clip(positions, size)
+        box = clip(positions, size)
         if not box:
             return cls(0, 0, 0, 0, 0)
         last = (len(box) - 1) * stride

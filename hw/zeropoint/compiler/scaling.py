@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.golden.rounding import DoubleRescale, FloatRescale, Integers, Rescale
+from zeropoint.golden.rounding import DoubleRescale, FloatRescale, Integers, Rescale, StepRescale
 from zeropoint.hw.modes import Rounding
 from zeropoint.model.tensor import Array, code_range
 
@@ -27,6 +27,10 @@ class Scaling:
     multipliers: Integers
     shifts: Integers
     roundings: Integers
+
+    @classmethod
+    def of(cls, multiplier: int, shift: int, rounding: Rounding) -> "Scaling":
+        return cls(np.array([multiplier]), np.array([shift]), np.array([rounding.value]))
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,9 @@ def _candidates(rule: Rescale) -> Iterator[Scaling]:
         shifts = np.maximum(31 - np.array(rule.exponents), 0)
         modes = np.full_like(shifts, Rounding.DOUBLE.value)
         yield Scaling(np.array(rule.multipliers), shifts, modes)
+        return
+    if isinstance(rule, StepRescale):
+        yield Scaling.of(rule.multiplier, rule.shift, Rounding.SINGLE_UP)
         return
     multipliers, shifts = np.array([_fixed_point(ratio) for ratio in rule.ratios()]).T
     if isinstance(rule, FloatRescale):

@@ -59,6 +59,10 @@ def reached(slide: Slide, outputs: range, taps: range) -> range:
     return range(first, outputs[-1] * slide.stride + taps[-1] * slide.dilation - slide.before + 1)
 
 
+def clip(positions: range, size: int) -> range:
+    return range(min(max(positions.start, 0), size), max(min(positions.stop, size), 0))
+
+
 def reads_spans(kernel: Kernel, source: View) -> bool:
     """Whether one row of the window is consecutive bytes, which the reader takes as one span."""
     adjacent = source.x_stride == source.channels and kernel.window.x.dilation == 1

@@ -7,7 +7,7 @@ from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
-from zeropoint.compiler.channels import Inexact
+from zeropoint.compiler.lowering.context import Inexact
 from zeropoint.compiler.program import Program, Slot
 from zeropoint.errors import InputError
 from zeropoint.errors.files import check_readable, read_file

@@ -1,22 +1,23 @@
 """Running a program on the RTL, with every stage of every layer compared with golden."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from zeropoint.compiler.program import Program
 from zeropoint.errors import SimulationError
-from zeropoint.golden.network import Inference, infer
+from zeropoint.golden.network import Inference, infer, run_host_part
 from zeropoint.hw import registers
 from zeropoint.hw.commands import COMMAND_BYTES
 from zeropoint.hw.registers import ERROR_MEANINGS, ErrorCode
 from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.sim.device import Device, Timing
 from zeropoint.sim.driver import Driver, Outcome
-from zeropoint.trace.comparator import Comparator, Comparison, Mismatch
+from zeropoint.trace.comparator import Beats, Comparator, Comparison, Mismatch
 
 
 @dataclass
@@ -56,10 +57,14 @@ def simulate(
     device: Device,
     timing: Timing = Timing(),  # noqa: B008
     advance: Callable[[int], None] = lambda _: None,
+    observe: Callable[[int, Mapping[str, Beats]], None] = lambda *_: None,
 ) -> Simulation:
-    """`inputs` holds each inference's tensors. `advance` hears how many are finished."""
+    """`inputs` holds each inference's tensors. `advance` hears how many are finished.
+
+    `observe` gets each inference's number and beats.
+    """
     graph = program.model.graph
-    layers = fuse_layers(graph)
+    parts, layers = partition(graph), fuse_layers(graph)
     comparator = Comparator(program.schedule, layers)
     result = Simulation([LayerResult.of(layer) for layer in layers])
     device.set_timing(timing)
@@ -68,21 +73,23 @@ def simulate(
 
     for number, tensors in enumerate(inputs):
         golden = infer(graph, tensors, program.match)
+        values = dict(zip(graph.inputs, tensors, strict=True))
+        run_host_part(parts.before, values, program.match)
         began = time.perf_counter()
-        for slot, value in zip(program.inputs, tensors, strict=True):
-            device.write_memory(driver.bases[slot.region] + slot.offset, value.tobytes())
+        for slot, tensor in zip(program.inputs, parts.core_inputs, strict=True):
+            device.write_memory(driver.bases[slot.region] + slot.offset, values[tensor].tobytes())
         outcome = _checked(driver.run(limit, lambda: advance(len(result.cycles))), driver, program)
-        outputs = [
-            _read_tensor(device, driver.bases[slot.region] + slot.offset, tensor)
-            for slot, tensor in zip(program.outputs, graph.outputs, strict=True)
-        ]
+        for slot, tensor in zip(program.outputs, parts.core_outputs, strict=True):
+            values[tensor] = _read_tensor(device, driver.bases[slot.region] + slot.offset, tensor)
         beats = device.take_beats()
         result.seconds += time.perf_counter() - began
 
+        run_host_part(parts.after, values, program.match)
         comparison = comparator.compare(beats, golden.layers, number)
-        mismatch = comparison.first_mismatch or _compare_outputs(graph.outputs, outputs, golden, number)
+        mismatch = comparison.first_mismatch or _compare_outputs(parts.core_outputs, values, golden, number)
         result.first_mismatch = result.first_mismatch or _with_known_cause(mismatch, program)
-        _record(result, outcome, comparison, outputs)
+        _record(result, outcome, comparison, [values[output] for output in graph.outputs])
+        observe(number, beats)
         advance(number + 1)
     return result
 
@@ -112,11 +119,11 @@ def _read_tensor(device: Device, address: int, tensor: Tensor) -> Array:
 
 
 def _compare_outputs(
-    tensors: Sequence[Tensor], outputs: Sequence[Array], golden: Inference, inference: int
+    tensors: Sequence[Tensor], values: Mapping[Tensor, Array], golden: Inference, inference: int
 ) -> Mismatch | None:
     """The stages were right; this finds what went wrong between them and external memory."""
-    for tensor, got in zip(tensors, outputs, strict=True):
-        expected = golden.values[tensor]
+    for tensor in tensors:
+        expected, got = np.atleast_1d(golden.values[tensor], values[tensor])
         if len(wrong := np.argwhere(got != expected)):
             index = tuple(wrong[0].tolist())
             cause = "the output in memory differs from golden"

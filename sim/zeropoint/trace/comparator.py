@@ -63,6 +63,7 @@ class Comparison:
     """One inference. `layer_ends` is the cycle of each layer's last output."""
 
     compared: int
+    expected: int
     first_mismatch: Mismatch | None
     wrong_layers: frozenset[int]
     layer_ends: list[int | None]
@@ -86,7 +87,6 @@ class Comparator:
             if nests not in built:
                 built[nests] = self._map_stage(schedule, stage)
             self._maps[stage] = built[nests]
-        self.values = sum(len(lanes) for stage in STAGES for lanes, _ in self._maps[stage])
 
     def _map_stage(self, schedule: Schedule, stage: str) -> list[tuple[Array, Array]]:
         nothing = np.zeros(0, np.int64)
@@ -102,13 +102,14 @@ class Comparator:
         return [(np.concatenate(a), np.concatenate(b)) for a, b in zip(lanes, elements, strict=True)]
 
     def compare(self, beats: Mapping[str, Beats], golden: Sequence[Stages], inference: int) -> Comparison:
-        compared, found = 0, []
+        compared, expected, found = 0, 0, []
         for stage in STAGES:
             seen = beats[stage]
             for layer, (lanes, elements) in enumerate(self._maps[stage]):
+                if (tensor := getattr(golden[layer], stage)) is None:
+                    continue
                 present = int(np.searchsorted(lanes, seen.values.size))
-                compared += present
-                tensor = getattr(golden[layer], stage)
+                compared, expected = compared + present, expected + len(lanes)
                 place = {"inference": inference, "stage": stage, "layer_index": layer}
                 if mismatch := self._compare_layer(seen, lanes, elements, present, tensor, place):
                     found.append(mismatch)
@@ -121,12 +122,21 @@ class Comparator:
         last_beats = [int(lanes[-1]) // self._lanes for lanes, _ in self._maps["pool"]]
         ends = [int(outputs[beat]) if beat < len(outputs) else None for beat in last_beats]
         wrong = frozenset(m.layer_index for m in found if m.layer_index is not None)
-        return Comparison(compared, earliest(found), wrong, ends)
+        return Comparison(compared, expected, earliest(found), wrong, ends)
+
+    def layer_outputs(self, beats: Mapping[str, Beats]) -> list[Array]:
+        """Each layer's output as the beats of one whole inference give it."""
+        outputs = []
+        for layer, (lanes, elements) in zip(self._layers, self._maps["pool"], strict=True):
+            codes = np.zeros(layer.output.size, np.uint8)
+            codes[elements] = beats["pool"].values.ravel()[lanes]
+            outputs.append(codes.view(layer.output.dtype).reshape(layer.output.shape))
+        return outputs
 
     def _compare_layer(
         self, seen: Beats, lanes: Array, elements: Array, present: int, tensor: Array, place: dict[str, Any]
     ) -> Mismatch | None:
-        expected = tensor.ravel()[elements]
+        expected = np.ravel(tensor)[elements]
         got = seen.values.ravel()[lanes[:present]].view(tensor.dtype)
         unknown = np.zeros(present, bool) if seen.unknown is None else seen.unknown.ravel()[lanes[:present]]
         wrong = np.flatnonzero((got != expected[:present]) | unknown)
@@ -135,7 +145,7 @@ class Comparator:
             return None
         place |= {
             "layer": self._layers[place["layer_index"]].name,
-            "index": tuple(int(i) for i in np.unravel_index(elements[first], tensor.shape)),
+            "index": tuple(int(i) for i in np.unravel_index(elements[first], tensor.shape or (1,))),
             "expected": int(expected[first]),
         }
         if first == present:

@@ -1,10 +1,11 @@
 """From a .tflite file's records to the graph."""
 
 from zeropoint.errors import quoted
-from zeropoint.model.graph import Graph, Imported, Refusal
+from zeropoint.model.imported import Imported, Refusal, Shown, assemble
 from zeropoint.model.operators import Operator, Origin
 from zeropoint.model.tensor import UnsupportedError, require
 from zeropoint.model.tflite.converters import CONVERTERS
+from zeropoint.model.tflite.folding import fold_arithmetic, fold_movement
 from zeropoint.model.tflite.flatbuffer import DAMAGED, GET_AGAIN, RawModel, read_flatbuffer
 from zeropoint.model.tflite.node import Node, Tensors
 
@@ -27,18 +28,22 @@ def import_tflite(source: bytes) -> Imported:
         try:
             if operator.type == "CUSTOM":
                 raise UnsupportedError(f"it is the custom operator {quoted(operator.custom_code)}")
-            require(operator.type in CONVERTERS, "zeropoint has no such operator")
-            operators += CONVERTERS[operator.type](Node(origin, operator, tensors))
+            node = Node(origin, operator, tensors)
+            if not fold_arithmetic(node):
+                require(operator.type in CONVERTERS, "zeropoint has no such operator")
+                operators += fold_movement(node, CONVERTERS[operator.type](node))
         except UnsupportedError as error:
             refusals.append(Refusal(origin, str(error)))
     if refusals:
         return Imported(None, tuple(refusals), tuple(tensors.warnings))
     try:
-        inputs = tuple(tensors[index] for index in raw.inputs)
-        graph = Graph(inputs, tuple(tensors[index] for index in raw.outputs), tuple(operators))
+        inputs, outputs = ([tensors[index] for index in ends] for ends in (raw.inputs, raw.outputs))
+        written = {raw.tensors[index].name for op in raw.operators for index in op.outputs}
+        results = (operator.output for operator in operators)
+        shown = {tensor: Shown(tensor.name) for tensor in results if tensor.name in written}
+        return assemble(inputs, outputs, operators, tensors.warnings, shown)
     except UnsupportedError as error:
         raise UnsupportedError(f"{DAMAGED}: {error}; {GET_AGAIN}") from None
-    return Imported(graph, (), tuple(tensors.warnings))
 
 
 def _check_kind(raw: RawModel) -> None:

@@ -75,6 +75,22 @@ class Node:
         raise UnsupportedError(f"its input {position} is missing")
 
     @property
+    def inputs(self) -> list[Tensor]:
+        require(self.raw.inputs, "it has no input")
+        return [self.input(position) for position in range(len(self.raw.inputs))]
+
+    def integers(self, position: int) -> list[int]:
+        """A constant input that holds axes, sizes or the like."""
+        tensor = self.input(position)
+        require(tensor.dtype.kind == "i" and tensor.size <= 1024, f"{tensor.label} is no list of sizes")
+        return [int(value) for value in tensor.constant.ravel()]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        require(self.raw.outputs, "it has no output")
+        return [self.tensors[index] for index in self.raw.outputs]
+
+    @property
     def output(self) -> Tensor:
         require(len(self.raw.outputs) == 1, f"it has {len(self.raw.outputs)} outputs, not 1")
         return self.tensors[self.raw.outputs[0]]

@@ -1,41 +1,15 @@
-"""From each operator to kernels."""
-
-from dataclasses import replace
-from functools import singledispatch
-from typing import Any
+"""Convolutions and dense layers."""
 
 import numpy as np
 
-from zeropoint.compiler.channels import Lowering
 from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.lowering.context import Lowering, check_kernel_count
+from zeropoint.compiler.lowering.pooling import with_pool
 from zeropoint.hw.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import Array, code_range
 
 BIAS_SCALE_TOLERANCE = 1e-4
-
-
-@singledispatch
-def lower(operator: ops.Operator, context: Lowering) -> list[Kernel]:
-    raise NotImplementedError(type(operator).__name__)
-
-
-def _kernel(context: Lowering, source: View, results: View, **fields: Any) -> Kernel:
-    """By default a kernel passes centred codes on, lane by lane, and stores them in place."""
-    zero_point = source.tensor.zero_point
-    defaults = {"mode": MacMode.LANES, "zero_point": zero_point, "fill": zero_point}
-    target = replace(results, tensor=context.layer.output)
-    return Kernel(
-        layer=context.index, source=source, results=results, target=target, **defaults | fields
-    )
-
-
-def _with_pool(context: Lowering, kernel: Kernel, batch: int, channels: range | None = None) -> Kernel:
-    pool = context.layer.pooling
-    if pool is None:
-        return kernel
-    target = View.image(pool.output, batch).crop(channels=channels)
-    return replace(kernel, pool=pool.window, target=target)
 
 
 def _weighted_records(operator: ops.Weighted, context: Lowering) -> Array:
@@ -71,13 +45,13 @@ def _merge_groups(operator: ops.Conv, groups: range) -> Array:
     return block
 
 
-@lower.register
-def _conv(operator: ops.Conv, context: Lowering) -> list[Kernel]:
+def conv(operator: ops.Conv, context: Lowering) -> list[Kernel]:
     records = _weighted_records(operator, context)
     width, depth = operator.channels // operator.groups, operator.weights.shape[3]
     depthwise = width == depth == 1 and operator.groups > 1
     # Narrow groups share a kernel, so that they fill the array's rows.
     together = operator.groups if depthwise else max(1, context.config.rows // width)
+    check_kernel_count(operator.input.shape[0] * operator.groups // together)
     kernels = []
     for first in range(0, operator.groups, together):
         groups = range(first, min(first + together, operator.groups))
@@ -85,8 +59,7 @@ def _conv(operator: ops.Conv, context: Lowering) -> list[Kernel]:
         outputs = range(groups.start * width, groups.stop * width)
         weights = operator.weights.constant if depthwise else _merge_groups(operator, groups)
         for batch in range(operator.input.shape[0]):
-            kernel = _kernel(
-                context,
+            kernel = context.kernel(
                 View.image(operator.input, batch).crop(channels=inputs),
                 View.image(operator.output, batch).crop(channels=outputs),
                 mode=MacMode.LANES if depthwise else MacMode.DOT,
@@ -94,17 +67,15 @@ def _conv(operator: ops.Conv, context: Lowering) -> list[Kernel]:
                 weights=weights,
                 records=records[outputs.start : outputs.stop],
             )
-            kernels.append(_with_pool(context, kernel, batch, outputs))
+            kernels.append(with_pool(context, kernel, batch, outputs))
     return kernels
 
 
-@lower.register
-def _dense(operator: ops.Dense, context: Lowering) -> list[Kernel]:
+def dense(operator: ops.Dense, context: Lowering) -> list[Kernel]:
     channels, depth = operator.weights.shape
     rows = operator.input.size // depth
     return [
-        _kernel(
-            context,
+        context.kernel(
             View.packed(operator.input, 1, rows, depth),
             View.packed(operator.output, 1, rows, channels),
             mode=MacMode.DOT,
@@ -112,25 +83,3 @@ def _dense(operator: ops.Dense, context: Lowering) -> list[Kernel]:
             records=_weighted_records(operator, context),
         )
     ]
-
-
-@lower.register
-def _max_pool(operator: ops.MaxPool, context: Lowering) -> list[Kernel]:
-    records = context.records()
-    kernels = []
-    for batch in range(operator.input.shape[0]):
-        source = View.image(operator.input, batch)
-        if operator.is_2x2:
-            kernels.append(_with_pool(context, _kernel(context, source, source, records=records), batch))
-        else:
-            never_wins = code_range(operator.input.dtype)[0]
-            fields = {"mode": MacMode.MAXIMUM, "window": operator.window, "fill": never_wins}
-            results = View.image(operator.output, batch)
-            kernels.append(_kernel(context, source, results, records=records, **fields))
-    return kernels
-
-
-@lower.register
-def _requantize(operator: ops.Requantize, context: Lowering) -> list[Kernel]:
-    source, results = View.flat(operator.input), View.flat(operator.output)
-    return [_kernel(context, source, results, records=context.records())]

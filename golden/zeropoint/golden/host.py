@@ -1,0 +1,114 @@
+"""The operators that run on the host: softmax, and conversion to and from float."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from zeropoint.golden import fixed_point
+from zeropoint.golden.match import Match
+from zeropoint.golden.operators import run_operator
+from zeropoint.golden.rounding import (
+    Integers,
+    multiply_by_quantized,
+    quantize_multiplier,
+    round_half_away,
+    saturate,
+    shift_right_half_away,
+    to_integers,
+)
+from zeropoint.model import operators as ops
+from zeropoint.model.movement import Movement
+from zeropoint.model.tensor import Array, Tensor
+
+_DIFFERENCE_BITS = 5  # integer bits of the fixed-point softmax's scaled differences
+_SUM_BITS = 12
+
+
+def quantize(reals: Array, coded_as: Tensor, match: Match) -> Array:
+    scale, zero_point = np.float32(coded_as.scale), coded_as.zero_point
+    with np.errstate(all="ignore"):
+        if match == Match.EXACT:
+            steps = np.rint(reals.astype(np.float64) / coded_as.scale)
+        elif match == Match.TFLITE_MICRO:
+            steps = round_half_away(np.clip(reals / scale, -1024, 1024))
+        elif match == Match.LITERT:
+            steps = np.rint(reals * (1 / scale))
+        elif match == Match.STABLEHLO:
+            steps = np.rint(reals / scale + np.float32(zero_point)) - zero_point
+        else:
+            steps = np.rint(reals / scale)
+    return np.asarray(saturate(to_integers(np.asarray(steps)) + zero_point, coded_as.dtype))
+
+
+def dequantize(codes: Array, coded_as: Tensor) -> Array:
+    """The same in every runtime: the product is rounded to float32 once."""
+    with np.errstate(over="ignore"):
+        return np.asarray((codes.astype(np.float64) - coded_as.zero_point) * coded_as.scale, np.float32)
+
+
+def _softmax_fixed_point(below_top: Integers, step: float) -> Integers:
+    """In 256ths."""
+    fraction_bits = 31 - _DIFFERENCE_BITS
+    multiplier, exponent = quantize_multiplier(min(step * 2**fraction_bits, 2**31 - 1))
+    radius = math.floor((2**_DIFFERENCE_BITS - 1) * 2.0 ** (fraction_bits - exponent))
+    scaled = multiply_by_quantized(np.maximum(below_top, -radius), multiplier, exponent)
+    powers = np.where(below_top >= -radius, fixed_point.exp_of_negative(scaled, _DIFFERENCE_BITS), 0)
+    total = np.minimum(shift_right_half_away(powers, _SUM_BITS).sum(-1, keepdims=True), 2**32 - 1)
+    headroom = 32 - np.frexp(total)[1].astype(np.int64)
+    reciprocal = fixed_point.one_over_one_plus((total << headroom) - 2**31)
+    shift = _SUM_BITS - headroom + 31 - 8
+    return shift_right_half_away(fixed_point.multiply(reciprocal, powers), shift)
+
+
+def _sum_in_order(values: Array) -> Array:
+    return np.cumsum(values, -1, values.dtype)[..., -1:]
+
+
+def _softmax_litert(below_top: Integers, step: float, output_scale: float) -> Array:
+    powers = np.exp((np.float32(step) * below_top.astype(np.float32)).astype(np.float64))
+    powers = powers.astype(np.float32)
+    return round_half_away(powers * (1 / (_sum_in_order(powers) * np.float32(output_scale))))
+
+
+def _softmax_onnxruntime(below_top: Integers, step: float, output_scale: float) -> Array:
+    # Its table is scaled up as far as the sum allows.
+    lift = math.log(np.finfo(np.float32).max / np.float32(below_top.shape[-1])) - 3
+    powers = np.exp((below_top + lift / step) * step).astype(np.float32)
+    whole_steps = np.floor(1 / np.float32(output_scale))
+    return np.asarray(np.rint(powers * whole_steps / _sum_in_order(powers)))
+
+
+def _real_softmax(values: Array) -> Array:
+    powers = np.exp(values - values.max(-1, keepdims=True))
+    return np.asarray(powers / powers.sum(-1, keepdims=True))
+
+
+def _softmax(operator: ops.Softmax, values: Array, match: Match) -> Array:
+    output = operator.output
+    if output.is_float:
+        return _real_softmax(values.astype(np.float64) * operator.beta).astype(np.float32)
+    below_top = values.astype(np.int64) - values.max(-1, keepdims=True)
+    step = operator.input.scale * operator.beta
+    if match == Match.TFLITE_MICRO:
+        return saturate(_softmax_fixed_point(below_top, step) + np.iinfo(output.dtype).min, output.dtype)
+    if match == Match.LITERT:
+        steps = _softmax_litert(below_top, step, output.scale)
+    elif match == Match.ONNXRUNTIME:
+        steps = _softmax_onnxruntime(below_top, step, output.scale)
+    else:
+        steps = np.rint(_real_softmax(below_top * step) / output.scale)
+    return saturate(to_integers(steps) + output.zero_point, output.dtype)
+
+
+def run_on_host(operator: ops.Operator, operands: Sequence[Array], match: Match) -> Array:
+    if isinstance(operator, Movement):
+        return operator.move(operands)
+    if isinstance(operator, ops.Quantize):
+        return quantize(operands[0], operator.output, match)
+    if isinstance(operator, ops.Dequantize):
+        return dequantize(operands[0], operator.input)
+    if isinstance(operator, ops.Softmax):
+        with np.errstate(all="ignore"):
+            return _softmax(operator, operands[0], match)
+    return run_operator(operator, operands, match).pool

@@ -1,0 +1,144 @@
+"""What the lowering of every operator shares: channel records, and what it finds on the way."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.packing import pack_records
+from zeropoint.compiler.scaling import Miss, Scaling, fit_scaling
+from zeropoint.golden import rules
+from zeropoint.golden.match import Match
+from zeropoint.golden.rounding import Rescale
+from zeropoint.hw.config import Config
+from zeropoint.hw.modes import MacMode, Rounding
+from zeropoint.model.layers import Layer
+from zeropoint.model.operators import Operator
+from zeropoint.model.tensor import Array, Tensor, code_range, require
+
+INT32 = code_range(np.dtype(np.int32))
+CENTRED = (-255, 255)
+UNSCALED = Scaling.of(1, 0, Rounding.SINGLE_EVEN)
+KERNEL_LIMIT = 50_000
+_LISTED = 4
+
+
+@dataclass(frozen=True)
+class Inexact:
+    """An operator that can differ from the chosen runtime. `layer` is None on the host."""
+
+    layer: int | None
+    reason: str
+
+
+@dataclass
+class Findings:
+    warnings: list[str] = field(default_factory=list)
+    inexact: list[Inexact] = field(default_factory=list)
+
+    def not_exact(self, layer: int | None, operator: Operator, match: Match, detail: str) -> None:
+        entry = Inexact(layer, f"{operator.origin}: can differ from {match} by one code, {detail}")
+        if entry not in self.inexact:
+            self.inexact.append(entry)
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """What is known while one layer is lowered."""
+
+    index: int
+    layer: Layer
+    config: Config
+    match: Match
+    findings: Findings
+
+    @property
+    def zero_points(self) -> tuple[int, int]:
+        return rules.zero_points(self.layer.operator, self.match)
+
+    def kernel(self, source: View, results: View, **fields: Any) -> Kernel:
+        """By default a kernel sums centred codes lane by lane, into the layer's output."""
+        zero_point = self.zero_points[0]
+        defaults = {"mode": MacMode.LANES, "zero_point": zero_point, "fill": zero_point}
+        defaults["target"] = replace(results, tensor=self.layer.output)
+        return Kernel(layer=self.index, source=source, results=results, **defaults | fields)
+
+    def warn(self, message: str) -> None:
+        self.findings.warnings.append(f"{self.layer.operator.origin}: {message}")
+
+    def not_exact(self, detail: str) -> None:
+        self.findings.not_exact(self.index, self.layer.operator, self.match, detail)
+
+    def records(
+        self,
+        reach: tuple[ArrayLike, ArrayLike] = CENTRED,
+        rule: Rescale | None = None,
+        bias: ArrayLike = 0,
+        weight_zero_point: ArrayLike = 0,
+    ) -> Array:
+        """`reach` bounds the accumulators, bias included. The rule defaults to the operator's."""
+        scaling, misses = self.fit(reach, rule)
+        if misses:
+            places = [
+                ("" if miss.channel is None else f"channel {miss.channel}, ")
+                + f"accumulators {_some([str(value) for value in miss.accumulators], ', ')}"
+                for miss in misses
+            ]
+            self.not_exact(f"at {_some(places, '; ')}")
+        return self.records_of(scaling, bias, weight_zero_point)
+
+    def fit(
+        self, reach: tuple[ArrayLike, ArrayLike] = CENTRED, rule: Rescale | None = None
+    ) -> tuple[Scaling, list[Miss]]:
+        operator = self.layer.operator
+        lowest, highest = (np.atleast_1d(np.asarray(end, np.int64)) for end in reach)
+        if (wraps := (lowest < INT32[0]) | (highest > INT32[1])).any():
+            self.warn(
+                f"the accumulator of channel {np.argmax(wraps)} can overflow 32 bits; "
+                "it wraps, as in the runtimes"
+            )
+            lowest, highest = np.where(wraps, INT32[0], lowest), np.where(wraps, INT32[1], highest)
+        rule = rule or rules.rescale(operator, self.match)
+        return fit_scaling(rule, self.zero_points[1], operator.output.dtype, (lowest, highest))
+
+    def records_of(self, scaling: Scaling, bias: ArrayLike = 0, weight_zero_point: ArrayLike = 0) -> Array:
+        bounds = rules.activation_range(self.layer.operator, self.match)
+        if self.layer.relu:
+            lower, upper = np.clip(bounds, *rules.activation_range(self.layer.relu, self.match))
+            bounds = lower, upper
+        return _records(scaling, self.zero_points[1], bounds, bias, weight_zero_point)
+
+
+def check_kernel_count(count: int) -> None:
+    require(count <= KERNEL_LIMIT, f"it would take {count:,} passes; the limit is {KERNEL_LIMIT:,}")
+
+
+def copy_records(tensor: Tensor) -> Array:
+    """For a helper pass that leaves this tensor's codes as they are."""
+    return _records(UNSCALED, tensor.zero_point, code_range(tensor.dtype))
+
+
+def _records(
+    scaling: Scaling,
+    zero_point: int,
+    bounds: tuple[int, int],
+    bias: ArrayLike = 0,
+    weight_zero_point: ArrayLike = 0,
+) -> Array:
+    return pack_records(
+        bias=bias,
+        multiplier=scaling.multipliers,
+        shift=scaling.shifts,
+        rounding=scaling.roundings,
+        zero_point=zero_point,
+        lower=bounds[0],
+        upper=bounds[1],
+        weight_zero_point=weight_zero_point,
+    )
+
+
+def _some(items: list[str], separator: str) -> str:
+    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
+    return separator.join(items[:_LISTED]) + more

@@ -1,0 +1,1 @@
+"""The real runtimes as oracles, and writers of model files for them."""
