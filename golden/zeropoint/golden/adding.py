@@ -42,7 +42,9 @@ def centred_operands(operator: Add) -> tuple[Integers, Integers]:
 def _tflite_micro(operator: Add) -> Terms:
     twice_larger = 2 * max(operand.scale for operand in operator.operands)
     first, second = (
-        DoubleRescale.of([operand.scale / twice_larger])(centred_codes(operand) << _HEADROOM_BITS, 0)
+        DoubleRescale.of([operand.scale / twice_larger])(
+            centred_codes(operand) << _HEADROOM_BITS, 0
+        )
         for operand in operator.operands
     )
     output_ratio = twice_larger / (2**_HEADROOM_BITS * operator.output.scale)
@@ -101,7 +103,9 @@ def _through_float(operator: Add) -> Integers:
     return to_integers(steps) + operator.output.zero_point
 
 
-def _fused_kernel(operator: Add, swapped: bool = False, offset: int = 0, fma: bool = True) -> Integers:
+def _fused_kernel(
+    operator: Add, swapped: bool = False, offset: int = 0, fma: bool = True
+) -> Integers:
     """QLinearAdd: a*ra + (b*rb + fixed) in float32, on codes that `offset` moves to uint8."""
 
     def step(product: Array, addend: Array) -> Array:
@@ -123,7 +127,10 @@ def onnxruntime_variants(operator: Add) -> list[Array]:
     """The first is the rule. The others are what another CPU or graph rewrite would give."""
     with np.errstate(all="ignore"):
         variants = [_through_float(operator)]
-        if not operator.subtracts and len({t.dtype for t in (*operator.operands, operator.output)}) == 1:
+        if (
+            not operator.subtracts
+            and len({t.dtype for t in (*operator.operands, operator.output)}) == 1
+        ):
             # With broadcasting the kernel gets the operand that holds still second.
             swaps = (True, False) if _first_holds_still(operator) else (False, True)
             offsets = (0, 128) if operator.output.is_signed else (0,)

@@ -33,6 +33,13 @@ def _weighted(operator: ops.Weighted, match: Match) -> str | None:
 
 
 @doubt.register
+def _requantize(operator: ops.Requantize, match: Match) -> str | None:
+    if match == Match.ONNXRUNTIME and operator.origin.type == "QuantizeLinear":
+        return "or more, because the runtime may merge two quantizations in a row into one"
+    return None
+
+
+@doubt.register
 def _table(operator: ops.Table, match: Match) -> str | None:
     in_float = match in (Match.ONNXRUNTIME, Match.STABLEHLO) or (
         match == Match.LITERT and operator.curve in (ops.Curve.LOGISTIC, ops.Curve.TANH)

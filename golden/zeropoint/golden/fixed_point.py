@@ -20,7 +20,9 @@ def _constant(real: float, integer_bits: int = 0) -> int:
 
 def multiply(first: ArrayLike, second: ArrayLike) -> Integers:
     """The integer bits of the two add up."""
-    return np.minimum((np.asarray(first, np.int64) * np.asarray(second, np.int64) + 2**30) >> 31, ONE)
+    return np.minimum(
+        (np.asarray(first, np.int64) * np.asarray(second, np.int64) + 2**30) >> 31, ONE
+    )
 
 
 def _shift_left(values: Integers, shift: int) -> Integers:

@@ -44,7 +44,9 @@ def quantize(reals: Array, coded_as: Tensor, match: Match) -> Array:
 def dequantize(codes: Array, coded_as: Tensor) -> Array:
     """The same in every runtime: the product is rounded to float32 once."""
     with np.errstate(over="ignore"):
-        return np.asarray((codes.astype(np.float64) - coded_as.zero_point) * coded_as.scale, np.float32)
+        return np.asarray(
+            (codes.astype(np.float64) - coded_as.zero_point) * coded_as.scale, np.float32
+        )
 
 
 def _softmax_fixed_point(below_top: Integers, step: float) -> Integers:
@@ -53,7 +55,9 @@ def _softmax_fixed_point(below_top: Integers, step: float) -> Integers:
     multiplier, exponent = quantize_multiplier(min(step * 2**fraction_bits, 2**31 - 1))
     radius = math.floor((2**_DIFFERENCE_BITS - 1) * 2.0 ** (fraction_bits - exponent))
     scaled = multiply_by_quantized(np.maximum(below_top, -radius), multiplier, exponent)
-    powers = np.where(below_top >= -radius, fixed_point.exp_of_negative(scaled, _DIFFERENCE_BITS), 0)
+    powers = np.where(
+        below_top >= -radius, fixed_point.exp_of_negative(scaled, _DIFFERENCE_BITS), 0
+    )
     total = np.minimum(shift_right_half_away(powers, _SUM_BITS).sum(-1, keepdims=True), 2**32 - 1)
     headroom = 32 - np.frexp(total)[1].astype(np.int64)
     reciprocal = fixed_point.one_over_one_plus((total << headroom) - 2**31)
@@ -73,10 +77,12 @@ def _softmax_litert(below_top: Integers, step: float, output_scale: float) -> Ar
 
 def _softmax_onnxruntime(below_top: Integers, step: float, output_scale: float) -> Array:
     # Its table is scaled up as far as the sum allows.
-    lift = math.log(np.finfo(np.float32).max / np.float32(below_top.shape[-1])) - 3
+    lift = (
+        float(np.float32(math.log(np.finfo(np.float32).max / np.float32(below_top.shape[-1])))) - 5
+    )
     powers = np.exp((below_top + lift / step) * step).astype(np.float32)
     whole_steps = np.floor(1 / np.float32(output_scale))
-    return np.asarray(np.rint(powers * whole_steps / _sum_in_order(powers)))
+    return np.asarray(np.rint(powers.astype(np.float64) * whole_steps / _sum_in_order(powers)))
 
 
 def _real_softmax(values: Array) -> Array:
@@ -91,7 +97,9 @@ def _softmax(operator: ops.Softmax, values: Array, match: Match) -> Array:
     below_top = values.astype(np.int64) - values.max(-1, keepdims=True)
     step = operator.input.scale * operator.beta
     if match == Match.TFLITE_MICRO:
-        return saturate(_softmax_fixed_point(below_top, step) + np.iinfo(output.dtype).min, output.dtype)
+        return saturate(
+            _softmax_fixed_point(below_top, step) + np.iinfo(output.dtype).min, output.dtype
+        )
     if match == Match.LITERT:
         steps = _softmax_litert(below_top, step, output.scale)
     elif match == Match.ONNXRUNTIME:

@@ -92,7 +92,9 @@ def _average_pool(operator: ops.AveragePool, operands: Operands, match: Match) -
     if rules.averages_in_float(operator, match):
         with np.errstate(all="ignore"):
             reals = centred.astype(np.float32) * np.float32(operator.input.scale)
-            means = tensors.window_sums(reals, operator.window) / counts[..., None].astype(np.float32)
+            means = tensors.window_sums(reals, operator.window) / counts[..., None].astype(
+                np.float32
+            )
             steps = means / np.float32(output.scale) + np.float32(output.zero_point)
         return sums, saturate(to_integers(np.rint(steps)), output.dtype)
     codes = np.zeros(output.shape, output.dtype)
@@ -131,7 +133,9 @@ def _requantize(operator: ops.Requantize, operands: Operands, match: Match) -> R
 
 @_compute.register
 def _table(operator: ops.Table, operands: Operands, match: Match) -> Requantized:
-    return _passed_on(operator, np.asarray(curve_table(operator, match)[operands[0].view(np.uint8)]))
+    return _passed_on(
+        operator, np.asarray(curve_table(operator, match)[operands[0].view(np.uint8)])
+    )
 
 
 @_compute.register

@@ -56,7 +56,9 @@ def shift_right_half_away(values: Integers, shift: ArrayLike) -> Integers:
     return np.asarray(np.sign(values) * ((np.abs(values) + half) >> shift))
 
 
-def multiply_by_quantized(values: ArrayLike, multiplier: ArrayLike, exponent: ArrayLike) -> Integers:
+def multiply_by_quantized(
+    values: ArrayLike, multiplier: ArrayLike, exponent: ArrayLike
+) -> Integers:
     """TFLite's MultiplyByQuantizedMultiplier: round at bit 31, and again after the shift."""
     exponent = np.asarray(exponent, np.int64)
     scaled_up = np.asarray(values, np.int64) << np.clip(exponent, 0, 31)
@@ -93,7 +95,9 @@ class ExactRescale(Rescale):
         for index in zip(*np.nonzero(doubtful), strict=True):
             value = int(exact_inputs[index]) * self.multipliers[index[-1] % len(self.multipliers)]
             is_tie = self.ties_away and value.denominator == 2
-            rounded[index] = int(value + Fraction(1 if value > 0 else -1, 2)) if is_tie else round(value)
+            rounded[index] = (
+                int(value + Fraction(1 if value > 0 else -1, 2)) if is_tie else round(value)
+            )
         return rounded + zero_point
 
     def ratios(self) -> list[Fraction]:

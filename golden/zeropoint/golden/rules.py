@@ -61,7 +61,9 @@ def _multiply(operator: ops.Multiply, match: Match) -> Rescale:
 def _is_tflite_relu6(operator: ops.Operator, match: Match) -> bool:
     """TFLite Micro's separate RELU6 clamps the input's codes, and ignores the output's scale."""
     is_relu6 = isinstance(operator, ops.Requantize) and operator.activation == ops.RELU6
-    return is_relu6 and match == Match.TFLITE_MICRO and operator.input.dtype == operator.output.dtype
+    return (
+        is_relu6 and match == Match.TFLITE_MICRO and operator.input.dtype == operator.output.dtype
+    )
 
 
 @rescale.register
@@ -116,7 +118,9 @@ def averages_in_float(operator: ops.Operator, match: Match) -> bool:
         return False
     if isinstance(operator, ops.AveragePool):
         slides, sizes = (operator.window.y, operator.window.x), operator.input.shape[1:3]
-        return any(s.kernel != size or s.before or s.after for s, size in zip(slides, sizes, strict=True))
+        return any(
+            s.kernel != size or s.before or s.after for s, size in zip(slides, sizes, strict=True)
+        )
     return operator.origin.type == "ReduceMean"
 
 

@@ -23,7 +23,9 @@ def taps(image: Array, window: Window, padding: int) -> Iterator[tuple[int, int,
     padded = np.pad(image, margins, constant_values=padding)
     for y in range(down.kernel):
         for x in range(across.kernel):
-            shifted = padded[:, y * down.dilation :: down.stride, x * across.dilation :: across.stride]
+            shifted = padded[
+                :, y * down.dilation :: down.stride, x * across.dilation :: across.stride
+            ]
             yield y, x, shifted[:, :rows, :columns]
 
 

@@ -6,13 +6,24 @@ from dataclasses import dataclass, field
 from zeropoint.model.graph import Graph
 from zeropoint.model.operators import Operator, Origin
 from zeropoint.model.partition import partition
-from zeropoint.model.tensor import CODE_TYPES, Array, Tensor, require
+from zeropoint.model.tensor import CODE_TYPES, Array, Tensor, UnsupportedError, require
+
+COUNT_LIMIT = 100_000  # operators or tensors in a file
 
 
 @dataclass(frozen=True)
 class Refusal:
     origin: Origin
     reason: str
+
+
+def describe_refusals(refusals: Sequence[Refusal]) -> str:
+    first, *others = refusals
+    more = f'; "zeropoint check" lists {len(others)} more that are not' if others else ""
+    return (
+        f"{first.origin} is not supported: {first.reason}; "
+        f"replace it with what docs/operators.md lists{more}"
+    )
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,15 @@ class Imported:
     refusals: tuple[Refusal, ...] = ()
     warnings: tuple[str, ...] = ()
     shown: Mapping[Tensor, Shown] = field(default_factory=dict)
+
+
+def damaged(what: str) -> UnsupportedError:
+    return UnsupportedError(f"is cut off or damaged: {what}; download or convert it again")
+
+
+def intact(condition: object, what: str) -> None:
+    if not condition:
+        raise damaged(what)
 
 
 def assemble(

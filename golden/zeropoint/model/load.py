@@ -1,24 +1,26 @@
 """From a file to a model, by the importer for its format."""
 
+import importlib.util
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from zeropoint.errors import InputError
+from zeropoint.errors import InputError, ToolError
 from zeropoint.errors.files import MIB, read_file
 from zeropoint.model.graph import Graph
-from zeropoint.model.imported import Imported, Shown
+from zeropoint.model.imported import Imported, Shown, describe_refusals
 from zeropoint.model.tensor import Tensor, UnsupportedError
 from zeropoint.model.tflite.importer import import_tflite
 
 MODEL_LIMIT = 256 * MIB
+_ONNX_START = b"\x08"  # protobuf field 1, the IR version
 
 # First bytes of files that users mistake for a model, and what to do about each.
 _LOOK_ALIKES = {
     b"ZPX\0": "is a compiled program; give the model that it was compiled from",
     b"\x93NUMPY": "is a NumPy array; give it with --input, and a model here",
-    b"PK\3\4": "is a zip archive (Keras, PyTorch or .npz); convert the model to int8 .tflite",
-    b"\x89HDF": "is an HDF5 (Keras) file; convert the model to int8 .tflite",
+    b"PK\3\4": "is a zip archive (Keras, PyTorch or .npz); convert the model to a quantized .tflite or .onnx",
+    b"\x89HDF": "is an HDF5 (Keras) file; convert the model to a quantized .tflite or .onnx",
     b"\x1f\x8b": "is compressed with gzip; unpack it first",
     b"<!DOCTYPE": "is a web page; download the raw model file, not the page that shows it",
     b"<html": "is a web page; download the raw model file, not the page that shows it",
@@ -44,12 +46,7 @@ def load_model(path: Path) -> Model:
 def parse_model(source: bytes, name: str) -> Model:
     model_format, imported = import_model(source, name)
     if imported.graph is None:
-        first, *others = imported.refusals
-        more = f" (and {len(others)} more)" if others else ""
-        raise InputError(
-            f"{name}: {first.origin} is not supported{more}: {first.reason}; "
-            '"zeropoint check" lists every operator that is not'
-        )
+        raise InputError(f"{name}: {describe_refusals(imported.refusals)}")
     return Model(name, model_format, source, imported.graph, imported.warnings, imported.shown)
 
 
@@ -61,8 +58,19 @@ def import_model(source: bytes, name: str) -> tuple[str, Imported]:
         for start, remedy in _LOOK_ALIKES.items():
             if source[:256].lstrip().lower().startswith(start.lower()):
                 raise UnsupportedError(remedy)
+        if source.startswith(_ONNX_START) or name.lower().endswith(".onnx"):
+            return "onnx", _import_onnx(source, name)
         raise UnsupportedError(
-            "is not a TFLite model, or its start is damaged; give a quantized .tflite file"
+            "is not a TFLite or ONNX model, or its start is cut off or damaged; "
+            "give a quantized .tflite or .onnx file"
         )
     except UnsupportedError as error:
         raise InputError(f"{name}: {error}") from None
+
+
+def _import_onnx(source: bytes, name: str) -> Imported:
+    if importlib.util.find_spec("onnx") is None:
+        raise ToolError(f'{name}: reading ONNX needs the onnx package; run "pip install onnx"')
+    from zeropoint.model.onnx.importer import import_onnx
+
+    return import_onnx(source)

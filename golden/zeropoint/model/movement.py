@@ -72,7 +72,9 @@ class Slice(Movement):
 
     def move(self, operands: Sequence[Array]) -> Array:
         ends = (kept.stop if kept.stop >= 0 else None for kept in self.indices)
-        slices = (slice(kept.start, end, kept.step) for kept, end in zip(self.indices, ends, strict=True))
+        slices = (
+            slice(kept.start, end, kept.step) for kept, end in zip(self.indices, ends, strict=True)
+        )
         return np.asarray(operands[0][tuple(slices)]).reshape(self.output.shape)
 
 

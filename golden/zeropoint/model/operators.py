@@ -63,7 +63,8 @@ class Operator:
             f"but its inputs give {show_shape(shape)}",
         )
         require(
-            self.work <= WORK_LIMIT, f"it takes {self.work:,} operations; the limit is {WORK_LIMIT:,}"
+            self.work <= WORK_LIMIT,
+            f"it takes {self.work:,} operations; the limit is {WORK_LIMIT:,}",
         )
 
     @property

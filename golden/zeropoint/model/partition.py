@@ -23,6 +23,10 @@ class Partition:
     def host_operators(self) -> list[Operator]:
         return [op for op in (*self.before, *self.after) if not isinstance(op, Reshape)]
 
+    @property
+    def host_op_types(self) -> list[str]:
+        return [operator.origin.type for operator in self.host_operators]
+
 
 def _only_converts(operator: Operator) -> bool:
     """What converters put behind a softmax, to give the output its final type or shape."""

@@ -1,6 +1,7 @@
 """Tensors and their quantization."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,7 +137,9 @@ class Tensor:
         return int(self._per_tensor().zero_points[0])
 
     def _per_tensor(self) -> Quantization:
-        require(self.codes.axis is None, f"{self.label} has a scale per channel; it needs one scale")
+        require(
+            self.codes.axis is None, f"{self.label} has a scale per channel; it needs one scale"
+        )
         return self.codes
 
     def is_coded_like(self, other: "Tensor") -> bool:
@@ -170,3 +173,12 @@ def all_codes(dtype: np.dtype[Any]) -> Array:
 def centred_codes(tensor: Tensor) -> NDArray[np.int64]:
     """`all_codes` less the tensor's zero point."""
     return all_codes(tensor.dtype).astype(np.int64) - tensor.zero_point
+
+
+def stack(values: Sequence[Array]) -> Array:
+    """Inferences follow each other along the first axis."""
+    return (
+        values[0]
+        if len(values) == 1
+        else np.concatenate([np.atleast_1d(value) for value in values])
+    )

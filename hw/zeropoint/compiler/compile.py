@@ -1,6 +1,6 @@
 """The compiler's passes, in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -14,14 +14,26 @@ from zeropoint.compiler.placement import Constants, plan_memory
 from zeropoint.compiler.program import Program, Slot
 from zeropoint.compiler.tiling import can_pool_in_one_pass
 from zeropoint.errors import InputError
+from zeropoint.errors.files import MIB
 from zeropoint.golden.doubts import doubt
 from zeropoint.golden.match import DEFAULT_MATCH, Match
 from zeropoint.hw.commands import Region
 from zeropoint.hw.config import BASE, Config
+from zeropoint.model.imported import Refusal, describe_refusals
 from zeropoint.model.layers import STAGES, Layer, fuse_layers
 from zeropoint.model.load import Model
 from zeropoint.model.partition import partition
-from zeropoint.model.tensor import Tensor, UnsupportedError
+from zeropoint.model.tensor import Tensor, UnsupportedError, require
+
+MEMORY_LIMIT = 1024 * MIB  # external, for all regions together
+
+
+class CompileError(InputError):
+    """Operators that the importer accepted, but that the core's commands cannot express."""
+
+    def __init__(self, model: Model, refusals: Sequence[Refusal]) -> None:
+        super().__init__(f"{model.name}: {describe_refusals(refusals)}")
+        self.refusals = tuple(refusals)
 
 
 def compile_model(model: Model, config: Config = BASE, match: Match | None = None) -> Program:
@@ -29,13 +41,16 @@ def compile_model(model: Model, config: Config = BASE, match: Match | None = Non
     graph, findings = model.graph, Findings(list(model.warnings))
     parts, layers = partition(graph), fuse_layers(graph)
     kernels: list[Kernel] = []
+    refusals: list[Refusal] = []
     for index, layer in enumerate(layers):
-        with _blaming(model, layer):
+        with _collecting(refusals, layer):
             context = Lowering(index, layer, config, match, findings)
             for kernel in lower(layer.operator, context):
                 kernels += _pool_apart_if_needed(kernel, context)
             if detail := doubt(layer.operator, match):
                 context.not_exact(detail)
+    if refusals:
+        raise CompileError(model, refusals)
     for operator in parts.host_operators:
         if detail := doubt(operator, match):
             findings.not_exact(None, operator, match, detail)
@@ -44,11 +59,20 @@ def compile_model(model: Model, config: Config = BASE, match: Match | None = Non
     plan = plan_memory(parts, kernels, constants, config)
     generator = Generator(plan, constants, config)
     for kernel, staging in zip(kernels, plan.staging, strict=True):
-        with _blaming(model, layers[kernel.layer]):
+        with _collecting(refusals, layers[kernel.layer]):
             generator.add(kernel, staging)
+        if refusals:
+            raise CompileError(model, refusals)
     commands = overlap_loads(generator.steps)
-    with _blaming(model, None):
+    try:
         image = build_image(commands, bytes(constants.content), config)
+        sizes = {Region.PROGRAM: len(image)} | plan.sizes
+        require(
+            sum(sizes.values()) <= MEMORY_LIMIT,
+            f"it needs more than {MEMORY_LIMIT // MIB} MiB of memory",
+        )
+    except UnsupportedError as error:
+        raise InputError(f"{model.name}: {error}; use a smaller model") from None
 
     def slot(tensor: Tensor) -> Slot:
         place = plan.places[tensor]
@@ -64,7 +88,7 @@ def compile_model(model: Model, config: Config = BASE, match: Match | None = Non
         schedule=generator.schedule,
         inputs=tuple(map(slot, parts.core_inputs)),
         outputs=tuple(map(slot, parts.core_outputs)),
-        region_sizes={Region.PROGRAM: len(image)} | plan.sizes,
+        region_sizes=sizes,
         on_chip_bytes=plan.on_chip_bytes,
         warnings=tuple(findings.warnings),
         inexact=tuple(findings.inexact),
@@ -72,14 +96,11 @@ def compile_model(model: Model, config: Config = BASE, match: Match | None = Non
 
 
 @contextmanager
-def _blaming(model: Model, layer: Layer | None) -> Iterator[None]:
+def _collecting(refusals: list[Refusal], layer: Layer) -> Iterator[None]:
     try:
         yield
     except UnsupportedError as error:
-        what = layer.operator.origin if layer else "the model"
-        raise InputError(
-            f"{model.name}: {what} cannot be compiled: {error}; change it, or try another --config"
-        ) from None
+        refusals.append(Refusal(layer.operator.origin, str(error)))
 
 
 def _pool_apart_if_needed(kernel: Kernel, context: Lowering) -> list[Kernel]:

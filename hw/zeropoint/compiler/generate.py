@@ -68,7 +68,9 @@ class Generator:
             address, present = self._rings[buffer].claim(room, (offset, rows, size))
             if not present:
                 length = len(piece) // rows
-                loads.append(load_constant(buffer, offset, length, address, config, rows, row_stride))
+                loads.append(
+                    load_constant(buffer, offset, length, address, config, rows, row_stride)
+                )
             reads.append((buffer, range(address, address + size)))
             return address
 
@@ -83,7 +85,9 @@ class Generator:
         if kernel.weights is not None:
             weights = kernel.weights[tuple(slice(loop.start, loop.stop) for loop in tile[2:])]
             if kernel.mode == MacMode.DOT:
-                taps = len(tile.kernel_y) * (1 if reads_spans(kernel, sources[0]) else len(tile.kernel_x))
+                taps = len(tile.kernel_y) * (
+                    1 if reads_spans(kernel, sources[0]) else len(tile.kernel_x)
+                )
                 piece = packing.pack_dot_weights(weights.reshape(len(weights), taps, -1), config)
                 first_word = load(Buffer.WEIGHTS, piece) // config.macs
             else:

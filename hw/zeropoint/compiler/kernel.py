@@ -22,7 +22,9 @@ class View:
     x_stride: int
 
     @classmethod
-    def packed(cls, tensor: Tensor, rows: int, columns: int, channels: int, index: int = 0) -> "View":
+    def packed(
+        cls, tensor: Tensor, rows: int, columns: int, channels: int, index: int = 0
+    ) -> "View":
         """The `index`-th of the images of this size that follow each other in the tensor."""
         row = columns * channels
         return cls(tensor, index * rows * row, rows, columns, channels, row, channels)

@@ -32,7 +32,9 @@ def overlap_loads(steps: Sequence[Step]) -> list[Command]:
 def with_waits(commands: Sequence[Command]) -> Iterator[tuple[Command, dict[str, int]]]:
     """For each command, how many of each other engine's may still be unfinished when it starts."""
     # Even NO_WAIT allows no more than that many unfinished, so older commands are done.
-    recent: dict[Opcode, deque[Command]] = {opcode: deque(maxlen=NO_WAIT) for opcode in _WAIT_FIELDS}
+    recent: dict[Opcode, deque[Command]] = {
+        opcode: deque(maxlen=NO_WAIT) for opcode in _WAIT_FIELDS
+    }
     for command in commands:
         waits = dict.fromkeys(_WAIT_FIELDS.values(), NO_WAIT)
         for opcode, earlier in recent.items():

@@ -80,7 +80,8 @@ def _input_fields(kernel: Kernel, tile: Tile, sources: list[View], config: Confi
     # The second operand is read as one more row of the window, wherever it lies.
     distance = sources[-1].offset - box.offset
     return {
-        "input_address": (box.offset + y.lowest + x.lowest + min(distance, 0)) % config.activation_bytes,
+        "input_address": (box.offset + y.lowest + x.lowest + min(distance, 0))
+        % config.activation_bytes,
         "row_start": y.start - min(distance, 0),
         "row_limit": y.limit + abs(distance) if box.size else 0,
         "y_stride": y.stride,

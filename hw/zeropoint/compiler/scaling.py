@@ -55,7 +55,9 @@ def _keep_24_bits(magnitude: Integers) -> tuple[Integers, Integers]:
     return _rounded_shift(magnitude, exponent), exponent
 
 
-def _hardware_codes(accumulators: Integers, scaling: Scaling, mode: Rounding, zero_point: int) -> Any:
+def _hardware_codes(
+    accumulators: Integers, scaling: Scaling, mode: Rounding, zero_point: int
+) -> Any:
     sign, magnitude, shift = np.sign(accumulators), np.abs(accumulators), scaling.shifts
     if mode in (Rounding.FLOAT, Rounding.FLOAT_ZERO_POINT_FIRST):
         mantissa, exponent = _keep_24_bits(magnitude)
@@ -159,7 +161,9 @@ def fit_scaling(
         got = np.clip(hardware_codes(witnesses, candidate, zero_point), lowest, highest)
         better = (got != expected).sum(0) < wrong.sum(0)
         kept = vars(best or candidate)
-        best = Scaling(**{key: np.where(better, new, kept[key]) for key, new in vars(candidate).items()})
+        best = Scaling(
+            **{key: np.where(better, new, kept[key]) for key, new in vars(candidate).items()}
+        )
         wrong = np.where(better, got != expected, wrong)
         if not wrong.any():
             break

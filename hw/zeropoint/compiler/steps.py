@@ -18,7 +18,9 @@ class Command:
     cycles: int  # an estimate, which only guides the order
 
     def conflicts_with(self, other: "Command") -> bool:
-        return _overlap(self.writes, other.reads + other.writes) or _overlap(self.reads, other.writes)
+        return _overlap(self.writes, other.reads + other.writes) or _overlap(
+            self.reads, other.writes
+        )
 
 
 def _overlap(first: tuple[Access, ...], second: tuple[Access, ...]) -> bool:

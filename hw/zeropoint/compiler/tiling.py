@@ -42,7 +42,9 @@ class Tile(NamedTuple):
 
 def whole_size(kernel: Kernel) -> Size:
     results = kernel.results
-    return Size(results.rows, results.columns, results.channels, *kernel.window.kernel, kernel.depth)
+    return Size(
+        results.rows, results.columns, results.channels, *kernel.window.kernel, kernel.depth
+    )
 
 
 def tiles(kernel: Kernel, size: Size) -> Iterator[Tile]:
@@ -101,7 +103,9 @@ class Tiler:
         return groups * size.kernel_y * size.kernel_x * -(-size.depth // config.columns)
 
     def count(self, size: Size) -> int:
-        return math.prod(-(-length // step) for length, step in zip(whole_size(self.kernel), size, strict=True))
+        return math.prod(
+            -(-length // step) for length, step in zip(whole_size(self.kernel), size, strict=True)
+        )
 
     def smallest(self) -> Size:
         """One group of one pixel (or pool window), with its whole sum."""
@@ -153,5 +157,7 @@ class Tiler:
 
 def can_pool_in_one_pass(kernel: Kernel, config: Config) -> bool:
     """The pool needs whole sums for a 2x2 window in one tile, wherever the tensors are placed."""
-    tilers = [Tiler(kernel, config, (staged, True), least_staging(config)) for staged in (False, True)]
+    tilers = [
+        Tiler(kernel, config, (staged, True), least_staging(config)) for staged in (False, True)
+    ]
     return all(t.fits(t.smallest(), t.staging_bytes, config.weight_words) for t in tilers)

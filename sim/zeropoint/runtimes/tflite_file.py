@@ -89,7 +89,9 @@ class TfliteFile:
         numbers = [getattr(tflite.BuiltinOperator, name) for name in self._codes]
         codes = [
             self._table(
-                "OperatorCode", BuiltinCode=number, DeprecatedBuiltinCode=min(number, _LAST_OLD_OPCODE)
+                "OperatorCode",
+                BuiltinCode=number,
+                DeprecatedBuiltinCode=min(number, _LAST_OLD_OPCODE),
             )
             for number in numbers
         ]

@@ -9,10 +9,12 @@ from pathlib import Path
 from zeropoint.errors import ToolError
 from zeropoint.sim import protocol
 from zeropoint.synth.designs import Design
+from zeropoint.toolchain.cache import cache_root
 from zeropoint.toolchain.verilator import build_simulator, require_verilator
 
 Say = Callable[[str], None]
 TRACE_FLAGS = {"vcd": "--trace", "fst": "--trace-fst"}
+_BUILT: dict[object, Path] = {}
 _NATIVE = Path(__file__).with_name("native")
 _COMMON = ["--timescale", "1ns/1ns", "--x-initial", "unique", "--x-assign", "unique", "-Wno-fatal"]
 
@@ -33,14 +35,14 @@ def _build(
     return build_simulator(files, arguments, f"the {name} for {what}", say)
 
 
-def native_simulator(design: Design, trace_format: str, say: Say) -> Path:
+def _native_simulator(design: Design, trace_format: str, say: Say) -> Path:
     files = {name: (_NATIVE / name).read_text() for name in ("harness.cpp", "axi_memory.h")}
     files["protocol.h"] = protocol.c_header()
     flags = [TRACE_FLAGS[trace_format], "-O3", "-CFLAGS", "-std=c++17"]
     return _build(design, files, flags, False, "the native harness", say)
 
 
-def cocotb_simulator(design: Design, trace_format: str, say: Say) -> Path:
+def _cocotb_simulator(design: Design, trace_format: str, say: Say) -> Path:
     from cocotb_tools import config
 
     main = config.share_dir / "lib" / "verilator" / "verilator.cpp"
@@ -49,6 +51,20 @@ def cocotb_simulator(design: Design, trace_format: str, say: Say) -> Path:
     linking = f"-Wl,-rpath,{config.libs_dir} -L{config.libs_dir} -lcocotbvpi_verilator"
     flags = ["--vpi", TRACE_FLAGS[trace_format], "-LDFLAGS", linking]
     return _build(design, files, flags, True, "cocotb", say)
+
+
+def simulator(design: Design, harness: str, trace_format: str, say: Say) -> Path:
+    """The executable. A regression asks for each seed, so the answer is remembered."""
+    key = (design, harness, trace_format, cache_root())
+    if key not in _BUILT or not _BUILT[key].exists():
+        build = _native_simulator if harness == "native" else _cocotb_simulator
+        _BUILT[key] = build(design, trace_format, say)
+    return _BUILT[key]
+
+
+def random_start(seed: int) -> list[str]:
+    """Arguments that fill a cocotb build's RAMs with random bits, so that a read before a write shows."""
+    return ["+verilator+rand+reset+2", f"+verilator+seed+{seed % 0x7FFFFFFE + 1}"]
 
 
 def cocotb_environment(design: Design, bench: str, folder: Path) -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from zeropoint.errors import SimulationError, ToolError, ZeropointError
+from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointError
 from zeropoint.hw.config import Config
 from zeropoint.model.layers import STAGES
 from zeropoint.sim import builds, protocol
@@ -21,7 +21,7 @@ from zeropoint.toolchain.process import first_error
 from zeropoint.trace.comparator import LANE_TYPES, Beats
 
 HARNESSES = ("native", "cocotb")
-LEAST_LATENCY = 2
+LATENCIES = (2, 1_000_000)
 MOST_STALLS = 0.95
 
 
@@ -31,6 +31,16 @@ class Timing:
 
     latency: int = 32
     stalls: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not LATENCIES[0] <= self.latency <= LATENCIES[1]:
+            raise InputError(
+                f"a latency of {self.latency} is outside {LATENCIES[0]} to {LATENCIES[1]:,} cycles; use one inside"
+            )
+        if not 0 <= self.stalls <= MOST_STALLS:
+            raise InputError(
+                f"stalls of {self.stalls} is no chance from 0 to {MOST_STALLS}; use one such as 0.3"
+            )
 
 
 class Reply(NamedTuple):
@@ -90,7 +100,9 @@ class Device:
         """What has left each stage since the last call."""
         taken = {}
         for index, stage in enumerate(STAGES):
-            beat = np.dtype([("cycle", "<i8"), ("lanes", LANE_TYPES[stage], (self.config.requant_lanes,))])
+            beat = np.dtype(
+                [("cycle", "<i8"), ("lanes", LANE_TYPES[stage], (self.config.requant_lanes,))]
+            )
             records = np.frombuffer(self._ask(Request.TAKE_BEATS, index).payload, beat)
             taken[stage] = Beats(records["cycle"], np.ascontiguousarray(records["lanes"]))
         return taken
@@ -110,9 +122,7 @@ def open_device(
 ) -> Iterator[Device]:
     """Build the simulator if need be, start it and reset the core. `seed` fills the RAMs."""
     design = Design(config)
-    trace_format = trace.suffix[1:].lower() if trace else "vcd"
-    build = builds.native_simulator if harness == "native" else builds.cocotb_simulator
-    simulator = build(design, trace_format, say)
+    simulator = builds.simulator(design, harness, trace.suffix[1:].lower() if trace else "vcd", say)
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="zeropoint-")))
@@ -125,7 +135,7 @@ def open_device(
         else:
             environment = builds.cocotb_environment(design, "core", folder)
             environment["ZEROPOINT_BENCH"] = " ".join(arguments)
-            arguments = ["+verilator+rand+reset+2", f"+verilator+seed+{seed % 0x7FFFFFFE + 1}"]
+            arguments = builds.random_start(seed)
             arguments += ["--trace", "--trace-file", str(trace.absolute())] if trace else []
         log = folder / "simulator.log"
         with log.open("wb") as output:
@@ -162,4 +172,6 @@ def open_device(
 def _why_stopped(harness: str, log: Path, started: bool) -> ZeropointError:
     if started:
         return SimulationError(f"the {harness} harness stopped: {first_error(log)}")
-    return ToolError(f'the {harness} harness did not start: {first_error(log)}; run "zeropoint doctor"')
+    return ToolError(
+        f'the {harness} harness did not start: {first_error(log)}; run "zeropoint doctor"'
+    )

@@ -36,4 +36,6 @@ def c_header() -> str:
         "STALL_SCALE": STALL_SCALE,
     }
     lines = ["#pragma once", f"enum Request {{ {kinds} }};"]
-    return "\n".join(lines + [f"constexpr unsigned {k} = {v};" for k, v in constants.items()]) + "\n"
+    return (
+        "\n".join(lines + [f"constexpr unsigned {k} = {v};" for k, v in constants.items()]) + "\n"
+    )

@@ -14,7 +14,8 @@ from zeropoint.hw.commands import COMMAND_BYTES
 from zeropoint.hw.registers import ERROR_MEANINGS, ErrorCode
 from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.partition import partition
-from zeropoint.model.tensor import Array, Tensor
+from zeropoint.model.tensor import Array, Tensor, stack
+from zeropoint.sim.against_runtime import RuntimeVerdict
 from zeropoint.sim.device import Device, Timing
 from zeropoint.sim.driver import Driver, Outcome
 from zeropoint.trace.comparator import Beats, Comparator, Comparison, Mismatch
@@ -37,14 +38,21 @@ class LayerResult:
 
 @dataclass
 class Simulation:
-    """`outputs` holds, for each inference, what the RTL wrote for each of the model's outputs."""
+    """`inferences` holds, for each, the model's outputs as they came from the RTL."""
 
     layers: list[LayerResult]
-    outputs: list[list[Array]] = field(default_factory=list)
+    host_ops: list[str]
+    inferences: list[list[Array]] = field(default_factory=list)
     cycles: list[int] = field(default_factory=list)
     compared: int = 0
     first_mismatch: Mismatch | None = None
     seconds: float = 0.0  # in the simulator; without the build, golden and the comparison
+    runtime: RuntimeVerdict | None = None
+
+    @property
+    def outputs(self) -> list[Array]:
+        """Each output, with the inferences one after the other on its first axis."""
+        return [stack(values) for values in zip(*self.inferences, strict=True)]
 
     @property
     def ok(self) -> bool:
@@ -66,7 +74,7 @@ def simulate(
     graph = program.model.graph
     parts, layers = partition(graph), fuse_layers(graph)
     comparator = Comparator(program.schedule, layers)
-    result = Simulation([LayerResult.of(layer) for layer in layers])
+    result = Simulation([LayerResult.of(layer) for layer in layers], parts.host_op_types)
     device.set_timing(timing)
     driver = Driver(device, program.image, program.region_sizes)
     limit = _cycle_limit(program, layers, timing)
@@ -86,7 +94,9 @@ def simulate(
 
         run_host_part(parts.after, values, program.match)
         comparison = comparator.compare(beats, golden.layers, number)
-        mismatch = comparison.first_mismatch or _compare_outputs(parts.core_outputs, values, golden, number)
+        mismatch = comparison.first_mismatch or _compare_outputs(
+            parts.core_outputs, values, golden, number
+        )
         result.first_mismatch = result.first_mismatch or _with_known_cause(mismatch, program)
         _record(result, outcome, comparison, [values[output] for output in graph.outputs])
         observe(number, beats)
@@ -115,7 +125,9 @@ def _checked(outcome: Outcome | None, driver: Driver, program: Program) -> Outco
 
 
 def _read_tensor(device: Device, address: int, tensor: Tensor) -> Array:
-    return np.frombuffer(device.read_memory(address, tensor.size), tensor.dtype).reshape(tensor.shape)
+    return np.frombuffer(device.read_memory(address, tensor.size), tensor.dtype).reshape(
+        tensor.shape
+    )
 
 
 def _compare_outputs(
@@ -140,7 +152,9 @@ def _with_known_cause(mismatch: Mismatch | None, program: Program) -> Mismatch |
     return mismatch
 
 
-def _record(result: Simulation, outcome: Outcome, comparison: Comparison, outputs: list[Array]) -> None:
+def _record(
+    result: Simulation, outcome: Outcome, comparison: Comparison, outputs: list[Array]
+) -> None:
     if not result.cycles:
         previous: int | None = outcome.start_cycle
         for layer, end in zip(result.layers, comparison.layer_ends, strict=True):
@@ -149,5 +163,5 @@ def _record(result: Simulation, outcome: Outcome, comparison: Comparison, output
     for index in comparison.wrong_layers:
         result.layers[index].ok = False
     result.cycles.append(outcome.cycles)
-    result.outputs.append(outputs)
+    result.inferences.append(outputs)
     result.compared += comparison.compared

@@ -99,9 +99,13 @@ class Comparator:
             lanes[nest.layer].append(position + used)
             elements[nest.layer].append(numbers[used])
             position += len(numbers)
-        return [(np.concatenate(a), np.concatenate(b)) for a, b in zip(lanes, elements, strict=True)]
+        return [
+            (np.concatenate(a), np.concatenate(b)) for a, b in zip(lanes, elements, strict=True)
+        ]
 
-    def compare(self, beats: Mapping[str, Beats], golden: Sequence[Stages], inference: int) -> Comparison:
+    def compare(
+        self, beats: Mapping[str, Beats], golden: Sequence[Stages], inference: int
+    ) -> Comparison:
         compared, expected, found = 0, 0, []
         for stage in STAGES:
             seen = beats[stage]
@@ -134,11 +138,21 @@ class Comparator:
         return outputs
 
     def _compare_layer(
-        self, seen: Beats, lanes: Array, elements: Array, present: int, tensor: Array, place: dict[str, Any]
+        self,
+        seen: Beats,
+        lanes: Array,
+        elements: Array,
+        present: int,
+        tensor: Array,
+        place: dict[str, Any],
     ) -> Mismatch | None:
         expected = np.ravel(tensor)[elements]
         got = seen.values.ravel()[lanes[:present]].view(tensor.dtype)
-        unknown = np.zeros(present, bool) if seen.unknown is None else seen.unknown.ravel()[lanes[:present]]
+        unknown = (
+            np.zeros(present, bool)
+            if seen.unknown is None
+            else seen.unknown.ravel()[lanes[:present]]
+        )
         wrong = np.flatnonzero((got != expected[:present]) | unknown)
         first = int(wrong[0]) if len(wrong) else present
         if first == len(lanes):

@@ -67,7 +67,10 @@ class Design:
 
     def ports(self) -> list[emit.Port]:
         described = json.loads((self._emitted() / "ports.json").read_text())
-        return [emit.Port(**port) for port in described]
+        return [
+            emit.Port(**port | {"fields": [emit.Field(**field) for field in port["fields"]]})
+            for port in described
+        ]
 
     def _emitted(self) -> Path:
         def build(folder: Path) -> None:

@@ -57,7 +57,9 @@ def map_to_cells(design: Design, folder: Path) -> Counter[str]:
     return Counter(json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"])
 
 
-def route(design: Design, target: str, seed: int, folder: Path, say: Callable[[str], None]) -> Report:
+def route(
+    design: Design, target: str, seed: int, folder: Path, say: Callable[[str], None]
+) -> Report:
     device = DEVICES[target]
     yosys, nextpnr = require_tool("yosys"), require_tool("nextpnr-ecp5")
     say(f"synthesizing {design.top} with Yosys")

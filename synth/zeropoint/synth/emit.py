@@ -44,13 +44,23 @@ def port_name(path: tuple[str, ...]) -> str:
 
 
 @dataclass(frozen=True)
+class Field:
+    """`count` values of `width` bits each, the first at bit `offset`."""
+
+    name: str
+    offset: int
+    width: int
+    count: int = 1
+
+
+@dataclass(frozen=True)
 class Port:
-    """A port other than `clk` and `rst`. `fields` are a packed port's (name, lowest bit, width)."""
+    """A port other than `clk` and `rst`."""
 
     name: str
     width: int
     is_input: bool
-    fields: Sequence[tuple[str, int, int]]
+    fields: Sequence[Field]
 
 
 def describe_ports(component: wiring.Component) -> list[Port]:
@@ -65,18 +75,16 @@ def describe_ports(component: wiring.Component) -> list[Port]:
     ]
 
 
-def _fields(shape: Any, name: str, offset: int) -> Iterator[tuple[str, int, int]]:
-    """Arrays of plain numbers stay whole: element 0 is in their lowest bits."""
+def _fields(shape: Any, name: str, offset: int) -> Iterator[Field]:
     is_array = isinstance(shape, data.ArrayLayout)
-    if not isinstance(shape, data.Layout) or (
-        is_array and not isinstance(shape.elem_shape, data.Layout)
-    ):
-        if width := Shape.cast(shape).width:
-            yield name + (f"[{shape.length}]" if is_array else ""), offset, width
-        return
-    for key, field in shape:
-        inner = f"{name}[{key}]" if is_array else f"{name}.{key}".lstrip(".")
-        yield from _fields(field.shape, inner, offset + field.offset)
+    if is_array and not isinstance(shape.elem_shape, data.Layout):
+        yield Field(name, offset, Shape.cast(shape.elem_shape).width, shape.length)
+    elif isinstance(shape, data.Layout):
+        for key, field in shape:
+            inner = f"{name}[{key}]" if is_array else f"{name}.{key}".lstrip(".")
+            yield from _fields(field.shape, inner, offset + field.offset)
+    elif width := Shape.cast(shape).width:
+        yield Field(name, offset, width)
 
 
 def to_verilog(component: wiring.Component, name: str) -> str:

@@ -16,7 +16,11 @@ _COMPLETE = ".complete"
 
 def cache_root() -> Path:
     chosen = os.environ.get("ZEROPOINT_CACHE")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("zeropoint")
+    return (
+        Path(chosen).expanduser().absolute()
+        if chosen
+        else platformdirs.user_cache_path("zeropoint")
+    )
 
 
 def digest(*parts: str | bytes) -> str:

@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 import tflite
 
-from zeropoint.model.tensor import Array, Shape, UnsupportedError, require
-
-COUNT_LIMIT = 100_000  # operators or tensors
-DAMAGED = "is cut off or damaged"
-GET_AGAIN = "download or convert it again"
+from zeropoint.model.imported import COUNT_LIMIT, damaged, intact
+from zeropoint.model.tensor import Array, Shape
 
 _BUILTIN_CODE_FIELD = 10  # vtable offset of OperatorCode.builtin_code
 _NAME_LIMIT = 4096
@@ -60,13 +57,7 @@ def read_flatbuffer(source: bytes) -> RawModel:
     try:
         return _read_model(source)
     except (struct.error, IndexError, TypeError, ValueError, OverflowError, AttributeError):
-        raise UnsupportedError(
-            f"{DAMAGED}: it refers to data outside its {len(source):,} bytes; {GET_AGAIN}"
-        ) from None
-
-
-def _intact(condition: object, what: str) -> None:
-    require(condition, f"{DAMAGED}: {what}; {GET_AGAIN}")
+        raise damaged(f"it refers to data outside its {len(source):,} bytes") from None
 
 
 def _vector(table: Any, field: str, dtype: type) -> Array:
@@ -77,13 +68,13 @@ def _vector(table: Any, field: str, dtype: type) -> Array:
 
 def _integers(table: Any, field: str) -> tuple[int, ...]:
     values = _vector(table, field, np.int32)
-    _intact(values.size <= _NAME_LIMIT, f"a list of {field.lower()} has {values.size:,} entries")
+    intact(values.size <= _NAME_LIMIT, f"a list of {field.lower()} has {values.size:,} entries")
     return tuple(values.tolist())
 
 
 def _tables(table: Any, field: str) -> list[Any]:
     count = getattr(table, f"{field}Length")()
-    _intact(count <= COUNT_LIMIT, f"it claims {count:,} {field.lower()} (limit {COUNT_LIMIT:,})")
+    intact(count <= COUNT_LIMIT, f"it claims {count:,} {field.lower()} (limit {COUNT_LIMIT:,})")
     return [getattr(table, field)(index) for index in range(count)]
 
 
@@ -93,8 +84,8 @@ def _text(raw: bytes | None) -> str:
 
 def _read_model(source: bytes) -> RawModel:
     model = tflite.Model.GetRootAs(source)
-    _intact(model.Version() == 3, f"its schema version is {model.Version()}, not 3")
-    _intact(model.SubgraphsLength(), "it has no graph")
+    intact(model.Version() == 3, f"its schema version is {model.Version()}, not 3")
+    intact(model.SubgraphsLength(), "it has no graph")
     graph = model.Subgraphs(0)
     codes = [_read_code(code) for code in _tables(model, "OperatorCodes")]
     buffers = [_read_buffer(buffer, source) for buffer in _tables(model, "Buffers")]
@@ -104,7 +95,7 @@ def _read_model(source: bytes) -> RawModel:
 
     needed = [*inputs, *outputs, *(index for op in operators for index in op.outputs)]
     needed += [index for op in operators for index in op.inputs if index != -1]
-    _intact(all(0 <= index < len(tensors) for index in needed), "it uses a tensor that it lacks")
+    intact(all(0 <= index < len(tensors) for index in needed), "it uses a tensor that it lacks")
     return RawModel(tensors, operators, inputs, outputs)
 
 

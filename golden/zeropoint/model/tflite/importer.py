@@ -1,12 +1,12 @@
 """From a .tflite file's records to the graph."""
 
 from zeropoint.errors import quoted
-from zeropoint.model.imported import Imported, Refusal, Shown, assemble
+from zeropoint.model.imported import Imported, Refusal, Shown, assemble, damaged
 from zeropoint.model.operators import Operator, Origin
 from zeropoint.model.tensor import UnsupportedError, require
 from zeropoint.model.tflite.converters import CONVERTERS
+from zeropoint.model.tflite.flatbuffer import RawModel, read_flatbuffer
 from zeropoint.model.tflite.folding import fold_arithmetic, fold_movement
-from zeropoint.model.tflite.flatbuffer import DAMAGED, GET_AGAIN, RawModel, read_flatbuffer
 from zeropoint.model.tflite.node import Node, Tensors
 
 _QUANTIZE = (
@@ -43,7 +43,7 @@ def import_tflite(source: bytes) -> Imported:
         shown = {tensor: Shown(tensor.name) for tensor in results if tensor.name in written}
         return assemble(inputs, outputs, operators, tensors.warnings, shown)
     except UnsupportedError as error:
-        raise UnsupportedError(f"{DAMAGED}: {error}; {GET_AGAIN}") from None
+        raise damaged(str(error)) from None
 
 
 def _check_kind(raw: RawModel) -> None:

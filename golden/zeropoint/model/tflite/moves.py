@@ -23,7 +23,9 @@ def pad(node: Node) -> list[Operator]:
         value = given.constant.item()
     else:
         value = 0 if output.quantization is None else output.zero_point
-    return [Pad(**node.ends, margins=tuple(zip(sizes[::2], sizes[1::2], strict=False)), value=value)]
+    return [
+        Pad(**node.ends, margins=tuple(zip(sizes[::2], sizes[1::2], strict=False)), value=value)
+    ]
 
 
 def concatenation(node: Node) -> list[Operator]:

@@ -82,7 +82,9 @@ class Node:
     def integers(self, position: int) -> list[int]:
         """A constant input that holds axes, sizes or the like."""
         tensor = self.input(position)
-        require(tensor.dtype.kind == "i" and tensor.size <= 1024, f"{tensor.label} is no list of sizes")
+        require(
+            tensor.dtype.kind == "i" and tensor.size <= 1024, f"{tensor.label} is no list of sizes"
+        )
         return [int(value) for value in tensor.constant.ravel()]
 
     @property

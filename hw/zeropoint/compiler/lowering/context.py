@@ -103,7 +103,9 @@ class Lowering:
         rule = rule or rules.rescale(operator, self.match)
         return fit_scaling(rule, self.zero_points[1], operator.output.dtype, (lowest, highest))
 
-    def records_of(self, scaling: Scaling, bias: ArrayLike = 0, weight_zero_point: ArrayLike = 0) -> Array:
+    def records_of(
+        self, scaling: Scaling, bias: ArrayLike = 0, weight_zero_point: ArrayLike = 0
+    ) -> Array:
         bounds = rules.activation_range(self.layer.operator, self.match)
         if self.layer.relu:
             lower, upper = np.clip(bounds, *rules.activation_range(self.layer.relu, self.match))

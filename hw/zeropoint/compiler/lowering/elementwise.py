@@ -40,10 +40,14 @@ def requantize(operator: ops.Requantize, context: Lowering) -> list[Kernel]:
     if not misses:
         return [_flat(operator, context, records=context.records_of(scaling))]
     codes = rules.rescale(operator, context.match)(centred, context.zero_points[1])
-    return [_look_up(operator, context, saturate(codes, operator.output.dtype), observed=STAGES[1:])]
+    return [
+        _look_up(operator, context, saturate(codes, operator.output.dtype), observed=STAGES[1:])
+    ]
 
 
-def _spread(operand: Tensor, operator: ops.Binary, context: Lowering) -> tuple[Tensor, list[Kernel]]:
+def _spread(
+    operand: Tensor, operator: ops.Binary, context: Lowering
+) -> tuple[Tensor, list[Kernel]]:
     """An operand at the output's size. Broadcasting is a copy whose source has strides of 0."""
     shape = operator.output.shape
     if operand.size == operator.output.size:
@@ -53,13 +57,17 @@ def _spread(operand: Tensor, operator: ops.Binary, context: Lowering) -> tuple[T
     strides = (stride * (size > 1) for size, stride in zip(own, packed_strides(own), strict=True))
     fields = {"zero_point": operand.zero_point, "records": copy_records(operand), "observed": ()}
     views = copy_views(operand, spread, map(Loop, shape, strides, packed_strides(shape)))
-    return spread, [context.kernel(source, target, target=target, **fields) for source, target in views]
+    return spread, [
+        context.kernel(source, target, target=target, **fields) for source, target in views
+    ]
 
 
 def _pair(operator: ops.Binary, context: Lowering, **fields: Any) -> list[Kernel]:
     first, first_copies = _spread(operator.input, operator, context)
     second, second_copies = _spread(operator.second, operator, context)
-    kernel = context.kernel(View.flat(first), View.flat(operator.output), second=View.flat(second), **fields)
+    kernel = context.kernel(
+        View.flat(first), View.flat(operator.output), second=View.flat(second), **fields
+    )
     return [*first_copies, *second_copies, kernel]
 
 
@@ -72,11 +80,16 @@ def add(operator: ops.Add, context: Lowering) -> list[Kernel]:
     if wrong.any():
         first, second = np.argwhere(wrong.any(0))[0]
         example = all_codes(operator.input.dtype)[first], all_codes(operator.second.dtype)[second]
-        cause = "" if wrong[0].any() else ", depending on the CPU and on the runtime's graph rewrites"
+        cause = (
+            "" if wrong[0].any() else ", depending on the CPU and on the runtime's graph rewrites"
+        )
         context.not_exact(
             f"for {wrong.any(0).sum()} of 65,536 pairs, such as {example[0]} and {example[1]}{cause}"
         )
-    entries, records = np.concatenate([tables.first, tables.second]), context.records_of(tables.scaling)
+    entries, records = (
+        np.concatenate([tables.first, tables.second]),
+        context.records_of(tables.scaling),
+    )
     return _pair(operator, context, mode=MacMode.LOOKUP, table=entries, records=records)
 
 

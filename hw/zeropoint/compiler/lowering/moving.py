@@ -13,7 +13,11 @@ from zeropoint.model.tensor import Tensor
 
 
 def _copy(
-    context: Lowering, source: Tensor, loops: Iterable[Loop], source_start: int = 0, target_start: int = 0
+    context: Lowering,
+    source: Tensor,
+    loops: Iterable[Loop],
+    source_start: int = 0,
+    target_start: int = 0,
 ) -> list[Kernel]:
     records = context.records_of(UNSCALED)
     views = copy_views(source, context.layer.operator.output, loops, source_start, target_start)
@@ -60,9 +64,15 @@ def pad(operator: movement.Pad, context: Lowering) -> list[Kernel]:
             if length:
                 shape = (*inner[:axis], length, *outer[axis + 1 :])
                 offset = int(np.dot([*corner[:axis], start], strides[: axis + 1]))
-                margin = _copy(context, operator.input, map(Loop, shape, strides, strides), 0, offset)
+                margin = _copy(
+                    context, operator.input, map(Loop, shape, strides, strides), 0, offset
+                )
                 kernels += [
-                    replace(kernel, source=replace(kernel.source, offset=0, rows=0), fill=int(operator.value))
+                    replace(
+                        kernel,
+                        source=replace(kernel.source, offset=0, rows=0),
+                        fill=int(operator.value),
+                    )
                     for kernel in margin
                 ]
     return kernels

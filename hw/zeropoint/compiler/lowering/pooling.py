@@ -16,7 +16,9 @@ from zeropoint.model.tensor import Array, code_range, require
 from zeropoint.model.window import Slide, Window
 
 
-def with_pool(context: Lowering, kernel: Kernel, batch: int, channels: range | None = None) -> Kernel:
+def with_pool(
+    context: Lowering, kernel: Kernel, batch: int, channels: range | None = None
+) -> Kernel:
     """The kernel with the layer's 2x2 pool behind it, if the layer has one."""
     pool = context.layer.pooling
     if pool is None:
@@ -32,20 +34,29 @@ def max_pool(operator: ops.MaxPool, context: Lowering) -> list[Kernel]:
     for batch in range(operator.input.shape[0]):
         source, results = View.image(operator.input, batch), View.image(operator.output, batch)
         if operator.is_2x2:
-            kernels.append(with_pool(context, context.kernel(source, source, records=records), batch))
+            kernels.append(
+                with_pool(context, context.kernel(source, source, records=records), batch)
+            )
         else:
             fields = {"mode": MacMode.MAXIMUM, "window": operator.window, "fill": never_wins}
             kernels.append(context.kernel(source, results, records=records, **fields))
     return kernels
 
 
-def _stretches(slide: Slide, divisors: list[int], size: int) -> Iterator[tuple[int, range, range, Slide]]:
+def _stretches(
+    slide: Slide, divisors: list[int], size: int
+) -> Iterator[tuple[int, range, range, Slide]]:
     """Runs of outputs with one divisor: that divisor, the outputs, their inputs, and their slide."""
     start = 0
     for divisor, same in itertools.groupby(divisors):
         outputs = range(start, start := start + len(list(same)))
         positions = reached(slide, outputs, range(slide.kernel))
-        yield divisor, outputs, clip(positions, size), replace(slide, before=max(-positions.start, 0))
+        yield (
+            divisor,
+            outputs,
+            clip(positions, size),
+            replace(slide, before=max(-positions.start, 0)),
+        )
 
 
 def _sum_reach(context: Lowering, count: int) -> tuple[int, int]:
@@ -62,7 +73,9 @@ def average_pool(operator: ops.AveragePool, context: Lowering) -> list[Kernel]:
     check_kernel_count(batches * len(downs) * len(acrosses))
     records: dict[int, Array] = {}
     kernels = []
-    for (rows, ys, source_ys, down), (columns, xs, source_xs, across) in itertools.product(downs, acrosses):
+    for (rows, ys, source_ys, down), (columns, xs, source_xs, across) in itertools.product(
+        downs, acrosses
+    ):
         if (count := rows * columns) not in records:
             rule = rules.average_rescale(operator, context.match, count)
             records[count] = context.records(_sum_reach(context, count), rule)
@@ -82,7 +95,9 @@ def mean(operator: ops.Mean, context: Lowering) -> list[Kernel]:
     """The reduced axes become a window, and a kept innermost axis becomes the channels."""
     shape = operator.input.shape
     kept = tuple(1 if axis in operator.axes else size for axis, size in enumerate(shape))
-    target_strides = (0 if axis in operator.axes else step for axis, step in enumerate(packed_strides(kept)))
+    target_strides = (
+        0 if axis in operator.axes else step for axis, step in enumerate(packed_strides(kept))
+    )
     loops = simplify(map(Loop, shape, packed_strides(shape), target_strides))
     channels = loops.pop().length if loops and loops[-1].target_stride else 1
     reduced = [loop for loop in loops if not loop.target_stride]
@@ -97,7 +112,15 @@ def mean(operator: ops.Mean, context: Lowering) -> list[Kernel]:
     records = context.records(_sum_reach(context, operator.count))
     return [
         context.kernel(
-            View(operator.input, source, down.length, across.length, channels, down.source_stride, across.source_stride),
+            View(
+                operator.input,
+                source,
+                down.length,
+                across.length,
+                channels,
+                down.source_stride,
+                across.source_stride,
+            ),
             View(operator.output, target, rows, 1, channels, down.target_stride, channels),
             window=window,
             records=records,

@@ -35,25 +35,44 @@ def simplify(loops: Iterable[Loop]) -> list[Loop]:
 def points(loops: Iterable[Loop]) -> Iterator[tuple[int, int]]:
     """The source and target offset at each step of the nest."""
     steps = (
-        [(n * loop.source_stride, n * loop.target_stride) for n in range(loop.length)] for loop in loops
+        [(n * loop.source_stride, n * loop.target_stride) for n in range(loop.length)]
+        for loop in loops
     )
     for offsets in itertools.product(*steps):
         yield sum(source for source, _ in offsets), sum(target for _, target in offsets)
 
 
 def copy_views(
-    source: Tensor, target: Tensor, loops: Iterable[Loop], source_start: int = 0, target_start: int = 0
+    source: Tensor,
+    target: Tensor,
+    loops: Iterable[Loop],
+    source_start: int = 0,
+    target_start: int = 0,
 ) -> Iterator[tuple[View, View]]:
     """The two longest loops become rows and pixels; any others are unrolled."""
     simple = simplify(loops)
     channels = simple.pop().length if simple and simple[-1][1:] == (1, 1) else 1
     *unrolled, first, second = sorted([Loop(1, 0, 0)] * 2 + simple, key=lambda loop: loop.length)
     # The DMA is quickest along consecutive bytes of the source.
-    across, down = sorted((first, second), key=lambda loop: (loop.length == 1, abs(loop.source_stride)))
+    across, down = sorted(
+        (first, second), key=lambda loop: (loop.length == 1, abs(loop.source_stride))
+    )
     check_kernel_count(math.prod(loop.length for loop in unrolled))
     size = (down.length, across.length, channels)
     for source_offset, target_offset in points(unrolled):
         yield (
-            View(source, source_start + source_offset, *size, down.source_stride, across.source_stride),
-            View(target, target_start + target_offset, *size, down.target_stride, across.target_stride),
+            View(
+                source,
+                source_start + source_offset,
+                *size,
+                down.source_stride,
+                across.source_stride,
+            ),
+            View(
+                target,
+                target_start + target_offset,
+                *size,
+                down.target_stride,
+                across.target_stride,
+            ),
         )

@@ -147,10 +147,14 @@ def _find_tie(s: Stages) -> None:
         product_step=Mux(s.is_float, Mux(below_one_half, 2, _half_step(s, whole)), 0),
     )
     floor_magnitude = s.floor[:WHOLE_BITS] ^ s.floor[-1].replicate(WHOLE_BITS)
-    s.step(sum_step=Mux(s.zero_point_first, _half_step(s, s.wire("floor_magnitude", floor_magnitude)), 0))
+    s.step(
+        sum_step=Mux(
+            s.zero_point_first, _half_step(s, s.wire("floor_magnitude", floor_magnitude)), 0
+        )
+    )
     # Adding the zero point rounds again only if the sum's spacing is the coarser one. At twice
     # the product's, the edge of the window has an odd mantissa and so lies outside.
-    coarser = s.sum_step & Cat(Const(0, 1), ~_smear(s.product_step))[:-1]
+    coarser = s.sum_step & ~_smear(s.product_step)
     open_edge = (s.sum_step[1:] & s.product_step).any()
     s.step(window=s.product_step | coarser, margin=(~s.above) + open_edge)
     s.step(tie=s.near & (s.distance + s.margin <= s.window))

@@ -92,7 +92,8 @@ class BeatWalker(wiring.Component):
             beat.local_address.eq(current.local_address),
             beat.mask.eq(
                 Cat(
-                    ~at_least(current.first_byte, lane + 1) & (~beat.last | at_least(current.last_byte, lane))
+                    ~at_least(current.first_byte, lane + 1)
+                    & (~beat.last | at_least(current.last_byte, lane))
                     for lane in lanes
                 )
             ),

@@ -22,7 +22,9 @@ class RegisterFile(wiring.Component):
         self._registers = registers
         self._guarded = guarded
         ports = {
-            register.name.lower(): In(32) if register.access == "r" else Out(32, init=register.reset)
+            register.name.lower(): In(32)
+            if register.access == "r"
+            else Out(32, init=register.reset)
             for register in registers
         }
         super().__init__({"bus": In(axi.lite_signature(ADDRESS_BITS)), "busy": In(1)} | ports)

@@ -69,7 +69,10 @@ class RunLoops(wiring.Component):
         ends_window = wire(m, "ends_window", at_last.chunk & at_last.kernel_x & at_last.kernel_y)
         last_lane = Mux(at_last.group, tail_lane, full_lane)
         advance = wire(m, "advance", running & (pacer.free | ~ends_window))
-        m.d.comb += [pacer.start.eq(running & ends_window), pacer.last_beat.eq(last_lane[beat_bits:])]
+        m.d.comb += [
+            pacer.start.eq(running & ends_window),
+            pacer.last_beat.eq(last_lane[beat_bits:]),
+        ]
 
         moves = advance
         for level, limit in zip(LEVELS, (*limits, last_group), strict=True):
@@ -92,7 +95,9 @@ class RunLoops(wiring.Component):
         return m
 
 
-def offset(m: Module, step: Any, level: str, stride: Any, bits: int, name: str, only: Any = 1) -> Value:
+def offset(
+    m: Module, step: Any, level: str, stride: Any, bits: int, name: str, only: Any = 1
+) -> Value:
     """A loop's index times `stride`, in step with `step`. It moves on `only` some iterations."""
     total = Signal(bits, name=name)
     with m.If(step.moves[level] & step.at_last[level]):

@@ -88,7 +88,9 @@ class ResultPlacer(wiring.Component):
             destination=pack(
                 destination_layout(config),
                 address=held.address + beats.index.shift_left(beat_bits),
-                mask=Cat(~ends_pixel | at_least(held.last_lane[:beat_bits], n) for n in range(lanes)),
+                mask=Cat(
+                    ~ends_pixel | at_least(held.last_lane[:beat_bits], n) for n in range(lanes)
+                ),
             ),
         )
         assert s.depth == self.latency

@@ -119,7 +119,10 @@ class Sequencer(wiring.Component):
         writable = (copy.region == Region.OUTPUT) | (copy.region == Region.SCRATCH)
         weights_exist = (run.weight_source == WeightSource.BUFFER) | (
             (run.mode != MacMode.DOT)
-            & ((run.weight_source == WeightSource.ONES) | (run.weight_source == WeightSource.WINDOW))
+            & (
+                (run.weight_source == WeightSource.ONES)
+                | (run.weight_source == WeightSource.WINDOW)
+            )
         )
         return (command.reserved == 0) & (
             (command.opcode == Opcode.LOAD)

@@ -60,7 +60,10 @@ class WindowReader(wiring.Component):
 
         s.wait(self.latency - 1 - buffers.READ_LATENCY - s.depth)
         lane_bits = self._config.depthwise_lanes.bit_length() - 1
-        m.d.comb += [self.weight_word.eq(s.weight_word), self.zero_point_row.eq(s.record[lane_bits:])]
+        m.d.comb += [
+            self.weight_word.eq(s.weight_word),
+            self.zero_point_row.eq(s.record[lane_bits:]),
+        ]
         s.name(record_lane=s.record[:lane_bits])
         s.wait(buffers.READ_LATENCY)
         self._assemble(m, s)
@@ -73,7 +76,9 @@ class WindowReader(wiring.Component):
         first_of_group = Signal.like(word, reset_less=True)
         moves = self.step.moves
         with m.If(self.start):
-            m.d.sync += [register.eq(self.run.first_weight_word) for register in (word, first_of_group)]
+            m.d.sync += [
+                register.eq(self.run.first_weight_word) for register in (word, first_of_group)
+            ]
         with m.Elif(moves.group):
             m.d.sync += [register.eq(word + 1) for register in (word, first_of_group)]
         with m.Elif(moves.x):

@@ -69,7 +69,9 @@ def main(folder: Path) -> None:
     loss = tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     network.compile("adam", loss, metrics=["accuracy"])
     held_out = images[:HELD_OUT], labels[:HELD_OUT]
-    network.fit(images[HELD_OUT:], labels[HELD_OUT:], epochs=20, validation_data=held_out, verbose=2)
+    network.fit(
+        images[HELD_OUT:], labels[HELD_OUT:], epochs=20, validation_data=held_out, verbose=2
+    )
 
     (folder / "digits.tflite").write_bytes(convert(network, images[HELD_OUT:][:500]))
     np.savez_compressed(

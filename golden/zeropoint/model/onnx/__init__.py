@@ -1,0 +1,1 @@
+"""The ONNX importer, for QDQ and QOperator models."""

@@ -1,0 +1,98 @@
+"""Reading and writing .npy, .npz, raw and picture files."""
+
+import io
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+
+from zeropoint.errors import InputError, quoted
+from zeropoint.errors.files import MIB, check_writable, write_file
+from zeropoint.model.tensor import Array, Tensor
+
+DATA_LIMIT = 1024 * MIB
+_DAMAGE = (ValueError, EOFError, SyntaxError, TokenError, TypeError, OSError, RuntimeError)
+
+
+def _read_npy(file: IO[bytes], size: int, name: str) -> Array:
+    """The header is checked against the size first, so that it cannot ask for any memory."""
+    try:
+        major, _ = np.lib.format.read_magic(file)
+        read_header = (
+            np.lib.format.read_array_header_1_0
+            if major == 1
+            else np.lib.format.read_array_header_2_0
+        )
+        shape, _, dtype = read_header(file)
+        if dtype.kind not in "iuf":
+            raise InputError(
+                f"{name}: holds {dtype}, not numbers; save a plain array with numpy.save"
+            )
+        if math.prod(shape) * dtype.itemsize > size - file.tell():
+            raise EOFError
+        file.seek(0)
+        values = np.lib.format.read_array(file, allow_pickle=False)
+    except _DAMAGE:
+        raise InputError(f"{name}: is cut off or damaged; save it again with numpy.save") from None
+    return np.asarray(values, dtype.newbyteorder("="))
+
+
+def read_npy(content: bytes, path: Path) -> Array:
+    return _read_npy(io.BytesIO(content), len(content), str(path))
+
+
+def read_npz(content: bytes, path: Path) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            members = archive.infolist()
+            if sum(member.file_size for member in members) > DATA_LIMIT:
+                raise InputError(f"{path}: unpacks to more than {DATA_LIMIT // MIB} MiB; split it")
+            return {
+                member.filename.removesuffix(".npy"): _read_npy(
+                    io.BytesIO(archive.read(member)),
+                    member.file_size,
+                    f"{path} ({quoted(member.filename)})",
+                )
+                for member in members
+            }
+    except (zipfile.BadZipFile, zlib.error, NotImplementedError, *_DAMAGE):
+        raise InputError(f"{path}: is cut off or damaged; save it again with numpy.savez") from None
+
+
+def tensor_keys(tensors: Sequence[Tensor]) -> list[str]:
+    """Keys in an .npz: the tensors' names, changed only where they repeat or could be a path out."""
+    keys: list[str] = []
+    for position, tensor in enumerate(tensors):
+        key = re.sub(r"\.\.|^/|[\x00-\x1f\\]", "_", tensor.name) or f"tensor_{position}"
+        while key in keys:
+            key += f"_{position}"
+        keys.append(key)
+    return keys
+
+
+def check_output_file(
+    path: Path, tensors: Sequence[Tensor], sources: Sequence[Path | None]
+) -> None:
+    check_writable(path, sources)
+    if len(tensors) > 1 and path.suffix.lower() != ".npz":
+        raise InputError(
+            f"{path}: the model has {len(tensors)} outputs; give a name that ends in .npz"
+        )
+
+
+def write_outputs(path: Path, tensors: Sequence[Tensor], outputs: Sequence[Array]) -> None:
+    content = io.BytesIO()
+    if path.suffix.lower() == ".npz":
+        with zipfile.ZipFile(content, "w") as archive:
+            for key, values in zip(tensor_keys(tensors), outputs, strict=True):
+                with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                    np.save(member, np.asarray(values, order="C"))
+    else:
+        np.save(content, np.asarray(outputs[0], order="C"))
+    write_file(path, content.getvalue())

@@ -1,0 +1,159 @@
+"""The public calls. docs/python.md describes them."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from zeropoint.api.config_file import load_config
+from zeropoint.api.inputs import Inputs, Say, prepare_inputs
+from zeropoint.compiler import zpx
+from zeropoint.compiler.compile import compile_model as compile_graph
+from zeropoint.compiler.program import Program
+from zeropoint.errors import InputError
+from zeropoint.errors.files import replacing, write_file
+from zeropoint.golden.match import DEFAULT_MATCH, Match
+from zeropoint.golden.network import infer
+from zeropoint.golden.operators import Stages
+from zeropoint.hw.config import Config
+from zeropoint.model import load
+from zeropoint.model.layers import fuse_layers
+from zeropoint.model.load import Model
+from zeropoint.model.tensor import Array, stack
+from zeropoint.sim import simulate as engine
+from zeropoint.sim.against_runtime import ask_runtime, compare_with_runtime
+from zeropoint.sim.builds import TRACE_FLAGS
+from zeropoint.sim.device import HARNESSES, Timing, open_device
+from zeropoint.sim.simulate import Simulation
+from zeropoint.trace.check import TraceVerdict, check_trace
+from zeropoint.trace.waveform import read_probe
+
+PathLike = str | os.PathLike[str]
+ConfigLike = str | Path | Config
+Progress = Callable[[int, int], None]  # inferences done, and their total
+
+
+@dataclass(frozen=True)
+class GoldenLayer:
+    name: str
+    op: str
+    stages: Stages
+
+
+@dataclass(frozen=True)
+class GoldenRun:
+    """With several inferences, each array holds them one after the other on its first axis."""
+
+    outputs: list[Array]
+    layers: list[GoldenLayer]
+
+
+def _quiet(*_: object) -> None:
+    pass
+
+
+def choose_match(model: Model, match: str | None) -> Match:
+    if match is not None and match not in list(Match):
+        raise InputError(f"there is no match {match!r}; use one of {', '.join(Match)}")
+    return Match(match or DEFAULT_MATCH[model.format])
+
+
+def load_model(path: PathLike) -> Model:
+    """Read a quantized .tflite or .onnx file."""
+    return load.load_model(Path(path))
+
+
+def run_golden(
+    model: Model, inputs: Inputs = None, *, match: str | None = None, seed: int = 0
+) -> GoldenRun:
+    """Run the NumPy model, and keep every stage of every layer."""
+    rule, graph = choose_match(model, match), model.graph
+    runs = [
+        infer(graph, tensors, rule)
+        for tensors in prepare_inputs(inputs, graph.inputs, rule, seed, _quiet)
+    ]
+    layers = []
+    for index, layer in enumerate(fuse_layers(graph)):
+        by_stage = zip(*(vars(run.layers[index]).values() for run in runs), strict=True)
+        acc, *codes = by_stage
+        stages = Stages(None if acc[0] is None else stack(acc), *map(stack, codes))
+        layers.append(GoldenLayer(layer.name, layer.operator.origin.type, stages))
+    return GoldenRun(
+        [stack(values) for values in zip(*(run.outputs for run in runs), strict=True)], layers
+    )
+
+
+def compile_model(
+    model: Model, *, config: ConfigLike = "base", match: str | None = None
+) -> Program:
+    """Compile, and prove each requantizer and add against the chosen runtime's rule."""
+    return compile_graph(model, load_config(config), choose_match(model, match))
+
+
+def save_program(program: Program, path: PathLike) -> None:
+    write_file(Path(path), zpx.encode_program(program))
+
+
+def load_program(path: PathLike) -> Program:
+    return zpx.load_program(Path(path))
+
+
+def simulate(
+    program: Program,
+    inputs: Inputs = None,
+    *,
+    harness: str = "native",
+    stalls: float = 0.0,
+    latency: int = 32,
+    seed: int = 0,
+    trace: PathLike | None = None,
+    against_runtime: bool = False,
+    say: Say = _quiet,
+    progress: Progress = _quiet,
+) -> Simulation:
+    """Run the emitted Verilog on Verilator, and compare every stage of every layer with golden."""
+    if harness not in HARNESSES:
+        raise InputError(f"there is no harness {harness!r}; use {' or '.join(HARNESSES)}")
+    if trace is not None and Path(trace).suffix[1:].lower() not in TRACE_FLAGS:
+        raise InputError(
+            f"{trace}: the name does not say which format to write; end it in .vcd or .fst"
+        )
+    timing = Timing(latency, stalls)
+    batch = prepare_inputs(inputs, program.model.graph.inputs, program.match, seed, say)
+    answers = ask_runtime(program, batch) if against_runtime else None
+    with ExitStack() as resources:
+        waveform = resources.enter_context(replacing(Path(trace))) if trace else None
+        with open_device(program.config, harness, seed, waveform, say) as device:
+            result = engine.simulate(
+                program, batch, device, timing, lambda done: progress(done, len(batch))
+            )
+    if answers is None:
+        return result
+    verdict = compare_with_runtime(program, batch, answers, result.inferences)
+    return replace(
+        result, runtime=verdict, first_mismatch=result.first_mismatch or verdict.first_mismatch
+    )
+
+
+def compare_trace(
+    trace: PathLike,
+    program: Program,
+    inputs: Inputs = None,
+    *,
+    seed: int = 0,
+    say: Say = _quiet,
+    progress: Progress = _quiet,
+) -> TraceVerdict:
+    """Compare the probe ports in a VCD or FST waveform with golden."""
+    graph = program.model.graph
+    batch = prepare_inputs(inputs, graph.inputs, program.match, seed, say)
+    beats = read_probe(Path(trace), program.schedule.lanes)
+    return check_trace(
+        beats,
+        graph,
+        program.schedule,
+        batch,
+        program.match,
+        lambda done: progress(done, len(batch)),
+    )

@@ -1,0 +1,55 @@
+"""A config from its name, or from the user's TOML file."""
+
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+from zeropoint.errors import InputError, quoted
+from zeropoint.errors.files import MIB, read_file
+from zeropoint.hw.config import BASE, CONFIGS, Config
+
+VERSION = 1
+
+
+def load_config(config: str | Path | Config) -> Config:
+    """A file names the sizes that differ from those of `extends` (by default `base`)."""
+    if isinstance(config, Config):
+        return config
+    if config in CONFIGS:
+        return CONFIGS[str(config)]
+    path = Path(config)
+    if path.suffix.lower() != ".toml":
+        raise InputError(
+            f"there is no config {quoted(str(config))}; use {', '.join(CONFIGS)} or a .toml file"
+        )
+    content = read_file(path, "config", MIB)
+    try:
+        settings = tomllib.loads(
+            content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        )
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
+        raise InputError(
+            f"{path}: is not valid TOML ({error}); write lines like rows = 8"
+        ) from None
+
+    if (version := settings.pop("version", VERSION)) != VERSION:
+        raise InputError(
+            f"{path}: has version {version!r}, and this zeropoint reads version {VERSION}; upgrade it"
+        )
+    parent = settings.pop("extends", BASE.name)
+    if not isinstance(parent, str) or parent not in CONFIGS:
+        raise InputError(
+            f"{path}: extends {parent!r}, which is no config; use one of {', '.join(CONFIGS)}"
+        )
+    if unknown := [key for key in settings if key not in BASE.sizes()]:
+        raise InputError(
+            f"{path}: has the unknown key {quoted(unknown[0])}; the keys are {', '.join(BASE.sizes())}"
+        )
+    try:
+        return replace(CONFIGS[parent], name=path.stem, **settings)
+    except ValueError as error:
+        raise InputError(
+            f"{path}: {error}; change that line (docs/configs.md gives the ranges)"
+        ) from None

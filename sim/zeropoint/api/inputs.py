@@ -1,0 +1,152 @@
+"""From what the user gives as input to each inference's tensors."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from zeropoint.api import array_files, pictures
+from zeropoint.errors import InputError, quoted
+from zeropoint.errors.files import read_file
+from zeropoint.golden.host import quantize
+from zeropoint.golden.match import Match
+from zeropoint.model.tensor import Array, Tensor, code_range, show_shape
+
+Inputs = Array | Sequence[Array] | Mapping[str, Array] | str | os.PathLike[str] | None
+Say = Callable[[str], None]
+_RAW_SUFFIXES = (".bin", ".raw")
+
+
+def prepare_inputs(
+    given: Inputs, tensors: Sequence[Tensor], match: Match, seed: int, say: Say
+) -> list[list[Array]]:
+    """[inference][input]. `say` hears of every conversion."""
+    if given is None:
+        say(f"no input given: using a random one from seed {seed}")
+        random = np.random.default_rng(seed)
+        return [[_random_input(tensor, random) for tensor in tensors]]
+    source = "the input"
+    if isinstance(given, str | os.PathLike):
+        source, given = str(given), _read(Path(given), tensors, say)
+    arrays = _in_model_order(given, tensors, source)
+    batches = [
+        _split(_convert(values, tensor, match, source, say), tensor, source)
+        for values, tensor in zip(arrays, tensors, strict=True)
+    ]
+    if len(counts := {len(batch) for batch in batches}) > 1:
+        raise InputError(
+            f"{source}: its arrays hold {sorted(counts)} inferences; give each the same number"
+        )
+    return [list(inference) for inference in zip(*batches, strict=True)]
+
+
+def _random_input(tensor: Tensor, random: np.random.Generator) -> Array:
+    if tensor.is_float:
+        return random.random(tensor.shape, np.float32)
+    lowest, highest = code_range(tensor.dtype)
+    return np.asarray(random.integers(lowest, highest + 1, tensor.shape), tensor.dtype)
+
+
+def _read(path: Path, tensors: Sequence[Tensor], say: Say) -> Array | dict[str, Array]:
+    content, tensor = read_file(path, "input", array_files.DATA_LIMIT), tensors[0]
+    if path.suffix.lower() in _RAW_SUFFIXES and not content.startswith(b"\x93NUMPY"):
+        count, rest = divmod(len(content), size := tensor.size * tensor.dtype.itemsize)
+        if rest or (count > 1 and tensor.shape[:1] != (1,)):
+            raise InputError(
+                f"{path}: has {len(content):,} bytes, and one input ({tensor.dtype} "
+                f"{show_shape(tensor.shape)}) has {size:,}; give whole inputs, without a header"
+            )
+        say(
+            f"{path}: read as {count} raw {tensor.dtype} input(s) of shape {show_shape(tensor.shape)}"
+        )
+        shape = (count, *tensor.shape[1:]) if count > 1 else tensor.shape
+        return np.frombuffer(content, tensor.dtype.newbyteorder("<")).reshape(shape)
+    if content.startswith(b"PK"):
+        return array_files.read_npz(content, path)
+    if content.startswith(pictures.SIGNATURES):
+        values, how = pictures.read_picture(content, path, tensor)
+        say(how)
+        return values
+    if content.startswith(b"\x93"):
+        return array_files.read_npy(content, path)
+    raise InputError(
+        f"{path}: is not a .npy, .npz, PNG or JPEG file; give one, or name raw bytes .bin"
+    )
+
+
+def _in_model_order(
+    given: Array | Sequence[Array] | Mapping[str, Array], tensors: Sequence[Tensor], source: str
+) -> list[Array]:
+    keys = array_files.tensor_keys(tensors)
+    wanted = f"the model's inputs are {', '.join(map(quoted, keys))}"
+    if isinstance(given, Mapping):
+        unnamed = [f"arr_{position}" for position in range(len(keys))]
+        for names in (
+            keys,
+            [tensor.name for tensor in tensors],
+            unnamed,
+            list(given)[: len(keys) == 1],
+        ):
+            if sorted(names) == sorted(given) and len(names) == len(keys):
+                return [np.asarray(given[name]) for name in names]
+        found = ", ".join(map(quoted, list(given)[:8])) or "nothing"
+        raise InputError(f"{source}: holds {found}, but {wanted}; save one array under each name")
+    arrays = [given] if isinstance(given, np.ndarray) else [np.asarray(values) for values in given]
+    if len(arrays) != len(tensors):
+        raise InputError(
+            f"{source}: holds {len(arrays)} array(s), but {wanted}; give an .npz with one for each"
+        )
+    return arrays
+
+
+def _convert(values: Array, tensor: Tensor, match: Match, source: str, say: Say) -> Array:
+    if values.dtype.kind != "f":
+        if values.dtype == tensor.dtype:
+            return values
+        floats = "" if tensor.is_float else ", or as floats to have them quantized"
+        raise InputError(
+            f"{source}: holds {values.dtype}, but input {quoted(tensor.name)} is {tensor.dtype}; "
+            f"save it as {tensor.dtype}{floats}"
+        )
+    with np.errstate(over="ignore"):
+        reals = values.astype(np.float32)
+    if not np.isfinite(reals).all():
+        raise InputError(f"{source}: holds NaN or infinity, which no code stands for; replace them")
+    if tensor.is_float:
+        if values.dtype != reals.dtype:
+            say(f"{source}: {values.dtype} converted to float32")
+        return reals
+    if tensor.quantization is None or tensor.quantization.axis is not None:
+        raise InputError(
+            f"{source}: holds floats, but input {quoted(tensor.name)} has no scale; save it as {tensor.dtype}"
+        )
+    lowest, highest = (
+        (code - tensor.zero_point) * tensor.scale for code in code_range(tensor.dtype)
+    )
+    outside = int(
+        ((reals < lowest - tensor.scale / 2) | (reals > highest + tensor.scale / 2)).sum()
+    )
+    say(
+        f"{source}: {values.dtype} quantized to {tensor.dtype} with scale {tensor.scale:g} and "
+        f"zero point {tensor.zero_point}; {outside:,} of {reals.size:,} values saturated"
+    )
+    return quantize(reals, tensor, match)
+
+
+def _split(values: Array, tensor: Tensor, source: str) -> list[Array]:
+    stackable = tensor.shape[:1] == (1,)
+    if values.shape == tensor.shape:
+        return [values]
+    if (
+        stackable
+        and values.size
+        and values.ndim == len(tensor.shape)
+        and values.shape[1:] == tensor.shape[1:]
+    ):
+        return [values[index : index + 1] for index in range(len(values))]
+    several = ", with a longer first axis for several inferences" if stackable else ""
+    raise InputError(
+        f"{source}: has shape {show_shape(values.shape)}, but input {quoted(tensor.name)} is "
+        f"{show_shape(tensor.shape)}; give it that shape{several}"
+    )

@@ -1,0 +1,3 @@
+from zeropoint.cli.main import main
+
+main()

@@ -1,0 +1,92 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zeropoint.api.check import Checked, check_model
+from zeropoint.api.config_file import load_config
+from zeropoint.cli import options
+from zeropoint.cli.output import count, print_json, print_table
+from zeropoint.compiler.program import Program
+from zeropoint.errors import InputError
+from zeropoint.model.layers import fuse_layers
+from zeropoint.model.partition import partition
+
+
+def _memory(program: Program) -> dict[str, int]:
+    external = {region.name.lower(): size for region, size in program.region_sizes.items()}
+    return external | {"on_chip": program.on_chip_bytes}
+
+
+def _as_json(model: Path, checked: Checked) -> dict[str, Any]:
+    program = checked.program
+    fields = {
+        "unsupported": [
+            {
+                "name": entry.origin.name,
+                "op": entry.origin.type,
+                "reason": entry.reason,
+                "index": entry.origin.index,
+            }
+            for entry in checked.unsupported
+        ],
+        "warnings": checked.warnings,
+    }
+    if program is None:
+        error = f"{model}: {count(len(checked.unsupported), 'operator')} cannot run"
+        return fields | {"host_ops": [], "exact": False, "error": error}
+    return fields | {
+        "host_ops": partition(program.model.graph).host_op_types,
+        "exact": not program.inexact,
+        "inexact": [entry.reason for entry in program.inexact],
+        "config": program.config.name,
+        "match": program.match,
+        "memory": _memory(program),
+    }
+
+
+def _print_program(program: Program) -> None:
+    graph, memory = program.model.graph, _memory(program)
+    layers = fuse_layers(graph)
+    print(
+        f"{program.model.name} runs on {program.config.name}: {count(len(layers), 'layer')}, {sum(layer.operator.macs for layer in layers):,} MACs"
+    )
+    print(f"On the host: {', '.join(partition(graph).host_op_types) or 'nothing'}")
+    on_chip = memory.pop("on_chip")
+    print(
+        f"External memory, in bytes: {', '.join(f'{name} {size:,}' for name, size in memory.items())}"
+    )
+    print(f"Tensors kept on chip: {on_chip:,} of {program.config.activation_bytes:,} bytes")
+    for entry in program.inexact:
+        print(f"Not exact: {entry.reason}")
+    if not program.inexact:
+        print(
+            f"Exact: every requantizer, add and table equals {program.match} for every possible input"
+        )
+
+
+@click.command("check")
+@options.model
+@options.config
+@options.match
+@options.as_json
+def command(model: Path, config: str | None, match: str | None, as_json: bool) -> int:
+    """Say whether MODEL runs, with what memory, and whether it is exact."""
+    checked = check_model(model, load_config(config or "base"), match)
+    if as_json:
+        print_json(checked.program is not None, **_as_json(model, checked))
+    else:
+        if checked.program is not None:
+            _print_program(checked.program)
+        else:
+            print(
+                f"{model}: {count(len(checked.unsupported), 'operator')} cannot run; docs/operators.md lists what can\n"
+            )
+            rows = [
+                (e.origin.index, e.origin.type, e.origin.name, e.reason)
+                for e in checked.unsupported
+            ]
+            print_table((">#", "op", "name", "reason"), rows)
+        for warning in checked.warnings:
+            print(f"Warning: {warning}")
+    return 0 if checked.program else InputError.exit_status

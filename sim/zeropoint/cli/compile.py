@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import click
+
+from zeropoint import api
+from zeropoint.cli import options
+from zeropoint.cli.output import print_json, warn
+from zeropoint.compiler.zpx import VERSION
+from zeropoint.errors.files import check_writable
+
+
+@click.command("compile")
+@options.model
+@click.option(
+    "-o", "--output", type=options.PATH, required=True, metavar="FILE", help="The program to write."
+)
+@click.option(
+    "--format", "file_format", type=click.Choice(["zpx"]), default="zpx", help="The file's format."
+)
+@options.config
+@options.match
+@options.as_json
+def command(
+    model: Path,
+    output: Path,
+    file_format: str,
+    config: str | None,
+    match: str | None,
+    as_json: bool,
+) -> int:
+    """Compile MODEL into a program for the core."""
+    check_writable(output, [model, options.config_path(config)])
+    program = api.compile_model(api.load_model(model), config=config or "base", match=match)
+    warnings = [*program.warnings, *(entry.reason for entry in program.inexact)]
+    warn(warnings)
+    api.save_program(program, output)
+    if as_json:
+        print_json(
+            True,
+            output=str(output),
+            format=file_format,
+            version=VERSION,
+            config=program.config.name,
+            match=program.match,
+            image_bytes=len(program.image),
+            exact=not program.inexact,
+            warnings=warnings,
+        )
+    else:
+        print(
+            f"{output}: an image of {len(program.image):,} bytes for {program.config.name}, match {program.match}"
+        )
+    return 0

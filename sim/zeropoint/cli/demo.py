@@ -1,0 +1,37 @@
+from dataclasses import replace
+
+import click
+import numpy as np
+
+from zeropoint import api
+from zeropoint.cli import options, reports
+from zeropoint.cli.output import print_json, say, showing_progress
+from zeropoint.sim import demo
+
+
+@click.command("demo")
+@options.config
+@options.match
+@options.as_json
+def command(config: str | None, match: str | None, as_json: bool) -> int:
+    """Classify 100 handwritten digits on the RTL."""
+    model = replace(api.load_model(demo.MODEL), name="The demo's digit classifier")
+    program = api.compile_model(model, config=config or "base", match=match)
+    with np.load(demo.DIGITS) as digits:
+        codes, labels = (digits["pixels"].astype(np.int16) - 128).astype(np.int8), digits["labels"]
+    with showing_progress("simulating") as progress:
+        result = api.simulate(program, codes, say=say, progress=progress)
+    right = int((result.outputs[0].argmax(1) == labels).sum())
+    if as_json:
+        print_json(
+            result.ok,
+            **reports.simulation_json(result, program, "native"),
+            accuracy=right / len(labels),
+        )
+    else:
+        reports.print_simulation(result, program, "native")
+        print(
+            f"Accuracy from the RTL's outputs: {right} of {len(labels)} MNIST digits ({right / len(labels):.0%})"
+        )
+        reports.print_verdict(result)
+    return int(not result.ok)

@@ -1,0 +1,88 @@
+"""The `zeropoint` command: dispatch, and the turning of errors into messages and exit statuses."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from zeropoint.cli.output import print_json
+from zeropoint.errors import InputError, ToolError, ZeropointError
+
+COMMANDS = (
+    "demo",
+    "doctor",
+    "check",
+    "compile",
+    "golden",
+    "sim",
+    "regress",
+    "compare",
+    "verilog",
+    "synth",
+)
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """Imports only the command that is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"zeropoint.cli.{cmd_name}").command
+        return command
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="zeropoint")
+def zeropoint() -> None:
+    """An int8 neural-network accelerator whose RTL returns the framework's own bits.
+
+    Exit status: 0 passed, 1 a mismatch or a failed test, 2 bad or unsupported input,
+    3 a tool is missing or failed.
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    failure: ZeropointError
+    try:
+        return int(zeropoint.main(arguments, "zeropoint", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        print(error.format_message())
+        return InputError.exit_status
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else "zeropoint"
+        failure = InputError(
+            f'{" ".join(error.format_message().split()).rstrip(".")}; see "{path} --help"'
+        )
+    except click.Abort:
+        print("zeropoint: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except MemoryError:
+        failure = ToolError("this machine ran out of memory; use fewer inputs or a smaller model")
+    except OSError as error:
+        failure = ToolError(
+            f"{error.filename or 'a file'}: {error.strerror}; check the disk's space and permissions"
+        )
+    except ZeropointError as error:
+        failure = error
+    print(f"zeropoint: error: {failure}", file=sys.stderr)
+    if "--json" in arguments:
+        print_json(False, error=str(failure))
+    return failure.exit_status
+
+
+def main() -> None:
+    # A terminated run cleans up as an interrupted one does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

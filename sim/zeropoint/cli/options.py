@@ -1,0 +1,74 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+
+import click
+
+from zeropoint.api import compile_model, load_model, load_program
+from zeropoint.api.config_file import load_config
+from zeropoint.cli.output import warn
+from zeropoint.compiler.program import Program
+from zeropoint.compiler.zpx import is_program_file
+from zeropoint.errors import InputError, printable
+from zeropoint.golden.match import Match
+from zeropoint.synth.designs import BLOCK_NAMES
+
+PATH = click.Path(path_type=Path, readable=False)  # checked later, with our own messages
+
+model = click.argument("model", type=PATH)
+config = click.option(
+    "--config", metavar="NAME|FILE.toml", help="small, base (the default), large, or your own."
+)
+match = click.option(
+    "--match",
+    type=click.Choice([match.value for match in Match]),
+    help="Whose arithmetic to reproduce. By default tflite-micro or onnxruntime, by the file.",
+)
+inputs = click.option(
+    "--input",
+    "inputs",
+    type=PATH,
+    metavar="X",
+    help="A .npy, .npz, raw .bin, PNG or JPEG file. By default a seeded random input.",
+)
+outputs = click.option(
+    "--output", type=PATH, metavar="Y.npy", help="Write the outputs (.npz for several)."
+)
+seed = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**31 - 1),
+    default=0,
+    metavar="N",
+    help="Seeds all that is random.",
+)
+block = click.option(
+    "--block", type=click.Choice(BLOCK_NAMES), help="One block in place of the core."
+)
+macs = click.option(
+    "--macs", type=int, metavar="N", help="The block's multipliers: a power of two from 4."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def config_path(config: str | None) -> Path | None:
+    return Path(config) if config and config.lower().endswith(".toml") else None
+
+
+def open_program(path: Path, config: str | None, match: str | None) -> Program:
+    """Compile a model, or load a program and check that it is for the config and match asked for."""
+    wanted = load_config(config or "base")
+    if not is_program_file(path):
+        program = compile_model(load_model(path), config=wanted, match=match)
+    else:
+        program = load_program(path)
+        for flag, differs, own, asked in (
+            ("config", config and program.config != wanted, program.config.name, wanted.name),
+            ("match", match and program.match != match, program.match, match),
+        ):
+            if differs:
+                raise InputError(
+                    f"{path}: was compiled for {flag} {printable(own)}, not for this {asked}; "
+                    f"compile its model again with that --{flag}, or leave the flag out"
+                )
+    warn([*program.warnings, *(entry.reason for entry in program.inexact)])
+    return program

@@ -1,0 +1,83 @@
+"""How a simulation's result is shown."""
+
+from dataclasses import asdict
+from typing import Any
+
+from zeropoint.cli.output import count, print_table
+from zeropoint.compiler.program import Program
+from zeropoint.errors import printable
+from zeropoint.sim.simulate import LayerResult, Simulation
+from zeropoint.trace.comparator import Mismatch
+
+_NAME_LENGTH = 40
+
+
+def mismatch_json(mismatch: Mismatch | None) -> dict[str, Any] | None:
+    return None if mismatch is None else asdict(mismatch)
+
+
+def short_name(name: str) -> str:
+    """TFLite joins the names of all the operators that it fused; the first is enough."""
+    first = name.partition(";")[0] or name
+    return printable(first if len(first) <= _NAME_LENGTH else f"...{first[3 - _NAME_LENGTH :]}")
+
+
+def utilisation(layer: LayerResult, program: Program) -> float | None:
+    return layer.macs / (layer.cycles * program.config.macs) if layer.cycles else None
+
+
+def simulation_json(result: Simulation, program: Program, harness: str) -> dict[str, Any]:
+    return {
+        "config": program.config.name,
+        "match": program.match,
+        "harness": harness,
+        "cycles": result.cycles,
+        "sim_seconds": result.seconds,
+        "host_ops": result.host_ops,
+        "layers": [
+            asdict(layer) | {"utilisation": utilisation(layer, program)} for layer in result.layers
+        ],
+        "compared": result.compared,
+        "exact": not program.inexact,
+        "warnings": [*program.warnings, *(entry.reason for entry in program.inexact)],
+        "runtime": asdict(result.runtime) if result.runtime else None,
+        "first_mismatch": mismatch_json(result.first_mismatch),
+    }
+
+
+def print_simulation(result: Simulation, program: Program, harness: str) -> None:
+    config = program.config
+    print(
+        f"{program.model.name} on {config.name} ({config.macs} MACs), match {program.match}, {harness} harness\n"
+    )
+    rows = [
+        (
+            index,
+            short_name(layer.name),
+            " + ".join([layer.op, *layer.fused]),
+            layer.macs,
+            "-" if layer.cycles is None else layer.cycles,
+            f"{utilisation(layer, program):.0%}" if layer.macs and layer.cycles else "-",
+            "equal" if layer.ok else "DIFFERS",
+        )
+        for index, layer in enumerate(result.layers)
+    ]
+    print_table((">#", "layer", "op", ">MACs", ">cycles", ">utilisation", "RTL vs golden"), rows)
+    least, most = min(result.cycles), max(result.cycles)
+    cycles = f"{least:,}" if least == most else f"{least:,} to {most:,}"
+    print(
+        f"\n{count(len(result.cycles), 'inference')}, {cycles} cycles each, simulated in {result.seconds:.2f} s"
+    )
+    if result.host_ops:
+        print(f"On the host: {', '.join(result.host_ops)}")
+    if (runtime := result.runtime) and runtime.first_mismatch is None:
+        print(
+            f"Equal to {runtime.runtime} at its outputs and the {count(runtime.tensors, 'tensor')} that it shows"
+        )
+
+
+def print_verdict(result: Simulation) -> None:
+    if result.first_mismatch is None:
+        print(f"PASS: {result.compared:,} values at acc, requant, relu and pool equal golden")
+    else:
+        print(f"FAIL: first mismatch at {result.first_mismatch}")

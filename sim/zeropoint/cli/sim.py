@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import click
+
+from zeropoint import api
+from zeropoint.api.array_files import check_output_file, write_outputs
+from zeropoint.cli import options, reports
+from zeropoint.cli.output import print_json, say, showing_progress
+from zeropoint.errors.files import check_writable
+from zeropoint.sim.device import HARNESSES
+
+
+@click.command("sim")
+@options.model
+@options.inputs
+@options.outputs
+@click.option(
+    "--harness",
+    type=click.Choice(HARNESSES),
+    default="native",
+    help="native (the default) is the fast one.",
+)
+@click.option(
+    "--stalls",
+    type=float,
+    default=0.0,
+    metavar="P",
+    help="Each AXI channel's chance to stall in a cycle.",
+)
+@click.option(
+    "--latency", type=int, default=32, metavar="N", help="Cycles until memory answers (default 32)."
+)
+@options.seed
+@click.option(
+    "--trace",
+    type=options.PATH,
+    metavar="FILE.vcd|.fst",
+    help="Write a waveform of the core's ports.",
+)
+@click.option(
+    "--against-runtime", is_flag=True, help="Also run the real runtime, and compare with it."
+)
+@options.config
+@options.match
+@options.as_json
+def command(
+    model: Path,
+    inputs: Path | None,
+    output: Path | None,
+    harness: str,
+    stalls: float,
+    latency: int,
+    seed: int,
+    trace: Path | None,
+    against_runtime: bool,
+    config: str | None,
+    match: str | None,
+    as_json: bool,
+) -> int:
+    """Run MODEL (or a .zpx) on the RTL, and compare every stage with golden."""
+    program = options.open_program(model, config, match)
+    sources, tensors = [model, inputs, options.config_path(config)], program.model.graph.outputs
+    if output:
+        check_output_file(output, tensors, sources)
+    if trace:
+        check_writable(trace, [*sources, output])
+    with showing_progress("simulating") as progress:
+        result = api.simulate(
+            program,
+            inputs,
+            harness=harness,
+            stalls=stalls,
+            latency=latency,
+            seed=seed,
+            trace=trace,
+            against_runtime=against_runtime,
+            say=say,
+            progress=progress,
+        )
+    if output:
+        write_outputs(output, tensors, result.outputs)
+    if as_json:
+        print_json(result.ok, **reports.simulation_json(result, program, harness))
+    else:
+        reports.print_simulation(result, program, harness)
+        reports.print_verdict(result)
+    return int(not result.ok)

@@ -1,0 +1,286 @@
+"""Each block's Verilog under cocotb, against golden, with stalls on both sides and with none."""
+
+import numpy as np
+import pytest
+from support.graphs import flat, random_codes, window
+
+from zeropoint.compiler.scaling import Scaling, fit_scaling, hardware_codes
+from zeropoint.golden import tensors
+from zeropoint.golden.match import Match
+from zeropoint.golden.rounding import saturate, wrap_int32
+from zeropoint.golden.rules import product_rescale
+from zeropoint.hw.blocks import MacMode, MacShape, MaxPool, Relu, Requantizer, Rounding
+from zeropoint.hw.config import BASE
+from zeropoint.model.tensor import code_range
+from zeropoint.sim.block_runs import run_block
+from zeropoint.synth.designs import Design
+
+LANES = BASE.requant_lanes
+INT32 = code_range(np.dtype(np.int32))
+TYPES = (np.dtype(np.int8), np.dtype(np.uint8))
+with_stalls = pytest.mark.parametrize("stalls", [(0, 0), (0.5, 0), (0, 0.7), (0.3, 0.3)], ids=str)
+
+
+def field(run, name):
+    return [beat[name] for beat in run.outputs]
+
+
+def raw(values, dtype=np.uint8):
+    return np.asarray(values).astype(dtype).reshape(-1, LANES).tolist()
+
+
+def assert_one_beat_a_cycle(cycles):
+    assert cycles == list(range(cycles[0], cycles[0] + len(cycles)))
+
+
+def scaling_fields(scaling, zero_point, lanes):
+    columns = {
+        "multiplier": scaling.multipliers,
+        "shift": scaling.shifts,
+        "rounding": scaling.roundings,
+    }
+    return {
+        f"scalings[{lane}].{name}": int(value)
+        for lane, channel in enumerate(lanes)
+        for name, value in (
+            *((n, c[channel]) for n, c in columns.items()),
+            ("zero_point", zero_point),
+        )
+    }
+
+
+def mac_job(random, shape, results, beats=None):
+    """Beats of each stream, and the sums worked out with Python's integers."""
+    streams = {"s_axis_windows": [], "s_axis_weights": [], "s_axis_biases": []}
+    expected = []
+    for _ in range(results):
+        mode = (MacMode.DOT, MacMode.LANES, MacMode.MAXIMUM)[random.integers(3)]
+        x_type, w_type = (TYPES[n] for n in random.integers(2, size=2))
+        length = int(random.integers(1, 6))
+        x = random_codes((length, shape.lanes), x_type, random).astype(int)
+        w = random_codes((length, shape.columns, shape.rows), w_type, random).astype(int)
+        zx, zw = (
+            int(random_codes((), x_type, random)),
+            random_codes(shape.lanes, w_type, random).astype(int),
+        )
+        if random.random() < 0.2:  # the largest products there are
+            x[:], zx, w[:], zw[:] = (
+                code_range(x_type)[1],
+                code_range(x_type)[0],
+                *code_range(w_type),
+            )
+        own = w.reshape(length, -1)[:, : shape.lanes] - zw
+        sums = {
+            MacMode.DOT: np.einsum("tc,tcr->r", x[:, : shape.columns] - zx, w - zw[: shape.rows]),
+            MacMode.LANES: ((x - zx) * own).sum(0),
+            MacMode.MAXIMUM: (x.max(0) - zx) * own[-1],
+        }[mode].reshape(-1, shape.output_lanes)
+        sums = sums[: beats or random.integers(1, len(sums) + 1)]
+        biases = random.integers(*INT32, sums.shape)
+        for step in range(length):
+            common = {
+                "zero_point": zx,
+                "signed": x_type.kind == "i",
+                "mode": mode.value,
+                "last_beat": len(sums) - 1,
+            }
+            streams["s_axis_windows"].append(
+                common | {"codes": flat(x[step]), "last": step == length - 1}
+            )
+            streams["s_axis_weights"].append(
+                {"codes": flat(w[step]), "zero_points": flat(zw), "signed": w_type.kind == "i"}
+            )
+        streams["s_axis_biases"] += [{"biases": row} for row in biases.tolist()]
+        expected += wrap_int32(sums + biases).view(np.uint32).tolist()
+    return streams, expected
+
+
+@with_stalls
+def test_mac_subtracts_zero_points_in_every_mode_and_wraps(stalls):
+    design = Design(BASE, "mac")
+    streams, expected = mac_job(np.random.default_rng(1), design.shape, 300)
+    assert field(run_block(design, streams, *stalls), "accumulators") == expected
+
+
+def test_mac_takes_one_beat_a_cycle():
+    design = Design(BASE, "mac")
+    streams, expected = mac_job(np.random.default_rng(2), design.shape, 100, beats=1)
+    run = run_block(design, streams)
+    assert field(run, "accumulators") == expected
+    assert_one_beat_a_cycle(run.cycles["s_axis_windows"])
+
+
+def near_tie_job(match, seed, rounds):
+    random = np.random.default_rng(seed)
+    beats, expected = [], []
+    for _ in range(rounds):
+        dtype = TYPES[random.integers(2)]
+        lowest, highest = code_range(dtype)
+        zero_point = int(random.integers(lowest, highest + 1))
+        powers = random.uniform(-12 if match == Match.EXACT else -25, 3, LANES)
+        ratios = (
+            (2 ** (np.round(powers) if random.random() < 0.3 else powers))
+            .astype(np.float32)
+            .astype(float)
+        )
+        rule = product_rescale(match, 1.0, ratios, 1.0)
+        scaling, misses = fit_scaling(
+            rule, zero_point, dtype, tuple(np.full(LANES, end) for end in INT32)
+        )
+        assert not misses
+        ties = random.integers(lowest - 2, highest + 2, (3, 1, LANES)) - zero_point + 0.5
+        near = np.rint(ties / ratios) + np.arange(-2, 3)[:, None]
+        accumulators = np.clip(near.reshape(-1, LANES), *INT32).astype(np.int64)
+        accumulators = np.concatenate([accumulators, [[*INT32, 0, -1]]])
+        fields = scaling_fields(scaling, zero_point, range(LANES)) | {"signed": dtype.kind == "i"}
+        beats += [fields | {"accumulators": row} for row in accumulators.tolist()]
+        expected += raw(tensors.requantize(accumulators, rule, zero_point, dtype))
+    return beats, expected
+
+
+@pytest.mark.parametrize("match", list(Match))
+def test_requantizer_follows_each_rule_on_near_ties_at_one_beat_a_cycle(match):
+    beats, expected = near_tie_job(match, seed=3, rounds=250)
+    run = run_block(Design(BASE, "requant"), {"s_axis": beats})
+    assert field(run, "codes") == expected
+    assert_one_beat_a_cycle(run.cycles["s_axis"])
+    assert run.cycles["m_axis"][0] - run.cycles["s_axis"][0] == Requantizer.latency
+
+
+@with_stalls
+def test_requantizer_is_the_formula_that_the_proof_uses_for_any_constants(stalls):
+    """Products are steered to within a few float32 steps of a tie, from either side."""
+    random = np.random.default_rng(4)
+    beats, expected = [], []
+    for _ in range(2500):
+        dtype = TYPES[random.integers(2)]
+        zero_point = int(random_codes((), dtype, random))
+        accumulators = random.integers(*INT32, LANES) >> random.integers(0, 32, LANES)
+        whole = random.integers(0, 300, LANES) >> random.integers(0, 9, LANES)
+        target = (
+            whole + 0.5 + random.integers(-6, 7, LANES) * 2.0 ** random.integers(-27, -14, LANES)
+        )
+        ratios = target / np.maximum(np.abs(accumulators), 1)
+        shifts = np.clip(32 - np.frexp(ratios)[1] - random.choice([0, 0, 1, 8, 30], LANES), 0, 63)
+        multipliers = np.minimum(np.rint(ratios * 2.0**shifts), 2**32 - 1).astype(np.int64)
+        scaling = Scaling(
+            multipliers, shifts.astype(np.int64), random.integers(0, len(Rounding), LANES)
+        )
+        fields = scaling_fields(scaling, zero_point, range(LANES))
+        beats.append(fields | {"signed": dtype.kind == "i", "accumulators": flat(accumulators)})
+        expected += raw(saturate(hardware_codes(accumulators, scaling, zero_point), dtype))
+    assert (
+        field(run_block(Design(BASE, "requant"), {"s_axis": beats}, *stalls), "codes") == expected
+    )
+
+
+@with_stalls
+def test_relu_clamps_between_the_zero_point_and_the_upper_bound(stalls):
+    beats, expected = [], []
+    for seed in range(400):
+        dtype = TYPES[seed % 2]
+        codes = random_codes(LANES, dtype, seed)
+        lower, upper = np.sort(random_codes((2, LANES), dtype, seed + 1000), 0)
+        beats.append(
+            {
+                "codes": flat(codes),
+                "lower": flat(lower),
+                "upper": flat(upper),
+                "signed": seed % 2 == 0,
+            }
+        )
+        expected += raw(tensors.relu(codes, lower, upper))
+    run = run_block(Design(BASE, "relu"), {"s_axis": beats}, *stalls)
+    assert field(run, "codes") == expected
+    if not any(stalls):
+        assert_one_beat_a_cycle(run.cycles["s_axis"])
+        assert run.cycles["m_axis"][0] - run.cycles["s_axis"][0] == Relu.latency
+
+
+def positions(height, width, pixel_beats, padded=False, bypass=False):
+    for y, x, beat in np.ndindex(height, width, pixel_beats):
+        ends_pixel = beat == pixel_beats - 1
+        flags = {
+            "end_of_pixel": ends_pixel,
+            "end_of_row": ends_pixel and x == width - 1,
+            "end_of_frame": ends_pixel and x == width - 1 and y == height - 1,
+            "pad_right": padded and x == width - 1,
+            "pad_below": padded and y == height - 1,
+            "bypass": bypass,
+        }
+        yield {f"position.{name}": value for name, value in flags.items()}
+
+
+@with_stalls
+def test_pool_takes_frames_of_any_size_one_after_another(stalls):
+    random = np.random.default_rng(5)
+    sizes = [
+        (2, 2, 1),
+        (1, 1, 1),
+        (3, 3, 1),
+        (2, BASE.pool_columns, 4),
+        *random.integers(1, (8, 8, 5), (60, 3)),
+    ]
+    beats, expected = [], []
+    for number, (height, width, pixel_beats) in enumerate(sizes):
+        dtype, padded, bypass = TYPES[number % 2], number % 3 == 1, number % 7 == 6
+        image = random_codes((1, height, width, pixel_beats * LANES), dtype, random)
+        flags = positions(height, width, pixel_beats, padded, bypass)
+        beats += [
+            at | {"codes": row, "signed": dtype.kind == "i"}
+            for at, row in zip(flags, raw(image), strict=True)
+        ]
+        if bypass or padded or min(height, width) > 1:
+            expected += raw(
+                image if bypass else tensors.max_pool(image, window((height, width), 2, 2, padded))
+            )
+    run = run_block(Design(BASE, "pool"), {"s_axis": beats}, *stalls)
+    assert field(run, "codes") == expected
+    if not any(stalls):
+        assert_one_beat_a_cycle(run.cycles["s_axis"])
+        assert run.cycles["m_axis"][0] - run.cycles["s_axis"][3] == MaxPool.latency
+
+
+@with_stalls
+def test_a_4_mac_pipeline_convolves_requantizes_clamps_and_pools(stalls):
+    design, int8 = Design(BASE, "pipeline", macs=4), TYPES[0]
+    assert design.shape == MacShape(rows=2, columns=2, lanes=2, output_lanes=1)
+    image, weights = random_codes((1, 7, 6, 2), seed=6), random_codes((2, 3, 3, 2), seed=7)
+    zx, zw, zy, biases, sliding = (
+        -9,
+        [3, -5],
+        -30,
+        np.array([900, -700]),
+        window((7, 6), 3, same=True),
+    )
+    rule = product_rescale(Match.TFLITE_MICRO, 0.5, np.array([0.003, 0.005]), 1.0)
+    scaling, _ = fit_scaling(rule, zy, int8, tuple(np.full(2, end) for end in INT32))
+    centred = tensors.centre(weights, np.reshape(zw, (2, 1, 1, 1)))
+    sums = tensors.convolve(tensors.centre(image, zx), centred, biases, sliding)
+    activated = tensors.relu(tensors.requantize(sums, rule, zy, int8), zy, 127)
+
+    taps = list(tensors.taps(image, sliding, padding=zx))
+    streams = {"s_axis_windows": [], "s_axis_weights": [], "s_axis_channels": []}
+    for y, x in np.ndindex(7, 6):
+        for ky, kx, pixels in taps:
+            beat = {"codes": flat(pixels[0, y, x]), "zero_point": zx, "signed": 1, "last_beat": 1}
+            streams["s_axis_windows"].append(beat | {"last": (ky, kx) == (2, 2)})
+            streams["s_axis_weights"].append(
+                {"codes": flat(weights[:, ky, kx].T), "zero_points": zw, "signed": 1}
+            )
+    for number, at in enumerate(positions(7, 6, 2)):
+        own = {"biases": int(biases[number % 2]), "lower": zy, "upper": 127, "signed": 1}
+        streams["s_axis_channels"].append(at | own | scaling_fields(scaling, zy, [number % 2]))
+
+    run = run_block(design, streams, *stalls)
+    assert flat(field(run, "codes")) == flat(
+        tensors.max_pool(activated, window((7, 6), 2, 2)).view(np.uint8)
+    )
+    if not any(stalls):
+        assert_one_beat_a_cycle(run.cycles["s_axis_windows"])
+
+
+@pytest.mark.parametrize("sizes", [(3, 8, 16, 4), (8, 8, 4, 4), (8, 8, 128, 4), (8, 8, 16, 16)])
+def test_an_impossible_array_is_refused_when_it_is_described(sizes):
+    with pytest.raises(ValueError, match="must be"):
+        MacShape(*sizes)
