@@ -1,6 +1,7 @@
 """The AXI4-Lite register map: the one description that the RTL and the drivers are made from."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from amaranth.lib import data, enum
 
@@ -39,6 +40,29 @@ ERROR_MEANINGS = {
     ErrorCode.ABORTED: "the host wrote CONTROL.abort",
 }
 
+
+class Activity(StrEnum):
+    """What the array does in a cycle: it works, or it waits for one of the others."""
+
+    WORKING = "working"
+    WEIGHTS = "weights"
+    ACTIVATIONS = "activations"
+    REQUANTIZER = "requantizer"
+    COMMANDS = "commands"
+    OUTPUT = "output"
+
+
+_COUNTED = {
+    Activity.WORKING: "Cycles in which the array took a beat",
+    Activity.WEIGHTS: "Cycles of waiting for a load of weights, records or tables",
+    Activity.ACTIVATIONS: "Cycles of waiting for a load of activations",
+    Activity.REQUANTIZER: "Cycles of waiting for the previous result to leave the array",
+    Activity.COMMANDS: "Cycles of waiting for the next command to arrive or start",
+    Activity.OUTPUT: "Cycles of waiting for a tile's results to drain, or for a store",
+    "read_beats": "Words read from the bus, commands included",
+    "write_beats": "Words written to the bus",
+}
+EVENTS = data.StructLayout({str(name): 1 for name in _COUNTED})
 CONTROL_FIELDS = data.StructLayout({"start": 1, "abort": 1, "acknowledge": 1})
 STATUS_FIELDS = data.StructLayout({"busy": 1, "done": 1, "reserved": 6, "error": ErrorCode})
 
@@ -70,10 +94,16 @@ REGION_SIZE = {
     for region in Region  # type: ignore[attr-defined]
 }
 
+COUNTERS = {
+    str(name): Register(f"COUNT_{name.upper()}", 0x80 + 4 * index, "r", meaning)
+    for index, (name, meaning) in enumerate(_COUNTED.items())
+}
+
 REGISTERS = sorted(
     [
         *(ID, VERSION, CONFIG, CONTROL, STATUS, INTERRUPT_ENABLE),
         *(CYCLES, CYCLE_LIMIT, COMMAND_INDEX, *REGION_BASE.values(), *REGION_SIZE.values()),
+        *COUNTERS.values(),
     ],
     key=lambda register: register.offset,
 )

@@ -21,6 +21,7 @@ COMMANDS = (
     "compare",
     "verilog",
     "synth",
+    "bench",
 )
 INTERRUPTED = 130
 

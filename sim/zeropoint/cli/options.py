@@ -47,6 +47,9 @@ block = click.option(
 macs = click.option(
     "--macs", type=int, metavar="N", help="The block's multipliers: a power of two from 4."
 )
+latency = click.option(
+    "--latency", type=int, default=32, metavar="N", help="Cycles until memory answers (default 32)."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

@@ -27,9 +27,7 @@ from zeropoint.sim.device import HARNESSES
     metavar="P",
     help="Each AXI channel's chance to stall in a cycle.",
 )
-@click.option(
-    "--latency", type=int, default=32, metavar="N", help="Cycles until memory answers (default 32)."
-)
+@options.latency
 @options.seed
 @click.option(
     "--trace",

@@ -16,7 +16,7 @@ Say = Callable[[str], None]
 TRACE_FLAGS = {"vcd": "--trace", "fst": "--trace-fst"}
 _BUILT: dict[object, Path] = {}
 _NATIVE = Path(__file__).with_name("native")
-_COMMON = ["--timescale", "1ns/1ns", "--x-initial", "unique", "--x-assign", "unique", "-Wno-fatal"]
+_COMMON = ["--timescale", "1ns/1ns", "--x-initial", "unique", "--x-assign", "fast", "-Wno-fatal"]
 
 
 def _build(

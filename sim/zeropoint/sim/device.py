@@ -107,6 +107,12 @@ class Device:
             taken[stage] = Beats(records["cycle"], np.ascontiguousarray(records["lanes"]))
         return taken
 
+    def take_events(self) -> Beats:
+        """Each new value of `probe_events` since the last call."""
+        change = np.dtype([("cycle", "<i8"), ("value", "u1")])
+        records = np.frombuffer(self._ask(Request.TAKE_EVENTS).payload, change)
+        return Beats(records["cycle"], records["value"])
+
 
 class _Stopped(Exception):
     """The simulator ended before it had answered."""

@@ -25,6 +25,7 @@ class Request(IntEnum):
     READ_REGISTER = 7  # offset
     AWAIT_INTERRUPT = 8  # most cycles; the value is 1 if `irq` is high, the cycle when it rose
     TAKE_BEATS = 9  # stage: each beat since the last take, as a 64-bit cycle and its data
+    TAKE_EVENTS = 10  # the same for each change of `probe_events`
 
 
 def c_header() -> str:

@@ -11,7 +11,7 @@ from zeropoint.errors import SimulationError
 from zeropoint.golden.network import Inference, infer, run_host_part
 from zeropoint.hw import registers
 from zeropoint.hw.commands import COMMAND_BYTES
-from zeropoint.hw.registers import ERROR_MEANINGS, ErrorCode
+from zeropoint.hw.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
 from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, Tensor, stack
@@ -28,6 +28,7 @@ class LayerResult:
     fused: list[str]
     macs: int
     cycles: int | None = None  # in the first inference, from the previous layer's last output
+    counts: dict[str, int] = field(default_factory=dict)  # of the core's counters, in those cycles
     ok: bool = True
 
     @classmethod
@@ -47,6 +48,7 @@ class Simulation:
     compared: int = 0
     first_mismatch: Mismatch | None = None
     seconds: float = 0.0  # in the simulator; without the build, golden and the comparison
+    counts: dict[str, int] = field(default_factory=dict)  # read from the core after the first
     runtime: RuntimeVerdict | None = None
 
     @property
@@ -89,7 +91,7 @@ def simulate(
         outcome = _checked(driver.run(limit, lambda: advance(len(result.cycles))), driver, program)
         for slot, tensor in zip(program.outputs, parts.core_outputs, strict=True):
             values[tensor] = _read_tensor(device, driver.bases[slot.region] + slot.offset, tensor)
-        beats = device.take_beats()
+        beats, events = device.take_beats(), device.take_events()
         result.seconds += time.perf_counter() - began
 
         run_host_part(parts.after, values, program.match)
@@ -98,7 +100,10 @@ def simulate(
             parts.core_outputs, values, golden, number
         )
         result.first_mismatch = result.first_mismatch or _with_known_cause(mismatch, program)
-        _record(result, outcome, comparison, [values[output] for output in graph.outputs])
+        _record(result, comparison, [values[output] for output in graph.outputs], outcome.cycles)
+        if number == 0:
+            _profile(result.layers, outcome.start_cycle, comparison.layer_ends, events)
+            result.counts = {name: driver.read(counter) for name, counter in COUNTERS.items()}
         observe(number, beats)
         advance(number + 1)
     return result
@@ -152,16 +157,24 @@ def _with_known_cause(mismatch: Mismatch | None, program: Program) -> Mismatch |
     return mismatch
 
 
-def _record(
-    result: Simulation, outcome: Outcome, comparison: Comparison, outputs: list[Array]
-) -> None:
-    if not result.cycles:
-        previous: int | None = outcome.start_cycle
-        for layer, end in zip(result.layers, comparison.layer_ends, strict=True):
-            layer.cycles = None if end is None or previous is None else end - previous
-            previous = end
+def _record(result: Simulation, comparison: Comparison, outputs: list[Array], cycles: int) -> None:
     for index in comparison.wrong_layers:
         result.layers[index].ok = False
-    result.cycles.append(outcome.cycles)
+    result.cycles.append(cycles)
     result.inferences.append(outputs)
     result.compared += comparison.compared
+
+
+def _profile(layers: list[LayerResult], start: int, ends: list[int | None], events: Beats) -> None:
+    """Share the cycles, and what the counters counted in them, among the layers."""
+    for layer, end in zip(layers, ends, strict=True):
+        if end is None:
+            return
+        first, last = np.searchsorted(events.cycles, [start, end], side="right")
+        changes = slice(max(first - 1, 0), last)
+        lengths = np.diff(np.maximum(events.cycles[changes], start), append=end)
+        values = events.values[changes]
+        layer.counts = {
+            name: int(lengths[values >> bit.offset & 1 == 1].sum()) for name, bit in EVENTS
+        }
+        layer.cycles, start = end - start, end

@@ -48,9 +48,12 @@ def map_to_cells(design: Design, folder: Path) -> Counter[str]:
     """Run Yosys, leaving netlist.json in `folder`. Returns the count of each type of cell."""
     (folder / f"{design.top}.v").write_text(design.verilog())
     (folder / f"{wrapper.TOP}.v").write_text(wrapper.timing_wrapper(design))
+    synthesize = f"synth_ecp5 -top {wrapper.TOP} -nowidelut"
     script = [
         f"read_verilog {design.top}.v {wrapper.TOP}.v",
-        f"synth_ecp5 -top {wrapper.TOP} -nowidelut -json netlist.json",
+        f"{synthesize} -run :map_luts",
+        "splitnets; opt_clean",  # Yosys 0.71's ABC9 can fail an assertion on wide aliases
+        f"{synthesize} -run map_luts: -json netlist.json",
         "tee -q -o cells.json stat -json",
     ]
     require_tool("yosys").run(["-p", "; ".join(script)], folder)

@@ -32,6 +32,8 @@ _PREAMBLE = """\
 """
 _MEMORY_CONTENTS = re.compile(r"^ *cell \$meminit_v2 .*?^ *end\n", re.MULTILINE | re.DOTALL)
 _ENUM_NOTES = re.compile(r"^ *attribute \\enum_.*\n", re.MULTILINE)
+# Amaranth gives each field of a struct a wire that nothing reads. They are a third of the text.
+_FIELD_ALIASES = re.compile(r"^ *(wire [^\\\n]*|connect )\\[^ \n.\[]+[.\[].*\n", re.MULTILINE)
 _STREAM_SIGNALS = {"valid": "tvalid", "ready": "tready", "payload": "tdata"}
 _STREAM_NAMES = {"i": "s_axis", "o": "m_axis"}
 
@@ -94,7 +96,7 @@ def to_verilog(component: wiring.Component, name: str) -> str:
     text = rtlil.convert(component, name=name, ports=named, emit_src=False)
     # No RAM is read before it is written. Without contents, a simulator can show if one is.
     text = _MEMORY_CONTENTS.sub("", text)
-    text = _ENUM_NOTES.sub("", text)
+    text = _FIELD_ALIASES.sub("", _ENUM_NOTES.sub("", text))
     text = re.sub(rf"\\{name}(\.[\w.]+)", lambda found: found[0].replace(".", "_"), text)
     # Always Amaranth's own build of Yosys, so that the text does not depend on what is on PATH.
     done = subprocess.run(

@@ -23,7 +23,15 @@ class FpgaTool:
 
     def run(self, arguments: Sequence[str], folder: Path) -> None:
         """Name files relative to `folder`: a YoWASP tool sees little else."""
-        run_tool(self.name, [self.program, *arguments], folder, folder / f"{self.name}.log")
+        # The tool writes its own log: YoWASP's Yosys loses its standard output once it runs ABC.
+        log = f"{self.name}.log"
+        run_tool(
+            self.name,
+            [self.program, "-q", "-l", log, *arguments],
+            folder,
+            folder / log,
+            logs_itself=True,
+        )
 
 
 def find_tool(name: str) -> FpgaTool | None:

@@ -1,6 +1,7 @@
 """Running a tool, with its output in a log."""
 
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from zeropoint.errors import ToolError, printable
 
+_ERROR = re.compile(r"ERROR|Error\b|\berror( at cycle \d+)?:")
+
 
 def run_tool(
     name: str,
@@ -16,6 +19,7 @@ def run_tool(
     folder: Path,
     log: Path,
     environment: Mapping[str, str] | None = None,
+    logs_itself: bool = False,
 ) -> None:
     with log.open("ab") as output:
         try:
@@ -24,8 +28,8 @@ def run_tool(
                 cwd=folder,
                 env={**os.environ, **(environment or {})},
                 stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
+                stdout=subprocess.DEVNULL if logs_itself else output,
+                stderr=output,
                 process_group=0,
             )
         except OSError as error:
@@ -46,7 +50,7 @@ def run_tool(
 
 def first_error(log: Path) -> str:
     lines = [line.strip() for line in log.read_text(errors="replace").splitlines() if line.strip()]
-    errors = [line for line in lines if "error" in line.lower() and len(line) < 400]
+    errors = [line for line in lines if _ERROR.search(line)]
     return printable((errors or lines[-1:] or ["it printed nothing"])[0], limit=300)
 
 

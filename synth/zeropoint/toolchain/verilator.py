@@ -17,6 +17,7 @@ _PACKAGES = [f"verilator >={OLDEST_VERSION},<6", "lz4-c", "zlib"]  # FST needs t
 # The package also asks for a compiler, Python and Perl; the user's own serve, or none is needed.
 _NEEDED = {"verilator", "lz4-c", "zlib", "libzlib", "libstdcxx", "libgcc", "libgomp", "libcxx"}
 _INSTALLED = ("tools", "verilator")
+_OPTIMISE = "OPT_FAST=-O2"
 EXECUTABLE = "simulator"
 
 
@@ -108,7 +109,7 @@ def build_simulator(
 ) -> Path:
     """Build an executable from Verilog, C++ and control files, or take it from the cache."""
     verilator = require_verilator(say)
-    key = cache.digest(verilator.version, *arguments, *files, *files.values())
+    key = cache.digest(verilator.version, _OPTIMISE, *arguments, *files, *files.values())
 
     def build(folder: Path) -> None:
         compiler = _require_build_tools()
@@ -130,7 +131,16 @@ def build_simulator(
         verilator.run([*flags, *arguments, *sources], folder, log)
         # Verilator's makefile names the tools of the machine that built Verilator.
         tools = [f"CXX={compiler}", f"LINK={compiler}", "AR=ar", f"PYTHON3='{sys.executable}'"]
-        make = ["make", "-C", "objects", "-f", "Vtop.mk", f"-j{os.cpu_count() or 1}", *tools]
+        make = [
+            "make",
+            "-C",
+            "objects",
+            "-f",
+            "Vtop.mk",
+            f"-j{os.cpu_count() or 1}",
+            *tools,
+            _OPTIMISE,
+        ]
         run_tool("The C++ build", make, folder, log, {**verilator.environment, "MAKEFLAGS": ""})
         shutil.rmtree(folder / "objects")
 

@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus import axi
 from zeropoint.hw.bus.bursts import BeatWalker, burst_layout, offer_address, transfer_layout
+from zeropoint.hw.commands import Buffer
 from zeropoint.hw.config import Config
 from zeropoint.hw.parts import Queue, SkidBuffer
 
@@ -28,6 +29,7 @@ class BusReader(wiring.Component):
                 "fetches": In(stream.Signature(burst_layout(config))),
                 "loads": In(stream.Signature(burst_layout(config))),
                 "beats": Out(stream.Signature(beat)),
+                "filling": Out(Buffer),  # by the oldest load that is under way
                 "failed": Out(1),
                 "idle": Out(1),
             }
@@ -68,6 +70,9 @@ class BusReader(wiring.Component):
         with m.If(paired.o.ready):
             m.d.sync += self.beats.valid.eq(paired.o.valid)
             m.d.sync += self.beats.payload.eq(paired.o.payload)
+
+        with m.If(walker.o.valid & ~walker.o.payload.commands):
+            m.d.sync += self.filling.eq(walker.o.payload.buffer)
 
         finished = Signal()
         m.d.sync += [

@@ -31,6 +31,9 @@ class Engine(wiring.Component):
             {
                 "runs": In(stream.Signature(RUN)),
                 "done": Out(1),
+                "stepping": Out(1),
+                "paced": Out(1),
+                "draining": Out(1),
                 "reads": Out(stream.Signature(config.address_bits, always_ready=True)),
                 "read_data": In(8 * config.depthwise_lanes),
                 "results": Out(stream.Signature(write_layout(config), always_ready=True)),
@@ -63,6 +66,8 @@ class Engine(wiring.Component):
         wiring.connect(m, reader.reads, wiring.flipped(self.reads))
         wiring.connect(m, pipeline.probe, wiring.flipped(self.probe))
         m.d.comb += [
+            self.stepping.eq(loops.step.valid),
+            self.paced.eq(loops.paced),
             reader.step.eq(loops.step),
             placer.step.eq(loops.step),
             reader.record.eq(placer.record),
@@ -124,6 +129,7 @@ class Engine(wiring.Component):
         with m.Elif(left != 0):
             m.d.sync += left.eq(left - 1)
         m.d.sync += self.done.eq(left == 1)
+        m.d.comb += self.draining.eq(left != 0)
         with m.If(self.done):
             m.d.sync += idle.eq(1)
         return run, start

@@ -40,7 +40,9 @@ class RunLoops(wiring.Component):
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        super().__init__({"run": In(RUN), "start": In(1), "step": Out(step_layout(config))})
+        super().__init__(
+            {"run": In(RUN), "start": In(1), "step": Out(step_layout(config)), "paced": Out(1)}
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -89,6 +91,7 @@ class RunLoops(wiring.Component):
             m.d.sync += running.eq(starting[-1])
         m.d.sync += [
             self.step.valid.eq(advance),
+            self.paced.eq(running & ~advance),
             self.step.at_last.eq(at_last),
             self.step.last_lane.eq(last_lane),
         ]

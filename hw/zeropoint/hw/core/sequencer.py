@@ -1,6 +1,6 @@
 """Checks each command, and hands it to its engine when its waits allow."""
 
-from amaranth import Module, Signal, Value
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -43,6 +43,8 @@ class Sequencer(wiring.Component):
                 "runs": Out(stream.Signature(RUN)),
                 "finished": In(data.StructLayout(dict.fromkeys(ENGINES, 1))),
                 "index": Out(32),
+                "loading": Out(1),
+                "held_by_store": Out(1),
                 "ended": Out(1),
                 "error": Out(ErrorCode),
             }
@@ -59,14 +61,22 @@ class Sequencer(wiring.Component):
         ]
 
         may_start, all_idle, issued = Value.cast(1), Value.cast(1), Value.cast(0)
+        counts = {}
         for name, _ in WAITS:
             port = getattr(self, name)
-            unfinished = Signal(range(NO_WAIT + 2), name=f"unfinished_{name}")
+            counts[name] = unfinished = Signal(range(NO_WAIT + 2), name=f"unfinished_{name}")
             accepted = port.valid & port.ready
             m.d.sync += unfinished.eq(unfinished + accepted - self.finished[name])
             may_start &= unfinished <= command.waits[name]
             all_idle &= unfinished == 0
             issued |= accepted
+        needs_all_stores = (command.opcode == Opcode.END) | self.stores.valid
+        m.d.sync += [
+            self.loading.eq(counts["loads"] != 0),
+            self.held_by_store.eq(
+                counts["stores"] > Mux(needs_all_stores, 0, command.waits.stores)
+            ),
+        ]
 
         magic, version, config, legal, cleared = (
             Signal(name=name) for name in ("magic", "version", "config", "legal", "cleared")

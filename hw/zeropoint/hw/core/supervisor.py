@@ -31,14 +31,14 @@ class Supervisor(wiring.Component):
                 "bus_idle": In(1),
                 "flush": Out(1, init=1),
                 "status": Out(STATUS_FIELDS),
+                "counting": Out(1),
                 "cycles": Out(32),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        status = self.status
-        counting = Signal()
+        status, counting = self.status, self.counting
         expired = Signal()
         quiet = Signal(QUIET_CYCLES)
         m.d.sync += [
@@ -60,15 +60,14 @@ class Supervisor(wiring.Component):
         with m.If(counting & expired):
             m.d.sync += [counting.eq(0), status.done.eq(1)]
 
-        with m.If(~status.busy):
-            with m.If(self.control.start):
-                m.d.sync += [status.busy.eq(1), status.done.eq(0), status.error.eq(ErrorCode.NONE)]
-                m.d.sync += [self.flush.eq(0), counting.eq(1), quiet.eq(0)]
-                m.d.sync += self.cycles.eq(UNCOUNTED_CYCLES)
-        with m.Elif(self.ended | (status.error != ErrorCode.NONE)):
-            m.d.sync += self.flush.eq(1)
-        with m.If(status.busy & quiet[-1]):
+        with m.If(self.control.start & ~status.busy):
+            m.d.sync += [status.busy.eq(1), status.done.eq(0), status.error.eq(ErrorCode.NONE)]
+            m.d.sync += [self.flush.eq(0), counting.eq(1), quiet.eq(0)]
+            m.d.sync += self.cycles.eq(UNCOUNTED_CYCLES)
+        with m.Elif(quiet[-1]):
             m.d.sync += [status.busy.eq(0), counting.eq(0)]
             with m.If(counting):
                 m.d.sync += status.done.eq(1)
+        with m.Elif(self.ended | (status.error != ErrorCode.NONE)):
+            m.d.sync += self.flush.eq(1)
         return m

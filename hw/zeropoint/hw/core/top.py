@@ -16,6 +16,7 @@ from zeropoint.hw.bus.writer import BusWriter
 from zeropoint.hw.commands import IMAGE_VERSION, Buffer, Region
 from zeropoint.hw.config import Config
 from zeropoint.hw.core.activations import ActivationMemory
+from zeropoint.hw.core.counters import Counters
 from zeropoint.hw.core.engine import Engine
 from zeropoint.hw.core.fetcher import ALIGNMENT_BITS, Fetcher
 from zeropoint.hw.core.sequencer import Sequencer
@@ -26,7 +27,8 @@ from zeropoint.hw.registers import ErrorCode
 class Core(wiring.Component):
     """The accelerator: registers on `s_axi`, memory on `m_axi`, and `irq` at the end of a run.
 
-    `probe` shows every beat of the four stages, and costs nothing when it is left open.
+    `probe` shows every beat of the four stages, and `probe_events` what the performance counters
+    count. Both cost nothing when they are left open.
     """
 
     def __init__(self, config: Config) -> None:
@@ -37,6 +39,7 @@ class Core(wiring.Component):
                 "m_axi": Out(axi.full_signature(config.bus_bits)),
                 "irq": Out(1),
                 "probe": Out(probe_signature(config.requant_lanes)),
+                "probe_events": Out(registers.EVENTS),
             }
         )
 
@@ -61,7 +64,8 @@ class Core(wiring.Component):
         stores = flushed("store_planner", BurstPlanner(config))
         engine = flushed("engine", Engine(config))
 
-        regions = self._add_registers(m, supervisor, sequencer)
+        counters = self._add_counters(m, supervisor, sequencer, engine, reader)
+        regions = self._add_registers(m, supervisor, sequencer, counters)
         for half in (reader.bus, writer.bus):
             for name, member in half.signature.members.items():
                 inner, outer = getattr(half, name), getattr(self.m_axi, name)
@@ -106,7 +110,34 @@ class Core(wiring.Component):
                 m.d.sync += supervisor.fault.eq(code)
         return m
 
-    def _add_registers(self, m: Module, supervisor: Supervisor, sequencer: Sequencer) -> Any:
+    def _add_counters(
+        self,
+        m: Module,
+        supervisor: Supervisor,
+        sequencer: Sequencer,
+        engine: Engine,
+        reader: BusReader,
+    ) -> Counters:
+        m.submodules.counters = counters = Counters()
+        bus = self.m_axi
+        m.d.comb += [
+            counters.counting.eq(supervisor.counting),
+            counters.stepping.eq(engine.stepping),
+            counters.paced.eq(engine.paced),
+            counters.draining.eq(engine.draining),
+            counters.no_command.eq(~sequencer.commands.valid & ~sequencer.loading),
+            counters.storing.eq(sequencer.held_by_store),
+            counters.loading.eq(sequencer.loading),
+            counters.loading_activations.eq(reader.filling == Buffer.ACTIVATIONS),
+            counters.read_beat.eq(bus.rvalid & bus.rready),
+            counters.write_beat.eq(bus.wvalid & bus.wready),
+            self.probe_events.eq(counters.events),
+        ]
+        return counters
+
+    def _add_registers(
+        self, m: Module, supervisor: Supervisor, sequencer: Sequencer, counters: Counters
+    ) -> Any:
         """Connect the register file. Returns the bases and sizes of the regions."""
         bounds = [
             table[region]
@@ -126,6 +157,8 @@ class Core(wiring.Component):
             supervisor.cycle_limit.eq(file.port(registers.CYCLE_LIMIT)),
             self.irq.eq(supervisor.status.done & file.port(registers.INTERRUPT_ENABLE)[0]),
         ]
+        for name, register in registers.COUNTERS.items():
+            m.d.comb += file.port(register).eq(counters.counts[name])
         with m.If(~supervisor.flush):
             m.d.sync += file.port(registers.COMMAND_INDEX).eq(sequencer.index)
         return REGIONS(Cat(file.port(register) for register in bounds))

@@ -28,6 +28,7 @@ class CoreBench:
         self.memory = TimedMemory(dut, self._random)
         self._host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axi"), dut.clk, dut.rst)
         self._beats = [bytearray() for _ in STAGES]
+        self._events = bytearray()
         self._cycle = self._write_cycle = self._interrupt_cycle = 0
         self._interrupt = Event()
         Clock(dut.clk, CLOCK_PERIOD_NS, "ns").start(start_high=False)
@@ -39,6 +40,7 @@ class CoreBench:
             (getattr(dut, f"probe_{stage}_valid"), getattr(dut, f"probe_{stage}_data"), beats)
             for stage, beats in zip(STAGES, self._beats, strict=True)
         ]
+        events = 0
         while True:
             await edge
             if not dut.rst.value:
@@ -47,6 +49,8 @@ class CoreBench:
                     if valid.value:
                         beats += self._cycle.to_bytes(8, "little")
                         beats += int(data.value).to_bytes(len(data) // 8, "little")
+                if events != (events := int(dut.probe_events.value)):
+                    self._events += self._cycle.to_bytes(8, "little") + bytes([events])
                 if dut.s_axi_wvalid.value and dut.s_axi_wready.value:
                     self._write_cycle = self._cycle
             if not dut.irq.value:
@@ -61,8 +65,8 @@ class CoreBench:
         await ClockCycles(self._dut.clk, protocol.RESET_CYCLES)
         self.memory.reset()
         self._dut.rst.value = 0
-        for beats in self._beats:
-            beats.clear()
+        for records in (*self._beats, self._events):
+            records.clear()
 
     def set_timing(self, latency: int, stall_chance: float) -> None:
         self.memory.set_timing(latency, stall_chance)
@@ -113,9 +117,10 @@ class CoreBench:
                 return await self.read_register(first)
             case Request.AWAIT_INTERRUPT:
                 return await self.await_interrupt(first)
-            case Request.TAKE_BEATS:
-                taken = bytes(self._beats[first])
-                self._beats[first].clear()
+            case Request.TAKE_BEATS | Request.TAKE_EVENTS:
+                records = self._beats[first] if kind == Request.TAKE_BEATS else self._events
+                taken = bytes(records)
+                records.clear()
                 return 0, 0, 0, taken
         return NOTHING
 

@@ -21,10 +21,12 @@ struct Reply {
     uint64_t size = 0;
 };
 
+constexpr unsigned kEvents = 4;
+
 class Bench {
   public:
     AxiMemory memory;
-    std::vector<uint8_t> beats[4];
+    std::vector<uint8_t> beats[kEvents + 1];  // of the four stages, then the events
 
     Bench(VerilatedContext& context, uint32_t seed, const char* trace_file)
         : memory(seed), top_(&context, "") {
@@ -98,6 +100,8 @@ class Bench {
             record(1, top_.probe_requant_valid, top_.probe_requant_data);
             record(2, top_.probe_relu_valid, top_.probe_relu_data);
             record(3, top_.probe_pool_valid, top_.probe_pool_data);
+            record(kEvents, top_.probe_events != events_, top_.probe_events);
+            events_ = top_.probe_events;
         }
         if (top_.irq && !interrupted_) interrupt_cycle_ = cycle_;
         interrupted_ = top_.irq;
@@ -128,6 +132,7 @@ class Bench {
     Vtop top_;
     std::unique_ptr<Trace> trace_;
     uint64_t cycle_ = 0, interrupt_cycle_ = 0;
+    uint8_t events_ = 0;
     bool interrupted_ = false;
 };
 
@@ -148,6 +153,7 @@ int main(int argc, char** argv) {
         const auto [kind, first, second] = request;
         Reply reply;
         const uint8_t* payload = nullptr;
+        std::vector<uint8_t>* taken = nullptr;
         switch (kind) {
             case RESET: bench.reset(); break;
             case MAP_MEMORY: bench.memory.map(first, second); break;
@@ -166,15 +172,17 @@ int main(int argc, char** argv) {
             case READ_REGISTER: reply = bench.read_register(first); break;
             case AWAIT_INTERRUPT: reply = bench.await_interrupt(first); break;
             case TAKE_BEATS:
-                payload = bench.beats[first].data();
-                reply.size = bench.beats[first].size();
+            case TAKE_EVENTS:
+                taken = &bench.beats[kind == TAKE_BEATS ? first : kEvents];
+                payload = taken->data();
+                reply.size = taken->size();
                 break;
             default: return 2;
         }
         std::fwrite(&reply, sizeof reply, 1, replies);
         if (reply.size) std::fwrite(payload, 1, reply.size, replies);
         std::fflush(replies);
-        if (kind == TAKE_BEATS) bench.beats[first].clear();
+        if (taken) taken->clear();
     }
     return 0;
 }

@@ -1,0 +1,155 @@
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zeropoint.api.inputs import prepare_inputs
+from zeropoint.cli import options
+from zeropoint.cli.output import print_json, print_table, say, showing_progress
+from zeropoint.cli.reports import mismatch_json, short_name
+from zeropoint.compiler.program import Program
+from zeropoint.errors.files import check_writable, write_file
+from zeropoint.sim import speed
+from zeropoint.sim.benchmark import Benchmark, Profile, benchmark
+from zeropoint.sim.chart import chart_svg
+from zeropoint.sim.device import Timing
+
+
+def _row(profile: Profile) -> list[object]:
+    moved = profile.bytes_read + profile.bytes_written
+    limit = f"{profile.limit_cycles:,} {profile.limit}" if profile.limit_cycles else "-"
+    return [
+        short_name(profile.name),
+        profile.op,
+        profile.macs,
+        profile.cycles,
+        f"{profile.utilisation:.0%}",
+        limit,
+        moved,
+        *profile.waits.values(),
+    ]
+
+
+def _print_cycles(results: list[Benchmark], title: str) -> None:
+    print(f"{title}. The last five columns are cycles in which the array waited.\n")
+    for result in results:
+        header = [
+            "layer",
+            "op",
+            ">MACs",
+            ">cycles",
+            ">use",
+            ">limit",
+            ">bytes",
+            *(f">{cause}" for cause in result.total.waits),
+        ]
+        print_table(header, map(_row, [*result.layers, result.total]))
+        print(f"FAIL: first mismatch at {result.first_mismatch}\n" if result.first_mismatch else "")
+    rows = [
+        (
+            r.total.name,
+            r.total.cycles,
+            f"{r.total.utilisation:.0%}",
+            *((r.vela_cycles, f"{r.vela_cycles / r.total.cycles:.2f}") if r.vela_cycles else "--"),
+        )
+        for r in results
+    ]
+    print_table(("model", ">cycles", ">utilisation", ">Vela's estimate", ">Vela / ours"), rows)
+
+
+def _print_speed(speeds: list[speed.Speed], pixels: float) -> None:
+    figures = {
+        "compile, s": lambda s: f"{s.compile_seconds:.2f}",
+        "Vela, s": lambda s: f"{s.vela_seconds:.2f}" if s.vela_seconds else "-",
+        f"golden of {speed.INPUTS} inputs, s": lambda s: f"{s.golden_seconds:.2f}",
+        f"sim of {speed.INPUTS} inputs, s": lambda s: f"{s.sim_seconds:.2f}",
+        "  over its sim_seconds": lambda s: f"{s.sim_over_simulator:.2f}",
+        "10 times the inputs, times": lambda s: f"{s.ten_times_inputs:.1f}",
+        "native, cycles/s": lambda s: round(s.native_cycles_per_second),
+        "cocotb, cycles/s": lambda s: round(s.cocotb_cycles_per_second),
+        "  native over cocotb": lambda s: (
+            f"{s.native_cycles_per_second / s.cocotb_cycles_per_second:.1f}"
+        ),
+        "peak memory, MiB": lambda s: s.peak_bytes >> 20,
+    }
+    print()
+    print_table(
+        ("", *(f">{each.name}" for each in speeds)),
+        [(name, *map(show, speeds)) for name, show in figures.items()],
+    )
+    print(f"\n10 times the pixels of a convolution take {pixels:.1f} times as long.")
+
+
+def _as_json(result: Benchmark) -> dict[str, Any]:
+    extra = {
+        "vela_cycles": result.vela_cycles,
+        "first_mismatch": mismatch_json(result.first_mismatch),
+    }
+    return asdict(result.total) | extra | {"layers": [asdict(layer) for layer in result.layers]}
+
+
+def _one_input(program: Program) -> list[Any]:
+    return prepare_inputs(None, program.model.graph.inputs, program.match, 0, lambda _: None)[0]
+
+
+@click.command("bench")
+@click.argument("models", nargs=-1, required=True, type=options.PATH, metavar="MODEL...")
+@options.latency
+@click.option("--chart", type=options.PATH, metavar="FILE.svg", help="Also draw the cycles.")
+@click.option(
+    "--speed", "times_tools", is_flag=True, help="Also time compile, golden and both harnesses."
+)
+@options.config
+@options.match
+@options.as_json
+def command(
+    models: tuple[Path, ...],
+    latency: int,
+    chart: Path | None,
+    times_tools: bool,
+    config: str | None,
+    match: str | None,
+    as_json: bool,
+) -> int:
+    """Count each model's cycles on the RTL, and say where they go."""
+    timing = Timing(latency)
+    if chart:
+        check_writable(chart, [*models, options.config_path(config)])
+    programs = [options.open_program(model, config or "base", match) for model in models]
+    results, speeds = [], []
+    own_config = options.config_path(config)
+    flags = ["--config", os.path.abspath(own_config) if own_config else config or "base"]
+    with showing_progress("benchmark") as progress:
+        for done, program in enumerate(programs, 1):
+            results.append(benchmark(program, _one_input(program), timing, say))
+            if times_tools:
+                speeds.append(speed.measure_speed(program.model, program.config, flags))
+            progress(done, len(programs))
+        pixels = speed.ten_times_pixels(flags) if times_tools else None
+
+    hardware, ok = programs[0].config, not any(result.first_mismatch for result in results)
+    title = (
+        f"Cycles an inference on {hardware.name} ({hardware.macs} MACs), memory latency {latency}"
+    )
+    if chart:
+        write_file(chart, chart_svg(results, title).encode())
+    if as_json:
+        timed = (
+            {"speed": [asdict(each) for each in speeds], "ten_times_pixels": pixels}
+            if pixels
+            else {}
+        )
+        print_json(
+            ok,
+            config=hardware.name,
+            latency=latency,
+            models=[_as_json(result) for result in results],
+            **timed,
+        )
+    else:
+        _print_cycles(results, title)
+        if pixels:
+            _print_speed(speeds, pixels)
+    return int(not ok)
