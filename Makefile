@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+.PHONY: demo test test-ci test-long lint docs clean
+
+demo: $(VENV)/.base
+	$(BIN)/zeropoint demo
+
+# Needs only what it installs.
+test: $(VENV)/.test
+	$(PYTEST)
+
+# These two also need ZEROPOINT_CORPUS; see docs/development.md.
+test-ci: test $(VENV)/.tools
+	$(PYTEST) -m "ci and not long"
+
+test-long: $(VENV)/.tools
+	$(PYTEST) -m long
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites the tables in docs/ that are made from the code.
+docs: $(VENV)/.test
+	$(BIN)/python tests/docs/tables.py
+
+clean:
+	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[onnx]"
+	touch $@
+
+$(VENV)/.test: $(VENV)/.base
+	$(BIN)/pip install --quiet --editable ".[runtimes,test]"
+	touch $@
+
+$(VENV)/.tools: $(VENV)/.test
+	$(BIN)/pip install --quiet --editable ".[bench,lint,synth]"
+	touch $@

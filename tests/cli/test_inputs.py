@@ -1,0 +1,118 @@
+"""The kinds of file that --input and --config take."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.graphs import flat, random_codes, tensor
+
+from zeropoint.api.config_file import load_config
+from zeropoint.api.inputs import prepare_inputs
+from zeropoint.errors import InputError
+from zeropoint.golden.match import Match
+from zeropoint.hw.config import BASE, SMALL
+
+
+def read(path, wanted):
+    notes = []
+    batch = prepare_inputs(path, [wanted], Match.TFLITE_MICRO, 0, notes.append)
+    assert all(x.shape == wanted.shape and x.dtype == wanted.dtype for (x,) in batch)
+    return [flat(x) for (x,) in batch], " ".join(notes)
+
+
+def test_raw_bytes_are_whole_inputs(tmp_path):
+    (path := tmp_path / "x.bin").write_bytes(bytes([1, 2, 255, 128]))
+    values, note = read(path, tensor((1, 2)))
+    assert values == [[1, 2], [-1, -128]]
+    assert "2 raw int8" in note
+    with pytest.raises(InputError, match="has 4 bytes, and one input"):
+        read(path, tensor((1, 3)))
+
+
+def test_floats_are_quantized_and_it_says_how(tmp_path):
+    np.save(path := tmp_path / "x.npy", [[0.0, 1.0, -0.75, 99.0]])
+    values, note = read(path, tensor((1, 4), 0.5, -3))
+    assert values == [[-3, -1, -5, 127]]
+    assert "scale 0.5 and zero point -3; 1 of 4 values saturated" in note
+
+
+def test_byte_order_and_fortran_order_do_not_matter(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.asfortranarray(np.arange(6, dtype=">f4").reshape(2, 3)))
+    assert read(path, tensor((2, 3), dtype=np.float32))[0] == [[0, 1, 2, 3, 4, 5]]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "expected", "phrase"),
+    [
+        (tensor((1, 2, 2, 3)), [127, -128, -77] * 4, "code = pixel - 128"),
+        (tensor((1, 2, 2, 1), dtype=np.uint8), [82] * 4, "grey"),
+        (tensor((1, 3, 2, 2), dtype=np.float32), [1] * 4 + [0] * 4 + [0.2] * 4, "channels first"),
+    ],
+)
+@pytest.mark.parametrize("name", ["x.png", "x.jpg"])
+def test_pictures_are_fitted_to_the_input(tmp_path, name, wanted, expected, phrase):
+    Image.new("RGB", (16, 8), (255, 0, 51)).save(path := tmp_path / name, quality=100)
+    (values,), note = read(path, wanted)
+    assert values == pytest.approx(expected, abs=0.01 if wanted.is_float else name == "x.jpg" and 2)
+    assert phrase in note
+    assert "resized from 16x8 to 2x2" in note
+
+
+def test_a_16_bit_picture_keeps_its_shades(tmp_path):
+    Image.fromarray(np.full((2, 2), 0x4000, np.uint16)).save(path := tmp_path / "x.png")
+    assert read(path, tensor((1, 2, 2, 1), dtype=np.uint8))[0] == [[64] * 4]
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.png"])
+def test_damaged_input_files_are_read_or_refused(tmp_path, name):
+    path, wanted, values = (
+        tmp_path / name,
+        tensor((1, 4, 4, 1), dtype=np.uint8),
+        random_codes((1, 4, 4, 1), np.uint8),
+    )
+    {
+        "x.npy": np.save,
+        "x.npz": np.savez_compressed,
+        "x.png": lambda p, v: Image.fromarray(v[0, :, :, 0]).save(p),
+    }[name](path, values)
+    whole, refused = path.read_bytes(), 0
+    for position in range(len(whole)):
+        for content in (
+            whole[:position],
+            whole[:position] + b"9" + whole[position + 1 :],
+            whole[:position] + b"\xff" + whole[position + 1 :],
+        ):
+            path.write_bytes(content)
+            try:
+                read(path, wanted)
+            except InputError:
+                refused += 1
+    assert refused > len(whole)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_file_changes_the_sizes_that_it_names(tmp_path, encoding):
+    (path := tmp_path / "mine.toml").write_bytes(
+        'version = 1\r\nextends = "small"\r\nbus_bits = 64 # wider\r\n'.encode(encoding)
+    )
+    assert load_config(path) == replace(SMALL, bus_bits=64) != BASE
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ("rows = ", "not valid TOML"),
+        ("rows = 12", "rows must be a power of two, not 12"),
+        ('rows = "8"', "rows must be a power of two"),
+        ("Rows = 8", 'unknown key "Rows"'),
+        ("requant_lanes = 16", "requant_lanes must be between 2 and 8"),
+        ('extends = "huge"', "no config"),
+        ("version = 2", "version 2"),
+    ],
+)
+def test_a_bad_config_file_names_its_fault(cli, text, phrase):
+    Path("mine.toml").write_text(text)
+    cli("verilog", "-o", "out", "--config", "mine.toml").assert_refused("mine.toml", phrase)
+    assert not Path("out").exists()

@@ -1,0 +1,85 @@
+"""Finding tools, and the cache."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from zeropoint.errors import ToolError
+from zeropoint.sim import demo
+from zeropoint.toolchain import conda, verilator
+from zeropoint.toolchain.cache import cached
+from zeropoint.toolchain.process import run_tool
+
+
+@pytest.fixture
+def bare_machine(tmp_path, monkeypatch):
+    """An empty cache, and a PATH that is one empty folder."""
+    (tools := tmp_path / "bin").mkdir()
+    monkeypatch.setenv("PATH", str(tools))
+    monkeypatch.setenv("ZEROPOINT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("ZEROPOINT_OFFLINE", "1")
+    monkeypatch.delenv("CXX", raising=False)
+    return tools
+
+
+def pretend_verilator(folder, version):
+    (script := folder / "verilator").write_text(
+        f"#!/bin/sh\necho 'Verilator {version} 2025-01-01'\n"
+    )
+    script.chmod(0o755)
+
+
+def test_without_verilator_or_a_download_it_says_how_to_get_one(cli, bare_machine):
+    result = cli("sim", demo.MODEL, "--output", "y.npy", "--trace", "t.vcd", "--json")
+    result.assert_refused("not on PATH", "ZEROPOINT_OFFLINE", "conda install", status=3)
+    assert not result.json["ok"]
+    assert os.listdir() == ["bin"]
+    assert cli("doctor").status == 3
+    assert cli("golden", demo.MODEL).status == 0
+
+
+def test_a_failed_download_is_a_missing_tool_and_is_tried_again(cli, bare_machine, monkeypatch):
+    attempts = []
+
+    def fail(*_):
+        attempts.append(1)
+        raise conda.DownloadError("the download failed (no network)")
+
+    monkeypatch.delenv("ZEROPOINT_OFFLINE")
+    monkeypatch.setattr(conda, "install", fail)
+    for _ in range(2):
+        cli("demo").assert_refused("no network", "conda install", status=3)
+    assert len(attempts) == 2
+
+
+def test_an_old_verilator_is_named_and_a_new_one_is_used(cli, bare_machine):
+    pretend_verilator(bare_machine, "5.006")
+    cli("demo").assert_refused("5.006, older than 5.036", status=3)
+    pretend_verilator(bare_machine, "5.040")
+    assert verilator.find_verilator().version == "5.040"
+    with pytest.raises(ToolError, match=r"needs a C\+\+ compiler"):
+        verilator.build_simulator({}, [], "nothing", print)
+
+
+def test_parallel_runs_build_once_and_an_interrupted_build_is_not_kept(bare_machine):
+    builds = []
+
+    def interrupted(folder):
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cached("kind", "key", interrupted)
+    with ThreadPoolExecutor(8) as threads:
+        folders = set(threads.map(lambda _: cached("kind", "key", builds.append), range(8)))
+    assert len(folders) == len(builds) == 1
+    assert not (folders.pop() / "half").exists()
+
+
+def test_a_failed_tool_gives_its_first_error_and_its_log(tmp_path):
+    script = "print('Set error = 0'); print('ERROR: no room'); print('bye'); exit(1)"
+    with pytest.raises(ToolError, match=r"Tool failed: ERROR: no room; its log is .*tool\.log"):
+        run_tool("Tool", [sys.executable, "-c", script], tmp_path, Path(tmp_path, "tool.log"))
