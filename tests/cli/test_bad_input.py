@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.graphs import tensor
 
+from support.graphs import tensor
 from zeropoint.runtimes.tflite_file import TfliteFile
 from zeropoint.sim import demo
 

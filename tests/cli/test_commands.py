@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.graphs import chain, make, pool, random_codes, tensor
 
+from support.graphs import chain, make, pool, random_codes, tensor
 from zeropoint import api
 from zeropoint.golden.match import Match
 from zeropoint.model import operators as ops
@@ -176,7 +176,8 @@ def test_doctor_finds_the_simulator(cli):
 @pytest.mark.ci
 def test_a_config_of_the_users_own_runs(cli):
     Path("mine.toml").write_text(
-        'extends = "small"\nrows = 8\ncolumns = 2\nrequant_lanes = 1\nactivation_bytes = 4096\nweight_bytes = 512\nbus_bits = 64\n'
+        'extends = "small"\nrows = 8\ncolumns = 2\nrequant_lanes = 1\n'
+        "activation_bytes = 4096\nweight_bytes = 512\nbus_bits = 64\n"
     )
     assert (
         cli("sim", demo.MODEL, "--config", "mine.toml", "--json").json.items()

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support.graphs import flat, random_codes, tensor
 
+from support.graphs import flat, random_codes, tensor
 from zeropoint.api.config_file import load_config
 from zeropoint.api.inputs import prepare_inputs
 from zeropoint.errors import InputError

@@ -1,4 +1,4 @@
-"""The proof that the requantizer's constants reproduce a rule, and what follows when they cannot."""
+"""The proof that the requantizer's constants reproduce a rule, and what follows if they cannot."""
 
 from fractions import Fraction
 
@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.graphs import chain, constant, dense, make, on_rtl, pool, program_of, shaped, tensor
 
+from support.graphs import chain, constant, dense, make, on_rtl, pool, program_of, shaped, tensor
 from zeropoint.compiler.scaling import fit_scaling, hardware_codes
 from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import ExactRescale

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support.graphs import (
     chain,
     constant,
@@ -14,7 +15,6 @@ from support.graphs import (
     random_codes,
     tensor,
 )
-
 from zeropoint.hw.commands import Region
 from zeropoint.hw.config import SMALL
 from zeropoint.model import movement

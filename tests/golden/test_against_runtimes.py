@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+
 from support.files import FORMS, as_file, runtime_differences, style_for
 from support.graphs import chain, make, random_codes, tensor
-
 from zeropoint.golden.doubts import doubt
 from zeropoint.golden.match import Match
 from zeropoint.golden.network import infer

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from support.graphs import flat, random_codes, window
 
+from support.graphs import flat, random_codes, window
 from zeropoint.compiler.scaling import Scaling, fit_scaling, hardware_codes
 from zeropoint.golden import tensors
 from zeropoint.golden.match import Match

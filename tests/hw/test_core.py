@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.graphs import chain, constant, conv, dense, pool, program_of, random_codes, tensor
 
+from support.graphs import chain, constant, conv, dense, pool, program_of, random_codes, tensor
 from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.hw import registers
 from zeropoint.hw.commands import COMMAND_BYTES, Buffer, Opcode, Region, WeightSource

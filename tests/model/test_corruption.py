@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from support.files import as_file, style_for
 
+from support.files import as_file, style_for
 from zeropoint import api
 from zeropoint.errors import InputError
 from zeropoint.model.load import parse_model

@@ -95,7 +95,8 @@ UNIT = {"s": np.float32(1), "z": np.int8(0)}
 def test_flattening_keeps_the_files_nchw_order():
     source = from_text(
         """net (int8[1,2,2,3] x) => (int8[1,12] y) {
-            p = MaxPool<kernel_shape=[1,1]>(x)  f = Flatten(p)  y = QLinearMatMul(f, s, z, eye, s, z, s, z)
+            p = MaxPool<kernel_shape=[1,1]>(x)  f = Flatten(p)
+            y = QLinearMatMul(f, s, z, eye, s, z, s, z)
         }""",
         eye=np.eye(12, dtype=np.int8),
         **UNIT,
@@ -108,7 +109,9 @@ def test_flattening_keeps_the_files_nchw_order():
 
 def test_split_gives_several_outputs_in_the_files_order():
     source = from_text(
-        "net (int8[1,5,2,2] x) => (int8[1,2,2,2] a, int8[1,3,2,2] b) { p = MaxPool<kernel_shape=[1,1]>(x)  a, b = Split<axis=1>(p, sizes) }",
+        """net (int8[1,5,2,2] x) => (int8[1,2,2,2] a, int8[1,3,2,2] b) {
+            p = MaxPool<kernel_shape=[1,1]>(x)  a, b = Split<axis=1>(p, sizes)
+        }""",
         sizes=np.array([2, 3]),
     )
     x = np.arange(20, dtype=np.int8).reshape(1, 5, 2, 2)

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from support.graphs import constant, on_rtl, random_codes, tensor
 
+from support.graphs import constant, on_rtl, random_codes, tensor
 from zeropoint.errors import InputError
 from zeropoint.model.layers import fuse_layers
 from zeropoint.model.load import import_model, parse_model
@@ -133,7 +133,8 @@ def test_arithmetic_after_a_softmax_is_refused_not_done_on_the_host():
         tensor((1, 4)),
         TfliteFile(),
     )
-    file.add("SOFTMAX", [x], [probabilities], "SoftmaxOptions", Beta=1.0)
+    file.add("RELU6", [x], [logits := tensor((1, 4))])
+    file.add("SOFTMAX", [logits], [probabilities], "SoftmaxOptions", Beta=1.0)
     file.add("RELU", [probabilities], [y])
     with pytest.raises(InputError, match=r"RELU.*follows a softmax"):
         parse_model(file.finish([x], [y]), "m")

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support.files import FORMS, as_file, runtime_differences, style_for
 
+from support.files import FORMS, as_file, runtime_differences, style_for
 from zeropoint.compiler.compile import compile_model
 from zeropoint.golden.host import run_on_host
 from zeropoint.golden.match import Match

@@ -1,9 +1,10 @@
-"""Faults that users of other accelerators met: each as a .tflite, in TFLite Micro and on the RTL."""
+"""Faults that users of other accelerators met: as .tflite files, in TFLite Micro and on the RTL."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+
 from support.graphs import (
     chain,
     constant,
@@ -17,7 +18,6 @@ from support.graphs import (
     shaped,
     tensor,
 )
-
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
 from zeropoint.model.load import parse_model

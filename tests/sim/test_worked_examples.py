@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from support.graphs import chain, constant, conv, dense, flat, make, on_rtl, pool, tensor
 
+from support.graphs import chain, constant, conv, dense, flat, make, on_rtl, pool, tensor
 from zeropoint.golden.host import dequantize, quantize
 from zeropoint.golden.match import Match
 from zeropoint.model import operators as ops

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.graphs import random_codes
 
+from support.graphs import random_codes
 from zeropoint.sim import demo
 
 VALUES = 2 * (3 * (28 * 28 * 8 + 14 * 14 * 16 + 10) + 14 * 14 * 8 + 7 * 7 * 16 + 10)

@@ -1,4 +1,4 @@
-"""Where a runtime's own answer depends on its CPU or on float rounding that no integer rule gives."""
+"""Where a runtime's own answer depends on its CPU, or on rounding that no integer rule gives."""
 
 from functools import singledispatch
 

@@ -15,18 +15,17 @@ ONE = 2**31 - 1  # with no integer bits, 1.0 saturates to this
 
 
 def _constant(real: float, integer_bits: int = 0) -> int:
-    return round(real * 2 ** (31 - integer_bits))
+    return round(math.ldexp(real, 31 - integer_bits))
 
 
 def multiply(first: ArrayLike, second: ArrayLike) -> Integers:
     """The integer bits of the two add up."""
-    return np.minimum(
-        (np.asarray(first, np.int64) * np.asarray(second, np.int64) + 2**30) >> 31, ONE
-    )
+    product = np.asarray(first, np.int64) * np.asarray(second, np.int64)
+    return np.asarray(np.minimum((product + 2**30) >> 31, ONE))
 
 
 def _shift_left(values: Integers, shift: int) -> Integers:
-    return np.clip(values << shift, -ONE - 1, ONE)
+    return np.asarray(np.clip(values << shift, -ONE - 1, ONE))
 
 
 def _exp_of_small(values: Integers) -> Integers:

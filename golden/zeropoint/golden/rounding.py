@@ -33,7 +33,7 @@ def round_half_away(values: ArrayLike) -> NDArray[np.float64]:
 
 def to_integers(values: Array) -> Integers:
     """Whole floats as integers; one too large to convert stays far outside every code range."""
-    return np.clip(np.nan_to_num(values), -_FAR, _FAR).astype(np.int64)
+    return np.asarray(np.clip(np.nan_to_num(values), -_FAR, _FAR), np.int64)
 
 
 def float32_ratio(top: float, bottom: float) -> float:

@@ -19,7 +19,7 @@ _ONNX_START = b"\x08"  # protobuf field 1, the IR version
 _LOOK_ALIKES = {
     b"ZPX\0": "is a compiled program; give the model that it was compiled from",
     b"\x93NUMPY": "is a NumPy array; give it with --input, and a model here",
-    b"PK\3\4": "is a zip archive (Keras, PyTorch or .npz); convert the model to a quantized .tflite or .onnx",
+    b"PK\3\4": "is a zip archive (Keras or PyTorch); convert it to a quantized .tflite or .onnx",
     b"\x89HDF": "is an HDF5 (Keras) file; convert the model to a quantized .tflite or .onnx",
     b"\x1f\x8b": "is compressed with gzip; unpack it first",
     b"<!DOCTYPE": "is a web page; download the raw model file, not the page that shows it",

@@ -7,7 +7,7 @@ import numpy as np
 from zeropoint.compiler import packing, runs
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.placement import Constants, MemoryPlan, aligned
-from zeropoint.compiler.steps import Access, Command, Step
+from zeropoint.compiler.steps import Access, Command, Fields, Step
 from zeropoint.compiler.tiling import Tile, Tiler, reads_spans, tiles
 from zeropoint.compiler.transfers import Ring, copy_view, load_constant
 from zeropoint.hw.commands import RECORD_BYTES, Buffer, Opcode, buffer_bytes
@@ -97,7 +97,7 @@ class Generator:
 
         box = runs.target_box(kernel, tile)
         target = self._on_chip(box, rings[-1], Opcode.STORE, stores) if final else box
-        buffers: runs.Fields = {"first_record": first_record, "first_weight_word": first_word}
+        buffers: Fields = {"first_record": first_record, "first_weight_word": first_word}
         run = runs.run_command(kernel, tile, sources, target, buffers, reads, config)
         self.steps.append(Step(loads, run, stores))
         if final:

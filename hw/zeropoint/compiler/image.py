@@ -24,7 +24,7 @@ def encode_command(
     opcode: Opcode, fields: Mapping[str, int | Enum], waits: Mapping[str, int]
 ) -> bytes:
     body = pack_fields(layouts.RUN if opcode == Opcode.RUN else layouts.COPY, fields)
-    parts = {"opcode": opcode, "waits": pack_fields(layouts.WAITS, waits), "body": body}
+    parts = {"opcode": opcode.value, "waits": pack_fields(layouts.WAITS, waits), "body": body}
     return pack_fields(layouts.COMMAND, parts).to_bytes(COMMAND_BYTES, "little")
 
 

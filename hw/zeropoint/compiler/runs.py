@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from enum import Enum
 
 from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.steps import Access, Command
+from zeropoint.compiler.steps import Access, Command, Fields
 from zeropoint.compiler.tiling import Tile, clip, reached, reads_spans, whole_size
 from zeropoint.hw.commands import OFFSET_BITS, Buffer, Opcode, WeightSource
 from zeropoint.hw.config import Config
@@ -13,8 +12,6 @@ from zeropoint.hw.modes import MacMode
 from zeropoint.model.schedule import Nest
 from zeropoint.model.tensor import require
 from zeropoint.model.window import Slide
-
-Fields = dict[str, int | Enum]
 
 
 def source_box(kernel: Kernel, source: View, tile: Tile) -> View:

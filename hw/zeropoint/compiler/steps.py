@@ -1,18 +1,18 @@
 """Commands before they are ordered and encoded, with the memory that each one touches."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
 from zeropoint.hw.commands import Buffer, Opcode, Region
 
+Fields = dict[str, int | Enum]
 Access = tuple[Buffer | Region, range]
 
 
 @dataclass(frozen=True)
 class Command:
     opcode: Opcode
-    fields: Mapping[str, int | Enum]
+    fields: Fields
     reads: tuple[Access, ...]
     writes: tuple[Access, ...]
     cycles: int  # an estimate, which only guides the order

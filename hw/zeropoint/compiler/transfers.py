@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from zeropoint.compiler.kernel import View
-from zeropoint.compiler.steps import Command
+from zeropoint.compiler.steps import Command, Fields
 from zeropoint.hw.commands import Buffer, Opcode, Region
 from zeropoint.hw.config import Config
 
@@ -40,7 +40,7 @@ def copy_view(opcode: Opcode, region: Region, view: View, address: int, config: 
     while loops and loops[0][1] == length:
         length *= loops.pop(0)[0]
     (rows, row_stride), (planes, plane_stride) = [*loops, (1, 0), (1, 0)][:2]
-    fields = {
+    fields: Fields = {
         "region": region,
         "offset": view.offset,
         "last_byte": length - 1,
@@ -69,7 +69,7 @@ def load_constant(
     local_row_stride: int = 0,
 ) -> Command:
     """`rows` pieces of `length` bytes, which follow each other in the image's constants."""
-    fields = {
+    fields: Fields = {
         "region": Region.PROGRAM,
         "offset": offset,
         "last_byte": length - 1,

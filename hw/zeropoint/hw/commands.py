@@ -3,8 +3,10 @@
 The RTL and the compiler both use these layouts. A field named `last_*` holds a count less one.
 """
 
+from enum import Enum
+
 from amaranth import signed
-from amaranth.lib import data, enum
+from amaranth.lib import data
 
 from zeropoint.hw.config import Config
 from zeropoint.hw.modes import MacMode, Rounding
@@ -19,14 +21,14 @@ OFFSET_BITS = 22
 NO_WAIT = 15
 
 
-class Opcode(enum.Enum, shape=8):  # type: ignore[call-arg]
+class Opcode(Enum):
     LOAD = 1
     STORE = 2
     RUN = 3
     END = 4
 
 
-class Region(enum.Enum, shape=2):  # type: ignore[call-arg]
+class Region(Enum):
     """External memory. The core writes only to OUTPUT and SCRATCH."""
 
     PROGRAM = 0
@@ -35,7 +37,7 @@ class Region(enum.Enum, shape=2):  # type: ignore[call-arg]
     SCRATCH = 3
 
 
-class Buffer(enum.Enum, shape=2):  # type: ignore[call-arg]
+class Buffer(Enum):
     """On-chip memory. Only ACTIVATIONS can be stored, or loaded at any byte alignment."""
 
     ACTIVATIONS = 0
@@ -44,7 +46,7 @@ class Buffer(enum.Enum, shape=2):  # type: ignore[call-arg]
     TABLES = 3
 
 
-class WeightSource(enum.Enum, shape=2):  # type: ignore[call-arg]
+class WeightSource(Enum):
     BUFFER = 0
     ONES = 1
     WINDOW = 2  # a window's first beat is the weights of its second: tensor times tensor
@@ -124,7 +126,7 @@ WAITS = data.StructLayout({"loads": 4, "stores": 4, "runs": 4})
 
 COMMAND = data.StructLayout(
     {
-        "opcode": Opcode,
+        "opcode": 8,
         "waits": WAITS,
         "reserved": 12,
         "body": data.UnionLayout({"copy": COPY, "run": RUN}),

@@ -1,16 +1,16 @@
 """What the blocks can be told to do at run time."""
 
-from amaranth.lib import enum
+from enum import Enum
 
 
-class MacMode(enum.Enum, shape=2):  # type: ignore[call-arg]
+class MacMode(Enum):
     DOT = 0  # each row sums its products with the same window
     LANES = 1  # each lane multiplies its own code by its own weight
     MAXIMUM = 2  # as LANES, but only the largest code of the window counts
     LOOKUP = 3  # each row adds a table entry: table 0 on the first beat, table 1 after it
 
 
-class Rounding(enum.Enum, shape=3):  # type: ignore[call-arg]
+class Rounding(Enum):
     """How `accumulator * multiplier / 2**shift` becomes an integer."""
 
     SINGLE_EVEN = 0  # once, ties to even

@@ -92,6 +92,8 @@ class Stages:
         assert self._m.d._depth == 0, f"read {name} before the conditional block that uses it"
         if isinstance(value, list):
             return [self._register(f"{name}{i}", item, stage) for i, item in enumerate(value)]
+        if not len(Value.cast(value)):
+            return value
         register = Signal(value.shape(), name=f"{name}_s{stage}", reset_less=name != "valid")
         if self._advance is None:
             self._m.d.sync += register.eq(value)

@@ -1,9 +1,9 @@
 """The AXI4-Lite register map: the one description that the RTL and the drivers are made from."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum
 
-from amaranth.lib import data, enum
+from amaranth.lib import data
 
 from zeropoint.hw.commands import Region
 
@@ -11,7 +11,7 @@ ADDRESS_BITS = 12
 CORE_ID = int.from_bytes(b"ZPNT", "little")
 
 
-class ErrorCode(enum.Enum, shape=4):  # type: ignore[call-arg]
+class ErrorCode(Enum):
     NONE = 0
     BAD_IMAGE = 1
     WRONG_VERSION = 2
@@ -87,11 +87,11 @@ CYCLE_LIMIT = Register("CYCLE_LIMIT", 0x1C, "rw", "Cycles after which to time ou
 COMMAND_INDEX = Register("COMMAND_INDEX", 0x20, "r", "The 64-byte command reached; 0 is the header")
 REGION_BASE = {
     region: Register(f"{region.name}_BASE", 0x40 + 8 * region.value, "rw", "The region's address")
-    for region in Region  # type: ignore[attr-defined]
+    for region in Region
 }
 REGION_SIZE = {
     region: Register(f"{region.name}_SIZE", 0x44 + 8 * region.value, "rw", "Its size in bytes")
-    for region in Region  # type: ignore[attr-defined]
+    for region in Region
 }
 
 COUNTERS = {

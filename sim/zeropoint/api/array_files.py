@@ -66,7 +66,7 @@ def read_npz(content: bytes, path: Path) -> dict[str, Array]:
 
 
 def tensor_keys(tensors: Sequence[Tensor]) -> list[str]:
-    """Keys in an .npz: the tensors' names, changed only where they repeat or could be a path out."""
+    """Keys in an .npz: the tensors' names, changed where they repeat or could be a path out."""
     keys: list[str] = []
     for position, tensor in enumerate(tensors):
         key = re.sub(r"\.\.|^/|[\x00-\x1f\\]", "_", tensor.name) or f"tensor_{position}"

@@ -36,7 +36,8 @@ def load_config(config: str | Path | Config) -> Config:
 
     if (version := settings.pop("version", VERSION)) != VERSION:
         raise InputError(
-            f"{path}: has version {version!r}, and this zeropoint reads version {VERSION}; upgrade it"
+            f"{path}: has version {version!r}, "
+            f"and this zeropoint reads version {VERSION}; upgrade it"
         )
     parent = settings.pop("extends", BASE.name)
     if not isinstance(parent, str) or parent not in CONFIGS:
@@ -45,7 +46,8 @@ def load_config(config: str | Path | Config) -> Config:
         )
     if unknown := [key for key in settings if key not in BASE.sizes()]:
         raise InputError(
-            f"{path}: has the unknown key {quoted(unknown[0])}; the keys are {', '.join(BASE.sizes())}"
+            f"{path}: has the unknown key {quoted(unknown[0])}; "
+            f"the keys are {', '.join(BASE.sizes())}"
         )
     try:
         return replace(CONFIGS[parent], name=path.stem, **settings)

@@ -58,7 +58,8 @@ def _read(path: Path, tensors: Sequence[Tensor], say: Say) -> Array | dict[str, 
                 f"{show_shape(tensor.shape)}) has {size:,}; give whole inputs, without a header"
             )
         say(
-            f"{path}: read as {count} raw {tensor.dtype} input(s) of shape {show_shape(tensor.shape)}"
+            f"{path}: "
+            f"read as {count} raw {tensor.dtype} input(s) of shape {show_shape(tensor.shape)}"
         )
         shape = (count, *tensor.shape[1:]) if count > 1 else tensor.shape
         return np.frombuffer(content, tensor.dtype.newbyteorder("<")).reshape(shape)
@@ -119,7 +120,8 @@ def _convert(values: Array, tensor: Tensor, match: Match, source: str, say: Say)
         return reals
     if tensor.quantization is None or tensor.quantization.axis is not None:
         raise InputError(
-            f"{source}: holds floats, but input {quoted(tensor.name)} has no scale; save it as {tensor.dtype}"
+            f"{source}: holds floats, but input {quoted(tensor.name)} has no scale; "
+            f"save it as {tensor.dtype}"
         )
     lowest, highest = (
         (code - tensor.zero_point) * tensor.scale for code in code_range(tensor.dtype)

@@ -49,19 +49,22 @@ def _print_program(program: Program) -> None:
     graph, memory = program.model.graph, _memory(program)
     layers = fuse_layers(graph)
     print(
-        f"{program.model.name} runs on {program.config.name}: {count(len(layers), 'layer')}, {sum(layer.operator.macs for layer in layers):,} MACs"
+        f"{program.model.name} runs on {program.config.name}: {count(len(layers), 'layer')}, "
+        f"{sum(layer.operator.macs for layer in layers):,} MACs"
     )
     print(f"On the host: {', '.join(partition(graph).host_op_types) or 'nothing'}")
     on_chip = memory.pop("on_chip")
     print(
-        f"External memory, in bytes: {', '.join(f'{name} {size:,}' for name, size in memory.items())}"
+        "External memory, in bytes: "
+        f"{', '.join(f'{name} {size:,}' for name, size in memory.items())}"
     )
     print(f"Tensors kept on chip: {on_chip:,} of {program.config.activation_bytes:,} bytes")
     for entry in program.inexact:
         print(f"Not exact: {entry.reason}")
     if not program.inexact:
         print(
-            f"Exact: every requantizer, add and table equals {program.match} for every possible input"
+            "Exact: every requantizer, "
+            f"add and table equals {program.match} for every possible input"
         )
 
 
@@ -80,7 +83,8 @@ def command(model: Path, config: str | None, match: str | None, as_json: bool) -
             _print_program(checked.program)
         else:
             print(
-                f"{model}: {count(len(checked.unsupported), 'operator')} cannot run; docs/operators.md lists what can\n"
+                f"{model}: {count(len(checked.unsupported), 'operator')} cannot run; "
+                "docs/operators.md lists what can\n"
             )
             rows = [
                 (e.origin.index, e.origin.type, e.origin.name, e.reason)

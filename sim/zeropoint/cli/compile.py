@@ -48,6 +48,7 @@ def command(
         )
     else:
         print(
-            f"{output}: an image of {len(program.image):,} bytes for {program.config.name}, match {program.match}"
+            f"{output}: an image of {len(program.image):,} bytes for {program.config.name}, "
+            f"match {program.match}"
         )
     return 0

@@ -31,7 +31,8 @@ def command(config: str | None, match: str | None, as_json: bool) -> int:
     else:
         reports.print_simulation(result, program, "native")
         print(
-            f"Accuracy from the RTL's outputs: {right} of {len(labels)} MNIST digits ({right / len(labels):.0%})"
+            "Accuracy from the RTL's outputs: "
+            f"{right} of {len(labels)} MNIST digits ({right / len(labels):.0%})"
         )
         reports.print_verdict(result)
     return int(not result.ok)

@@ -67,7 +67,8 @@ def command(
         check_output_file(output, graph.outputs, [model, inputs])
         if stages and output.resolve().parent == stages.resolve():
             raise InputError(
-                f"{output}: is inside the --stages folder, which holds only stages; put it elsewhere"
+                f"{output}: is inside the --stages folder, which holds only stages; "
+                "put it elsewhere"
             )
     batch = prepare_inputs(inputs, graph.inputs, rule, seed, say)
     warn(loaded.warnings)
@@ -104,6 +105,7 @@ def command(
     )
     for name, values in named:
         print(
-            f"{quoted(name)}, {values.dtype} {show_shape(values.shape)}:\n{np.array2string(values, threshold=120)}"
+            f"{quoted(name)}, {values.dtype} "
+            f"{show_shape(values.shape)}:\n{np.array2string(values, threshold=120)}"
         )
     return 0

@@ -71,7 +71,8 @@ def run(arguments: Sequence[str]) -> int:
         failure = ToolError("this machine ran out of memory; use fewer inputs or a smaller model")
     except OSError as error:
         failure = ToolError(
-            f"{error.filename or 'a file'}: {error.strerror}; check the disk's space and permissions"
+            f"{error.filename or 'a file'}: {error.strerror}; "
+            "check the disk's space and permissions"
         )
     except ZeropointError as error:
         failure = error

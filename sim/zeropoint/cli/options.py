@@ -58,7 +58,7 @@ def config_path(config: str | None) -> Path | None:
 
 
 def open_program(path: Path, config: str | None, match: str | None) -> Program:
-    """Compile a model, or load a program and check that it is for the config and match asked for."""
+    """Compile a model, or load a program and check it against the config and match asked for."""
     wanted = load_config(config or "base")
     if not is_program_file(path):
         program = compile_model(load_model(path), config=wanted, match=match)

@@ -73,7 +73,8 @@ def command(seeds: int, first: int, config: str | None, as_json: bool) -> int:
             [(name, *row.values()) for name, row in counts.items()],
         )
         print(
-            f"\nIn {result.mostly_unsaturated:,} of {seeds:,} cases, under half the codes are saturated."
+            f"\nIn {result.mostly_unsaturated:,} of {seeds:,} cases, "
+            "under half the codes are saturated."
         )
         print(f"{result.compared:,} values compared on {hardware.name}.")
         for failure in result.failures[:_LISTED_FAILURES]:

@@ -48,7 +48,8 @@ def simulation_json(result: Simulation, program: Program, harness: str) -> dict[
 def print_simulation(result: Simulation, program: Program, harness: str) -> None:
     config = program.config
     print(
-        f"{program.model.name} on {config.name} ({config.macs} MACs), match {program.match}, {harness} harness\n"
+        f"{program.model.name} on {config.name} ({config.macs} MACs), match {program.match}, "
+        f"{harness} harness\n"
     )
     rows = [
         (
@@ -66,13 +67,15 @@ def print_simulation(result: Simulation, program: Program, harness: str) -> None
     least, most = min(result.cycles), max(result.cycles)
     cycles = f"{least:,}" if least == most else f"{least:,} to {most:,}"
     print(
-        f"\n{count(len(result.cycles), 'inference')}, {cycles} cycles each, simulated in {result.seconds:.2f} s"
+        f"\n{count(len(result.cycles), 'inference')}, {cycles} cycles each, "
+        f"simulated in {result.seconds:.2f} s"
     )
     if result.host_ops:
         print(f"On the host: {', '.join(result.host_ops)}")
     if (runtime := result.runtime) and runtime.first_mismatch is None:
         print(
-            f"Equal to {runtime.runtime} at its outputs and the {count(runtime.tensors, 'tensor')} that it shows"
+            f"Equal to {runtime.runtime} at its outputs and the {count(runtime.tensors, 'tensor')} "
+            "that it shows"
         )
 
 

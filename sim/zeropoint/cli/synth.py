@@ -62,7 +62,8 @@ def command(
         return 0
     device = ecp5.DEVICES[target]
     print(
-        f"{design.top} ({design.config.name}) on the {target}, speed {ecp5.SPEED_GRADE}, with its timing wrapper\n"
+        f"{design.top} ({design.config.name}) on the {target}, speed {ecp5.SPEED_GRADE}, "
+        "with its timing wrapper\n"
     )
     rows = [("LUT4s", report.luts, device.luts), ("flip-flops", report.ffs, device.luts)]
     rows += [("DSPs", report.dsps, device.dsps), ("block RAMs", report.brams, device.brams)]

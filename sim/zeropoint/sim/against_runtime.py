@@ -38,7 +38,7 @@ def compare_with_runtime(
     answers: Sequence[Answer],
     outputs: Sequence[Sequence[Array]],
 ) -> RuntimeVerdict:
-    """Inner tensors are golden's, which `simulate` has compared with the RTL's. Outputs are the RTL's."""
+    """Outputs are the RTL's. Inner tensors are golden's, which `simulate` compares with it."""
     model, compared, shown_tensors, first = program.model, 0, 0, None
     for number, (tensors, answer, results) in enumerate(zip(inputs, answers, outputs, strict=True)):
         values = infer(model.graph, tensors, program.match).values

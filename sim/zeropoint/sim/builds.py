@@ -63,7 +63,7 @@ def simulator(design: Design, harness: str, trace_format: str, say: Say) -> Path
 
 
 def random_start(seed: int) -> list[str]:
-    """Arguments that fill a cocotb build's RAMs with random bits, so that a read before a write shows."""
+    """Arguments that fill a cocotb build's RAMs at random, so that a read before a write shows."""
     return ["+verilator+rand+reset+2", f"+verilator+seed+{seed % 0x7FFFFFFE + 1}"]
 
 

@@ -35,7 +35,8 @@ class Timing:
     def __post_init__(self) -> None:
         if not LATENCIES[0] <= self.latency <= LATENCIES[1]:
             raise InputError(
-                f"a latency of {self.latency} is outside {LATENCIES[0]} to {LATENCIES[1]:,} cycles; use one inside"
+                f"a latency of {self.latency} is outside {LATENCIES[0]} to {LATENCIES[1]:,} "
+                "cycles; use one inside"
             )
         if not 0 <= self.stalls <= MOST_STALLS:
             raise InputError(

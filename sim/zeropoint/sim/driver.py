@@ -63,6 +63,6 @@ class Driver:
             if (end := self.device.await_interrupt(WAIT_SLICE)) is not None:
                 status = STATUS_FIELDS.from_bits(self.read(registers.STATUS))
                 self.write(registers.CONTROL, ACKNOWLEDGE)
-                return Outcome(start, end - start, status.error, bool(status.busy))
+                return Outcome(start, end - start, ErrorCode(status.error), bool(status.busy))
             waiting()
         return None

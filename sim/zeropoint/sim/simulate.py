@@ -144,8 +144,8 @@ def _compare_outputs(
         if len(wrong := np.argwhere(got != expected)):
             index = tuple(wrong[0].tolist())
             cause = "the output in memory differs from golden"
-            values = {"expected": expected[index].item(), "got": got[index].item()}
-            return Mismatch(cause, inference, layer=tensor.name, index=index, **values)
+            found = {"expected": expected[index].item(), "got": got[index].item()}
+            return Mismatch(cause, inference, layer=tensor.name, index=index, **found)
     return None
 
 

@@ -13,7 +13,10 @@ from zeropoint.sim.builds import Say
 from zeropoint.toolchain.process import first_error, run_tool
 
 _U55_SIZES = (32, 64, 128, 256)
-_SETTINGS = "--optimise Performance --config Arm/vela.ini --system-config Ethos_U55_High_End_Embedded --memory-mode Sram_Only"
+_SETTINGS = (
+    "--optimise Performance --config Arm/vela.ini "
+    "--system-config Ethos_U55_High_End_Embedded --memory-mode Sram_Only"
+)
 
 
 def vela_command(model: Model, config: Config, folder: Path) -> list[str] | None:

@@ -51,7 +51,11 @@ class Mismatch:
         if self.layer_index is not None:
             layer = f"{self.layer_index} {layer}"
         index = None if self.index is None else list(self.index)
-        places = {"cycle": self.cycle, "inference": self.inference, "layer": layer}
+        places: dict[str, object] = {
+            "cycle": self.cycle,
+            "inference": self.inference,
+            "layer": layer,
+        }
         places |= {"stage": self.stage, "element": index}
         where = ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
         values = "" if self.got is None else f" (expected {self.expected}, got {self.got})"

@@ -1,22 +1,22 @@
 """The files that `zeropoint verilog` writes."""
 
+from collections.abc import Iterable, Sequence
+
 from zeropoint.hw.registers import ERROR_MEANINGS, REGISTERS
 from zeropoint.synth.designs import Design
 
 
-def markdown_table(header: list[str], rows: list[list[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines: list[Sequence[object]] = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
 def register_tables() -> str:
-    registers: list[list[object]] = [
+    registers = [
         [f"0x{entry.offset:02X}", f"`{entry.name}`", entry.access, entry.meaning]
         for entry in REGISTERS
     ]
-    errors: list[list[object]] = [
-        [code.value, f"`{code.name}`", meaning] for code, meaning in ERROR_MEANINGS.items()
-    ]
+    errors = [[code.value, f"`{code.name}`", meaning] for code, meaning in ERROR_MEANINGS.items()]
     return "\n".join(
         [
             markdown_table(["offset", "register", "access", "meaning"], registers),
@@ -27,9 +27,7 @@ def register_tables() -> str:
 
 def _port_page(design: Design) -> str:
     ports = design.ports()
-    rows: list[list[object]] = [
-        [f"`{port.name}`", "in" if port.is_input else "out", port.width] for port in ports
-    ]
+    rows = [[f"`{port.name}`", "in" if port.is_input else "out", port.width] for port in ports]
     sections = [
         f"# {design.top}\n",
         "Everything happens at the rising edge of `clk`. `rst` is synchronous and active high; "
@@ -38,7 +36,7 @@ def _port_page(design: Design) -> str:
     ]
     for port in ports:
         if port.fields:
-            fields: list[list[object]] = [
+            fields = [
                 [
                     f"`{f.name}`",
                     f"{f.offset + f.count * f.width - 1}:{f.offset}",

@@ -26,7 +26,11 @@ def _pending(
     **fields: Any,
 ) -> Pending:
     def build(coding: Coding) -> Held:
-        ends = {"origin": node.origin, "input": source, "output": coding.tensor(shape)}
+        ends: dict[str, Any] = {
+            "origin": node.origin,
+            "input": source,
+            "output": coding.tensor(shape),
+        }
         return finish(node.builder.add(kind(**ends, activation=coding.activation, **fields)))
 
     return Pending(node.origin, build)

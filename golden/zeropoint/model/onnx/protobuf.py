@@ -68,7 +68,7 @@ def _read_model(model: Any) -> RawModel:
 def _read_array(tensor: Any) -> Array:
     require(
         tensor.data_location != onnx.TensorProto.EXTERNAL,
-        "keeps its weights in other files; save it as one, with onnx.save(onnx.load(PATH), NEW_PATH)",
+        "keeps its weights in other files; save it as one, with onnx.save(onnx.load(OLD), NEW)",
     )
     size = math.prod(tensor.dims)
     intact(

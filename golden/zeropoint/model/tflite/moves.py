@@ -45,8 +45,16 @@ def pack(node: Node) -> list[Operator]:
         parts.append(replace(tensor, name=f"{tensor.name} (packed)", shape=shape, data=data))
         if data is None:
             operators.append(Reshape(origin=node.origin, input=tensor, output=parts[-1]))
-    ends = node.ends | {"input": parts[0]}
-    return [*operators, Concatenate(**ends, others=tuple(parts[1:]), axis=axis)]
+    return [
+        *operators,
+        Concatenate(
+            origin=node.origin,
+            input=parts[0],
+            output=node.output,
+            others=tuple(parts[1:]),
+            axis=axis,
+        ),
+    ]
 
 
 def plain_slice(node: Node) -> list[Operator]:

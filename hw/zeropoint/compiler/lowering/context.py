@@ -61,7 +61,11 @@ class Lowering:
     def kernel(self, source: View, results: View, **fields: Any) -> Kernel:
         """By default a kernel sums centred codes lane by lane, into the layer's output."""
         zero_point = self.zero_points[0]
-        defaults = {"mode": MacMode.LANES, "zero_point": zero_point, "fill": zero_point}
+        defaults: dict[str, Any] = {
+            "mode": MacMode.LANES,
+            "zero_point": zero_point,
+            "fill": zero_point,
+        }
         defaults["target"] = replace(results, tensor=self.layer.output)
         return Kernel(layer=self.index, source=source, results=results, **defaults | fields)
 

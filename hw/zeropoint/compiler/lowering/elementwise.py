@@ -84,7 +84,8 @@ def add(operator: ops.Add, context: Lowering) -> list[Kernel]:
             "" if wrong[0].any() else ", depending on the CPU and on the runtime's graph rewrites"
         )
         context.not_exact(
-            f"for {wrong.any(0).sum()} of 65,536 pairs, such as {example[0]} and {example[1]}{cause}"
+            f"for {wrong.any(0).sum()} of 65,536 pairs, "
+            f"such as {example[0]} and {example[1]}{cause}"
         )
     entries, records = (
         np.concatenate([tables.first, tables.second]),

@@ -46,7 +46,7 @@ def max_pool(operator: ops.MaxPool, context: Lowering) -> list[Kernel]:
 def _stretches(
     slide: Slide, divisors: list[int], size: int
 ) -> Iterator[tuple[int, range, range, Slide]]:
-    """Runs of outputs with one divisor: that divisor, the outputs, their inputs, and their slide."""
+    """Runs of outputs with one divisor: the divisor, the outputs, their inputs and their slide."""
     start = 0
     for divisor, same in itertools.groupby(divisors):
         outputs = range(start, start := start + len(list(same)))

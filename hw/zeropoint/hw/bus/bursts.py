@@ -11,7 +11,7 @@ from zeropoint.hw.commands import COPY, OFFSET_BITS, Buffer, Region, buffer_byte
 from zeropoint.hw.config import Config
 from zeropoint.hw.parts import at_least, select
 
-REGIONS = data.ArrayLayout(data.StructLayout({"base": 32, "size": 32}), len(Region.__members__))
+REGIONS = data.ArrayLayout(data.StructLayout({"base": 32, "size": 32}), len(Region))
 BEAT_BITS = (axi.MAX_BURST_BEATS - 1).bit_length()
 
 
@@ -176,11 +176,11 @@ class BurstPlanner(wiring.Component):
         ]
         with m.If(row == 0):
             m.d.sync += next_plane.eq(copy.offset + copy.plane_stride)
-        fits = [local_end < buffer_bytes(config, buffer) for buffer in Buffer.__members__.values()]
+        fits = [local_end < buffer_bytes(config, buffer) for buffer in Buffer]
         byte_bits = config.bus_bytes.bit_length() - 1
         whole_words = Cat(address[:byte_bits], copy.local_address[:byte_bits]) == 0
         m.d.sync += [
-            inside.eq((end < size) & select(fits, copy.buffer.as_value())),
+            inside.eq((end < size) & select(fits, copy.buffer)),
             aligned.eq(
                 (copy.buffer == Buffer.ACTIVATIONS)
                 | (whole_words & copy.last_byte[:byte_bits].all())
@@ -196,9 +196,7 @@ class BurstPlanner(wiring.Component):
 
         with m.FSM(name="rows"):
             with m.State("idle"):
-                region = REGIONS.elem_shape(
-                    select(list(self.regions), self.copy.payload.region.as_value())
-                )
+                region = REGIONS.elem_shape(select(list(self.regions), self.copy.payload.region))
                 m.d.comb += self.copy.ready.eq(1)
                 m.d.sync += [copy.eq(self.copy.payload), row.eq(0)]
                 m.d.sync += [base.eq(region.base), size.eq(region.size)]

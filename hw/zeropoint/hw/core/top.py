@@ -141,7 +141,7 @@ class Core(wiring.Component):
         """Connect the register file. Returns the bases and sizes of the regions."""
         bounds = [
             table[region]
-            for region in Region.__members__.values()
+            for region in Region
             for table in (registers.REGION_BASE, registers.REGION_SIZE)
         ]
         m.submodules.registers = file = RegisterFile(registers.REGISTERS, guarded=bounds)

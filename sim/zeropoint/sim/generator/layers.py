@@ -241,7 +241,8 @@ def transpose(b: Builder, x: Tensor) -> Tensor:
 Recipe = Callable[[Builder, Tensor], Tensor]
 COMPUTING: list[Recipe] = [
     *[conv, conv_relu_pool] * 3,
-    *[depthwise, dense, partial(_binary, ops.Add)] * 2,
+    *[depthwise, dense] * 2,
+    *[partial(_binary, ops.Add)] * 2,
     *(grouped, pool_2x2, max_pool, average_pool, mean, requantize, relu),
     partial(_binary, ops.Add, subtracts=True),
     partial(_binary, ops.Multiply),
