@@ -138,3 +138,12 @@ def test_a_file_that_the_user_edited_in_our_folder_is_not_replaced(cli):
     Path("out/files.f").write_text("mine")
     cli("verilog", "-o", "out", "--block", "relu").assert_refused("files.f in it has been changed")
     assert Path("out/files.f").read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", ["sim", "golden"])
+def test_an_operator_for_which_the_runtime_has_no_rule_is_named(cli, command):
+    x, y, file = tensor((1, 4)), tensor((1, 4), 1 / 200), TfliteFile()
+    file.add("LOGISTIC", [x], [y])
+    Path("m.tflite").write_bytes(file.finish([x], [y]))
+    cli(command, "m.tflite").assert_refused("LOGISTIC", "tflite-micro", "1/256")
+    assert cli(command, "m.tflite", "--match", "exact").status == 0

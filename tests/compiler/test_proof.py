@@ -98,3 +98,12 @@ def test_onnx_runtimes_float_average_is_foretold_only_where_it_has_ties():
 
     assert "adds in float32" in inexact(2)[0].reason
     assert not inexact(3)
+
+
+def test_a_left_shift_that_can_overflow_in_tflite_is_foretold():
+    def inexact(bias):
+        biases = constant([bias], None, 0, np.int32)
+        return program_of(chain(dense(tensor((1, 1)), constant([[1]], 3.0), bias=biases))).inexact
+
+    assert "overflows" in inexact(2**29)[0].reason
+    assert not inexact(2**29 - 128)

@@ -17,7 +17,7 @@ ONNX = ["digits_qdq_int8", "digits_qdq_symmetric", "digits_qop_uint8"]
 # The figures of docs/performance.md.
 CYCLES = {
     "base": {"kws": 62_164, "resnet8": 209_866, "vww": 179_468, "anomaly": 37_642},
-    "large": {"kws": 0, "resnet8": 0, "vww": 0, "anomaly": 0},
+    "large": {"kws": 24_553, "resnet8": 56_389, "vww": 91_015, "anomaly": 37_535},
 }
 
 

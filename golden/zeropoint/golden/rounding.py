@@ -119,6 +119,11 @@ class DoubleRescale(Rescale):
     def __call__(self, accumulators: Array, zero_point: int) -> Integers:
         return multiply_by_quantized(accumulators, self.multipliers, self.exponents) + zero_point
 
+    def overflows(self, lowest: Integers, highest: Integers) -> bool:
+        """Whether TFLite's left shift can leave 32 bits. Its C++ is undefined there; we saturate."""
+        factors = 2.0 ** np.maximum(self.exponents, 0)
+        return bool(((lowest * factors < -(2**31)) | (highest * factors >= 2**31)).any())
+
     def ratios(self) -> list[Fraction]:
         pairs = zip(self.multipliers, self.exponents, strict=True)
         return [multiplier * Fraction(2) ** (exponent - 31) for multiplier, exponent in pairs]

@@ -21,6 +21,8 @@ from zeropoint.golden.rounding import (
     round_half_away,
 )
 from zeropoint.model import operators as ops
+from zeropoint.model.graph import Graph
+from zeropoint.model.imported import Refusal
 from zeropoint.model.tensor import Array, code_range
 
 
@@ -130,6 +132,31 @@ def zero_points(operator: ops.Operator, match: Match) -> tuple[int, int]:
         return 0, 0
     coded_as = operator.input if _is_tflite_relu6(operator, match) else operator.output
     return operator.input.zero_point, coded_as.zero_point
+
+
+def missing_rules(graph: Graph, match: Match) -> list[Refusal]:
+    """Some of TFLite's kernels have their output's scale and zero point built in."""
+    refusals = []
+    for operator in graph.operators:
+        output, built_in = operator.output, None
+        if isinstance(operator, ops.Softmax) and match in TFLITE and not output.is_float:
+            built_in = (256, 0)
+        elif isinstance(operator, ops.Table) and match == Match.TFLITE_MICRO:
+            built_in = {ops.Curve.LOGISTIC: (256, 0), ops.Curve.TANH: (128, 128)}.get(
+                operator.curve
+            )
+        if built_in is not None:
+            steps, zero_point = built_in[0], code_range(output.dtype)[0] + built_in[1]
+            if (
+                not math.isclose(output.scale * steps, 1, rel_tol=1e-3)
+                or output.zero_point != zero_point
+            ):
+                reason = (
+                    f"--match {match} has a rule for it only with an output scale of 1/{steps} "
+                    f"and zero point {zero_point} (another --match may have one)"
+                )
+                refusals.append(Refusal(operator.origin, reason))
+    return refusals
 
 
 def activation_range(operator: ops.Operator, match: Match) -> tuple[int, int]:

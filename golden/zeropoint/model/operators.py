@@ -292,6 +292,7 @@ class Softmax(HostOperator):
 
     def check_types(self) -> None:
         require(self.input.shape, "its input is a single number")
+        require(self.activation.lower <= 0 and self.activation.upper >= 1, "a clamp follows it")
         require(math.isfinite(self.beta) and self.beta > 0, f"its beta is {self.beta}")
         if not (self.input.is_float and self.output.is_float):
             super().check_types()

@@ -17,6 +17,7 @@ from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB
 from zeropoint.golden.doubts import doubt
 from zeropoint.golden.match import DEFAULT_MATCH, Match
+from zeropoint.golden.rules import missing_rules
 from zeropoint.hw.commands import Region
 from zeropoint.hw.config import BASE, Config
 from zeropoint.model.imported import Refusal, describe_refusals
@@ -41,7 +42,7 @@ def compile_model(model: Model, config: Config = BASE, match: Match | None = Non
     graph, findings = model.graph, Findings(list(model.warnings))
     parts, layers = partition(graph), fuse_layers(graph)
     kernels: list[Kernel] = []
-    refusals: list[Refusal] = []
+    refusals = missing_rules(graph, match)
     for index, layer in enumerate(layers):
         with _collecting(refusals, layer):
             context = Lowering(index, layer, config, match, findings)

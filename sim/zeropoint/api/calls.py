@@ -16,8 +16,10 @@ from zeropoint.errors.files import replacing, write_file
 from zeropoint.golden.match import DEFAULT_MATCH, Match
 from zeropoint.golden.network import infer
 from zeropoint.golden.operators import Stages
+from zeropoint.golden.rules import missing_rules
 from zeropoint.hw.config import Config
 from zeropoint.model import load
+from zeropoint.model.imported import describe_refusals
 from zeropoint.model.layers import fuse_layers
 from zeropoint.model.load import Model
 from zeropoint.model.tensor import Array, stack
@@ -59,6 +61,14 @@ def choose_match(model: Model, match: str | None) -> Match:
     return Match(match or DEFAULT_MATCH[model.format])
 
 
+def golden_match(model: Model, match: str | None) -> Match:
+    """As `choose_match`, and refuses an operator for which that runtime has no rule."""
+    rule = choose_match(model, match)
+    if refusals := missing_rules(model.graph, rule):
+        raise InputError(f"{model.name}: {describe_refusals(refusals)}")
+    return rule
+
+
 def load_model(path: PathLike) -> Model:
     """Read a quantized .tflite or .onnx file."""
     return load.load_model(Path(path))
@@ -68,7 +78,7 @@ def run_golden(
     model: Model, inputs: Inputs = None, *, match: str | None = None, seed: int = 0
 ) -> GoldenRun:
     """Run the NumPy model, and keep every stage of every layer."""
-    rule, graph = choose_match(model, match), model.graph
+    rule, graph = golden_match(model, match), model.graph
     runs = [
         infer(graph, tensors, rule)
         for tensors in prepare_inputs(inputs, graph.inputs, rule, seed, _quiet)

@@ -7,7 +7,7 @@ import numpy as np
 
 from zeropoint import api
 from zeropoint.api.array_files import check_output_file, tensor_keys, write_outputs
-from zeropoint.api.calls import choose_match
+from zeropoint.api.calls import golden_match
 from zeropoint.api.inputs import prepare_inputs
 from zeropoint.cli import options
 from zeropoint.cli.output import count, print_json, say, showing_progress, warn
@@ -62,7 +62,7 @@ def command(
 ) -> int:
     """Run MODEL in the NumPy golden model."""
     loaded = api.load_model(model)
-    graph, rule, layers = loaded.graph, choose_match(loaded, match), fuse_layers(loaded.graph)
+    graph, rule, layers = loaded.graph, golden_match(loaded, match), fuse_layers(loaded.graph)
     if output:
         check_output_file(output, graph.outputs, [model, inputs])
         if stages and output.resolve().parent == stages.resolve():

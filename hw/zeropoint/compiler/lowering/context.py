@@ -11,7 +11,7 @@ from zeropoint.compiler.packing import pack_records
 from zeropoint.compiler.scaling import Miss, Scaling, fit_scaling
 from zeropoint.golden import rules
 from zeropoint.golden.match import Match
-from zeropoint.golden.rounding import Rescale
+from zeropoint.golden.rounding import DoubleRescale, Rescale
 from zeropoint.hw.config import Config
 from zeropoint.hw.modes import MacMode, Rounding
 from zeropoint.model.layers import Layer
@@ -105,6 +105,8 @@ class Lowering:
             )
             lowest, highest = np.where(wraps, INT32[0], lowest), np.where(wraps, INT32[1], highest)
         rule = rule or rules.rescale(operator, self.match)
+        if isinstance(rule, DoubleRescale) and rule.overflows(lowest, highest):
+            self.not_exact("or more, where the runtime's own shift of the accumulator overflows")
         return fit_scaling(rule, self.zero_points[1], operator.output.dtype, (lowest, highest))
 
     def records_of(

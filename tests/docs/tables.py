@@ -1,0 +1,51 @@
+"""Rewrites the tables in docs/ that are made from the code. `make docs` runs this."""
+
+import re
+from pathlib import Path
+
+from zeropoint.hw.config import BASE, CONFIGS
+from zeropoint.model.onnx import converters as onnx_converters
+from zeropoint.model.onnx import folding as onnx_folding
+from zeropoint.model.tflite import converters as tflite_converters
+from zeropoint.model.tflite import folding as tflite_folding
+from zeropoint.synth.bundle import markdown_table, register_tables
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def operators():
+    def names(table):
+        return ", ".join(f"`{name}`" for name in sorted(table))
+
+    rows = [
+        ("on tensors", names(tflite_converters.CONVERTERS), names(onnx_converters.CONVERTERS)),
+        (
+            "on shapes, at compile time",
+            names(tflite_folding.ARITHMETIC),
+            names(onnx_folding.ARITHMETIC),
+        ),
+    ]
+    return markdown_table(["", "TFLite", "ONNX"], rows)
+
+
+def configs():
+    rows = [("MACs a cycle", *(config.macs for config in CONFIGS.values()))]
+    rows += [
+        (f"`{key}`", *(f"{c.sizes()[key]:,}" for c in CONFIGS.values())) for key in BASE.sizes()
+    ]
+    return markdown_table(["", *(f"`{name}`" for name in CONFIGS)], rows)
+
+
+TABLES = {"operators": operators, "configs": configs, "registers": register_tables}
+
+
+def with_fresh_tables(text):
+    def fresh(found):
+        return f"<!-- {found[1]} -->\n{TABLES[found[1]]()}<!-- end -->"
+
+    return re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", fresh, text, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    for page in DOCS.glob("*.md"):
+        page.write_text(with_fresh_tables(page.read_text()))

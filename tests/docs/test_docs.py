@@ -1,0 +1,105 @@
+"""The manual's tables are current, its links lead somewhere, and its examples run."""
+
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.graphs import random_codes
+from zeropoint.cli.main import COMMANDS, zeropoint
+from zeropoint.sim import demo
+from zeropoint.toolchain.verilator import require_verilator
+
+PROJECT = Path(__file__).parents[2]
+DOCS = PROJECT / "docs"
+PAGES = [PROJECT / "README.md", *sorted(DOCS.glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def own_files(cli):
+    shutil.copy(demo.MODEL, "model.tflite")
+    np.save("x.npy", random_codes((2, 28, 28, 1)))
+
+
+@each_page
+def test_generated_tables_are_current(page):
+    with_fresh_tables = runpy.run_path(str(Path(__file__).with_name("tables.py")))[
+        "with_fresh_tables"
+    ]
+    assert with_fresh_tables(page.read_text()) == page.read_text(), 'run "make docs"'
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text()
+        assert not anchor or re.search(rf"^#+ {anchor.replace('-', ' ')}$", text, re.M | re.I), (
+            anchor
+        )
+
+
+def test_every_command_and_flag_is_in_the_manual():
+    page = (DOCS / "command-line.md").read_text()
+    for name in COMMANDS:
+        assert f"zeropoint {name}" in page
+        flags = [parameter.opts[0] for parameter in zeropoint.get_command(None, name).params]
+        assert [flag for flag in flags if flag.startswith("-") and flag not in page] == []
+
+
+def test_the_readmes_commands_run(cli, own_files):
+    lines = [line for block in blocks(PAGES[0], "sh") for line in block.splitlines()]
+    commands = [
+        shlex.split(line, comments=True)[1:] for line in lines if line.startswith("zeropoint")
+    ]
+    assert [cli(*command).status for command in commands] == [0] * 6
+
+
+def test_the_api_example_runs(own_files):
+    (example,) = blocks(DOCS / "python.md", "python")
+    names = {}
+    exec(example, names)
+    assert names["accumulators"].shape == (2, 28, 28, 8)
+
+
+def test_the_example_config_is_accepted(cli, own_files):
+    Path("mine.toml").write_text(*blocks(DOCS / "configs.md", "toml"))
+    assert cli("check", "model.tflite", "--config", "mine.toml").status == 0
+
+
+def test_the_example_design_gives_activated_codes(capsys):
+    runpy.run_path(str(DOCS / "examples" / "own_design.py"))
+    assert capsys.readouterr().out.splitlines() == [
+        "-40 -> -20",
+        "10 -> -18",
+        "14 -> -16",
+        "4000 -> 127",
+    ]
+
+
+def test_the_example_bench_passes(own_files, tmp_path):
+    verilator = require_verilator(print)
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "verilator").symlink_to(verilator.program)
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith("PYTEST")
+    }
+    environment |= verilator.environment | {
+        "PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "MAKEFLAGS": "CXX=c++ LINK=c++ AR=ar",  # conda-forge's Verilator names its own compiler
+    }
+    command = [sys.executable, DOCS / "examples" / "own_bench.py", "model.tflite"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    assert "PASS=1 FAIL=0" in done.stdout
