@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from support.graphs import random_codes
+from zeropoint import api
 from zeropoint.cli.main import COMMANDS, zeropoint
 from zeropoint.sim import demo
 from zeropoint.toolchain.verilator import require_verilator
@@ -103,3 +104,9 @@ def test_the_example_bench_passes(own_files, tmp_path):
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     assert "PASS=1 FAIL=0" in done.stdout
+
+
+def test_every_public_name_exists_and_is_in_the_manual():
+    page = (DOCS / "python.md").read_text()
+    undocumented = [name for name in api.__all__ if getattr(api, name) and f"`{name}" not in page]
+    assert undocumented == []

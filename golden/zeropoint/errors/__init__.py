@@ -33,6 +33,8 @@ def printable(text: str, limit: int = 100) -> str:
     """Text from a user's file as one bounded line that cannot steer a terminal."""
     if len(text) > limit:
         text = text[: limit - 3] + "..."
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

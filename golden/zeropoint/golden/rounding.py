@@ -120,7 +120,7 @@ class DoubleRescale(Rescale):
         return multiply_by_quantized(accumulators, self.multipliers, self.exponents) + zero_point
 
     def overflows(self, lowest: Integers, highest: Integers) -> bool:
-        """Whether TFLite's left shift can leave 32 bits. Its C++ is undefined there; we saturate."""
+        """Whether TFLite's left shift can leave 32 bits. Its C++ is then undefined."""
         factors = 2.0 ** np.maximum(self.exponents, 0)
         return bool(((lowest * factors < -(2**31)) | (highest * factors >= 2**31)).any())
 

@@ -1,24 +1,28 @@
 """zeropoint's public Python API. With `zeropoint.hw.blocks`, it is all that is public."""
 
-from zeropoint.api.calls import (
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from zeropoint.api.models import (
     GoldenLayer,
     GoldenRun,
-    compare_trace,
     compile_model,
     load_model,
     load_program,
     run_golden,
     save_program,
-    simulate,
 )
-from zeropoint.api.export import export_verilog
 from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointError
 from zeropoint.golden.operators import Stages
 from zeropoint.model.load import Model
-from zeropoint.sim.simulate import Simulation
-from zeropoint.trace.check import TraceVerdict
 from zeropoint.trace.comparator import Mismatch
+
+if TYPE_CHECKING:
+    from zeropoint.api.export import export_verilog
+    from zeropoint.api.simulation import compare_trace, simulate
+    from zeropoint.sim.simulate import Simulation
+    from zeropoint.trace.check import TraceVerdict
 
 __all__ = [
     "GoldenLayer",
@@ -42,3 +46,18 @@ __all__ = [
     "save_program",
     "simulate",
 ]
+
+# Importing the simulator and the RTL takes longer than compiling a model, so these wait until used.
+_LATE = {
+    "Simulation": "zeropoint.sim.simulate",
+    "TraceVerdict": "zeropoint.trace.check",
+    "compare_trace": "zeropoint.api.simulation",
+    "export_verilog": "zeropoint.api.export",
+    "simulate": "zeropoint.api.simulation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LATE[name]), name)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from zeropoint.api.calls import choose_match
+from zeropoint.api.models import choose_match
 from zeropoint.compiler.compile import CompileError, compile_model
 from zeropoint.compiler.program import Program
 from zeropoint.errors.files import read_file

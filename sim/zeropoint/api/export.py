@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from zeropoint.api.calls import ConfigLike, PathLike
 from zeropoint.api.config_file import load_config
+from zeropoint.api.models import ConfigLike, PathLike
 from zeropoint.errors.folders import check_replaceable, replacing_folder
 from zeropoint.synth.bundle import bundle_files
 from zeropoint.synth.designs import Design

@@ -7,7 +7,8 @@ import click
 
 from zeropoint.api.inputs import prepare_inputs
 from zeropoint.cli import options
-from zeropoint.cli.output import print_json, print_table, say, showing_progress
+from zeropoint.cli.display import print_table, showing_progress
+from zeropoint.cli.output import print_json, say
 from zeropoint.cli.reports import mismatch_json, short_name
 from zeropoint.compiler.program import Program
 from zeropoint.errors.files import check_writable, write_file

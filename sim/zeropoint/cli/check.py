@@ -6,7 +6,8 @@ import click
 from zeropoint.api.check import Checked, check_model
 from zeropoint.api.config_file import load_config
 from zeropoint.cli import options
-from zeropoint.cli.output import count, print_json, print_table
+from zeropoint.cli.display import print_table
+from zeropoint.cli.output import count, print_json
 from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError
 from zeropoint.model.layers import fuse_layers

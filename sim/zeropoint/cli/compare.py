@@ -4,7 +4,8 @@ import click
 
 from zeropoint import api
 from zeropoint.cli import options
-from zeropoint.cli.output import print_json, say, showing_progress
+from zeropoint.cli.display import showing_progress
+from zeropoint.cli.output import print_json, say
 from zeropoint.cli.reports import mismatch_json
 
 

@@ -5,7 +5,8 @@ import numpy as np
 
 from zeropoint import api
 from zeropoint.cli import options, reports
-from zeropoint.cli.output import print_json, say, showing_progress
+from zeropoint.cli.display import showing_progress
+from zeropoint.cli.output import print_json, say
 from zeropoint.sim import demo
 
 

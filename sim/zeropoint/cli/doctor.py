@@ -7,7 +7,8 @@ import click
 import find_libpython
 
 from zeropoint.cli import options
-from zeropoint.cli.output import print_json, print_table
+from zeropoint.cli.display import print_table
+from zeropoint.cli.output import print_json
 from zeropoint.errors import ToolError
 from zeropoint.toolchain import cache, conda, fpga, verilator
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from zeropoint import api
 from zeropoint.api.array_files import check_output_file, tensor_keys, write_outputs
-from zeropoint.api.calls import golden_match
 from zeropoint.api.inputs import prepare_inputs
+from zeropoint.api.models import golden_match
 from zeropoint.cli import options
-from zeropoint.cli.output import count, print_json, say, showing_progress, warn
+from zeropoint.cli.display import showing_progress
+from zeropoint.cli.output import count, print_json, say, warn
 from zeropoint.cli.reports import short_name
 from zeropoint.errors import InputError, quoted
 from zeropoint.errors.folders import replacing_folder

@@ -11,7 +11,6 @@ from zeropoint.compiler.program import Program
 from zeropoint.compiler.zpx import is_program_file
 from zeropoint.errors import InputError, printable
 from zeropoint.golden.match import Match
-from zeropoint.synth.designs import BLOCK_NAMES
 
 PATH = click.Path(path_type=Path, readable=False)  # checked later, with our own messages
 
@@ -40,12 +39,6 @@ seed = click.option(
     default=0,
     metavar="N",
     help="Seeds all that is random.",
-)
-block = click.option(
-    "--block", type=click.Choice(BLOCK_NAMES), help="One block in place of the core."
-)
-macs = click.option(
-    "--macs", type=int, metavar="N", help="The block's multipliers: a power of two from 4."
 )
 latency = click.option(
     "--latency", type=int, default=32, metavar="N", help="Cycles until memory answers (default 32)."

@@ -4,7 +4,8 @@ import click
 
 from zeropoint.api.config_file import load_config
 from zeropoint.cli import options
-from zeropoint.cli.output import print_json, print_table, say, showing_progress
+from zeropoint.cli.display import print_table, showing_progress
+from zeropoint.cli.output import print_json, say
 from zeropoint.golden.match import Match
 from zeropoint.sim.regress import run_regression
 

@@ -3,7 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from zeropoint.cli.output import count, print_table
+from zeropoint.cli.display import print_table
+from zeropoint.cli.output import count
 from zeropoint.compiler.program import Program
 from zeropoint.errors import printable
 from zeropoint.sim.simulate import LayerResult, Simulation

@@ -5,7 +5,8 @@ import click
 from zeropoint import api
 from zeropoint.api.array_files import check_output_file, write_outputs
 from zeropoint.cli import options, reports
-from zeropoint.cli.output import print_json, say, showing_progress
+from zeropoint.cli.display import showing_progress
+from zeropoint.cli.output import print_json, say
 from zeropoint.errors.files import check_writable
 from zeropoint.sim.device import HARNESSES
 

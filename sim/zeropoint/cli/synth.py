@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from zeropoint.api.config_file import load_config
-from zeropoint.cli import options
-from zeropoint.cli.output import print_json, print_table, say, showing_progress
+from zeropoint.cli import design_options, options
+from zeropoint.cli.display import print_table, showing_progress
+from zeropoint.cli.output import print_json, say
 from zeropoint.errors import ToolError
 from zeropoint.errors.folders import check_replaceable, replacing_folder
 from zeropoint.synth import ecp5
@@ -16,8 +17,8 @@ from zeropoint.synth.designs import Design
 
 @click.command("synth")
 @click.option("--target", type=click.Choice(list(ecp5.DEVICES)), required=True, help="The FPGA.")
-@options.block
-@options.macs
+@design_options.block
+@design_options.macs
 @click.option(
     "-o",
     "--output",

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from zeropoint import api
-from zeropoint.cli import options
+from zeropoint.cli import design_options, options
 from zeropoint.cli.output import print_json
 
 
@@ -11,8 +11,8 @@ from zeropoint.cli.output import print_json
 @click.option(
     "-o", "--output", type=options.PATH, required=True, metavar="DIR", help="A new or empty folder."
 )
-@options.block
-@options.macs
+@design_options.block
+@design_options.macs
 @options.config
 @options.as_json
 def command(

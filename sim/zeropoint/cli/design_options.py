@@ -1,0 +1,12 @@
+"""Arguments that choose what `verilog` and `synth` work on."""
+
+import click
+
+from zeropoint.synth.designs import BLOCK_NAMES
+
+block = click.option(
+    "--block", type=click.Choice(BLOCK_NAMES), help="One block in place of the core."
+)
+macs = click.option(
+    "--macs", type=int, metavar="N", help="The block's multipliers: a power of two from 4."
+)
