@@ -184,3 +184,12 @@ def test_a_config_of_the_users_own_runs(cli):
         >= {"ok": True, "config": "mine"}.items()
     )
     assert cli("regress", "--seeds", 40, "--config", "mine.toml").status == 0
+
+
+def test_a_runtime_that_aborts_is_a_failed_tool(cli):
+    """TFLite Micro asserts that an add's output is not far finer than its inputs."""
+    add = make(ops.Add, tensor((1, 3)), tensor((1, 3), 2.0**-22), second=tensor((1, 3)))
+    Path("m.tflite").write_bytes(write_tflite(chain(add)))
+    result = cli("sim", "m.tflite", "--against-runtime", "--json")
+    result.assert_refused("m.tflite", "tflite-micro crashed", status=3)
+    assert not result.json["ok"]

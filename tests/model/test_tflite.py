@@ -5,6 +5,7 @@ import pytest
 
 from support.graphs import constant, on_rtl, random_codes, tensor
 from zeropoint.errors import InputError
+from zeropoint.golden.match import Match
 from zeropoint.model.layers import fuse_layers
 from zeropoint.model.load import import_model, parse_model
 from zeropoint.model.tensor import Tensor
@@ -25,7 +26,9 @@ def assert_runs_like_the_runtime(file, inputs, outputs, runtime="tflite-micro"):
     values = [random_codes(t.shape, seed=n) for n, t in enumerate(inputs)]
     graph = parse_model(source, "m.tflite").graph
     (answer,) = run_runtime(runtime, source, [values])
-    for ours, theirs in zip(on_rtl(graph, *values).outputs, answer.outputs, strict=True):
+    for ours, theirs in zip(
+        on_rtl(graph, *values, match=Match(runtime)).outputs, answer.outputs, strict=True
+    ):
         np.testing.assert_array_equal(ours, theirs)
     return graph
 
@@ -146,3 +149,49 @@ def test_a_huge_tensor_is_refused_before_it_is_allocated():
     file.add("RELU", [x], [y])
     with pytest.raises(InputError, match="the limit is 64 MiB"):
         parse_model(file.finish([x], [y]), "m")
+
+
+def test_a_dilated_convolution_as_keras_writes_it_for_a_free_batch():
+    """The file gives 1 for every batch, also where SPACE_TO_BATCH_ND has made it 6."""
+    x, spread, sums = (
+        tensor((1, 7, 8, 3), 1, 5),
+        tensor((1, 6, 4, 3), 1, 5),
+        tensor((1, 4, 2, 4), 400),
+    )
+    y, file = tensor((1, 7, 5, 4), 400), TfliteFile(free_batch=True)
+    file.add("SPACE_TO_BATCH_ND", [x, sizes([2, 3]), sizes([[2, 3], [1, 3]])], [spread])
+    inputs = [spread, constant(random_codes((4, 3, 3, 3))), constant([0] * 4, 1.0, 0, np.int32)]
+    file.add("CONV_2D", inputs, [sums], "Conv2DOptions", Padding=1, StrideH=1, StrideW=1)
+    file.add("BATCH_TO_SPACE_ND", [sums, sizes([2, 3]), sizes([[0, 1], [1, 0]])], [y])
+    assert_runs_like_the_runtime(file, [x], [y], "litert")
+
+
+def test_dynamic_shapes_are_worked_out_and_static_ones_are_checked():
+    def dense_on_the_last_axis(file):
+        x, rows, sums, y = (
+            tensor((1, 7, 9)),
+            tensor((1, 1)),
+            tensor((1, 5), 300),
+            tensor((1, 7, 5), 300),
+        )
+        file.add("RESHAPE", [x, sizes([-1, 9])], [rows])
+        file.add(
+            "FULLY_CONNECTED",
+            [rows, constant(random_codes((5, 9))), None],
+            [sums],
+            "FullyConnectedOptions",
+        )
+        file.add("RESHAPE", [sums, sizes([1, 7, 5])], [y])
+        return file, [x], [y]
+
+    assert_runs_like_the_runtime(*dense_on_the_last_axis(TfliteFile(free_batch=True)), "litert")
+    file, *ends = dense_on_the_last_axis(TfliteFile())
+    with pytest.raises(InputError, match=r"cannot turn \[1,7,9\] into \[1,1\]"):
+        parse_model(file.finish(*ends), "m")
+
+
+@pytest.mark.parametrize(("axes", "shape"), [([1, 2], (2, 5)), ([-1, 1], (2, 1, 4, 1))])
+def test_a_global_max_pool(axes, shape):
+    x, y, file = tensor((2, 3, 4, 5)), tensor(shape), TfliteFile()
+    file.add("REDUCE_MAX", [x, sizes(axes)], [y], "ReducerOptions", KeepDims=len(shape) == 4)
+    assert_runs_like_the_runtime(file, [x], [y])

@@ -118,6 +118,12 @@ class Concatenate(Movement):
         return np.concatenate(operands, self.axis)
 
 
+def resolve_shape(sizes: Sequence[int], size: int) -> Shape:
+    """A reshape's target, in which -1 stands for what is left of `size`."""
+    known = math.prod(length for length in sizes if length != -1)
+    return tuple(size // max(known, 1) if length == -1 else length for length in sizes)
+
+
 def along_axis(shape: Shape, axis: int, kept: range) -> tuple[range, ...]:
     """The indices of a slice that cuts one axis only."""
     return tuple(kept if n == axis else range(size) for n, size in enumerate(shape))

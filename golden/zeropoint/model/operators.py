@@ -19,6 +19,15 @@ TAP_LIMIT = 1 << 16
 WORK_LIMIT = 1 << 34
 
 
+class OutputShapeError(UnsupportedError):
+    def __init__(self, output: Tensor, shape: Shape) -> None:
+        super().__init__(
+            f"its output has shape {show_shape(output.shape)}, "
+            f"but its inputs give {show_shape(shape)}"
+        )
+        self.output, self.shape = output, shape
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where an operator stands in the user's file."""
@@ -57,11 +66,8 @@ class Operator:
     def __post_init__(self) -> None:
         self.check_types()
         shape = self.output_shape()
-        require(
-            shape == self.output.shape,
-            f"its output has shape {show_shape(self.output.shape)}, "
-            f"but its inputs give {show_shape(shape)}",
-        )
+        if shape != self.output.shape:
+            raise OutputShapeError(self.output, shape)
         require(
             self.work <= WORK_LIMIT,
             f"it takes {self.work:,} operations; the limit is {WORK_LIMIT:,}",
@@ -167,7 +173,9 @@ class Dense(Weighted):
             f"an input of shape {show_shape(self.input.shape)}",
         )
         rows, leading = self.input.size // weights[1], self.output.shape[:-1]
-        return (*(leading if math.prod(leading) == rows else (rows,)), self.channels)
+        kept = self.input.shape[:-1] if len(leading) == len(self.input.shape) - 1 else ()
+        fitting = (sizes for sizes in (leading, kept) if math.prod(sizes) == rows)
+        return (*next(fitting, (rows,)), self.channels)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -148,4 +148,6 @@ def run_runtime(runtime: str, source: bytes, inputs: Sequence[Sequence[Array]]) 
     except ToolError:
         raise
     except Exception as error:  # ONNX Runtime's errors have no common base
-        raise ToolError(f"{runtime} cannot run this model: {printable(str(error), 300)}") from None
+        raise ToolError(
+            f"{runtime} cannot run this model: {printable(str(error), 300)}; try another --match"
+        ) from None

@@ -13,7 +13,8 @@ _LAST_OLD_OPCODE = 127
 
 
 class TfliteFile:
-    def __init__(self) -> None:
+    def __init__(self, free_batch: bool = False) -> None:
+        self._free_batch = free_batch
         self._builder = flatbuffers.Builder()
         self._indices: dict[Tensor, int] = {}
         self._tensors: list[int] = []
@@ -50,6 +51,8 @@ class TfliteFile:
             "Shape": self._vector(tensor.shape),
             "Type": getattr(tflite.TensorType, tensor.dtype.name.upper()),
         }
+        if self._free_batch and tensor.data is None and tensor.quantization is not None:
+            fields["ShapeSignature"] = self._vector((-1, *tensor.shape[1:]))
         if tensor.data is not None:
             content = np.frombuffer(tensor.data.tobytes(), np.uint8)
             self._builder.Prep(16, len(content))  # kernels read the data in place

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from zeropoint.compiler.program import Program
-from zeropoint.errors import InputError
+from zeropoint.errors import InputError, ToolError
 from zeropoint.golden.network import infer
 from zeropoint.model.tensor import Array
-from zeropoint.runtimes.oracles import RUNTIMES, Answer, run_runtime
+from zeropoint.runtimes.isolated import run_isolated
+from zeropoint.runtimes.oracles import RUNTIMES, Answer
 from zeropoint.trace.comparator import Mismatch
 
 
@@ -29,7 +30,10 @@ def ask_runtime(program: Program, inputs: Sequence[Sequence[Array]]) -> list[Ans
             f"{model.name}: there is no runtime that runs this file as --match {program.match}; "
             f"use --match {' or '.join(fitting)}, or leave out --against-runtime"
         )
-    return run_runtime(program.match, model.source, inputs)
+    try:
+        return run_isolated(program.match.value, model.source, inputs)
+    except ToolError as error:
+        raise ToolError(f"{model.name}: {error}; or leave out --against-runtime") from None
 
 
 def compare_with_runtime(

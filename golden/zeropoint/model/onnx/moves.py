@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.model.movement import Concatenate, Pad, Slice, along_axis
+from zeropoint.model.movement import Concatenate, Pad, Slice, along_axis, resolve_shape
 from zeropoint.model.onnx.node import Node, Operand, realise
 from zeropoint.model.onnx.values import Coding, Held, Pending, Value
 from zeropoint.model.operators import positive_axes
@@ -45,10 +45,7 @@ def identity(node: Node) -> Value:
 def reshape(node: Node) -> Value:
     old, sizes = node.held(0).shape, node.integers("shape", 1)
     sizes = [old[n] if size == 0 and n < len(old) else size for n, size in enumerate(sizes)]
-    known = math.prod(size for size in sizes if size != -1)
-    return _reshaped(
-        node, [math.prod(old) // max(known, 1) if size == -1 else size for size in sizes]
-    )
+    return _reshaped(node, resolve_shape(sizes, math.prod(old)))
 
 
 def flatten(node: Node) -> Value:

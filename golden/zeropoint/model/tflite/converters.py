@@ -6,7 +6,7 @@ from functools import partial
 
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import Tensor, require
-from zeropoint.model.tflite import moves
+from zeropoint.model.tflite import composites, moves
 from zeropoint.model.tflite.node import Node
 
 Operators = list[ops.Operator]
@@ -110,11 +110,12 @@ def _dequantize(node: Node) -> Operators:
 CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "ADD": partial(_add, False),
     "AVERAGE_POOL_2D": partial(_pool, ops.AveragePool),
+    "BATCH_TO_SPACE_ND": composites.batch_to_space,
     "CONCATENATION": moves.concatenation,
     "CONV_2D": _conv,
     "DEPTHWISE_CONV_2D": _depthwise,
     "DEQUANTIZE": _dequantize,
-    "EXPAND_DIMS": moves.reshape,
+    "EXPAND_DIMS": moves.expand_dims,
     "FULLY_CONNECTED": _dense,
     "HARD_SWISH": partial(_table, ops.Curve.HARD_SWISH),
     "LEAKY_RELU": partial(_table, ops.Curve.LEAKY_RELU),
@@ -126,15 +127,17 @@ CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "PAD": moves.pad,
     "PADV2": moves.pad,
     "QUANTIZE": _quantize,
+    "REDUCE_MAX": composites.reduce_max,
     "RELU": partial(_relu, ops.RELU),
     "RELU6": partial(_relu, ops.RELU6),
     "RELU_N1_TO_1": partial(_relu, ops.Bounds(-1.0, 1.0)),
     "RESHAPE": moves.reshape,
     "SLICE": moves.plain_slice,
     "SOFTMAX": _softmax,
+    "SPACE_TO_BATCH_ND": composites.space_to_batch,
     "SPLIT": moves.split,
     "SPLIT_V": moves.split_v,
-    "SQUEEZE": moves.reshape,
+    "SQUEEZE": moves.squeeze,
     "STRIDED_SLICE": moves.strided_slice,
     "SUB": partial(_add, True),
     "TANH": partial(_table, ops.Curve.TANH),

@@ -2,7 +2,7 @@
 
 from zeropoint.errors import quoted
 from zeropoint.model.imported import Imported, Refusal, Shown, assemble, damaged
-from zeropoint.model.operators import Operator, Origin
+from zeropoint.model.operators import Operator, Origin, OutputShapeError
 from zeropoint.model.tensor import UnsupportedError, require
 from zeropoint.model.tflite.converters import CONVERTERS
 from zeropoint.model.tflite.flatbuffer import RawModel, read_flatbuffer
@@ -31,7 +31,7 @@ def import_tflite(source: bytes) -> Imported:
             node = Node(origin, operator, tensors)
             if not fold_arithmetic(node):
                 require(operator.type in CONVERTERS, "zeropoint has no such operator")
-                operators += fold_movement(node, CONVERTERS[operator.type](node))
+                operators += fold_movement(node, _convert(node))
         except UnsupportedError as error:
             refusals.append(Refusal(origin, str(error)))
     if refusals:
@@ -44,6 +44,18 @@ def import_tflite(source: bytes) -> Imported:
         return assemble(inputs, outputs, operators, tensors.warnings, shown)
     except UnsupportedError as error:
         raise damaged(str(error)) from None
+
+
+def _convert(node: Node) -> list[Operator]:
+    """Each operator works out its output's shape, so a dynamic one can be put right."""
+    convert = CONVERTERS[node.raw.type]
+    for index in node.raw.outputs:
+        try:
+            return convert(node)
+        except OutputShapeError as error:
+            if error.output is node.tensors[index]:
+                node.tensors.resize(index, error.shape)
+    return convert(node)
 
 
 def _check_kind(raw: RawModel) -> None:

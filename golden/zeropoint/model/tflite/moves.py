@@ -2,13 +2,37 @@
 
 from dataclasses import replace
 
-from zeropoint.model.movement import Concatenate, Pad, Reshape, Slice, Transpose, along_axis
+from zeropoint.model.movement import (
+    Concatenate,
+    Pad,
+    Reshape,
+    Slice,
+    Transpose,
+    along_axis,
+    resolve_shape,
+)
 from zeropoint.model.operators import UNBOUNDED, Operator, positive_axes
 from zeropoint.model.tensor import Tensor, require
 from zeropoint.model.tflite.node import Node
 
 
 def reshape(node: Node) -> list[Operator]:
+    sizes = node.optional_input(1)
+    if sizes is not None and sizes.data is not None and sizes.data.ndim == 1:
+        node.resized_output(resolve_shape(node.integers(1), node.input(0).size))
+    return [Reshape(**node.ends)]
+
+
+def expand_dims(node: Node) -> list[Operator]:
+    shape = node.input(0).shape
+    for axis in positive_axes(node.integers(1)[:1], len(shape) + 1):
+        node.resized_output((*shape[:axis], 1, *shape[axis:]))
+    return [Reshape(**node.ends)]
+
+
+def squeeze(node: Node) -> list[Operator]:
+    """Only a batch that SPACE_TO_BATCH_ND has multiplied can be other than the file says."""
+    node.resized_output(resolve_shape((-1, *node.output.shape[1:]), node.input(0).size))
     return [Reshape(**node.ends)]
 
 
@@ -99,7 +123,7 @@ def _pieces(node: Node, whole: Tensor, named_axis: list[int]) -> list[Operator]:
     operators: list[Operator] = []
     start = 0
     for output in node.outputs:
-        stop = start + output.size * whole.shape[axis] // whole.size
+        stop = start + (output.shape[axis] if len(output.shape) == len(whole.shape) else 1)
         indices = along_axis(whole.shape, axis, range(start, stop))
         origin = replace(node.origin, name=output.name or node.origin.name)
         operators.append(Slice(origin=origin, input=whole, output=output, indices=indices))

@@ -1,14 +1,21 @@
 """One TFLite operator, as its converter sees it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from zeropoint.errors import quoted
 from zeropoint.model.operators import RELU, RELU6, UNBOUNDED, Bounds, Origin
-from zeropoint.model.tensor import Quantization, Tensor, UnsupportedError, check_shape, require
+from zeropoint.model.tensor import (
+    Quantization,
+    Shape,
+    Tensor,
+    UnsupportedError,
+    check_shape,
+    require,
+)
 from zeropoint.model.tflite.flatbuffer import RawOperator, RawTensor
 from zeropoint.model.window import Slide, Window
 
@@ -32,6 +39,11 @@ class Tensors:
 
     def __setitem__(self, index: int, tensor: Tensor) -> None:
         self._made[index] = tensor
+
+    def resize(self, index: int, shape: Shape) -> None:
+        """Give a dynamic tensor the shape that has been worked out for it."""
+        if self._raw[index].is_dynamic and self[index].data is None:
+            self[index] = replace(self[index], shape=shape)
 
     def _make(self, raw: RawTensor) -> Tensor:
         label = f"tensor {quoted(raw.name)}"
@@ -96,6 +108,11 @@ class Node:
     def output(self) -> Tensor:
         require(len(self.raw.outputs) == 1, f"it has {len(self.raw.outputs)} outputs, not 1")
         return self.tensors[self.raw.outputs[0]]
+
+    def resized_output(self, shape: Shape) -> Tensor:
+        if self.output.shape != shape:
+            self.tensors.resize(self.raw.outputs[0], shape)
+        return self.output
 
     def option(self, name: str, default: Any = None) -> Any:
         value = self.raw.options.get(name, default)
