@@ -100,12 +100,11 @@ def test_more_random_networks_equal_the_runtimes(seed):
 
 
 @pytest.mark.long
-def test_200_random_networks_equal_the_runtimes(capsys):
+def test_200_random_networks_equal_the_runtimes():
     tally = Counter()
     for seed in range(200):
         check_network(seed, tally)
-    with capsys.disabled():
-        print(f"\n200 random networks: {dict(sorted(tally.items()))}")
+    print(f"\n200 random networks: {dict(sorted(tally.items()))}")
     kinds = [
         "conv",
         "depthwise conv",
