@@ -1,7 +1,7 @@
 """Tensors and their quantization."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -182,3 +182,8 @@ def stack(values: Sequence[Array]) -> Array:
         if len(values) == 1
         else np.concatenate([np.atleast_1d(value) for value in values])
     )
+
+
+def stack_outputs(inferences: Iterable[Sequence[Array]]) -> list[Array]:
+    """From each inference's outputs to one stacked array for each output."""
+    return [stack(values) for values in zip(*inferences, strict=True)]

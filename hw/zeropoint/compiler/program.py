@@ -32,3 +32,8 @@ class Program:
     on_chip_bytes: int  # of the tensors that stay in the activation memory
     warnings: tuple[str, ...]
     inexact: tuple[Inexact, ...]
+
+    @property
+    def all_warnings(self) -> list[str]:
+        """The warnings, then the reason for each operator that is not exact."""
+        return [*self.warnings, *(entry.reason for entry in self.inexact)]

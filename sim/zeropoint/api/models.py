@@ -20,7 +20,7 @@ from zeropoint.model import load
 from zeropoint.model.imported import describe_refusals
 from zeropoint.model.layers import fuse_layers
 from zeropoint.model.load import Model
-from zeropoint.model.tensor import Array, stack
+from zeropoint.model.tensor import Array, stack, stack_outputs
 
 PathLike = str | os.PathLike[str]
 ConfigLike = str | Path | Config
@@ -79,9 +79,7 @@ def run_golden(
         acc, *codes = by_stage
         stages = Stages(None if acc[0] is None else stack(acc), *map(stack, codes))
         layers.append(GoldenLayer(layer.name, layer.operator.origin.type, stages))
-    return GoldenRun(
-        [stack(values) for values in zip(*(run.outputs for run in runs), strict=True)], layers
-    )
+    return GoldenRun(stack_outputs(run.outputs for run in runs), layers)
 
 
 def compile_model(

@@ -31,8 +31,7 @@ def command(
     """Compile MODEL into a program for the core."""
     check_writable(output, [model, options.config_path(config)])
     program = api.compile_model(api.load_model(model), config=config or "base", match=match)
-    warnings = [*program.warnings, *(entry.reason for entry in program.inexact)]
-    warn(warnings)
+    warn(program.all_warnings)
     api.save_program(program, output)
     if as_json:
         print_json(
@@ -44,7 +43,7 @@ def command(
             match=program.match,
             image_bytes=len(program.image),
             exact=not program.inexact,
-            warnings=warnings,
+            warnings=program.all_warnings,
         )
     else:
         print(

@@ -18,7 +18,7 @@ from zeropoint.errors.folders import replacing_folder
 from zeropoint.golden.network import Inference, infer
 from zeropoint.model.layers import STAGES, Layer, fuse_layers
 from zeropoint.model.partition import partition
-from zeropoint.model.tensor import show_shape, stack
+from zeropoint.model.tensor import show_shape, stack_outputs
 
 
 def _append_stages(
@@ -83,7 +83,7 @@ def command(
             if folder:
                 _append_stages(folder, layers, run, number, len(batch))
             progress(number + 1, len(batch))
-    outputs = [stack(values) for values in zip(*results, strict=True)]
+    outputs = stack_outputs(results)
     if output:
         write_outputs(output, graph.outputs, outputs)
 

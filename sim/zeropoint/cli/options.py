@@ -66,5 +66,5 @@ def open_program(path: Path, config: str | None, match: str | None) -> Program:
                     f"{path}: was compiled for {flag} {printable(own)}, not for this {asked}; "
                     f"compile its model again with that --{flag}, or leave the flag out"
                 )
-    warn([*program.warnings, *(entry.reason for entry in program.inexact)])
+    warn(program.all_warnings)
     return program

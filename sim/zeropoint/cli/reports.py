@@ -40,7 +40,7 @@ def simulation_json(result: Simulation, program: Program, harness: str) -> dict[
         ],
         "compared": result.compared,
         "exact": not program.inexact,
-        "warnings": [*program.warnings, *(entry.reason for entry in program.inexact)],
+        "warnings": program.all_warnings,
         "runtime": asdict(result.runtime) if result.runtime else None,
         "first_mismatch": mismatch_json(result.first_mismatch),
     }

@@ -14,7 +14,7 @@ from zeropoint.hw.commands import COMMAND_BYTES
 from zeropoint.hw.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
 from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.partition import partition
-from zeropoint.model.tensor import Array, Tensor, stack
+from zeropoint.model.tensor import Array, Tensor, stack_outputs
 from zeropoint.sim.against_runtime import RuntimeVerdict
 from zeropoint.sim.device import Device, Timing
 from zeropoint.sim.driver import Driver, Outcome
@@ -54,7 +54,7 @@ class Simulation:
     @property
     def outputs(self) -> list[Array]:
         """Each output, with the inferences one after the other on its first axis."""
-        return [stack(values) for values in zip(*self.inferences, strict=True)]
+        return stack_outputs(self.inferences)
 
     @property
     def ok(self) -> bool:

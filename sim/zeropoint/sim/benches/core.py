@@ -13,7 +13,7 @@ from cocotbext.axi import AxiLiteBus, AxiLiteMaster
 
 from zeropoint.model.layers import STAGES
 from zeropoint.sim import protocol
-from zeropoint.sim.benches.memory import TimedMemory, random_pauses
+from zeropoint.sim.benches.memory import TimedMemory, set_stalls
 from zeropoint.sim.protocol import CLOCK_PERIOD_NS, Request
 
 Reply = tuple[int, int, int, bytes]  # cycle, value, AXI response, payload
@@ -72,11 +72,7 @@ class CoreBench:
         self.memory.set_timing(latency, stall_chance)
         writes, reads = self._host.write_if, self._host.read_if
         channels = (writes.aw_channel, writes.w_channel, writes.b_channel)
-        for channel in (*channels, reads.ar_channel, reads.r_channel):
-            channel.set_pause_generator(
-                random_pauses(stall_chance, self._random) if stall_chance else None
-            )
-            channel.pause = False
+        set_stalls((*channels, reads.ar_channel, reads.r_channel), stall_chance, self._random)
 
     async def _answered(self, access: Any) -> Any:
         result = await with_timeout(access, protocol.REGISTER_PATIENCE * CLOCK_PERIOD_NS, "ns")

@@ -1,7 +1,7 @@
 """External memory for the cocotb bench: cocotbext-axi's subordinate, with latency and stalls."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cocotb.queue import Queue
@@ -15,6 +15,12 @@ from zeropoint.sim.protocol import CLOCK_PERIOD_NS
 def random_pauses(chance: float, generator: random.Random) -> Iterator[bool]:
     while True:
         yield generator.random() < chance
+
+
+def set_stalls(channels: Iterable[Any], chance: float, generator: random.Random) -> None:
+    for channel in channels:
+        channel.set_pause_generator(random_pauses(chance, generator) if chance else None)
+        channel.pause = False
 
 
 class TimedMemory:
@@ -46,11 +52,7 @@ class TimedMemory:
 
     def set_timing(self, latency: int, stall_chance: float) -> None:
         self._latency = latency
-        for channel in self._channels:
-            channel.set_pause_generator(
-                random_pauses(stall_chance, self._random) if stall_chance else None
-            )
-            channel.pause = False
+        set_stalls(self._channels, stall_chance, self._random)
 
     def reset(self) -> None:
         self._reads_due, self._writes_due = Queue(), Queue()
