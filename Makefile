@@ -44,5 +44,5 @@ $(VENV)/.test: $(VENV)/.base
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.test
-	$(BIN)/pip install --quiet --editable ".[bench,lint,synth]"
+	$(BIN)/pip install --quiet --editable ".[bench,lint,synth,test-ci]"
 	touch $@

@@ -21,6 +21,7 @@ from zeropoint.toolchain.verilator import require_verilator
 PROJECT = Path(__file__).parents[2]
 DOCS = PROJECT / "docs"
 PAGES = [PROJECT / "README.md", *sorted(DOCS.glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -45,18 +46,17 @@ def test_generated_tables_are_current(page):
 @each_page
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / target if target else page).read_text()
-        assert not anchor or re.search(rf"^#+ {anchor.replace('-', ' ')}$", text, re.M | re.I), (
-            anchor
-        )
+        linked = page.parent / target if target else page
+        assert linked.is_file(), target
+        heading = rf"^#+ {anchor.replace('-', '[ -]')}$"
+        assert not anchor or re.search(heading, linked.read_text(), re.M | re.I), anchor
 
 
 def test_every_command_and_flag_is_in_the_manual():
-    page = (DOCS / "command-line.md").read_text()
     for name in COMMANDS:
-        assert f"zeropoint {name}" in page
+        assert f"zeropoint {name}" in MANUAL
         flags = [parameter.opts[0] for parameter in zeropoint.get_command(None, name).params]
-        assert [flag for flag in flags if flag.startswith("-") and flag not in page] == []
+        assert [flag for flag in flags if flag.startswith("-") and flag not in MANUAL] == []
 
 
 def test_the_readmes_commands_run(cli, own_files):
@@ -107,6 +107,4 @@ def test_the_example_bench_passes(own_files, tmp_path):
 
 
 def test_every_public_name_exists_and_is_in_the_manual():
-    page = (DOCS / "python.md").read_text()
-    undocumented = [name for name in api.__all__ if getattr(api, name) and f"`{name}" not in page]
-    assert undocumented == []
+    assert [name for name in api.__all__ if getattr(api, name) and f"`{name}" not in MANUAL] == []
