@@ -18,6 +18,10 @@ from zeropoint.model.tensor import Array, code_range
 MOST_SHIFT = 63
 MOST_MULTIPLIER = 2**32 - 1
 _FRACTION_BITS = 28  # enough to hold a float32 near one half
+_CACHED_VALUES = 6000  # NumPy is twice as fast on arrays that stay in the processor's cache
+
+CodeOf = Callable[[Integers], Array]
+Reach = tuple[Integers, Integers]  # each channel's least and greatest accumulator
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,9 @@ class Miss:
 
 def _rounded_shift(magnitude: Integers, shift: Any, tie_goes_up: Any = None) -> Integers:
     """magnitude / 2**shift to the nearest integer. Ties go to even unless told."""
-    whole, half = magnitude >> shift, (np.int64(1) << np.maximum(shift - 1, 0))
-    rest = magnitude - (whole << shift)
+    whole, mask = magnitude >> shift, ~(np.int64(-1) << shift)
     tie_goes_up = whole & 1 if tie_goes_up is None else tie_goes_up
-    return np.asarray(whole + ((rest > half) | ((rest == half) & (tie_goes_up != 0))))
+    return np.asarray(whole + ((magnitude & mask) > (mask >> 1) + 1 - tie_goes_up))
 
 
 def _keep_24_bits(magnitude: Integers) -> tuple[Integers, Integers]:
@@ -78,8 +81,9 @@ def _hardware_codes(
 
 def hardware_codes(accumulators: Integers, scaling: Scaling, zero_point: int) -> Integers:
     """The requantizer's integer formula, before saturation. Channels are the last axis."""
-    codes = np.zeros_like(accumulators)
-    for mode in np.unique(scaling.roundings):
+    first, *others = set(scaling.roundings.tolist())
+    codes: Integers = _hardware_codes(accumulators, scaling, Rounding(first), zero_point)
+    for mode in others:
         of_mode = _hardware_codes(accumulators, scaling, Rounding(mode), zero_point)
         codes = np.where(scaling.roundings == mode, of_mode, codes)
     return codes
@@ -116,14 +120,22 @@ def _candidates(rule: Rescale) -> Iterator[Scaling]:
             yield Scaling(nearby, shifts, np.full_like(shifts, mode.value))
 
 
-def _find_steps(
-    code_of: Callable[[Integers], Array], codes: Integers, guess: Array, reach: tuple[Any, Any]
-) -> Integers:
+def _guess_steps(levels: Integers, scaling: Scaling) -> Array:
+    """Where these constants first give each level (a code less the zero point), nearly always."""
+    twice = (scaling.roundings == Rounding.DOUBLE.value) & (scaling.shifts > 31)
+    halves = levels - 0.5
+    # float32 rounds what is near a half onto it, and from there to the even side.
+    leeway = np.spacing(np.abs(halves, dtype=np.float32)) * (levels % 2 - 0.5)
+    halves = halves + (scaling.roundings == Rounding.FLOAT.value) * leeway
+    products = halves * 2.0**scaling.shifts - np.sign(halves) * (twice * 2.0**30)
+    return np.asarray(np.ceil(products / np.maximum(scaling.multipliers, 2.0**-20)))
+
+
+def _find_steps(code_of: CodeOf, codes: Integers, guess: Integers, reach: Reach) -> Integers:
     """The least accumulator that gives each code or more, by bisection around a guess."""
     lowest, highest = reach
-    margin = 1 + np.abs(guess) * 2.0**-20
-    below = np.clip(np.floor(guess - margin), lowest, highest).astype(np.int64)
-    above = np.clip(np.ceil(guess + margin), lowest, highest).astype(np.int64)
+    margin = 1 + (np.abs(guess) >> 20)
+    below, above = np.clip(guess - margin, *reach), np.clip(guess + margin, *reach)
     too_high, too_low = code_of(below) >= codes, code_of(above) < codes
     below, above = (
         np.where(too_high, lowest - 1, np.where(too_low, above, below)),
@@ -137,42 +149,68 @@ def _find_steps(
     return above
 
 
+def _witnesses(
+    code_of: CodeOf, codes: Integers, guess: Array, reach: Reach
+) -> Iterator[tuple[Integers, Array]]:
+    """Accumulators on both sides of every step and at the ends of the reach, with their codes."""
+    lowest, highest = reach
+    ends = np.stack(reach)
+    yield ends, code_of(ends)
+    rows = max(_CACHED_VALUES // len(lowest), 1)
+    for start in range(0, len(codes), rows):
+        wanted = codes[start : start + rows]
+        steps = np.clip(guess[start : start + rows], lowest, highest + 1).astype(np.int64)
+        sides = np.clip(np.stack([steps - 1, steps]), *reach)
+        given = code_of(sides)
+        off = ((given[0] >= wanted) & (steps > lowest)) | ((given[1] < wanted) & (steps <= highest))
+        if (again := off.any(1)).any():
+            steps = _find_steps(code_of, wanted[again], steps[again], reach)
+            sides[:, again] = np.clip(np.stack([steps - 1, steps]), *reach)
+            given[:, again] = code_of(sides[:, again])
+        yield sides.reshape(-1, len(lowest)), given.reshape(-1, len(lowest))
+
+
 def fit_scaling(
-    rule: Rescale, zero_point: int, dtype: np.dtype[Any], reach: tuple[Integers, Integers]
+    rule: Rescale, zero_point: int, dtype: np.dtype[Any], reach: Reach
 ) -> tuple[Scaling, list[Miss]]:
     """Constants for each of the rule's channels, proved over the accumulators in `reach`."""
-    ratios = np.array([float(ratio) for ratio in rule.ratios()])
-    if len(ratios) == 1:
+    candidates = _candidates(rule)
+    best = next(candidates)
+    channels = len(best.shifts)
+    if channels == 1:
         reach = reach[0].min(keepdims=True), reach[1].max(keepdims=True)
+    reach = np.broadcast_to(reach[0], channels), np.broadcast_to(reach[1], channels)
     lowest, highest = code_range(dtype)
     codes = np.arange(lowest + 1, highest + 1)[:, None]
 
     def code_of(accumulators: Integers) -> Array:
         return np.clip(rule(accumulators, zero_point), lowest, highest)
 
-    guess = (codes - 0.5 - zero_point) / np.maximum(ratios, 2.0**-64)
-    steps = _find_steps(code_of, codes, guess, reach)
-    witnesses = np.clip(np.concatenate([steps - 1, steps, np.stack(reach)]), *reach)
-    expected = code_of(witnesses)
+    witnesses = list(_witnesses(code_of, codes, _guess_steps(codes - zero_point, best), reach))
 
-    best: Scaling | None = None
-    wrong = np.ones(witnesses.shape, bool)
-    for candidate in _candidates(rule):
-        got = np.clip(hardware_codes(witnesses, candidate, zero_point), lowest, highest)
-        better = (got != expected).sum(0) < wrong.sum(0)
-        kept = vars(best or candidate)
+    def misses_of(scaling: Scaling) -> Array:
+        return np.concatenate(
+            [
+                np.clip(hardware_codes(accumulators, scaling, zero_point), lowest, highest) != given
+                for accumulators, given in witnesses
+            ]
+        )
+
+    wrong = misses_of(best)
+    while wrong.any() and (candidate := next(candidates, None)):
+        missed, kept = misses_of(candidate), vars(best)
+        better = missed.sum(0) < wrong.sum(0)
         best = Scaling(
             **{key: np.where(better, new, kept[key]) for key, new in vars(candidate).items()}
         )
-        wrong = np.where(better, got != expected, wrong)
-        if not wrong.any():
-            break
-    assert best is not None
-    misses = [
+        wrong = np.where(better, missed, wrong)
+    if not wrong.any():
+        return best, []
+    tried = np.concatenate([accumulators for accumulators, _ in witnesses])
+    return best, [
         Miss(
-            int(channel) if len(ratios) > 1 else None,
-            tuple(np.unique(witnesses[wrong[:, channel], channel]).tolist()),
+            int(channel) if channels > 1 else None,
+            tuple(np.unique(tried[wrong[:, channel], channel]).tolist()),
         )
         for channel in np.flatnonzero(wrong.any(0))
     ]
-    return best, misses

@@ -6,22 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import tflite
 
 from zeropoint.model.imported import COUNT_LIMIT, damaged, intact
 from zeropoint.model.tensor import Array, Shape
+from zeropoint.model.tflite.schema import field_offset, generated, names_of, nested
 
-_BUILTIN_CODE_FIELD = 10  # vtable offset of OperatorCode.builtin_code
+_BUILTIN_CODE_SLOT = 3  # of OperatorCode
 _NAME_LIMIT = 4096
-
-
-def _names(enumeration: type) -> dict[int, str]:
-    return {value: name for name, value in vars(enumeration).items() if not name.startswith("_")}
-
-
-_OPERATORS = _names(tflite.BuiltinOperator)
-_OPTIONS = _names(tflite.BuiltinOptions)
-_TYPES = _names(tflite.TensorType)
+_OPERATORS = names_of("BuiltinOperator")
+_OPTIONS = names_of("BuiltinOptions")
+_TYPES = names_of("TensorType")
 
 
 @dataclass(frozen=True)
@@ -62,9 +56,8 @@ def read_flatbuffer(source: bytes) -> RawModel:
 
 
 def _vector(table: Any, field: str, dtype: type) -> Array:
-    if table is None or not getattr(table, f"{field}Length")():
-        return np.zeros(0, dtype)
-    return np.asarray(getattr(table, f"{field}AsNumpy")())
+    values = 0 if table is None else getattr(table, f"{field}AsNumpy")()
+    return values if isinstance(values, np.ndarray) else np.zeros(0, dtype)  # 0 if it is left out
 
 
 def _integers(table: Any, field: str) -> tuple[int, ...]:
@@ -76,7 +69,7 @@ def _integers(table: Any, field: str) -> tuple[int, ...]:
 def _tables(table: Any, field: str) -> list[Any]:
     count = getattr(table, f"{field}Length")()
     intact(count <= COUNT_LIMIT, f"it claims {count:,} {field.lower()} (limit {COUNT_LIMIT:,})")
-    return [getattr(table, field)(index) for index in range(count)]
+    return [nested(table, field, index) for index in range(count)]
 
 
 def _text(raw: bytes | None) -> str:
@@ -84,10 +77,10 @@ def _text(raw: bytes | None) -> str:
 
 
 def _read_model(source: bytes) -> RawModel:
-    model = tflite.Model.GetRootAs(source)
+    model = generated("Model").GetRootAs(source)
     intact(model.Version() == 3, f"its schema version is {model.Version()}, not 3")
     intact(model.SubgraphsLength(), "it has no graph")
-    graph = model.Subgraphs(0)
+    graph = nested(model, "Subgraphs", 0)
     codes = [_read_code(code) for code in _tables(model, "OperatorCodes")]
     buffers = [_read_buffer(buffer, source) for buffer in _tables(model, "Buffers")]
     tensors = [_read_tensor(tensor, buffers) for tensor in _tables(graph, "Tensors")]
@@ -102,7 +95,7 @@ def _read_model(source: bytes) -> RawModel:
 
 def _read_code(code: Any) -> tuple[str, str]:
     # The opcode is the larger of two fields. The package's accessor hides the newer one.
-    field = code._tab.Offset(_BUILTIN_CODE_FIELD)
+    field = field_offset(code, _BUILTIN_CODE_SLOT)
     newer = struct.unpack_from("<i", code._tab.Bytes, code._tab.Pos + field)[0] if field else 0
     number = max(newer, code.DeprecatedBuiltinCode())
     return _OPERATORS.get(number, f"builtin {number}"), _text(code.CustomCode())
@@ -115,7 +108,7 @@ def _read_buffer(buffer: Any, source: bytes) -> Array:
 
 
 def _read_tensor(tensor: Any, buffers: list[Array]) -> RawTensor:
-    quantization = tensor.Quantization()
+    quantization = nested(tensor, "Quantization")
     return RawTensor(
         name=_text(tensor.Name()),
         type=_TYPES.get(tensor.Type(), f"type {tensor.Type()}").lower(),
@@ -125,7 +118,7 @@ def _read_tensor(tensor: Any, buffers: list[Array]) -> RawTensor:
         scales=_vector(quantization, "Scale", np.float32),
         zero_points=_vector(quantization, "ZeroPoint", np.int64),
         axis=quantization.QuantizedDimension() if quantization else 0,
-        is_sparse=tensor.Sparsity() is not None,
+        is_sparse=nested(tensor, "Sparsity") is not None,
     )
 
 
@@ -134,7 +127,7 @@ def _read_operator(operator: Any, codes: list[tuple[str, str]]) -> RawOperator:
     options = {}
     table, kind = operator.BuiltinOptions(), _OPTIONS.get(operator.BuiltinOptionsType(), "NONE")
     if table is not None and kind != "NONE":
-        reader = getattr(tflite, kind)()
+        reader = generated(kind)()
         reader.Init(table.Bytes, table.Pos)
         for field, accessor in vars(type(reader)).items():
             if inspect.isfunction(accessor) and accessor.__code__.co_argcount == 1:
