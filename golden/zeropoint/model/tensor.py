@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -128,11 +129,11 @@ class Tensor:
             raise UnsupportedError(f"{self.label} is computed, where a constant is needed")
         return self.data
 
-    @property
+    @cached_property
     def scale(self) -> float:
         return float(self._per_tensor().scales[0])
 
-    @property
+    @cached_property
     def zero_point(self) -> int:
         return int(self._per_tensor().zero_points[0])
 

@@ -2,41 +2,27 @@
 
 from collections.abc import Mapping
 from enum import Enum
-from typing import Any
 
 import numpy as np
-from amaranth import Shape
 from numpy.typing import ArrayLike
 
+from zeropoint.hw.bit_layout import BitLayout
 from zeropoint.hw.commands import RECORD, RECORD_BYTES, TABLE_ENTRIES
 from zeropoint.hw.config import Config
-from zeropoint.model.tensor import Array, require
-
-_FIELDS: dict[int, dict[str, tuple[int, int, bool]]] = {}
+from zeropoint.model.tensor import Array, UnsupportedError
 
 
-def _fields(layout: Any) -> dict[str, tuple[int, int, bool]]:
-    # Amaranth's own `const` takes a millisecond for a command, and a model can have thousands.
-    if id(layout) not in _FIELDS:
-        _FIELDS[id(layout)] = {
-            name: (field.offset, field.width, Shape.cast(field.shape).signed)
-            for name, field in layout
-        }
-    return _FIELDS[id(layout)]
-
-
-def pack_fields(layout: Any, values: Mapping[str, int | Enum]) -> int:
+def pack_fields(layout: BitLayout, values: Mapping[str, int | Enum]) -> int:
     """Fields that are left out are 0."""
-    fields, bits = _fields(layout), 0
+    bits = 0
     for name, given in values.items():
         value = int(given.value if isinstance(given, Enum) else given)
-        offset, width, is_signed = fields[name]
-        lowest = -(1 << width - 1) if is_signed else 0
-        require(
-            lowest <= value < lowest + (1 << width),
-            f"it is too large for the core's commands ({name} would be {value})",
-        )
-        bits |= (value & (1 << width) - 1) << offset
+        field = layout.fields[name]
+        if value not in field.values:
+            raise UnsupportedError(
+                f"it is too large for the core's commands ({name} would be {value})"
+            )
+        bits |= (value & (1 << field.width) - 1) << field.offset
     return bits
 
 
@@ -45,16 +31,16 @@ def pack_records(**fields: ArrayLike) -> Array:
     columns = np.broadcast_arrays(*(np.atleast_1d(value) for value in fields.values()))
     words = np.zeros((len(columns[0]), RECORD_BYTES // 8), "<u8")
     for name, column in zip(fields, columns, strict=True):
-        offset, width, _ = _fields(RECORD)[name]
+        offset, width, _ = RECORD.fields[name]
         bits = (column.astype(np.int64) & (1 << width) - 1).astype(np.uint64)
         words[:, offset // 64] |= bits << np.uint64(offset % 64)
     return words.view(np.uint8)
 
 
 def _pad_axis(values: Array, axis: int, multiple: int) -> Array:
-    margins = [(0, 0)] * values.ndim
-    margins[axis] = (0, -values.shape[axis] % multiple)
-    return np.pad(values, margins)
+    shape = list(values.shape)
+    shape[axis] = -shape[axis] % multiple
+    return np.concatenate([values, np.zeros(shape, values.dtype)], axis) if shape[axis] else values
 
 
 def pack_dot_weights(weights: Array, config: Config) -> bytes:

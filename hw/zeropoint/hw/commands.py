@@ -5,9 +5,7 @@ The RTL and the compiler both use these layouts. A field named `last_*` holds a 
 
 from enum import Enum
 
-from amaranth import signed
-from amaranth.lib import data
-
+from zeropoint.hw.bit_layout import BitLayout, Signed
 from zeropoint.hw.config import Config
 from zeropoint.hw.modes import MacMode, Rounding
 
@@ -63,14 +61,14 @@ def buffer_bytes(config: Config, buffer: Buffer) -> int:
 
 
 # The first 64 bytes of an image.
-HEADER = data.StructLayout({"magic": 32, "version": 32, "config": 32})
+HEADER = BitLayout({"magic": 32, "version": 32, "config": 32})
 
 # A strided copy: planes of rows of consecutive bytes. On chip, rows follow at one stride.
-COPY = data.StructLayout(
+COPY = BitLayout(
     {
         "offset": 32,
-        "row_stride": signed(32),
-        "plane_stride": signed(32),
+        "row_stride": Signed(32),
+        "plane_stride": Signed(32),
         "last_row": COUNT_BITS,
         "last_plane": COUNT_BITS,
         "last_byte": OFFSET_BITS,
@@ -83,7 +81,7 @@ COPY = data.StructLayout(
 
 # One tile. Loops, outermost first: channel group, y, x, kernel y, kernel x, bytes of the span.
 # Each byte has a row and a column offset; outside [0, limit) it reads as `fill`.
-RUN = data.StructLayout(
+RUN = BitLayout(
     {
         "last_channel": COUNT_BITS,
         "last_y": COUNT_BITS,
@@ -92,15 +90,15 @@ RUN = data.StructLayout(
         "last_kernel_x": COUNT_BITS,
         "last_span_byte": COUNT_BITS,
         "input_address": OFFSET_BITS,
-        "row_start": signed(OFFSET_BITS),
-        "row_limit": signed(OFFSET_BITS),
-        "y_stride": signed(OFFSET_BITS),
-        "kernel_y_stride": signed(OFFSET_BITS),
-        "column_start": signed(OFFSET_BITS),
-        "column_limit": signed(OFFSET_BITS),
-        "group_stride": signed(OFFSET_BITS),
-        "x_stride": signed(OFFSET_BITS),
-        "kernel_x_stride": signed(OFFSET_BITS),
+        "row_start": Signed(OFFSET_BITS),
+        "row_limit": Signed(OFFSET_BITS),
+        "y_stride": Signed(OFFSET_BITS),
+        "kernel_y_stride": Signed(OFFSET_BITS),
+        "column_start": Signed(OFFSET_BITS),
+        "column_limit": Signed(OFFSET_BITS),
+        "group_stride": Signed(OFFSET_BITS),
+        "x_stride": Signed(OFFSET_BITS),
+        "kernel_x_stride": Signed(OFFSET_BITS),
         "output_address": OFFSET_BITS,
         "output_y_stride": OFFSET_BITS,
         "output_x_stride": OFFSET_BITS,
@@ -122,21 +120,21 @@ RUN = data.StructLayout(
 )
 
 # A command starts once at most this many commands of each kind are unfinished.
-WAITS = data.StructLayout({"loads": 4, "stores": 4, "runs": 4})
+WAITS = BitLayout({"loads": 4, "stores": 4, "runs": 4})
 
-COMMAND = data.StructLayout(
+COMMAND = BitLayout(
     {
         "opcode": 8,
         "waits": WAITS,
         "reserved": 12,
-        "body": data.UnionLayout({"copy": COPY, "run": RUN}),
+        "body": max(COPY.width, RUN.width),  # one of the two
     }
 )
 
 # One output channel's parameters, padded to RECORD_BYTES.
-RECORD = data.StructLayout(
+RECORD = BitLayout(
     {
-        "bias": signed(32),
+        "bias": Signed(32),
         "multiplier": 32,
         "zero_point": 8,
         "lower": 8,

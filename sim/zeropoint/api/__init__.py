@@ -3,26 +3,26 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from zeropoint.api.models import (
-    GoldenLayer,
-    GoldenRun,
-    compile_model,
-    load_model,
-    load_program,
-    run_golden,
-    save_program,
-)
-from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointError
-from zeropoint.golden.operators import Stages
-from zeropoint.model.load import Model
-from zeropoint.trace.comparator import Mismatch
 
 if TYPE_CHECKING:
     from zeropoint.api.export import export_verilog
+    from zeropoint.api.models import (
+        GoldenLayer,
+        GoldenRun,
+        compile_model,
+        load_model,
+        load_program,
+        run_golden,
+        save_program,
+    )
     from zeropoint.api.simulation import compare_trace, simulate
+    from zeropoint.compiler.program import Program
+    from zeropoint.golden.operators import Stages
+    from zeropoint.model.load import Model
     from zeropoint.sim.simulate import Simulation
     from zeropoint.trace.check import TraceVerdict
+    from zeropoint.trace.comparator import Mismatch
 
 __all__ = [
     "GoldenLayer",
@@ -47,17 +47,29 @@ __all__ = [
     "simulate",
 ]
 
-# Importing the simulator and the RTL takes longer than compiling a model, so these wait until used.
-_LATE = {
-    "Simulation": "zeropoint.sim.simulate",
-    "TraceVerdict": "zeropoint.trace.check",
-    "compare_trace": "zeropoint.api.simulation",
-    "export_verilog": "zeropoint.api.export",
-    "simulate": "zeropoint.api.simulation",
+# Importing everything takes longer than compiling a model, so each name waits until it is used.
+_MODULES = {
+    "api.export": ["export_verilog"],
+    "api.models": [
+        *("GoldenLayer", "GoldenRun", "compile_model", "load_model"),
+        *("load_program", "run_golden", "save_program"),
+    ],
+    "api.simulation": ["compare_trace", "simulate"],
+    "compiler.program": ["Program"],
+    "golden.operators": ["Stages"],
+    "model.load": ["Model"],
+    "sim.simulate": ["Simulation"],
+    "trace.check": ["TraceVerdict"],
+    "trace.comparator": ["Mismatch"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LATE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_LATE[name]), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"zeropoint.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,6 @@
 """The `zeropoint` command: dispatch, and the turning of errors into messages and exit statuses."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -24,6 +25,7 @@ COMMANDS = (
     "bench",
 )
 INTERRUPTED = 130
+_ALLOCATIONS_PER_COLLECTION = 100_000  # Python's 700 spends a tenth of a short command collecting
 
 
 class _Commands(click.Group):
@@ -83,6 +85,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     # A terminated run cleans up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

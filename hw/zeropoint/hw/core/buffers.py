@@ -4,9 +4,10 @@ from amaranth import Cat, Module, Shape, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.commands import OFFSET_BITS, RECORD, RECORD_BYTES
+from zeropoint.hw.commands import OFFSET_BITS, RECORD_BYTES
 from zeropoint.hw.config import Config
 from zeropoint.hw.parts import Stages, codes, ram
+from zeropoint.hw.structs import RECORD
 
 READ_LATENCY = 2
 

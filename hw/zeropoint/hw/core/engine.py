@@ -7,7 +7,6 @@ from amaranth.lib.wiring import In, Out
 from zeropoint.hw.blocks.mac import TABLE_WRITE, MacShape
 from zeropoint.hw.blocks.pipeline import Pipeline, probe_signature
 from zeropoint.hw.blocks.requant import SCALING
-from zeropoint.hw.commands import RUN
 from zeropoint.hw.config import Config
 from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import write_layout
@@ -15,6 +14,7 @@ from zeropoint.hw.core.loops import RunLoops
 from zeropoint.hw.core.result_placer import ResultPlacer, destination_layout
 from zeropoint.hw.core.window_reader import WindowReader
 from zeropoint.hw.parts import Stages, pack
+from zeropoint.hw.structs import RUN
 
 
 class Engine(wiring.Component):

@@ -5,10 +5,10 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.blocks.pool import POSITION
-from zeropoint.hw.commands import RUN
 from zeropoint.hw.config import Config
 from zeropoint.hw.core.loops import offset, step_layout, uses_every_lane
 from zeropoint.hw.parts import BeatCounter, Stages, at_least, pack
+from zeropoint.hw.structs import RUN
 
 
 def destination_layout(config: Config) -> data.StructLayout:

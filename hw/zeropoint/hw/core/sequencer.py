@@ -5,15 +5,10 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.commands import (
-    COMMAND,
     COMMAND_BYTES,
-    COPY,
-    HEADER,
     IMAGE_MAGIC,
     IMAGE_VERSION,
     NO_WAIT,
-    RUN,
-    WAITS,
     Buffer,
     Opcode,
     Region,
@@ -22,6 +17,7 @@ from zeropoint.hw.commands import (
 from zeropoint.hw.config import Config
 from zeropoint.hw.modes import MacMode
 from zeropoint.hw.registers import ErrorCode
+from zeropoint.hw.structs import COMMAND, COPY, HEADER, RUN, WAITS
 
 ENGINES = {"loads": Opcode.LOAD, "stores": Opcode.STORE, "runs": Opcode.RUN}
 

@@ -5,13 +5,14 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.blocks.mac import MacShape
-from zeropoint.hw.commands import OFFSET_BITS, RUN, WeightSource
+from zeropoint.hw.commands import OFFSET_BITS, WeightSource
 from zeropoint.hw.config import Config
 from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import ActivationMemory
 from zeropoint.hw.core.loops import offset, step_layout
 from zeropoint.hw.modes import MacMode
 from zeropoint.hw.parts import Stages, at_least, codes, pack, select
+from zeropoint.hw.structs import RUN
 
 ADDRESS_STAGES = 4
 
