@@ -72,11 +72,11 @@ def test_one_changed_value_is_found_at_its_cycle(cli, traced, bit, cause):
 def test_too_few_too_many_and_no_beats_each_fail(cli, traced):
     trace = traced()
     np.save("one.npy", np.load("x.npy")[:1])
-    assert "more beats" in compare(cli, trace, "one.npy").json["first_mismatch"]["cause"]
+    assert "too many" in compare(cli, trace, "one.npy").json["first_mismatch"]["cause"]
     text = trace.read_text()
     trace.write_text(text[: text.index("\n#", len(text) // 2) + 1])
     report = compare(cli, trace).json
-    assert "beats end before" in report["first_mismatch"]["cause"]
+    assert "too few" in report["first_mismatch"]["cause"]
     assert 0 < report["compared"] < report["expected"]
     trace.write_text(text[: text.index("\n#100\n") + 1])
     assert "no beats" in compare(cli, trace).json["first_mismatch"]["cause"]

@@ -16,7 +16,7 @@ from zeropoint.sim.builds import TRACE_FLAGS
 from zeropoint.sim.device import HARNESSES, Timing, open_device
 from zeropoint.sim.simulate import Simulation
 from zeropoint.trace.check import TraceVerdict, check_trace
-from zeropoint.trace.waveform import read_probe
+from zeropoint.trace.probe import read_probe
 
 Progress = Callable[[int, int], None]  # inferences done, and their total
 

@@ -1,11 +1,11 @@
 """The one comparator: beats, a schedule and golden's tensors in; the first wrong value out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zeropoint.errors import quoted
 from zeropoint.golden.operators import Stages
@@ -14,15 +14,19 @@ from zeropoint.model.schedule import UNUSED, Schedule
 from zeropoint.model.tensor import Array
 
 LANE_TYPES = {stage: np.dtype("<u4" if stage == "acc" else "u1") for stage in STAGES}
+DIFFERS = "the value differs from golden"
+HAS_UNKNOWN = "the value has X or Z bits"
+TOO_FEW = "too few values: the beats end before this value"
 
 
 @dataclass(frozen=True)
 class Beats:
     """What left one stage: the cycle of each beat, and its lanes as raw bits."""
 
-    cycles: NDArray[np.int64]
+    cycles: Array
     values: Array  # [beat, lane]
     unknown: Array | None = None  # [beat, lane]: the lane had an X or a Z
+    skipped: int | None = None  # set for a capture of a part: the beats before its first
 
     def __len__(self) -> int:
         return len(self.cycles)
@@ -30,6 +34,10 @@ class Beats:
     def __getitem__(self, beats: slice) -> "Beats":
         unknown = None if self.unknown is None else self.unknown[beats]
         return Beats(self.cycles[beats], self.values[beats], unknown)
+
+    def unknown_at(self, lanes: Array) -> Array:
+        """`lanes` are counted through all beats."""
+        return np.zeros(len(lanes), bool) if self.unknown is None else self.unknown.ravel()[lanes]
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,13 @@ class Mismatch:
     index: tuple[int, ...] | None = None
     expected: int | float | None = None
     got: int | float | None = None
+    time_ns: float | None = None
+    line: int | None = None  # of a text trace
+    expected_real: float | None = None
+    got_real: float | None = None
+    accumulator: int | None = None  # golden's, behind the expected value
+    multiplier: float | None = None
+    zero_point: int | None = None
 
     def __str__(self) -> str:
         layer = None if self.layer is None else quoted(self.layer)
@@ -71,6 +86,39 @@ class Comparison:
     first_mismatch: Mismatch | None
     wrong_layers: frozenset[int]
     layer_ends: list[int | None]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A tensor as golden has it and as a trace has it. All four arrays have its shape."""
+
+    expected: Array
+    got: Array  # golden's value where the trace has none
+    seen: Array
+    unknown: Array
+
+    @classmethod
+    def of(cls, expected: Array, elements: Array, values: Array, unknown: Array) -> "Difference":
+        expected = np.atleast_1d(expected)
+        got = expected.astype(np.result_type(expected, values), order="C")
+        seen, unknowns = np.zeros((2, *expected.shape), bool)
+        got.ravel()[elements], seen.ravel()[elements] = values, True
+        unknowns.ravel()[elements] = unknown
+        return cls(expected, got, seen, unknowns)
+
+    @cached_property
+    def wrong(self) -> Array:
+        return np.asarray((self.got != self.expected) | self.unknown)
+
+    def fits(self, other: Array | None) -> bool:
+        """Whether all that the trace has of the tensor equals `other`."""
+        if other is None or other.size != self.got.size or self.unknown.any():
+            return False
+        return not ((self.got != other.reshape(self.got.shape)) & self.seen).any()
+
+
+def element_index(element: int, tensor: Array) -> tuple[int, ...]:
+    return tuple(int(index) for index in np.unravel_index(element, tensor.shape or (1,)))
 
 
 def earliest(mismatches: Sequence[Mismatch]) -> Mismatch | None:
@@ -107,30 +155,56 @@ class Comparator:
             (np.concatenate(a), np.concatenate(b)) for a, b in zip(lanes, elements, strict=True)
         ]
 
+    def _held(self, seen: Beats, stage: str, layer: int) -> tuple[Array, Array]:
+        """The lanes of `seen` that hold a layer's elements, and those elements."""
+        lanes, elements = self._maps[stage][layer]
+        start = (seen.skipped or 0) * self._lanes
+        first, last = np.searchsorted(lanes, [start, start + seen.values.size])
+        return lanes[first:last] - start if start else lanes[:last], elements[first:last]
+
+    def beats_of(self, stage: str, layer: int) -> range:
+        lanes, _ = self._maps[stage][layer]
+        if not len(lanes):
+            return range(0)
+        return range(int(lanes[0]) // self._lanes, int(lanes[-1]) // self._lanes + 1)
+
     def compare(
         self, beats: Mapping[str, Beats], golden: Sequence[Stages], inference: int
     ) -> Comparison:
         compared, expected, found = 0, 0, []
         for stage in STAGES:
             seen = beats[stage]
-            for layer, (lanes, elements) in enumerate(self._maps[stage]):
+            for layer, (lanes, _) in enumerate(self._maps[stage]):
                 if (tensor := getattr(golden[layer], stage)) is None:
                     continue
-                present = int(np.searchsorted(lanes, seen.values.size))
+                present, mismatch = self._compare_layer(seen, stage, layer, tensor)
                 compared, expected = compared + present, expected + len(lanes)
-                place = {"inference": inference, "stage": stage, "layer_index": layer}
-                if mismatch := self._compare_layer(seen, lanes, elements, present, tensor, place):
-                    found.append(mismatch)
-            if len(seen) > self.beats[stage]:
-                cause = f"{len(seen) - self.beats[stage]} more beats than the model has"
-                cycle = int(seen.cycles[self.beats[stage]])
-                found.append(Mismatch(cause, inference, cycle, stage=stage))
+                if mismatch:
+                    found.append(replace(mismatch, inference=inference))
+            if len(seen) > (due := self.beats[stage] - (seen.skipped or 0)):
+                cause = "too many values: the stage has more beats than the model"
+                found.append(Mismatch(cause, inference, int(seen.cycles[due]), stage=stage))
 
         outputs = beats["pool"].cycles
-        last_beats = [int(lanes[-1]) // self._lanes for lanes, _ in self._maps["pool"]]
+        last_beats = [self.beats_of("pool", layer)[-1] for layer in range(len(self._layers))]
         ends = [int(outputs[beat]) if beat < len(outputs) else None for beat in last_beats]
         wrong = frozenset(m.layer_index for m in found if m.layer_index is not None)
         return Comparison(compared, expected, earliest(found), wrong, ends)
+
+    def difference(self, seen: Beats, stage: str, layer: int, tensor: Array) -> Difference:
+        lanes, elements = self._held(seen, stage, layer)
+        values = seen.values.ravel()[lanes].view(tensor.dtype)
+        return Difference.of(tensor, elements, values, seen.unknown_at(lanes))
+
+    def expected_beats(self, stage: str, golden: Sequence[Stages]) -> tuple[Array, Array]:
+        """[beat, lane] of the raw bits that a stage should give, and of whether each matters."""
+        values = np.zeros((self.beats[stage], self._lanes), LANE_TYPES[stage])
+        used = np.zeros(values.shape, bool)
+        for stages, (lanes, elements) in zip(golden, self._maps[stage], strict=True):
+            if (tensor := getattr(stages, stage)) is not None:
+                values.ravel()[lanes] = np.ravel(tensor)[elements].view(values.dtype)
+                used.ravel()[lanes] = True
+        return values, used
 
     def layer_outputs(self, beats: Mapping[str, Beats]) -> list[Array]:
         """Each layer's output as the beats of one whole inference give it."""
@@ -142,33 +216,27 @@ class Comparator:
         return outputs
 
     def _compare_layer(
-        self,
-        seen: Beats,
-        lanes: Array,
-        elements: Array,
-        present: int,
-        tensor: Array,
-        place: dict[str, Any],
-    ) -> Mismatch | None:
-        expected = np.ravel(tensor)[elements]
-        got = seen.values.ravel()[lanes[:present]].view(tensor.dtype)
-        unknown = (
-            np.zeros(present, bool)
-            if seen.unknown is None
-            else seen.unknown.ravel()[lanes[:present]]
-        )
-        wrong = np.flatnonzero((got != expected[:present]) | unknown)
-        first = int(wrong[0]) if len(wrong) else present
-        if first == len(lanes):
-            return None
-        place |= {
-            "layer": self._layers[place["layer_index"]].name,
-            "index": tuple(int(i) for i in np.unravel_index(elements[first], tensor.shape or (1,))),
-            "expected": int(expected[first]),
+        self, seen: Beats, stage: str, layer: int, tensor: Array
+    ) -> tuple[int, Mismatch | None]:
+        """The count of values that were there, and the first that is wrong or missing."""
+        lanes, elements = self._held(seen, stage, layer)
+        expected = np.ravel(tensor)
+        got, unknown = seen.values.ravel()[lanes].view(tensor.dtype), seen.unknown_at(lanes)
+        wrong = np.flatnonzero((got != expected[elements]) | unknown)
+        missing = self._maps[stage][layer][1][len(lanes) : None if seen.skipped is None else 0]
+        if not len(wrong) and not len(missing):
+            return len(lanes), None
+        element = elements[wrong[0]] if len(wrong) else missing[0]
+        place: dict[str, Any] = {
+            "layer": self._layers[layer].name,
+            "layer_index": layer,
+            "stage": stage,
+            "index": element_index(element, tensor),
+            "expected": int(expected[element]),
         }
-        if first == present:
-            return Mismatch("the beats end before this value", **place)
-        cycle = int(seen.cycles[lanes[first] // self._lanes])
-        if unknown[first]:
-            return Mismatch("the value has X or Z bits", cycle=cycle, **place)
-        return Mismatch("the value differs from golden", cycle=cycle, got=int(got[first]), **place)
+        if not len(wrong):
+            return len(lanes), Mismatch(TOO_FEW, **place)
+        place["cycle"] = int(seen.cycles[lanes[wrong[0]] // self._lanes])
+        if unknown[wrong[0]]:
+            return len(lanes), Mismatch(HAS_UNKNOWN, **place)
+        return len(lanes), Mismatch(DIFFERS, got=int(got[wrong[0]]), **place)

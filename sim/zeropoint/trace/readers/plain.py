@@ -1,0 +1,145 @@
+"""Plain CSV and text, such as `$display` writes: a table, `name=value` lines, or bare numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from zeropoint.errors import InputError, quoted
+from zeropoint.trace.readers.analysers import NANOSECONDS
+from zeropoint.trace.readers.memory_dump import without_comments
+from zeropoint.trace.readers.numbers import is_number_like
+from zeropoint.trace.readers.source import Radix
+from zeropoint.trace.readers.table import Column, Labels, Table, split_columns, with_bits_joined
+from zeropoint.trace.readers.text import Document, Line, Row
+
+_PAIR = re.compile(r"([A-Za-z_][\w.$]*(?:\[[\d:]+\])?)\s*=\s*([^\s,;=\"]+)")
+_LEADING_CYCLE = re.compile(r"\W*(?:cycle|cyc)\s*:?\s*(\d+)", re.IGNORECASE)
+_CYCLE_TITLE = re.compile(r"cycles?|cyc|sample|index|idx|beat|addr(ess)?")
+_TIME_TITLE = re.compile(r"(?:t|\$?time|timestamp)(?:[ _(\[]+([fpnum]?s)[)\]]?)?")
+_TIME = re.compile(r"(-?[0-9]{1,18}(?:\.[0-9]+)?)\s*([fpnum]?s)?")
+_SAMPLED_ROWS = 1000
+
+
+def _lines(document: Document) -> list[Line]:
+    """`#` starts a comment, or every line of a ModelSim transcript, or a NumPy header."""
+    lines = without_comments(document)
+    marked = [line.text.lstrip(' "').startswith("#") for line in lines]
+    header = marked.index(False) - 1 if not all(marked) else None
+    keeps = [header in (None, index) or not mark for index, mark in enumerate(marked)]
+    return [
+        Line(line.number, line.text.replace("#", "", 1)) if mark else line
+        for line, mark, keep in zip(lines, marked, keeps, strict=True)
+        if keep
+    ]
+
+
+def _named_values(lines: list[Line]) -> tuple[Row, list[Row]] | None:
+    """The lines that name the same values as most lines do. Others are the simulator's own."""
+    if 2 * sum("=" in line.text for line in lines) < len(lines):
+        return None
+    rows: dict[tuple[str, ...], list[Row]] = {}
+    for number, text in lines:
+        pairs = _PAIR.findall(re.sub(r"\[\d+\](?=\s*=)", "", text))
+        if cycle := _LEADING_CYCLE.match(text):
+            pairs.insert(0, ("cycle", cycle[1]))
+        if pairs:
+            names, cells = zip(*pairs, strict=True)
+            rows.setdefault(tuple(name.lower() for name in names), []).append(Row(number, [*cells]))
+    if not rows:
+        return None
+    names = max(rows, key=lambda key: len(rows[key]))
+    return Row(rows[names][0].line, list(names)), rows[names]
+
+
+def _shape(row: Row) -> tuple[bool, ...]:
+    return tuple(map(is_number_like, row.cells))
+
+
+def _is_mostly_numbers(row: Row) -> bool:
+    return 2 * sum(_shape(row)) > len(row.cells)
+
+
+def _header_and_data(rows: list[Row]) -> tuple[Row | None, list[Row]]:
+    """The data runs from the first to the last row that looks like most rows."""
+    sample = rows[:: max(1, len(rows) // _SAMPLED_ROWS)]
+    shapes = Counter(shape for shape in map(_shape, sample) if any(shape))
+    if not shapes:
+        return None, []
+    usual = max(shapes, key=lambda shape: (shapes[shape], all(shape), len(shape)))
+
+    def is_data(row: Row) -> bool:
+        shape = _shape(row)
+        fits = len(shape) == len(usual) and all(a >= b for a, b in zip(shape, usual, strict=True))
+        return fits and (len(shape) == 1 or any(map(str.isdigit, "".join(row.cells))))
+
+    first = next((index for index, row in enumerate(rows) if is_data(row)), 0)
+    last = len(rows)
+    while last > first and not (is_data(rows[last - 1]) or is_number_like(rows[last - 1].cells[0])):
+        last -= 1
+    for index in reversed(range(first)):
+        row = rows[index]
+        has_digits = _is_mostly_numbers(row) and any(cell[:1].isdigit() for cell in row.cells)
+        if len(row.cells) == len(usual) and not has_digits:
+            return row, rows[index + 1 : last]
+    while first and _is_mostly_numbers(rows[first - 1]):
+        first -= 1
+    return None, rows[first:last]
+
+
+def _take_labels(columns: list[Column], rows: Sequence[Row]) -> Labels:
+    """Columns of cycles and times say where a row is; they are taken out of `columns`."""
+    labels = Labels([row.line for row in rows])
+    for column in columns[:]:
+        title = column.name.lower()
+        if len(columns) == 1:
+            break
+        if _CYCLE_TITLE.fullmatch(title) and labels.cycles is None:
+            if all(re.fullmatch("[0-9]{1,18}", cell) for cell in column.cells):
+                labels.cycles = [int(cell) for cell in column.cells]
+            columns.remove(column)
+        elif found := _TIME_TITLE.fullmatch(title):
+            times = [_TIME.fullmatch(cell.lower()) for cell in column.cells]
+            if all(time and (time[2] or found[1]) for time in times):
+                labels.times_ns = [float(t[1]) * NANOSECONDS[t[2] or found[1]] for t in times if t]
+            columns.remove(column)
+    return labels
+
+
+def _without_names(document: Document, rows: list[Row]) -> tuple[list[Column], Labels]:
+    """Even rows are beats, with a lane in each column. Uneven ones are only a list of values."""
+    for row in rows:
+        if not any(_shape(row)):
+            raise document.error(
+                row.line, f"{quoted(' '.join(row.cells))} stands among the values; remove the line"
+            )
+    if len(rows) > 1 and all(len(row.cells) == len(rows[0].cells) for row in rows):
+        cells = split_columns(document, rows[0], rows)
+        columns = [Column(str(number), own) for number, own in enumerate(cells, 1)]
+        return columns, Labels([row.line for row in rows])
+    lines = [row.line for row in rows for _ in row.cells]
+    return [Column("1", [cell for row in rows for cell in row.cells])], Labels(lines)
+
+
+def read_plain(document: Document, radix: Radix | None) -> Table:
+    lines = _lines(document)
+    header, rows = _named_values(lines) or _header_and_data(document.rows(lines))
+    if not rows:
+        raise InputError(
+            f"{document.path}: has no values, so there are no beats to compare; give a VCD, an "
+            "FST, a logic analyser's CSV, a memory dump, or rows of numbers"
+        )
+    if header:
+        cells = split_columns(document, header, rows)
+        columns = [Column.titled(*pair) for pair in zip(header.cells, cells, strict=True)]
+        labels = _take_labels(columns, rows)
+    else:
+        columns, labels = _without_names(document, rows)
+    table = Table(document, "text", with_bits_joined(columns), labels, radix)
+    table.all_are_data = header is None
+    used = {row.line for row in (*rows, *filter(None, [header]))}
+    if skipped := [line for line in lines if line.number not in used and line.text.strip(",; \t")]:
+        table.notes.append(
+            f"{len(skipped):,} line(s) without values were skipped, the first being line "
+            f"{skipped[0].number}: {quoted(skipped[0].text.strip())}"
+        )
+    return table

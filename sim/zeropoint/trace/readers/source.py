@@ -1,0 +1,90 @@
+"""What every reader offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from zeropoint.trace.recording import Recording
+from zeropoint.trace.words import Words
+
+
+class Radix(StrEnum):
+    HEX = "hex"
+    SIGNED = "signed"
+    UNSIGNED = "unsigned"
+    BINARY = "binary"
+    OCTAL = "octal"
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Two names of one net share a `key`. Text often does not give a `width`."""
+
+    scope: tuple[str, ...]
+    name: str
+    width: int | None
+    key: Hashable
+    full_name: str
+
+
+@dataclass(frozen=True)
+class Pick:
+    """`width` bits of a signal, from bit `lowest` up."""
+
+    signal: Signal
+    width: int
+    lowest: int = 0
+    inverted: bool = False
+
+    def take(self, words: Words) -> Words:
+        part = words.part(self.lowest, self.width)
+        return Words(part.bits ^ 1, part.unknown, 1) if self.inverted else part
+
+    def __str__(self) -> str:
+        whole = self.lowest == 0 and self.signal.width in (None, self.width)
+        bits = "" if whole else f"[{self.lowest + self.width - 1}:{self.lowest}]"
+        return "!" * self.inverted + self.signal.full_name + bits
+
+
+class Place(NamedTuple):
+    """Where the user finds a cycle."""
+
+    cycle: int
+    time_ns: float | None = None
+    line: int | None = None
+
+
+Watch = Callable[[Recording], None]
+
+
+class Source(ABC):
+    """An opened trace. `notes` say what was assumed or skipped in reading it."""
+
+    def __init__(self, path: Path, kind: str, signals: list[Signal]) -> None:
+        self.path, self.kind, self.signals = path, kind, signals
+        self.notes: list[str] = []
+        self.cut_off: str | None = None  # what shows that the file is not whole
+        self.may_be_cut_off = False
+        self.all_are_data = False  # its columns have no names, and are the lanes of a beat
+
+    @abstractmethod
+    def record(
+        self, picks: Mapping[str, Pick], clock: Pick | None, watch: Watch = lambda _: None
+    ) -> Recording:
+        """Sample the signals. `watch` is called each time that the recording has grown."""
+
+    @abstractmethod
+    def place(self, recording: Recording, cycle: int) -> Place: ...
+
+    def could_be_clock(self, signal: Signal) -> bool:
+        return signal.width == 1
+
+    def notation(self, signal: Signal) -> tuple[Radix, int | None]:
+        """How a signal is written, and the bits of its digits where all values have as many."""
+        return Radix.BINARY, signal.width
+
+    def bits_needed(self, signal: Signal) -> int:
+        return signal.width or 1
