@@ -1,7 +1,7 @@
-"""Add and subtract: each runtime's output for all 65,536 pairs of codes."""
+"""Operators of two tensors: each runtime's output for all 65,536 pairs of codes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
@@ -13,13 +13,16 @@ from zeropoint.golden.rounding import (
     DoubleRescale,
     Integers,
     Rescale,
+    StatedRescale,
     StepRescale,
     float32_ratio,
+    merged_rescale,
+    round_float32,
     saturate,
     to_integers,
 )
-from zeropoint.golden.rules import product_rescale
-from zeropoint.model.operators import Add
+from zeropoint.golden.rules import rescale
+from zeropoint.model.operators import Add, Binary, Extremum, Multiply, Requantize
 from zeropoint.model.tensor import Array, all_codes, centred_codes
 
 _HEADROOM_BITS = 20
@@ -67,17 +70,28 @@ def _litert(operator: Add) -> Terms:
 def _stablehlo(operator: Add) -> Terms:
     output = operator.output
     first, second = (
-        product_rescale(Match.STABLEHLO, operand.scale, np.ones(1), output.scale)(
-            centred_codes(operand), output.zero_point
-        )
+        merged_rescale(operand.codes, output.scale)(centred_codes(operand), output.zero_point)
         - output.zero_point
         for operand in operator.operands
     )
-    return Terms(first, -second if operator.subtracts else second, IDENTITY)
+    return Terms(first, second, IDENTITY)
+
+
+def _stated_terms(operator: Binary) -> list[Integers]:
+    stated = (operator.first_rescale, operator.second_rescale)
+    return [
+        (StatedRescale(own) if own else IDENTITY)(centred_codes(operand), 0)
+        for operand, own in zip(operator.operands, stated, strict=True)
+    ]
 
 
 def add_terms(operator: Add, match: Match) -> Terms | None:
     """None for a runtime whose sum is no integer, and which so has no accumulator to show."""
+    if operator.rescale:
+        first, second = _stated_terms(operator)
+        return Terms(first, -second if operator.subtracts else second, rescale(operator, match))
+    if match == Match.STABLEHLO and operator.subtracts:
+        return None
     rules = {Match.TFLITE_MICRO: _tflite_micro, Match.LITERT: _litert, Match.STABLEHLO: _stablehlo}
     return rules[match](operator) if match in rules else None
 
@@ -93,14 +107,15 @@ def _exact(operator: Add) -> Integers:
     return steps + operator.output.zero_point
 
 
-def _through_float(operator: Add) -> Integers:
-    """Dequantize, add and quantize, as ONNX Runtime does where it has no fused kernel."""
-    first, second = (
-        centred.astype(np.float32) * np.float32(operand.scale)
-        for operand, centred in zip(operator.operands, centred_operands(operator), strict=True)
-    )
-    steps = np.rint((first[:, None] + second) / np.float32(operator.output.scale))
-    return to_integers(steps) + operator.output.zero_point
+def _through_float(operator: Binary, combine: np.ufunc, zero_point_first: bool = False) -> Integers:
+    """Dequantize, combine and quantize, as a runtime does where it has no fused kernel."""
+    with np.errstate(all="ignore"):
+        first, second = (
+            centred_codes(operand).astype(np.float32) * np.float32(operand.scale)
+            for operand in operator.operands
+        )
+        steps = combine(first[:, None], second) / np.float32(operator.output.scale)
+    return round_float32(steps, operator.output.zero_point, zero_point_first)
 
 
 def _fused_kernel(
@@ -126,7 +141,7 @@ def _fused_kernel(
 def onnxruntime_variants(operator: Add) -> list[Array]:
     """The first is the rule. The others are what another CPU or graph rewrite would give."""
     with np.errstate(all="ignore"):
-        variants = [_through_float(operator)]
+        variants = [_through_float(operator, np.subtract if operator.subtracts else np.add)]
         if (
             not operator.subtracts
             and len({t.dtype for t in (*operator.operands, operator.output)}) == 1
@@ -156,4 +171,34 @@ def add_table(operator: Add, match: Match) -> Array:
         return saturate(codes[..., 0], output.dtype)
     if match == Match.EXACT:
         return saturate(_exact(operator), output.dtype)
+    if match == Match.STABLEHLO:
+        return saturate(_through_float(operator, np.subtract, zero_point_first=True), output.dtype)
     return onnxruntime_variants(operator)[0]
+
+
+@lru_cache(maxsize=64)
+def product_table(operator: Multiply, match: Match) -> Array | None:
+    """As `add_table`. None where the output is a function of the integer product."""
+    if match != Match.STABLEHLO or operator.rescale:
+        return None
+    codes = _through_float(operator, np.multiply, zero_point_first=True)
+    return saturate(codes, operator.output.dtype)
+
+
+def extremum_tables(operator: Extremum, match: Match) -> list[Array]:
+    """Each operand's codes as the output's. Rounding is monotone, so it can come first."""
+    output = operator.output
+    if operator.rescale:
+        codes = [rescale(operator, match)(t, output.zero_point) for t in _stated_terms(operator)]
+    else:
+        alone = (
+            Requantize(
+                origin=operator.origin,
+                input=operand,
+                output=replace(output, shape=operand.shape),
+                through_float=True,
+            )
+            for operand in operator.operands
+        )
+        codes = [rescale(one, match)(centred_codes(one.input), output.zero_point) for one in alone]
+    return [saturate(of_operand, output.dtype) for of_operand in codes]

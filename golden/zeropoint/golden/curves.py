@@ -13,6 +13,7 @@ from zeropoint.golden.rounding import (
     float32_ratio,
     multiply_by_quantized,
     quantize_multiplier,
+    round_float32,
     round_half_away,
     saturate,
     shift_right_half_away,
@@ -110,5 +111,5 @@ def curve_table(operator: Table, match: Match) -> Array:
         codes = _litert(centred, operator)
     else:
         steps = real_steps(operator, np.float64 if match == Match.EXACT else np.float32)
-        codes = to_integers(np.rint(steps)) + operator.output.zero_point
+        codes = round_float32(steps, operator.output.zero_point, match == Match.STABLEHLO)
     return saturate(codes, operator.output.dtype)

@@ -26,8 +26,8 @@ def doubt(operator: ops.Operator, match: Match) -> str | None:
 
 @doubt.register
 def _weighted(operator: ops.Weighted, match: Match) -> str | None:
-    clamps = rules.activation_range(operator, match) != code_range(operator.output.dtype)
-    if match == Match.ONNXRUNTIME and clamps and operator.origin.type in ("Conv", "Gemm", "MatMul"):
+    in_qdq_form = match == Match.ONNXRUNTIME and operator.origin.type in ("Conv", "Gemm", "MatMul")
+    if in_qdq_form and rules.activation_range(operator, match) != code_range(operator.output.dtype):
         return "because with an activation before its QuantizeLinear the runtime sums in float32"
     return None
 

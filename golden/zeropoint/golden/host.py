@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zeropoint.golden import fixed_point
+from zeropoint.golden.converting import dequantize, quantize
 from zeropoint.golden.match import Match
 from zeropoint.golden.operators import run_operator
 from zeropoint.golden.rounding import (
@@ -19,34 +20,12 @@ from zeropoint.golden.rounding import (
 )
 from zeropoint.model import operators as ops
 from zeropoint.model.movement import Movement
-from zeropoint.model.tensor import Array, Tensor
+from zeropoint.model.tensor import Array
+
+__all__ = ["dequantize", "quantize", "run_on_host"]
 
 _DIFFERENCE_BITS = 5  # integer bits of the fixed-point softmax's scaled differences
 _SUM_BITS = 12
-
-
-def quantize(reals: Array, coded_as: Tensor, match: Match) -> Array:
-    scale, zero_point = np.float32(coded_as.scale), coded_as.zero_point
-    with np.errstate(all="ignore"):
-        if match == Match.EXACT:
-            steps = np.rint(reals.astype(np.float64) / coded_as.scale)
-        elif match == Match.TFLITE_MICRO:
-            steps = round_half_away(np.clip(reals / scale, -1024, 1024))
-        elif match == Match.LITERT:
-            steps = np.rint(reals * (1 / scale))
-        elif match == Match.STABLEHLO:
-            steps = np.rint(reals / scale + np.float32(zero_point)) - zero_point
-        else:
-            steps = np.rint(reals / scale)
-    return np.asarray(saturate(to_integers(np.asarray(steps)) + zero_point, coded_as.dtype))
-
-
-def dequantize(codes: Array, coded_as: Tensor) -> Array:
-    """The same in every runtime: the product is rounded to float32 once."""
-    with np.errstate(over="ignore"):
-        return np.asarray(
-            (codes.astype(np.float64) - coded_as.zero_point) * coded_as.scale, np.float32
-        )
 
 
 def _softmax_fixed_point(below_top: Integers, step: float) -> Integers:

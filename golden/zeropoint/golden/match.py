@@ -11,5 +11,5 @@ class Match(StrEnum):
     EXACT = "exact"
 
 
-DEFAULT_MATCH = {"tflite": Match.TFLITE_MICRO, "onnx": Match.ONNXRUNTIME}
+DEFAULT_MATCH = {"tflite": Match.TFLITE_MICRO, "onnx": Match.ONNXRUNTIME, "mlir": Match.STABLEHLO}
 TFLITE = (Match.TFLITE_MICRO, Match.LITERT)

@@ -7,10 +7,12 @@ from functools import singledispatch
 import numpy as np
 
 from zeropoint.golden import adding, rules, tensors
+from zeropoint.golden.converting import quantize
 from zeropoint.golden.curves import curve_table
 from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import saturate, to_integers, wrap_int32
 from zeropoint.model import operators as ops
+from zeropoint.model.channels import split_channels, varying_axes
 from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Array
 from zeropoint.model.window import Window
@@ -30,7 +32,31 @@ class Stages:
 
 
 def run_operator(operator: ops.Operator, operands: Operands, match: Match) -> Stages:
-    accumulators, codes = _compute(operator, operands, match)
+    if varying_axes(operator):
+        return _by_channel(operator, operands, match)
+    return _activate_and_pool(operator, *_compute(operator, operands, match), match)
+
+
+def _by_channel(operator: ops.Operator, operands: Operands, match: Match) -> Stages:
+    output = operator.output
+    sums = _sums(operator, operands) if isinstance(operator, ops.Weighted) else None
+    accumulators = np.zeros(output.shape, np.int32)
+    codes, activated = np.zeros((2, *output.shape), output.dtype)
+    for channel in split_channels(operator):
+        single, region = channel.operator, channel.region
+        if sums is None:
+            parts = [np.broadcast_to(values, output.shape)[region] for values in operands]
+            stages = run_operator(single, parts, match)
+        else:
+            stages = _activate_and_pool(single, *_rescaled(single, sums[region], match), match)
+        accumulators[region] = 0 if stages.acc is None else stages.acc
+        codes[region], activated[region] = stages.requant, stages.relu
+    return Stages(None if stages.acc is None else accumulators, codes, activated, activated)
+
+
+def _activate_and_pool(
+    operator: ops.Operator, accumulators: Array | None, codes: Array, match: Match
+) -> Stages:
     activated = tensors.relu(codes, *rules.activation_range(operator, match))
     pooled = activated
     if isinstance(operator, ops.MaxPool) and operator.is_2x2:
@@ -57,25 +83,20 @@ def _passed_on(operator: ops.Operator, codes: Array) -> Requantized:
     return tensors.centre(codes, operator.output.zero_point), codes
 
 
-def _centred_weights(operator: ops.Weighted) -> Array:
-    weights = operator.weights
-    by_channel = weights.codes.zero_points.reshape(-1, *[1] * (len(weights.shape) - 1))
-    return tensors.centre(weights.constant, by_channel)
+def _sums(operator: ops.Weighted, operands: Operands) -> Array:
+    codes = operands[1] if len(operands) > 1 else operator.weights.constant
+    weights = tensors.centre(codes, operator.weights.codes.spread(codes.ndim)[1])
+    centred, biases = tensors.centre(operands[0], operator.input.zero_point), operator.biases()
+    if isinstance(operator, ops.Conv):
+        return tensors.convolve(centred, weights, biases, operator.window, operator.groups)
+    rows = centred.reshape(1, 1, -1, weights.shape[1])
+    sums = tensors.convolve(rows, weights[:, None, None, :], biases, Window())
+    return sums.reshape(operator.output.shape)
 
 
 @_compute.register
-def _conv(operator: ops.Conv, operands: Operands, match: Match) -> Requantized:
-    centred, weights = _centred(operator, operands[0], match), _centred_weights(operator)
-    sums = tensors.convolve(centred, weights, operator.biases(), operator.window, operator.groups)
-    return _rescaled(operator, sums, match)
-
-
-@_compute.register
-def _dense(operator: ops.Dense, operands: Operands, match: Match) -> Requantized:
-    weights = _centred_weights(operator)[:, None, None, :]
-    rows = _centred(operator, operands[0], match).reshape(1, 1, -1, weights.shape[3])
-    sums = tensors.convolve(rows, weights, operator.biases(), Window())
-    return _rescaled(operator, sums.reshape(operator.output.shape), match)
+def _weighted(operator: ops.Weighted, operands: Operands, match: Match) -> Requantized:
+    return _rescaled(operator, _sums(operator, operands), match)
 
 
 @_compute.register
@@ -123,7 +144,18 @@ def _add(operator: ops.Add, operands: Operands, match: Match) -> Requantized:
 def _multiply(operator: ops.Multiply, operands: Operands, match: Match) -> Requantized:
     first = tensors.centre(operands[0], operator.input.zero_point)
     second = tensors.centre(operands[1], operator.second.zero_point)
-    return _rescaled(operator, np.asarray(first * second), match)
+    products, table = np.asarray(first * second), adding.product_table(operator, match)
+    if table is None:
+        return _rescaled(operator, products, match)
+    return products, np.asarray(table[operands[0].view(np.uint8), operands[1].view(np.uint8)])
+
+
+@_compute.register
+def _extremum(operator: ops.Extremum, operands: Operands, match: Match) -> Requantized:
+    tables = adding.extremum_tables(operator, match)
+    first, second = (t[codes.view(np.uint8)] for t, codes in zip(tables, operands, strict=True))
+    choose = np.minimum if operator.takes_smaller else np.maximum
+    return _passed_on(operator, np.asarray(choose(first, second)))
 
 
 @_compute.register
@@ -136,6 +168,12 @@ def _table(operator: ops.Table, operands: Operands, match: Match) -> Requantized
     return _passed_on(
         operator, np.asarray(curve_table(operator, match)[operands[0].view(np.uint8)])
     )
+
+
+@_compute.register
+def _lookup(operator: ops.Lookup, operands: Operands, match: Match) -> Requantized:
+    reals = operator.reals[operands[0].view(np.uint8)]
+    return _passed_on(operator, quantize(reals, operator.output, match))
 
 
 @_compute.register

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zeropoint.model.tensor import Array, code_range
+from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.tensor import Array, Quantization, code_range
 
 Integers = NDArray[np.int64]
 
@@ -34,6 +35,13 @@ def round_half_away(values: ArrayLike) -> NDArray[np.float64]:
 def to_integers(values: Array) -> Integers:
     """Whole floats as integers; one too large to convert stays far outside every code range."""
     return np.asarray(np.clip(np.nan_to_num(values), -_FAR, _FAR), np.int64)
+
+
+def round_float32(steps: Array, zero_point: int, zero_point_first: bool) -> Integers:
+    """Ties go to even, so it matters whether the zero point is added before or after."""
+    if zero_point_first:
+        return to_integers(np.rint(steps + np.float32(zero_point)))
+    return to_integers(np.rint(steps)) + zero_point
 
 
 def float32_ratio(top: float, bottom: float) -> float:
@@ -143,12 +151,58 @@ class FloatRescale(Rescale):
 
     def __call__(self, accumulators: Array, zero_point: int) -> Integers:
         scaled = accumulators.astype(np.float32) * np.array(self.multipliers, np.float32)
-        if self.zero_point_first:
-            return to_integers(np.rint(scaled + np.float32(zero_point)))
-        return to_integers(np.rint(scaled)) + zero_point
+        return round_float32(scaled, zero_point, self.zero_point_first)
 
     def ratios(self) -> list[Fraction]:
         return [Fraction(multiplier) for multiplier in self.multipliers]
+
+
+@dataclass(frozen=True)
+class MergedRescale(Rescale):
+    """StableHLO's change of type: code * m + (zy - zx * m), where the bracket is one float32."""
+
+    multipliers: tuple[float, ...]  # float64
+    input_zero_points: tuple[int, ...]
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        multipliers, offsets = np.array(self.multipliers), np.array(self.input_zero_points)
+        scaled = (accumulators + offsets).astype(np.float32) * multipliers.astype(np.float32)
+        merged = (zero_point - offsets * multipliers).astype(np.float32)
+        return to_integers(np.rint(scaled + merged))
+
+    def ratios(self) -> list[Fraction]:
+        return [Fraction(float(np.float32(multiplier))) for multiplier in self.multipliers]
+
+
+def merged_rescale(source: Quantization, output_scale: float) -> Rescale:
+    ratios = np.minimum(source.scales / output_scale, _FAR)
+    if not source.zero_points.any():
+        return FloatRescale.of(ratios, zero_point_first=True)
+    return MergedRescale(tuple(ratios.tolist()), tuple(source.zero_points.tolist()))
+
+
+@dataclass(frozen=True)
+class StatedRescale(Rescale):
+    """TOSA's RESCALE. With a single rounding it is also TensorFlow's."""
+
+    stated: FixedPoint
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        values, shifts = accumulators.astype(np.int64), np.array(self.stated.shifts)
+        nudge = np.where(values < 0, -(2**30), 2**30) * (self.stated.rounds_twice & (shifts > 31))
+        rounded = values * np.array(self.stated.multipliers) + (1 << shifts - 1) + nudge
+        return np.asarray((rounded >> shifts) + zero_point)
+
+    def ratios(self) -> list[Fraction]:
+        pairs = zip(self.stated.multipliers, self.stated.shifts, strict=True)
+        return [Fraction(multiplier, 1 << shift) for multiplier, shift in pairs]
+
+
+def fixed_point_of(ratios: Iterable[float], rounds_twice: bool = False) -> FixedPoint:
+    """The nearest multipliers of 31 bits. A ratio of 2**30 or more becomes the largest one."""
+    pairs = [quantize_multiplier(ratio) for ratio in ratios]
+    multipliers = tuple(2**31 - 1 if exponent > 30 else q for q, exponent in pairs)
+    return FixedPoint(multipliers, tuple(31 - min(e, 30) for _, e in pairs), rounds_twice)
 
 
 @dataclass(frozen=True)
@@ -180,11 +234,13 @@ class ThroughFloat(Rescale):
 
     input_scale: float
     output_scale: float
+    zero_point_first: bool = False
 
     def __call__(self, accumulators: Array, zero_point: int) -> Integers:
         with np.errstate(all="ignore"):
             real = accumulators.astype(np.float32) * np.float32(self.input_scale)
-            return to_integers(np.rint(real / np.float32(self.output_scale))) + zero_point
+            steps = real / np.float32(self.output_scale)
+        return round_float32(steps, zero_point, self.zero_point_first)
 
     def ratios(self) -> list[Fraction]:
         return [Fraction(self.input_scale) / Fraction(self.output_scale)]

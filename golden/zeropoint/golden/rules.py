@@ -14,9 +14,11 @@ from zeropoint.golden.rounding import (
     ExactRescale,
     FloatRescale,
     Rescale,
+    StatedRescale,
     StepRescale,
     ThroughFloat,
     float32_ratio,
+    merged_rescale,
     quantize_multiplier,
     round_half_away,
 )
@@ -39,19 +41,26 @@ def product_rescale(match: Match, first: float, second: Array, output: float) ->
         return FloatRescale.of(np.float32(first) * second.astype(np.float32) / np.float32(output))
 
 
-@singledispatch
 def rescale(operator: ops.Operator, match: Match) -> Rescale:
-    """From the operator's accumulator to its output. Most operators only move codes."""
+    """From the operator's accumulator to its output."""
+    return StatedRescale(operator.rescale) if operator.rescale else _runtime_rule(operator, match)
+
+
+@singledispatch
+def _runtime_rule(operator: ops.Operator, match: Match) -> Rescale:
+    """Most operators only move codes."""
     return IDENTITY
 
 
-@rescale.register
+@_runtime_rule.register
 def _weighted(operator: ops.Weighted, match: Match) -> Rescale:
+    if match == Match.STABLEHLO and operator.sum_codes:
+        return merged_rescale(operator.sum_codes, operator.output.scale)
     scales = operator.weights.codes.scales
     return product_rescale(match, operator.input.scale, scales, operator.output.scale)
 
 
-@rescale.register
+@_runtime_rule.register
 def _multiply(operator: ops.Multiply, match: Match) -> Rescale:
     first, second, output = operator.input.scale, operator.second.scale, operator.output.scale
     rule = product_rescale(match, first, np.array([second]), output)
@@ -68,14 +77,18 @@ def _is_tflite_relu6(operator: ops.Operator, match: Match) -> bool:
     )
 
 
-@rescale.register
+@_runtime_rule.register
 def _requantize(operator: ops.Requantize, match: Match) -> Rescale:
     source, target = operator.input, operator.output
     if _is_tflite_relu6(operator, match):
         return IDENTITY
     if match == Match.ONNXRUNTIME:
         return ThroughFloat(source.scale, target.scale)
-    if match not in TFLITE:
+    if match == Match.STABLEHLO and operator.through_float:
+        return ThroughFloat(source.scale, target.scale, zero_point_first=True)
+    if match == Match.STABLEHLO:
+        return merged_rescale(source.codes, target.scale)
+    if match == Match.EXACT:
         return product_rescale(match, source.scale, np.ones(1), target.scale)
     ratio = float32_ratio(source.scale, target.scale)
     if operator.activation != ops.UNBOUNDED:
@@ -85,7 +98,7 @@ def _requantize(operator: ops.Requantize, match: Match) -> Rescale:
     return DoubleRescale.of([source.scale / target.scale])
 
 
-@rescale.register
+@_runtime_rule.register
 def _mean(operator: ops.Mean, match: Match) -> Rescale:
     count, scale, output_scale = operator.count, operator.input.scale, operator.output.scale
     if match != Match.TFLITE_MICRO:
@@ -103,8 +116,10 @@ def average_rescale(operator: ops.Operator, match: Match, count: int) -> Rescale
         return ExactRescale((Fraction(1, count),), ties_away=True)
     if match == Match.EXACT:
         return ExactRescale((Fraction(scale) / Fraction(output_scale) / count,))
+    if match == Match.STABLEHLO:  # as a convolution with weights of 1 / count
+        return product_rescale(match, scale, np.array([1 / count]), output_scale)
     is_pool = isinstance(operator, ops.AveragePool)
-    zero_point_first = match == Match.STABLEHLO or (is_pool and averages_in_float(operator, match))
+    zero_point_first = is_pool and averages_in_float(operator, match)
     return FloatRescale.of(float32_ratio(scale, output_scale * count), zero_point_first)
 
 
@@ -162,7 +177,7 @@ def missing_rules(graph: Graph, match: Match) -> list[Refusal]:
 def activation_range(operator: ops.Operator, match: Match) -> tuple[int, int]:
     """The codes of the activation's bounds. Real zero is the output's zero point."""
     output = operator.input if _is_tflite_relu6(operator, match) else operator.output
-    lowest, highest = code_range(output.dtype)
+    lowest, highest = output.limits
 
     def code(bound: float) -> int:
         if math.isinf(bound):
@@ -170,7 +185,7 @@ def activation_range(operator: ops.Operator, match: Match) -> tuple[int, int]:
         if match == Match.EXACT:
             value = round(Fraction(bound) / Fraction(output.scale)) + output.zero_point
         else:
-            steps = np.float32(np.clip(bound / output.scale, -1024, 1024))
+            steps = np.float32(np.clip(bound / float(np.float32(output.scale)), -(2**33), 2**33))
             if match == Match.TFLITE_MICRO:
                 value = int(round_half_away(steps)) + output.zero_point
             elif match == Match.ONNXRUNTIME:

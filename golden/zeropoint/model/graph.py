@@ -13,7 +13,7 @@ class Graph:
     operators: tuple[Operator, ...]
 
     def __post_init__(self) -> None:
-        require(self.inputs and self.outputs, "it has no input or no output")
+        require(self.outputs, "it has no output")
         known = set(self.inputs)
         require(len(known) == len(self.inputs), "it lists one input twice")
         require(all(tensor.data is None for tensor in known), "one of its inputs is a constant")

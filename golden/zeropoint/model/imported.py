@@ -3,12 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from zeropoint.model.checks import Check
 from zeropoint.model.graph import Graph
-from zeropoint.model.operators import Operator, Origin
+from zeropoint.model.movement import Movement
+from zeropoint.model.operators import Operator, Origin, Weighted
 from zeropoint.model.partition import partition
 from zeropoint.model.tensor import CODE_TYPES, Array, Tensor, UnsupportedError, require
 
 COUNT_LIMIT = 100_000  # operators or tensors in a file
+STRANDED = (
+    "it follows a softmax or a conversion to float, which run on the host and so only at the "
+    "model's ends"
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Imported:
     refusals: tuple[Refusal, ...] = ()
     warnings: tuple[str, ...] = ()
     shown: Mapping[Tensor, Shown] = field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
 
 
 def damaged(what: str) -> UnsupportedError:
@@ -56,6 +63,16 @@ def intact(condition: object, what: str) -> None:
         raise damaged(what)
 
 
+def _beyond_the_runtimes(operator: Operator) -> str | None:
+    """The graph can hold these, but only StableHLO's rules for them are known."""
+    if isinstance(operator, Weighted) and operator.weights.data is None:
+        return f"{operator.weights.label} is computed, where a constant is needed"
+    for tensor in () if isinstance(operator, Movement) else (*operator.operands, operator.output):
+        if tensor.quantization and tensor.quantization.axis is not None:
+            return f"{tensor.label} has a scale per channel; it needs one scale"
+    return None
+
+
 def assemble(
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
@@ -63,17 +80,17 @@ def assemble(
     warnings: Sequence[str],
     shown: Mapping[Tensor, Shown],
 ) -> Imported:
+    require(inputs, "it has no input")
     graph = Graph(tuple(inputs), tuple(outputs), tuple(operators))
     parts = partition(graph)
-    reason = (
-        "it follows a softmax or a conversion to float, which run on the host and so only at the "
-        "model's ends"
-    )
-    refusals = [Refusal(operator.origin, reason) for operator in parts.stranded]
+    refusals = [Refusal(operator.origin, STRANDED) for operator in parts.stranded]
     for operator in parts.core:
         if operator.output.dtype not in CODE_TYPES:
             reason = f"it works on {operator.output.dtype}, where only int8 and uint8 run"
             refusals.append(Refusal(operator.origin, reason))
+    for operator in operators:
+        if beyond := _beyond_the_runtimes(operator):
+            refusals.append(Refusal(operator.origin, beyond))
     if refusals:
         return Imported(None, tuple(refusals), tuple(warnings))
     for tensor in inputs:

@@ -58,10 +58,11 @@ def fuse_layers(graph: Graph) -> list[Layer]:
 
 
 def _extend(layer: Layer, operator: Operator) -> Layer | None:
-    if layer.pooling is not None:
+    if layer.pooling is not None or operator.rescale is not None:
         return None
     if isinstance(operator, Requantize) and operator.input.is_coded_like(operator.output):
-        return replace(layer, relu=operator) if layer.relu is None else None
+        fits = layer.relu is None and operator.output.codes.axis is None
+        return replace(layer, relu=operator) if fits else None
     if isinstance(operator, MaxPool) and operator.is_2x2 and operator.activation == UNBOUNDED:
         return replace(layer, pool=operator) if isinstance(layer.operator, Conv) else None
     return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.model.operators import DIFFERENT_CODES, Operator
+from zeropoint.model.operators import DIFFERENT_CODES, Operator, broadcast_shape
 from zeropoint.model.tensor import CODE_TYPES, Array, Shape, Tensor, require, show_shape
 
 
@@ -38,6 +38,29 @@ class Reshape(Movement):
 
     def move(self, operands: Sequence[Array]) -> Array:
         return operands[0].reshape(self.output.shape)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bitcast(Reshape):
+    """The same bytes under another type."""
+
+    def check_types(self) -> None:
+        widths = self.input.dtype.itemsize, self.output.dtype.itemsize
+        require(widths[0] == widths[1], "its input and output differ in their number of bits")
+
+    def move(self, operands: Sequence[Array]) -> Array:
+        return super().move(operands).view(self.output.dtype)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Broadcast(Movement):
+    """Repeats the axes of length 1, as NumPy does."""
+
+    def output_shape(self) -> Shape:
+        return broadcast_shape(self.input.shape, self.output.shape)
+
+    def move(self, operands: Sequence[Array]) -> Array:
+        return np.broadcast_to(operands[0], self.output.shape)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -11,7 +11,17 @@ from enum import Enum
 import numpy as np
 
 from zeropoint.errors import printable, quoted
-from zeropoint.model.tensor import Shape, Tensor, UnsupportedError, check_shape, require, show_shape
+from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.tensor import (
+    Array,
+    Quantization,
+    Shape,
+    Tensor,
+    UnsupportedError,
+    check_shape,
+    require,
+    show_shape,
+)
 from zeropoint.model.window import Window
 
 DIFFERENT_CODES = "its input and output differ in type, scale or zero point"
@@ -40,6 +50,13 @@ class Origin:
         return f"operator {self.index} ({printable(self.type)}, {quoted(self.name)})"
 
 
+class Line(Origin):
+    """In a text file, `index` is the line."""
+
+    def __str__(self) -> str:
+        return f"line {self.index} ({printable(self.type)}, {quoted(self.name)})"
+
+
 @dataclass(frozen=True)
 class Bounds:
     """An activation function that clamps, in real values."""
@@ -62,6 +79,7 @@ class Operator:
     input: Tensor
     output: Tensor
     activation: Bounds = UNBOUNDED
+    rescale: FixedPoint | None = None  # from accumulator to output, if the model states it
 
     def __post_init__(self) -> None:
         self.check_types()
@@ -75,7 +93,7 @@ class Operator:
 
     @property
     def operands(self) -> tuple[Tensor, ...]:
-        """The tensors that flow in; not weights or biases."""
+        """The tensors that flow in; not constant weights or biases."""
         return (self.input,)
 
     @property
@@ -89,7 +107,12 @@ class Operator:
 
     def check_types(self) -> None:
         for tensor in (*self.operands, self.output):
+            require(tensor.codes.scales.all(), f"{tensor.label} has scale 0")
+        for tensor in self._with_one_scale():
             require(tensor.scale > 0, f"{tensor.label} has scale 0")
+
+    def _with_one_scale(self) -> tuple[Tensor, ...]:
+        return *self.operands, self.output
 
     def output_shape(self) -> Shape:
         return self.input.shape
@@ -113,6 +136,11 @@ class Weighted(Operator):
 
     weights: Tensor
     bias: Tensor | None = None
+    sum_codes: Quantization | None = None  # if the model gives the int32 sums a type of their own
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return (self.input, self.weights) if self.weights.data is None else (self.input,)
 
     @property
     def channels(self) -> int:
@@ -128,13 +156,20 @@ class Weighted(Operator):
             self.weights.codes.axis in (None, 0),
             "its weights have scales along an axis that is not the output channel",
         )
-        require(self.weights.constant.ndim, "its weights are a single number")
+        require(
+            self.output.codes.axis in (None, len(self.output.shape) - 1),
+            "its output has scales along an axis that is not the output channel",
+        )
+        require(self.weights.shape, "its weights are a single number")
         if self.bias is not None:
             require(self.bias.dtype == np.int32, f"its bias is {self.bias.dtype}, not int32")
             require(
                 self.bias.constant.size == self.channels,
                 f"it has {self.bias.size} biases for {self.channels} channels",
             )
+
+    def _with_one_scale(self) -> tuple[Tensor, ...]:
+        return (self.input,)
 
     def biases(self) -> np.ndarray[Shape, np.dtype[np.int64]]:
         values = self.bias.constant.ravel() if self.bias else np.zeros(self.channels)
@@ -210,6 +245,11 @@ class MaxPool(Pool):
 class Requantize(Operator):
     """A change of scale, zero point or type. With an `activation` it is a separate ReLU."""
 
+    through_float: bool = False  # the model spells it as a dequantize and a quantize
+
+    def _with_one_scale(self) -> tuple[Tensor, ...]:
+        return ()
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AveragePool(Pool):
@@ -247,6 +287,12 @@ class Binary(Operator):
     """Element by element, with NumPy's broadcasting."""
 
     second: Tensor
+    # With a stated `rescale`, how each centred operand is scaled first.
+    first_rescale: FixedPoint | None = None
+    second_rescale: FixedPoint | None = None
+
+    def _with_one_scale(self) -> tuple[Tensor, ...]:
+        return ()
 
     @property
     def operands(self) -> tuple[Tensor, ...]:
@@ -268,6 +314,11 @@ class Multiply(Binary):
         return self.output.size
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Extremum(Binary):
+    takes_smaller: bool = False
+
+
 class Curve(Enum):
     LOGISTIC = "logistic"
     TANH = "tanh"
@@ -285,6 +336,13 @@ class Table(Operator):
     def check_types(self) -> None:
         super().check_types()
         require(math.isfinite(self.slope), f"its slope is {self.slope}")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lookup(Operator):
+    """Any other function of one code."""
+
+    reals: Array  # float32: its value at each of `all_codes`
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -309,13 +367,13 @@ class Softmax(HostOperator):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Quantize(HostOperator):
     def check_types(self) -> None:
-        require(self.input.is_float and self.output.scale, f"its input is {self.input.dtype}")
+        require(self.input.is_float and self.output.codes, f"its input is {self.input.dtype}")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dequantize(HostOperator):
     def check_types(self) -> None:
-        require(self.input.scale and self.output.is_float, f"its output is {self.output.dtype}")
+        require(self.input.codes and self.output.is_float, f"its output is {self.output.dtype}")
 
 
 def broadcast_shape(first: Shape, second: Shape) -> Shape:

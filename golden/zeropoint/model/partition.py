@@ -34,6 +34,11 @@ def _only_converts(operator: Operator) -> bool:
     return is_cast or isinstance(operator, Movement)
 
 
+def _needs_host(operator: Operator) -> bool:
+    moves_wide_codes = isinstance(operator, Movement) and operator.output.is_wide
+    return isinstance(operator, HostOperator) or operator.output.is_float or moves_wide_codes
+
+
 def partition(graph: Graph) -> Partition:
     before: list[Operator] = []
     core: list[Operator] = []
@@ -42,7 +47,7 @@ def partition(graph: Graph) -> Partition:
     from_core: set[Tensor] = set()
     from_after: set[Tensor] = set()
     for operator in graph.operators:
-        on_host = isinstance(operator, HostOperator) or operator.output.is_float
+        on_host = _needs_host(operator)
         late = not from_after.isdisjoint(operator.operands)
         if late and not (on_host or _only_converts(operator)):
             stranded.append(operator)

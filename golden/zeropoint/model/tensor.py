@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +40,7 @@ class Quantization:
     scales: NDArray[np.float64]
     zero_points: NDArray[np.int64]
     axis: int | None = None
+    limits: tuple[int, int] | None = None  # a narrow range of codes, or any range of int32 codes
 
     @classmethod
     def of(cls, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0) -> "Quantization":
@@ -56,10 +57,21 @@ class Quantization:
 
     def equals(self, other: "Quantization") -> bool:
         return (
-            self.axis == other.axis
+            (self.axis, self.limits) == (other.axis, other.limits)
             and np.array_equal(self.scales, other.scales)
             and np.array_equal(self.zero_points, other.zero_points)
         )
+
+    def of_channel(self, index: int) -> "Quantization":
+        if self.axis is None:
+            return self
+        scales, zero_points = self.scales[[index]], self.zero_points[[index]]
+        return replace(self, scales=scales, zero_points=zero_points, axis=None)
+
+    def spread(self, rank: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """Scales and zero points, shaped to broadcast against a tensor of this rank."""
+        shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
+        return self.scales.reshape(shape), self.zero_points.reshape(shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +86,7 @@ class Tensor:
 
     def __post_init__(self) -> None:
         check_shape(self.label, self.shape, self.dtype)
-        if self.quantization is not None and self.dtype in CODE_TYPES:
+        if self.quantization is not None and (self.dtype in CODE_TYPES or self.is_wide):
             self._check_quantization(self.quantization)
 
     def _check_quantization(self, quantization: Quantization) -> None:
@@ -105,6 +117,20 @@ class Tensor:
         return math.prod(self.shape)
 
     @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it holds int32 codes, as in StableHLO. Another format's int32 is only a bias."""
+        return self.dtype == np.int32 and bool(self.quantization and self.quantization.limits)
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The lowest and the highest code."""
+        return (self.quantization and self.quantization.limits) or code_range(self.dtype)
+
+    @property
     def is_signed(self) -> bool:
         return self.dtype.kind == "i"
 
@@ -114,9 +140,9 @@ class Tensor:
 
     @property
     def codes(self) -> Quantization:
-        """The quantization of a tensor that must hold 8-bit codes."""
+        """The quantization of a tensor that must hold codes."""
         require(
-            self.dtype in CODE_TYPES,
+            self.dtype in CODE_TYPES or self.is_wide,
             f"{self.label} is {self.dtype}, where only int8 and uint8 run",
         )
         if self.quantization is None:

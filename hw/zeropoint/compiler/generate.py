@@ -94,6 +94,10 @@ class Generator:
                 piece = packing.pack_lane_weights(weights.reshape(len(weights), -1), config)
                 words = len(piece) // config.depthwise_lanes
                 first_word = load(Buffer.WEIGHTS, piece, words, config.macs) // config.macs
+        if kernel.loaded is not None:
+            first_word = (
+                self._load_written(kernel, kernel.loaded, tile, loads, reads) // config.macs
+            )
 
         box = runs.target_box(kernel, tile)
         target = self._on_chip(box, rings[-1], Opcode.STORE, stores) if final else box
@@ -105,6 +109,22 @@ class Generator:
             for stage, nests in self._nests.items():
                 shown = box if stage == "pool" else results
                 nests += runs.beat_nests(kernel, shown, stage in kernel.observed, config)
+
+    def _load_written(
+        self, kernel: Kernel, words: View, tile: Tile, loads: list[Command], reads: list[Access]
+    ) -> int:
+        """Load a tile's weights or table from where earlier kernels put them. Gives the address."""
+        config, place = self._config, self._plan.places[words.tensor]
+        assert place.region is not None
+        buffer = Buffer.WEIGHTS if kernel.loads_weights else Buffer.TABLES
+        box = runs.weight_box(kernel, words, tile, config) if kernel.loads_weights else words
+        box = replace(box, offset=box.offset + place.address)
+        room = box.size if kernel.loads_weights else buffer_bytes(config, buffer)
+        address, present = self._rings[buffer].claim(room, box)
+        if not present:
+            loads.append(copy_view(Opcode.LOAD, place.region, box, address, config, buffer))
+        reads.append((buffer, range(address, address + box.size)))
+        return address
 
     def _records(self, kernel: Kernel, tile: Tile) -> bytes:
         """Whole rows of the buffer. A record for all channels is repeated across one row."""

@@ -74,6 +74,7 @@ class Kernel:
     fill: int  # the code of a position outside the source
     weights: Array | None = None  # [channel, y, x, depth]; without them, ones
     table: Array | None = None
+    loaded: View | None = None  # in place of either: words that earlier kernels wrote off chip
     records: Array  # one row of bytes for each channel, or one for all
     results: View  # before the pool: the elements that the first three stages show
     pool: Window | None = None
@@ -83,6 +84,10 @@ class Kernel:
     @property
     def sources(self) -> list[View]:
         return [self.source, self.second] if self.second else [self.source]
+
+    @property
+    def loads_weights(self) -> bool:
+        return self.loaded is not None and self.mode == MacMode.DOT
 
     @property
     def depth(self) -> int:

@@ -90,7 +90,7 @@ def plan_memory(
     places: dict[Tensor, Place] = {}
     lives: dict[Tensor, range] = {}
     for step, kernel in enumerate(kernels):
-        for view in (*kernel.sources, kernel.target):
+        for view in filter(None, (*kernel.sources, kernel.loaded, kernel.target)):
             root = roots.get(view.tensor, view.tensor)
             lives[root] = range(lives[root].start if root in lives else step, step + 1)
 
@@ -99,9 +99,11 @@ def plan_memory(
         for root in (roots.get(tensor, tensor) for tensor in tensors):
             if root not in places and root.data is None:
                 places[root] = Place(region, aligned(sizes[region]))
-                sizes[region] = places[root].address + root.size
+                sizes[region] = places[root].address + root.nbytes
             lives.setdefault(root, range(0))
 
+    # Only the DMA fills the weight buffer and the tables, and it reads only external memory.
+    external = {kernel.loaded.tensor for kernel in kernels if kernel.loaded}
     on_chip, scratch = _Arena(), _Arena()
     limit = config.activation_bytes - least_staging(config)
     for root, life in lives.items():
@@ -109,7 +111,10 @@ def plan_memory(
             places[root] = Place(Region.PROGRAM, constants.add(root.data.tobytes()))
         elif root in places:
             continue
-        elif (address := on_chip.allocate(root.size, life, limit)) is not None:
+        elif (
+            root not in external
+            and (address := on_chip.allocate(root.size, life, limit)) is not None
+        ):
             places[root] = Place(None, address)
         else:
             places[root] = Place(Region.SCRATCH, scratch.allocate(root.size, life) or 0)

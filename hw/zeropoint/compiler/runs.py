@@ -33,6 +33,19 @@ def target_box(kernel: Kernel, tile: Tile) -> View:
     return target.crop(pooled(tile.y, target.rows), pooled(tile.x, target.columns), tile.channels)
 
 
+def weight_box(kernel: Kernel, words: View, tile: Tile, config: Config) -> View:
+    """A tile's part of computed weights. A tile has whole sums, or else only one group."""
+    whole, word = whole_size(kernel), config.macs
+    tap = -(-whole.depth // config.columns) * word
+    groups = -(-len(tile.channels) // config.rows)
+    row = tile.channels.start // config.rows * whole.kernel_y + tile.kernel_y.start
+    offset = (row * whole.kernel_x + tile.kernel_x.start) * tap
+    offset += tile.depth.start // config.columns * word
+    length = -(-len(tile.depth) // config.columns) * word
+    size = (groups * len(tile.kernel_y), len(tile.kernel_x), length)
+    return View(words.tensor, offset, *size, whole.kernel_x * tap, tap)
+
+
 def ends_sum(kernel: Kernel, tile: Tile) -> bool:
     return tuple(loop.stop for loop in tile[3:]) == whole_size(kernel)[3:]
 
@@ -100,6 +113,9 @@ def _input_fields(kernel: Kernel, tile: Tile, sources: list[View], config: Confi
 def _weight_fields(kernel: Kernel) -> Fields:
     if kernel.weights is not None:
         is_signed = kernel.weights.dtype.kind == "i"
+        return {"weight_source": WeightSource.BUFFER, "weights_signed": is_signed}
+    if kernel.loaded and kernel.loads_weights:
+        is_signed = kernel.loaded.tensor.is_signed
         return {"weight_source": WeightSource.BUFFER, "weights_signed": is_signed}
     if kernel.second and kernel.mode == MacMode.LANES:
         # The first operand takes the weights' path, so the second is the input.

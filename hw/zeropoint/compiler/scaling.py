@@ -11,7 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.golden.rounding import DoubleRescale, FloatRescale, Integers, Rescale, StepRescale
+from zeropoint.golden.rounding import (
+    DoubleRescale,
+    FloatRescale,
+    Integers,
+    Rescale,
+    StatedRescale,
+    StepRescale,
+)
 from zeropoint.hw.modes import Rounding
 from zeropoint.model.tensor import Array, code_range
 
@@ -98,12 +105,21 @@ def _fixed_point(ratio: Fraction) -> tuple[int, int]:
     return min((2 * (top << shift) + bottom) // (2 * bottom), MOST_MULTIPLIER), shift
 
 
+def scaling_between(least: float, most: float) -> Scaling:
+    return Scaling.of(*_fixed_point(Fraction((least + most) / 2)), Rounding.SINGLE_EVEN)
+
+
 def _candidates(rule: Rescale) -> Iterator[Scaling]:
     """Constants to try, the likeliest first."""
     if isinstance(rule, DoubleRescale):
         shifts = np.maximum(31 - np.array(rule.exponents), 0)
         modes = np.full_like(shifts, Rounding.DOUBLE.value)
         yield Scaling(np.array(rule.multipliers), shifts, modes)
+        return
+    if isinstance(rule, StatedRescale):
+        mode = Rounding.DOUBLE if rule.stated.rounds_twice else Rounding.SINGLE_UP
+        shifts = np.array(rule.stated.shifts)
+        yield Scaling(np.array(rule.stated.multipliers), shifts, np.full_like(shifts, mode.value))
         return
     if isinstance(rule, StepRescale):
         yield Scaling.of(rule.multiplier, rule.shift, Rounding.SINGLE_UP)
@@ -114,7 +130,7 @@ def _candidates(rule: Rescale) -> Iterator[Scaling]:
         yield Scaling(multipliers, shifts, np.full_like(shifts, mode.value))
         return
     # FLOAT treats the near-ties as ties, which recovers those of a ratio such as 1/6.
-    for mode in (Rounding.SINGLE_EVEN, Rounding.FLOAT):
+    for mode in (Rounding.SINGLE_EVEN, Rounding.FLOAT, Rounding.FLOAT_ZERO_POINT_FIRST):
         for step in (0, 1, -1, 2, -2):
             nearby = np.clip(multipliers + step, 0, MOST_MULTIPLIER)
             yield Scaling(nearby, shifts, np.full_like(shifts, mode.value))

@@ -68,7 +68,7 @@ def clip(positions: range, size: int) -> range:
 def reads_spans(kernel: Kernel, source: View) -> bool:
     """Whether one row of the window is consecutive bytes, which the reader takes as one span."""
     adjacent = source.x_stride == source.channels and kernel.window.x.dilation == 1
-    return kernel.mode == MacMode.DOT and adjacent
+    return kernel.mode == MacMode.DOT and adjacent and not kernel.loads_weights
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Tiler:
 
     def weight_words(self, size: Size) -> int:
         kernel, config = self.kernel, self.config
-        if kernel.weights is None:
+        if kernel.weights is None and not kernel.loads_weights:
             return 0
         groups = -(-size.channels // kernel.group_size(config))
         source = replace(kernel.source, channels=size.depth)

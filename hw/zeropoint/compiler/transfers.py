@@ -32,8 +32,15 @@ class Ring:
         return start, False
 
 
-def copy_view(opcode: Opcode, region: Region, view: View, address: int, config: Config) -> Command:
-    """Between a view of a region and packed bytes at `address` of the activation memory."""
+def copy_view(
+    opcode: Opcode,
+    region: Region,
+    view: View,
+    address: int,
+    config: Config,
+    buffer: Buffer = Buffer.ACTIVATIONS,
+) -> Command:
+    """Between a view of a region and packed bytes at `address` of a buffer."""
     length = view.channels
     loops = [(view.columns, view.x_stride), (view.rows, view.y_stride)]
     loops = [loop for loop in loops if loop[0] > 1]
@@ -48,12 +55,12 @@ def copy_view(opcode: Opcode, region: Region, view: View, address: int, config: 
         "row_stride": row_stride,
         "last_plane": planes - 1,
         "plane_stride": plane_stride,
-        "buffer": Buffer.ACTIVATIONS,
+        "buffer": buffer,
         "local_address": address,
         "local_row_stride": length,
     }
     outside = ((region, view.extent),)
-    inside = ((Buffer.ACTIVATIONS, range(address, address + view.size)),)
+    inside = ((buffer, range(address, address + view.size)),)
     cycles = rows * planes * max(4, length // config.bus_bytes)
     reads, writes = (outside, inside) if opcode == Opcode.LOAD else (inside, outside)
     return Command(opcode, fields, reads, writes, cycles)

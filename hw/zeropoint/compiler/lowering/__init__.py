@@ -4,21 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 from zeropoint.compiler.kernel import Kernel
-from zeropoint.compiler.lowering import elementwise, moving, pooling, weighted
+from zeropoint.compiler.lowering import elementwise, moving, pairs, pooling, weighted
 from zeropoint.compiler.lowering.context import Lowering
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.tensor import require
 
 LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
-    ops.Add: elementwise.add,
+    ops.Add: elementwise.by_channel(pairs.add),
     ops.AveragePool: pooling.average_pool,
     ops.Conv: weighted.conv,
     ops.Dense: weighted.dense,
+    ops.Extremum: elementwise.by_channel(pairs.extremum),
+    ops.Lookup: elementwise.lookup,
     ops.MaxPool: pooling.max_pool,
     ops.Mean: pooling.mean,
-    ops.Multiply: elementwise.multiply,
+    ops.Multiply: elementwise.by_channel(pairs.multiply),
     ops.Requantize: elementwise.requantize,
     ops.Table: elementwise.table,
+    movement.Broadcast: moving.broadcast,
     movement.Concatenate: moving.concatenate,
     movement.Pad: moving.pad,
     movement.Slice: moving.strided_slice,
@@ -27,4 +31,8 @@ LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
 
 
 def lower(operator: ops.Operator, context: Lowering) -> list[Kernel]:
+    require(
+        not operator.output.is_wide,
+        "its result is int32, and the core stores only 8-bit codes (golden runs it)",
+    )
     return LOWERINGS[type(operator)](operator, context)

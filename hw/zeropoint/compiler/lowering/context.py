@@ -69,6 +69,16 @@ class Lowering:
         defaults["target"] = replace(results, tensor=self.layer.output)
         return Kernel(layer=self.index, source=source, results=results, **defaults | fields)
 
+    def helper(self, source: View, target: View, **fields: Any) -> Kernel:
+        """A pass that no stage shows, from raw codes into a tensor of the compiler's own."""
+        defaults: dict[str, Any] = {"mode": MacMode.LANES, "zero_point": 0, "fill": 0}
+        defaults |= {"source": source, "results": target, "target": target}
+        return Kernel(layer=self.index, observed=(), **defaults | fields)
+
+    def of_channel(self, operator: Operator) -> "Lowering":
+        """For one of the operators that `split_channels` makes of this layer's."""
+        return replace(self, layer=replace(self.layer, operator=operator))
+
     def warn(self, message: str) -> None:
         self.findings.warnings.append(f"{self.layer.operator.origin}: {message}")
 
@@ -126,6 +136,12 @@ def check_kernel_count(count: int) -> None:
 def copy_records(tensor: Tensor) -> Array:
     """For a helper pass that leaves this tensor's codes as they are."""
     return _records(UNSCALED, tensor.zero_point, code_range(tensor.dtype))
+
+
+def unbounded(records: Array, tensor: Tensor) -> Array:
+    """The same records, with no activation."""
+    lower, upper = code_range(tensor.dtype)
+    return records & ~pack_records(lower=-1, upper=-1) | pack_records(lower=lower, upper=upper)
 
 
 def _records(

@@ -7,7 +7,7 @@ import numpy as np
 
 from zeropoint.compiler.kernel import Kernel
 from zeropoint.compiler.lowering.context import UNSCALED, Lowering
-from zeropoint.compiler.lowering.strided import Loop, copy_views, packed_strides
+from zeropoint.compiler.lowering.strided import Loop, broadcast_loops, copy_views, packed_strides
 from zeropoint.model import movement
 from zeropoint.model.tensor import Tensor
 
@@ -34,6 +34,11 @@ def _place(context: Lowering, source: Tensor, corner: Iterable[int]) -> list[Ker
 def transpose(operator: movement.Transpose, context: Lowering) -> list[Kernel]:
     strides, shape = packed_strides(operator.input.shape), operator.output.shape
     loops = map(Loop, shape, (strides[axis] for axis in operator.axes), packed_strides(shape))
+    return _copy(context, operator.input, loops)
+
+
+def broadcast(operator: movement.Broadcast, context: Lowering) -> list[Kernel]:
+    loops = broadcast_loops(operator.input.shape, operator.output.shape)
     return _copy(context, operator.input, loops)
 
 

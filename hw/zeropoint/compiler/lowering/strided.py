@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from zeropoint.compiler.kernel import View
-from zeropoint.compiler.lowering.context import check_kernel_count
-from zeropoint.model.tensor import Shape, Tensor
+from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.lowering.context import Lowering, check_kernel_count, copy_records
+from zeropoint.model.tensor import Quantization, Shape, Tensor
 
 
 class Loop(NamedTuple):
@@ -18,6 +18,13 @@ class Loop(NamedTuple):
 
 def packed_strides(shape: Shape) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def broadcast_loops(source: Shape, target: Shape) -> Iterator[Loop]:
+    """Broadcasting is a copy whose source has strides of 0."""
+    own = (1,) * (len(target) - len(source)) + source
+    strides = (stride * (size > 1) for size, stride in zip(own, packed_strides(own), strict=True))
+    return map(Loop, target, strides, packed_strides(target))
 
 
 def simplify(loops: Iterable[Loop]) -> list[Loop]:
@@ -76,3 +83,17 @@ def copy_views(
                 across.target_stride,
             ),
         )
+
+
+def copy_bytes(
+    context: Lowering,
+    source: Tensor,
+    target: Tensor,
+    loops: Iterable[Loop],
+    source_start: int = 0,
+    target_start: int = 0,
+) -> list[Kernel]:
+    """Helper passes that lay a tensor out anew. `target` is signed if `source` is."""
+    records = copy_records(Tensor(target.name, (), target.dtype, Quantization.of(1)))
+    views = copy_views(source, target, loops, source_start, target_start)
+    return [context.helper(*pair, records=records) for pair in views]

@@ -1,21 +1,27 @@
 """Convolutions and dense layers."""
 
+from dataclasses import replace
+from typing import Any, cast
+
 import numpy as np
 
 from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.lowering.computed_weights import lay_out_weights
 from zeropoint.compiler.lowering.context import Lowering, check_kernel_count
 from zeropoint.compiler.lowering.pooling import with_pool
 from zeropoint.hw.modes import MacMode
 from zeropoint.model import operators as ops
+from zeropoint.model.channels import split_channels
 from zeropoint.model.tensor import Array, code_range
 
 BIAS_SCALE_TOLERANCE = 1e-4
 
 
-def _weighted_records(operator: ops.Weighted, context: Lowering) -> Array:
-    weights, bias = operator.weights.codes, operator.bias
+def _check_bias_scale(operator: ops.Weighted, context: Lowering) -> None:
+    bias = operator.bias
     if bias is not None and bias.quantization is not None:
-        wanted, given = operator.input.scale * weights.scales, bias.quantization.scales
+        wanted = operator.input.scale * operator.weights.codes.scales
+        given = bias.quantization.scales
         comparable = given.size in (1, operator.channels)
         if not (comparable and np.allclose(given, wanted, rtol=BIAS_SCALE_TOLERANCE, atol=0)):
             context.warn(
@@ -23,13 +29,38 @@ def _weighted_records(operator: ops.Weighted, context: Lowering) -> Array:
                 "the bias is added as it is stored, as in the runtimes"
             )
 
-    centred = operator.weights.constant.reshape(operator.channels, -1).astype(np.int16)
-    centred -= weights.zero_points[:, None].astype(np.int16)
-    positive, negative = np.maximum(centred, 0).sum(1), np.minimum(centred, 0).sum(1)
+
+def _reach(operator: ops.Weighted) -> tuple[Array, Array]:
+    """Each channel's least and greatest sum of products."""
+    weights, zero_points = operator.weights, operator.weights.codes.zero_points
     least, most = (code - operator.input.zero_point for code in code_range(operator.input.dtype))
-    biases = operator.biases()
-    reach = biases + positive * least + negative * most, biases + positive * most + negative * least
-    return context.records(reach, bias=biases, weight_zero_point=weights.zero_points)
+    if weights.data is None:
+        ends = np.array(code_range(weights.dtype))[:, None] - zero_points
+        sums = np.concatenate([ends * least, ends * most]) * (weights.size // operator.channels)
+        return sums.min(0), sums.max(0)
+    centred = weights.data.reshape(operator.channels, -1).astype(np.int16)
+    centred -= zero_points[:, None].astype(np.int16)
+    positive, negative = np.maximum(centred, 0).sum(1), np.minimum(centred, 0).sum(1)
+    return positive * least + negative * most, positive * most + negative * least
+
+
+def _records(operator: ops.Weighted, context: Lowering) -> Array:
+    biases, (least, most) = operator.biases(), _reach(operator)
+    zero_points = operator.weights.codes.zero_points
+    return context.records((biases + least, biases + most), None, biases, zero_points)
+
+
+def _weighted_records(operator: ops.Weighted, context: Lowering) -> Array:
+    _check_bias_scale(operator, context)
+    singles = (cast(ops.Weighted, channel.operator) for channel in split_channels(operator))
+    return np.concatenate([_records(single, context.of_channel(single)) for single in singles])
+
+
+def _kernel(context: Lowering, source: View, results: View, **fields: Any) -> Kernel:
+    """The records hold the output's zero points, of which there may be one for each channel."""
+    first = split_channels(context.layer.operator)[0].operator
+    target = replace(results, tensor=context.layer.output)
+    return context.of_channel(first).kernel(source, results, target=target, **fields)
 
 
 def _merge_groups(operator: ops.Conv, groups: range) -> Array:
@@ -48,24 +79,32 @@ def _merge_groups(operator: ops.Conv, groups: range) -> Array:
 def conv(operator: ops.Conv, context: Lowering) -> list[Kernel]:
     records = _weighted_records(operator, context)
     width, depth = operator.channels // operator.groups, operator.weights.shape[3]
-    depthwise = width == depth == 1 and operator.groups > 1
+    computed = operator.weights.data is None
+    depthwise = width == depth == 1 and operator.groups > 1 and not computed
     # Narrow groups share a kernel, so that they fill the array's rows.
     together = operator.groups if depthwise else max(1, context.config.rows // width)
+    together = 1 if computed else together
     check_kernel_count(operator.input.shape[0] * operator.groups // together)
     kernels = []
     for first in range(0, operator.groups, together):
         groups = range(first, min(first + together, operator.groups))
         inputs = range(groups.start * depth, groups.stop * depth)
         outputs = range(groups.start * width, groups.stop * width)
-        weights = operator.weights.constant if depthwise else _merge_groups(operator, groups)
+        if computed:
+            kernels += lay_out_weights(operator, context, outputs)
+            weights: dict[str, Any] = {"loaded": View.flat(kernels[-1].target.tensor)}
+        else:
+            constant = operator.weights.constant
+            weights = {"weights": constant if depthwise else _merge_groups(operator, groups)}
         for batch in range(operator.input.shape[0]):
-            kernel = context.kernel(
+            kernel = _kernel(
+                context,
                 View.image(operator.input, batch).crop(channels=inputs),
                 View.image(operator.output, batch).crop(channels=outputs),
                 mode=MacMode.LANES if depthwise else MacMode.DOT,
                 window=operator.window,
-                weights=weights,
                 records=records[outputs.start : outputs.stop],
+                **weights,
             )
             kernels.append(with_pool(context, kernel, batch, outputs))
     return kernels
@@ -74,12 +113,15 @@ def conv(operator: ops.Conv, context: Lowering) -> list[Kernel]:
 def dense(operator: ops.Dense, context: Lowering) -> list[Kernel]:
     channels, depth = operator.weights.shape
     rows = operator.input.size // depth
+    if operator.weights.data is None:
+        kernels = lay_out_weights(operator, context, range(channels))
+        weights: dict[str, Any] = {"loaded": View.flat(kernels[-1].target.tensor)}
+    else:
+        kernels, weights = [], {"weights": operator.weights.data[:, None, None, :]}
+    source = View.packed(operator.input, 1, rows, depth)
+    results = View.packed(operator.output, 1, rows, channels)
+    records = _weighted_records(operator, context)
     return [
-        context.kernel(
-            View.packed(operator.input, 1, rows, depth),
-            View.packed(operator.output, 1, rows, channels),
-            mode=MacMode.DOT,
-            weights=operator.weights.constant[:, None, None, :],
-            records=_weighted_records(operator, context),
-        )
+        *kernels,
+        _kernel(context, source, results, mode=MacMode.DOT, records=records, **weights),
     ]

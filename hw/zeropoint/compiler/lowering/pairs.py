@@ -1,0 +1,112 @@
+"""Operators of two tensors. Each is checked on all 65,536 pairs of codes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.lowering.add_tables import fit_add
+from zeropoint.compiler.lowering.context import UNSCALED, Lowering, copy_records
+from zeropoint.compiler.lowering.corrections import can_correct, corrected
+from zeropoint.compiler.scaling import Scaling, hardware_codes, scaling_between
+from zeropoint.golden.adding import add_table, extremum_tables, onnxruntime_variants, product_table
+from zeropoint.golden.match import Match
+from zeropoint.golden.rounding import Integers, saturate
+from zeropoint.hw.modes import MacMode
+from zeropoint.model import operators as ops
+from zeropoint.model.tensor import Array, all_codes, centred_codes, code_range
+
+
+def _pair(operator: ops.Binary, context: Lowering, **fields: Any) -> Kernel:
+    first, second, output = map(View.flat, (operator.input, operator.second, operator.output))
+    return context.kernel(first, output, second=second, **fields)
+
+
+def _report(operator: ops.Binary, context: Lowering, wrong: Array, cause: str = "") -> None:
+    if wrong.any():
+        first, second = np.argwhere(wrong)[0]
+        example = all_codes(operator.input.dtype)[first], all_codes(operator.second.dtype)[second]
+        context.not_exact(
+            f"for {wrong.sum()} of 65,536 pairs, such as {example[0]} and {example[1]}{cause}"
+        )
+
+
+def _made_exact(
+    operator: ops.Binary, context: Lowering, kernel: Kernel, given: Array, wanted: Array
+) -> list[Kernel]:
+    errors = wanted.astype(np.int64) - given
+    if context.match == Match.STABLEHLO and can_correct(errors):
+        return corrected(kernel, errors, context)
+    _report(operator, context, errors != 0)
+    return [kernel]
+
+
+def add(operator: ops.Add, context: Lowering) -> list[Kernel]:
+    tables = fit_add(operator, context.match)
+    entries = np.concatenate([tables.first, tables.second])
+    records = context.records_of(tables.scaling)
+    kernel = _pair(operator, context, mode=MacMode.LOOKUP, table=entries, records=records)
+    if context.match != Match.ONNXRUNTIME or operator.rescale:
+        wanted = add_table(operator, context.match)
+        return _made_exact(operator, context, kernel, tables.codes, wanted)
+    wrong = np.array([answer != tables.codes for answer in onnxruntime_variants(operator)])
+    cause = "" if wrong[0].any() else ", depending on the CPU and on the runtime's graph rewrites"
+    _report(operator, context, np.asarray(wrong.any(0)), cause)
+    return [kernel]
+
+
+def _fit_products(
+    products: Integers, wanted: Array, nominal: Scaling, zero_point: int
+) -> tuple[Scaling, Array]:
+    """The rule's own multiplier, or one between the bounds that all the pairs set."""
+    lowest, highest = code_range(wanted.dtype)
+    steps, sizes = (wanted.astype(np.int64) - zero_point) * np.sign(products), np.abs(products)
+    unsaturated = (sizes > 0) & (wanted != np.where(products > 0, highest, lowest))
+    least = ((steps - 0.5)[sizes > 0] / sizes[sizes > 0]).max()
+    most = ((steps + 0.5)[unsaturated] / sizes[unsaturated]).min(initial=2 * abs(least))
+    fits = [
+        (scaling, saturate(hardware_codes(products, scaling, zero_point), wanted.dtype))
+        for scaling in (nominal, scaling_between(max(least, 0), most))
+    ]
+    return min(fits, key=lambda fit: int((fit[1] != wanted).sum()))
+
+
+def multiply(operator: ops.Multiply, context: Lowering) -> list[Kernel]:
+    """The first operand takes the weights' way through the array, and the second the input's."""
+    products = np.outer(centred_codes(operator.input), centred_codes(operator.second))
+    reach, as_weights = (products.min(), products.max()), operator.input.zero_point
+    as_input = operator.second.zero_point
+    if (wanted := product_table(operator, context.match)) is None:
+        records = context.records(reach, weight_zero_point=as_weights)
+        return [_pair(operator, context, zero_point=as_input, records=records)]
+    scaling, given = _fit_products(products, wanted, context.fit(reach)[0], context.zero_points[1])
+    records = context.records_of(scaling, weight_zero_point=as_weights)
+    kernel = _pair(operator, context, zero_point=as_input, records=records)
+    return _made_exact(operator, context, kernel, given, wanted)
+
+
+def extremum(operator: ops.Extremum, context: Lowering) -> list[Kernel]:
+    """Both operands take the output's codes first. A minimum is the maximum of inverted codes."""
+    output, inverts = operator.output, operator.takes_smaller
+    kernels, views = [], []
+    tables = extremum_tables(operator, context.match)
+    for operand, codes in zip(operator.operands, tables, strict=True):
+        views.append(View.flat(operand))
+        same = operand.dtype == output.dtype and np.array_equal(codes, all_codes(output.dtype))
+        if inverts or not same:
+            views[-1] = recoded = View.flat(replace(output))
+            entries = (~codes if inverts else codes).astype(np.int64) - output.zero_point
+            fields = {"mode": MacMode.LOOKUP, "table": entries, "records": copy_records(output)}
+            kernels.append(context.helper(View.flat(operand), recoded, **fields))
+    zero_point = output.dtype.type(output.zero_point)
+    largest = context.kernel(
+        views[0],
+        View.flat(output),
+        second=views[1],
+        mode=MacMode.MAXIMUM,
+        zero_point=int(~zero_point if inverts else zero_point),
+        # The weights are ones, so a zero point of 2 makes them -1.
+        records=context.records_of(UNSCALED, weight_zero_point=2 if inverts else 0),
+    )
+    return [*kernels, largest]
