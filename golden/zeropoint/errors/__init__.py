@@ -2,7 +2,15 @@
 
 from typing import ClassVar
 
-__all__ = ["InputError", "SimulationError", "ToolError", "ZeropointError", "printable", "quoted"]
+__all__ = [
+    "ArgumentError",
+    "InputError",
+    "SimulationError",
+    "ToolError",
+    "ZeropointError",
+    "printable",
+    "quoted",
+]
 
 
 class ZeropointError(Exception):
@@ -21,6 +29,10 @@ class InputError(ZeropointError):
     """A file or an argument is bad or unsupported."""
 
     exit_status = 2
+
+
+class ArgumentError(InputError, ValueError):
+    """An argument of one of `zeropoint.golden`'s functions is bad."""
 
 
 class ToolError(ZeropointError):
