@@ -8,7 +8,7 @@ from zeropoint.model.onnx import converters as onnx_converters
 from zeropoint.model.onnx import folding as onnx_folding
 from zeropoint.model.tflite import converters as tflite_converters
 from zeropoint.model.tflite import folding as tflite_folding
-from zeropoint.synth.bundle import markdown_table, register_tables
+from zeropoint.synth.port_page import markdown_table, register_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
 

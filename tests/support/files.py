@@ -1,9 +1,11 @@
 """Random networks as real model files, and their comparison with the real runtimes."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from support.graphs import chain, constant, conv, dense, pool, random_codes, tensor
 from zeropoint.golden.host import run_on_host
 from zeropoint.golden.match import Match
 from zeropoint.golden.network import operands_of
@@ -35,6 +37,16 @@ def as_file(network, form):
     if form == "litert":  # it shows only outputs
         graph = replace(graph, outputs=tuple(operator.output for operator in graph.operators))
     return parse_model(write_tflite(graph), "random.tflite"), network.inputs
+
+
+def small_model(path="small.tflite"):
+    """A convolution, a pool and a dense layer in a few hundred cycles, for slow simulators."""
+    source = tensor((1, 4, 5, 2), zero_point=-7)
+    first = conv(source, constant(random_codes((5, 3, 3, 2))), 400, 11, same=True)
+    second = pool(first.output)
+    weights = constant(random_codes((6, second.output.size), seed=1))
+    Path(path).write_bytes(write_tflite(chain(first, second, dense(second.output, weights, 1e5))))
+    return Path(path)
 
 
 def runtime_differences(model, inputs, answer, match):

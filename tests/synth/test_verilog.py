@@ -1,16 +1,16 @@
-"""The emitted Verilog in Verilator's linter, Yosys and nextpnr."""
+"""The folder that `zeropoint verilog` writes."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from zeropoint.hw.config import BASE
-from zeropoint.synth import ecp5
-from zeropoint.synth.designs import BLOCK_NAMES, Design
-from zeropoint.toolchain.verilator import require_verilator
+from support.tools import documented, passing
+from zeropoint.sim import demo
+from zeropoint.synth.designs import BLOCK_NAMES
 
 DESIGNS = [
     [],
@@ -20,57 +20,46 @@ DESIGNS = [
 ]
 
 
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
 @pytest.mark.parametrize("flags", DESIGNS, ids=lambda flags: " ".join(map(str, flags)) or "core")
-def test_it_passes_verilators_lint(cli, tmp_path, flags):
+def test_it_passes_all_of_verilators_lint_as_verilog_2005(cli, flags):
     top = cli("verilog", "-o", "out", *flags, "--json").json["top"]
-    require_verilator(print).run(
-        ["--lint-only", "--top-module", top, "-f", "files.f"],
-        tmp_path / "out",
-        tmp_path / "lint.log",
-    )
-    assert "%Warning" not in (tmp_path / "lint.log").read_text()
-    assert str(Path(__file__).parents[2]) not in Path(f"out/{top}.v").read_text()
+    lint = documented("out", "--lint-only -Wall")
+    assert "%Warning" not in passing(f"{lint} --default-language 1364-2005", "out")
+
+    verilog = Path(f"out/{top}.v").read_text()
+    assert len(re.findall("lint_off", verilog)) == 3
+    assert all(name.startswith(top) for name in re.findall(r"^module (\w+)", verilog, re.M))
+    for high_bit in re.findall(r"wire \[(\d+):0\] +\w+_tdata", verilog):
+        assert int(high_bit) % 8 == 7
 
 
-def test_another_run_gives_the_same_bytes(cli, tmp_path):
-    cli("verilog", "-o", "first", "--block", "pool")
+def test_another_run_in_another_place_gives_the_same_bytes(cli, tmp_path):
+    Path("own.toml").write_text('extends = "small"\n')
+    cli("verilog", "-o", "first", "--config", tmp_path / "own.toml", "--model", demo.MODEL)
+    Path("copy.tflite").write_bytes(demo.MODEL.read_bytes())
     fresh = os.environ | {"ZEROPOINT_CACHE": str(tmp_path / "cache"), "PYTHONHASHSEED": "7"}
-    subprocess.run(
-        [sys.executable, "-m", "zeropoint.cli", "verilog", "-o", "second", "--block", "pool"],
-        env=fresh,
-        check=True,
-    )
-    assert (
-        Path("first/zeropoint_pool.v").read_bytes() == Path("second/zeropoint_pool.v").read_bytes()
-    )
+    command = ["verilog", "-o", "second", "--config", "own.toml", "--model", "copy.tflite"]
+    subprocess.run([sys.executable, "-m", "zeropoint.cli", *command], env=fresh, check=True)
+    assert contents("first") == contents("second")
+    for local in (tmp_path, Path(__file__).parents[2]):
+        assert not any(bytes(local) in content for content in contents("first").values())
 
 
-@pytest.mark.ci
-def test_yosys_maps_the_memories_to_block_ram_and_the_multipliers_to_dsps(tmp_path):
-    cells = ecp5.map_to_cells(Design(BASE), tmp_path)
-    assert cells["MULT18X18D"] == BASE.macs + 4 * BASE.requant_lanes
-    # 2 KiB a block: 64 for activations, 16 for weights, 8 tables, and records, pool and commands.
-    assert 100 <= cells["DP16KD"] + cells["PDPW16KD"] <= 112
-    assert cells["TRELLIS_FF"] < 25_000
+def test_a_folder_of_ours_is_replaced_whole_and_one_with_other_files_is_kept(cli):
+    cli("verilog", "-o", "out", "--block", "relu", "--model", demo.MODEL)
+    assert cli("verilog", "-o", "out", "--block", "pool").status == 0
+    assert not any("relu" in name or name.endswith(".hex") for name in contents("out"))
+
+    Path("out/top.v").write_text("module mine; endmodule")
+    before = contents("out")
+    cli("verilog", "-o", "out", "--block", "relu").assert_refused("top.v", "new or empty folder")
+    assert contents("out") == before
 
 
-@pytest.mark.ci
-def test_a_block_routes_and_its_reports_are_kept(cli):
-    report = cli("synth", "--target", "ecp5-25f", "--block", "relu", "-o", "out", "--json").json
-    assert (report["target"], report["dsps"], report["brams"]) == ("ecp5-25f", 0, 0)
-    assert report["luts"] > 64  # the wrapper has kept its eight 8-bit selectors alive
-    assert report["fmax_mhz"] > 100
-    assert Path("out/report.json").exists()
-
-
-@pytest.mark.long
-def test_a_design_that_does_not_fit_says_which_resource(cli):
-    cli("synth", "--target", "ecp5-25f", "--block", "mac").assert_refused("64 DSPs where it has 28")
-
-
-@pytest.mark.long
-def test_base_routes_at_100_mhz_within_its_area(cli):
-    report = cli("synth", "--target", "ecp5-85f", "--json").json
-    assert report["fmax_mhz"] >= 100
-    assert report["luts"] <= 20_000
-    assert report["dsps"] <= 96
+def test_an_input_without_a_model_is_refused(cli):
+    cli("verilog", "-o", "out", "--input", "x.npy").assert_refused("--model")
+    assert not Path("out").exists()

@@ -22,21 +22,43 @@ from zeropoint.model import operators as ops
 from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Array
 
-__all__ = ["dequantize", "quantize", "run_on_host"]
+__all__ = ["dequantize", "quantize", "run_on_host", "softmax_powers", "whole_steps"]
 
 _DIFFERENCE_BITS = 5  # integer bits of the fixed-point softmax's scaled differences
 _SUM_BITS = 12
 
 
-def _softmax_fixed_point(below_top: Integers, step: float) -> Integers:
-    """In 256ths."""
+def _powers_fixed_point(below_top: Integers, step: float) -> Integers:
     fraction_bits = 31 - _DIFFERENCE_BITS
     multiplier, exponent = quantize_multiplier(min(step * 2**fraction_bits, 2**31 - 1))
     radius = math.floor((2**_DIFFERENCE_BITS - 1) * 2.0 ** (fraction_bits - exponent))
     scaled = multiply_by_quantized(np.maximum(below_top, -radius), multiplier, exponent)
-    powers = np.where(
-        below_top >= -radius, fixed_point.exp_of_negative(scaled, _DIFFERENCE_BITS), 0
-    )
+    return np.where(below_top >= -radius, fixed_point.exp_of_negative(scaled, _DIFFERENCE_BITS), 0)
+
+
+def softmax_powers(operator: ops.Softmax, below_top: Integers, match: Match) -> Array:
+    """The runtime's exponential of each code less the largest of its row."""
+    step = operator.input.scale * operator.beta
+    if match == Match.TFLITE_MICRO:
+        return _powers_fixed_point(below_top, step)
+    if match == Match.LITERT:
+        exponents = np.float32(step) * below_top.astype(np.float32)
+        return np.asarray(np.exp(exponents.astype(np.float64)), np.float32)
+    if match == Match.ONNXRUNTIME:
+        # Its table is scaled up as far as the sum allows.
+        room = np.finfo(np.float32).max / np.float32(operator.input.shape[-1])
+        lift = float(np.float32(math.log(room))) - 5
+        return np.asarray(np.exp((below_top + lift / step) * step), np.float32)
+    return np.asarray(np.exp(below_top * step))
+
+
+def whole_steps(output_scale: float) -> float:
+    """What ONNX Runtime's softmax takes for 1.0."""
+    return float(np.floor(1 / np.float32(output_scale)))
+
+
+def _shares_fixed_point(powers: Integers) -> Integers:
+    """In 256ths."""
     total = np.minimum(shift_right_half_away(powers, _SUM_BITS).sum(-1, keepdims=True), 2**32 - 1)
     headroom = 32 - np.frexp(total)[1].astype(np.int64)
     reciprocal = fixed_point.one_over_one_plus((total << headroom) - 2**31)
@@ -48,43 +70,23 @@ def _sum_in_order(values: Array) -> Array:
     return np.cumsum(values, -1, values.dtype)[..., -1:]
 
 
-def _softmax_litert(below_top: Integers, step: float, output_scale: float) -> Array:
-    powers = np.exp((np.float32(step) * below_top.astype(np.float32)).astype(np.float64))
-    powers = powers.astype(np.float32)
-    return round_half_away(powers * (1 / (_sum_in_order(powers) * np.float32(output_scale))))
-
-
-def _softmax_onnxruntime(below_top: Integers, step: float, output_scale: float) -> Array:
-    # Its table is scaled up as far as the sum allows.
-    lift = (
-        float(np.float32(math.log(np.finfo(np.float32).max / np.float32(below_top.shape[-1])))) - 5
-    )
-    powers = np.exp((below_top + lift / step) * step).astype(np.float32)
-    whole_steps = np.floor(1 / np.float32(output_scale))
-    return np.asarray(np.rint(powers.astype(np.float64) * whole_steps / _sum_in_order(powers)))
-
-
-def _real_softmax(values: Array) -> Array:
-    powers = np.exp(values - values.max(-1, keepdims=True))
-    return np.asarray(powers / powers.sum(-1, keepdims=True))
-
-
 def _softmax(operator: ops.Softmax, values: Array, match: Match) -> Array:
     output = operator.output
     if output.is_float:
-        return _real_softmax(values.astype(np.float64) * operator.beta).astype(np.float32)
+        reals = values.astype(np.float64) * operator.beta
+        powers = np.exp(reals - reals.max(-1, keepdims=True))
+        return np.asarray(powers / _sum_in_order(powers), np.float32)
     below_top = values.astype(np.int64) - values.max(-1, keepdims=True)
-    step = operator.input.scale * operator.beta
+    powers = softmax_powers(operator, below_top, match)
     if match == Match.TFLITE_MICRO:
-        return saturate(
-            _softmax_fixed_point(below_top, step) + np.iinfo(output.dtype).min, output.dtype
-        )
+        return saturate(_shares_fixed_point(powers) + np.iinfo(output.dtype).min, output.dtype)
+    total = _sum_in_order(powers)
     if match == Match.LITERT:
-        steps = _softmax_litert(below_top, step, output.scale)
+        steps = round_half_away(powers * (1 / (total * np.float32(output.scale))))
     elif match == Match.ONNXRUNTIME:
-        steps = _softmax_onnxruntime(below_top, step, output.scale)
+        steps = np.rint(powers.astype(np.float64) * whole_steps(output.scale) / total)
     else:
-        steps = np.rint(_real_softmax(below_top * step) / output.scale)
+        steps = np.rint(powers / total / output.scale)
     return saturate(to_integers(steps) + output.zero_point, output.dtype)
 
 

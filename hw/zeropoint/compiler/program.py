@@ -7,6 +7,7 @@ from zeropoint.compiler.lowering.context import Inexact
 from zeropoint.golden.match import Match
 from zeropoint.hw.commands import Region
 from zeropoint.hw.config import Config
+from zeropoint.model.layers import fuse_layers
 from zeropoint.model.load import Model
 from zeropoint.model.schedule import Schedule
 
@@ -37,3 +38,10 @@ class Program:
     def all_warnings(self) -> list[str]:
         """The warnings, then the reason for each operator that is not exact."""
         return [*self.warnings, *(entry.reason for entry in self.inexact)]
+
+    def cycle_limit(self, latency: int = 32, stalls: float = 0.0) -> int:
+        """Far more than a correct run needs: a cycle for each product, a bus trip for each byte."""
+        work = sum(layer.operator.work for layer in fuse_layers(self.model.graph))
+        traffic = len(self.image) + sum(self.region_sizes.values())
+        slowdown = (latency + 64) / (1 - stalls) / 8
+        return min(int((work + traffic) * slowdown) + 100_000, 2**32 - 1)

@@ -5,6 +5,7 @@ import zlib
 from dataclasses import asdict, dataclass, field, fields
 
 KIB = 1024
+RESET_CYCLES = 4  # that `rst` must be held for, in every config
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
-"""Writing Verilog for a user's own project."""
+"""Writing Verilog, and programs as C, for a user's own project."""
 
 from pathlib import Path
 
 from zeropoint.api.config_file import load_config
-from zeropoint.api.models import ConfigLike, PathLike
+from zeropoint.api.inputs import Inputs, Say, prepare_inputs
+from zeropoint.api.models import ConfigLike, PathLike, quiet
+from zeropoint.compiler.program import Program
+from zeropoint.errors import InputError
 from zeropoint.errors.folders import check_replaceable, replacing_folder
 from zeropoint.synth.bundle import bundle_files
 from zeropoint.synth.designs import Design
@@ -12,15 +15,33 @@ from zeropoint.synth.designs import Design
 def export_verilog(
     folder: PathLike,
     *,
-    config: ConfigLike = "base",
+    config: ConfigLike | None = None,
     block: str | None = None,
     macs: int | None = None,
+    program: Program | None = None,
+    inputs: Inputs = None,
+    seed: int = 0,
+    say: Say = quiet,
 ) -> list[Path]:
-    """Write the core, or one block, into a new folder or one that only we wrote to."""
-    design, target = Design(load_config(config), block, macs), Path(folder)
+    """Write the core, or one block, into a new folder or one that only we wrote to.
+
+    With `program` the folder also gets a testbench. `config` is by default its, or "base".
+    """
+    chosen = load_config(config or (program.config if program else "base"))
+    if program and program.config != chosen:
+        raise InputError(
+            f"{program.model.name}: was compiled for another config than {chosen.name}; "
+            "compile it again, or leave the config out"
+        )
+    if inputs is not None and program is None:
+        raise InputError("an input is for a model's testbench; add --model, or leave --input out")
+    design, target = Design(chosen, block, macs), Path(folder)
     check_replaceable(target)
-    files = bundle_files(design)
+    batch = []
+    if program:
+        batch = prepare_inputs(inputs, program.model.graph.inputs, program.match, seed, say)
+    files = bundle_files(design, program, batch, say)
     with replacing_folder(target) as staged:
-        for name, text in files.items():
-            (staged / name).write_bytes(text.encode())
+        for name, content in files.items():
+            (staged / name).write_bytes(content)
     return [target / name for name in files]

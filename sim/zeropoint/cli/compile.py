@@ -6,7 +6,7 @@ from zeropoint import api
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, warn
 from zeropoint.compiler.zpx import VERSION
-from zeropoint.errors.files import check_writable
+from zeropoint.errors.files import check_writable, write_file
 
 
 @click.command("compile")
@@ -15,7 +15,11 @@ from zeropoint.errors.files import check_writable
     "-o", "--output", type=options.PATH, required=True, metavar="FILE", help="The program to write."
 )
 @click.option(
-    "--format", "file_format", type=click.Choice(["zpx"]), default="zpx", help="The file's format."
+    "--format",
+    "file_format",
+    type=click.Choice(["zpx", "c"]),
+    default="zpx",
+    help="A program file, or C source for the driver.",
 )
 @options.config
 @options.match
@@ -32,13 +36,21 @@ def command(
     check_writable(output, [model, options.config_path(config)])
     program = api.compile_model(api.load_model(model), config=config or "base", match=match)
     warn(program.all_warnings)
-    api.save_program(program, output)
+    version, defines = VERSION, ""
+    if file_format == "c":
+        from zeropoint.synth.driver.program import FORMAT, c_identifier, program_source
+
+        name = c_identifier(output.stem)
+        write_file(output, program_source(program, name).encode())
+        version, defines = FORMAT, f", as {name}_program"
+    else:
+        api.save_program(program, output)
     if as_json:
         print_json(
             True,
             output=str(output),
             format=file_format,
-            version=VERSION,
+            version=version,
             config=program.config.name,
             match=program.match,
             image_bytes=len(program.image),
@@ -48,6 +60,6 @@ def command(
     else:
         print(
             f"{output}: an image of {len(program.image):,} bytes for {program.config.name}, "
-            f"match {program.match}"
+            f"match {program.match}{defines}"
         )
     return 0

@@ -45,7 +45,8 @@ def _verilator() -> Finding:
 
 def _findings() -> list[Finding]:
     build_tools = "apt install build-essential"
-    tools = {name: fpga.find_tool(name) for name in ("yosys", "nextpnr-ecp5")}
+    remedy = "pip install yowasp-{}" if conda.is_offline() else "the first synth installs it"
+    tools = {name: fpga.find_tool(name) for name in fpga.TOOLS}
     return [
         Finding("Python", "everything", platform.python_version(), "", True),
         _verilator(),
@@ -63,9 +64,7 @@ def _findings() -> list[Finding]:
             for name in ("tflite-micro", "ai-edge-litert", "onnxruntime")
         ),
         *(
-            Finding(
-                name, "synth", str(tool.program) if tool else None, f"pip install yowasp-{name}"
-            )
+            Finding(name, "synth", str(tool.program) if tool else None, remedy.format(name))
             for name, tool in tools.items()
         ),
     ]

@@ -1,24 +1,65 @@
 import shutil
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 
+from zeropoint import api
 from zeropoint.api.config_file import load_config
 from zeropoint.cli import design_options, options
 from zeropoint.cli.display import print_table, showing_progress
 from zeropoint.cli.output import print_json, say
-from zeropoint.errors import ToolError
+from zeropoint.compiler.program import Program
+from zeropoint.errors import InputError, SimulationError, ToolError
 from zeropoint.errors.folders import check_replaceable, replacing_folder
-from zeropoint.synth import ecp5
 from zeropoint.synth.designs import Design
+from zeropoint.synth.flow import Report, run_flow
+from zeropoint.synth.targets import TARGETS, Target
+
+
+def _count_cycles(program: Program) -> int:
+    simulation = api.simulate(program, say=say)
+    if not simulation.ok:
+        raise SimulationError(
+            f'{program.model.name}: the RTL differs from golden; run "zeropoint sim"'
+        )
+    return simulation.cycles[0]
+
+
+def _measure(design: Design, target: Target, seed: int, output: Path | None) -> Report:
+    folder, keep = Path(tempfile.mkdtemp(prefix="zeropoint-synth-")), False
+    try:
+        with showing_progress("synthesis"):
+            report = run_flow(design, target, seed, folder, say)
+        if output:
+            with replacing_folder(output) as staged:
+                shutil.copytree(folder, staged, dirs_exist_ok=True)
+        return report
+    except ToolError as error:
+        keep = str(folder) in str(error)  # it names a log
+        raise
+    finally:
+        if not keep:
+            shutil.rmtree(folder)
+
+
+def _print_report(design: Design, target: Target, report: Report) -> None:
+    print(f"{design.label} on the {target.part}, with its timing wrapper\n")
+    rows = zip(target.family.labels, report.used, target.capacity, strict=True)
+    print_table(("resource", ">used", ">available"), list(rows))
+    print(f"\nTools: {', '.join(f'{name} {version}' for name, version in report.tools.items())}")
+    if report.fmax_mhz is None:
+        print("No clock rate: this target is mapped, but not placed and routed")
+    else:
+        print(f"Routed clock rate: {report.fmax_mhz} MHz")
+        print(f"Critical path: {' -> '.join(report.critical_path)}")
 
 
 @click.command("synth")
-@click.option("--target", type=click.Choice(list(ecp5.DEVICES)), required=True, help="The FPGA.")
+@click.option("--target", type=click.Choice(list(TARGETS)), required=True, help="The FPGA.")
 @design_options.block
 @design_options.macs
+@design_options.model
 @click.option(
     "-o",
     "--output",
@@ -30,46 +71,44 @@ from zeropoint.synth.designs import Design
     "--seed", type=click.IntRange(1, 2**31 - 1), default=1, metavar="N", help="The placer's seed."
 )
 @options.config
+@options.match
 @options.as_json
 def command(
     target: str,
     block: str | None,
     macs: int | None,
+    model: Path | None,
     output: Path | None,
     seed: int,
     config: str | None,
+    match: str | None,
     as_json: bool,
 ) -> int:
     """Synthesize, place and route, and report area and clock rate."""
-    design = Design(load_config(config or "base"), block, macs)
+    if model and block:
+        raise InputError("a whole model runs only on the core; leave out --block or --model")
+    program = options.open_program(model, config, match) if model else None
+    design = Design(program.config if program else load_config(config or "base"), block, macs)
     if output:
         check_replaceable(output)
-    folder, keep = Path(tempfile.mkdtemp(prefix="zeropoint-synth-")), False
-    try:
-        with showing_progress("synthesis"):
-            report = ecp5.route(design, target, seed, folder, say)
-        if output:
-            with replacing_folder(output) as staged:
-                shutil.copytree(folder, staged, dirs_exist_ok=True)
-    except ToolError:
-        keep = any(folder.glob("*.log"))  # the message names the log
-        raise
-    finally:
-        if not keep:
-            shutil.rmtree(folder)
+    cycles = _count_cycles(program) if program else None
+    report = _measure(design, TARGETS[target], seed, output)
+    milliseconds = cycles / report.fmax_mhz / 1000 if cycles and report.fmax_mhz else None
 
     if as_json:
-        print_json(True, **asdict(report))
+        print_json(
+            True,
+            target=target,
+            **report.used._asdict(),
+            fmax_mhz=report.fmax_mhz,
+            critical_path=report.critical_path,
+            cycles=cycles,
+            milliseconds=milliseconds,
+            tools=report.tools,
+        )
         return 0
-    device = ecp5.DEVICES[target]
-    print(
-        f"{design.top} ({design.config.name}) on the {target}, speed {ecp5.SPEED_GRADE}, "
-        "with its timing wrapper\n"
-    )
-    rows = [("LUT4s", report.luts, device.luts), ("flip-flops", report.ffs, device.luts)]
-    rows += [("DSPs", report.dsps, device.dsps), ("block RAMs", report.brams, device.brams)]
-    print_table(("resource", ">used", ">available"), rows)
-    print(f"\nRouted clock rate: {report.fmax_mhz} MHz")
-    print(f"Critical path: {' -> '.join(report.critical_path)}")
-    print(f"Tools: {', '.join(f'{name} {version}' for name, version in report.tools.items())}")
+    _print_report(design, TARGETS[target], report)
+    if cycles:
+        time = f", or {milliseconds:.3g} ms at that rate" if milliseconds else ""
+        print(f"One inference: {cycles:,} cycles{time}")
     return 0

@@ -4,7 +4,7 @@ import click
 
 from zeropoint import api
 from zeropoint.cli import design_options, options
-from zeropoint.cli.output import print_json
+from zeropoint.cli.output import print_json, say
 
 
 @click.command("verilog")
@@ -13,13 +13,35 @@ from zeropoint.cli.output import print_json
 )
 @design_options.block
 @design_options.macs
+@design_options.model
+@options.inputs
+@options.seed
 @options.config
+@options.match
 @options.as_json
 def command(
-    output: Path, block: str | None, macs: int | None, config: str | None, as_json: bool
+    output: Path,
+    block: str | None,
+    macs: int | None,
+    model: Path | None,
+    inputs: Path | None,
+    seed: int,
+    config: str | None,
+    match: str | None,
+    as_json: bool,
 ) -> int:
-    """Write Verilog for the core, or for one block."""
-    files = api.export_verilog(output, config=config or "base", block=block, macs=macs)
+    """Write Verilog for the core or one block; with --model, also a testbench."""
+    program = options.open_program(model, config, match) if model else None
+    files = api.export_verilog(
+        output,
+        config=config,
+        block=block,
+        macs=macs,
+        program=program,
+        inputs=inputs,
+        seed=seed,
+        say=say,
+    )
     if as_json:
         print_json(True, top=files[0].stem, files=list(map(str, files)))
     else:

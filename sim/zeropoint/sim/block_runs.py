@@ -9,35 +9,14 @@ from pathlib import Path
 from zeropoint.errors import SimulationError
 from zeropoint.sim import builds
 from zeropoint.synth.designs import Design
-from zeropoint.synth.emit import Port
+from zeropoint.synth.ports import Fields
 from zeropoint.toolchain.process import first_error, run_tool
-
-Fields = Mapping[str, int | Sequence[int]]
 
 
 @dataclass(frozen=True)
 class BlockRun:
     outputs: list[dict[str, list[int]]]  # raw bits; a field that is no array is a list of one
     cycles: dict[str, list[int]]  # of each beat that was taken, by stream
-
-
-def _pack(port: Port, beat: Fields) -> int:
-    """Fields that are left out are 0."""
-    known = {field.name: field for field in port.fields}
-    bits = 0
-    for name, given in beat.items():
-        field = known[name]
-        for index, value in enumerate(given if isinstance(given, Sequence) else [given]):
-            assert index < field.count, f"{name} has only {field.count} elements"
-            bits |= (int(value) & (1 << field.width) - 1) << field.offset + index * field.width
-    return bits
-
-
-def _unpack(port: Port, bits: int) -> dict[str, list[int]]:
-    return {
-        f.name: [bits >> f.offset + n * f.width & (1 << f.width) - 1 for n in range(f.count)]
-        for f in port.fields
-    }
 
 
 def run_block(
@@ -52,7 +31,7 @@ def run_block(
     ports = {port.name.removesuffix("_tdata"): port for port in design.ports()}
     job = {
         "inputs": {
-            name: [f"{_pack(ports[name], beat):x}" for beat in beats]
+            name: [f"{ports[name].pack(beat):x}" for beat in beats]
             for name, beats in inputs.items()
         },
         "most_outputs": max(map(len, inputs.values())),
@@ -74,5 +53,5 @@ def run_block(
             )
         result = json.loads((folder / "result.json").read_text())
     return BlockRun(
-        [_unpack(ports["m_axis"], int(bits, 16)) for bits in result["outputs"]], result["cycles"]
+        [ports["m_axis"].unpack(int(bits, 16)) for bits in result["outputs"]], result["cycles"]
     )

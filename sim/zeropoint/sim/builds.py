@@ -16,7 +16,7 @@ Say = Callable[[str], None]
 TRACE_FLAGS = {"vcd": "--trace", "fst": "--trace-fst"}
 _BUILT: dict[object, Path] = {}
 _NATIVE = Path(__file__).with_name("native")
-_COMMON = ["--timescale", "1ns/1ns", "--x-initial", "unique", "--x-assign", "fast", "-Wno-fatal"]
+_COMMON = ["--timescale-override", "1ns/1ns", "--x-initial", "unique", "--x-assign", "fast"]
 
 
 def _build(
@@ -31,15 +31,20 @@ def _build(
         control += [f'public_flat_rw -module "{design.top}" -var "{port}"' for port in ports]
     files = {"ports.vlt": "\n".join(control) + "\n", "design.v": design.verilog()} | files
     name = design.block or f"{design.config.name} core"
-    arguments = ["--top-module", design.top, *_COMMON, *flags]
+    arguments = ["--top-module", design.top, *_COMMON, "-Wno-fatal", *flags]
     return build_simulator(files, arguments, f"the {name} for {what}", say)
 
 
+def native_build(design: Design, main: Path, flags: list[str], what: str, say: Say) -> Path:
+    """`main` is C++ that uses the Bench of bench.h."""
+    sources = (main, _NATIVE / "bench.h", _NATIVE / "axi_memory.h")
+    files = {path.name: path.read_text() for path in sources} | {"protocol.h": protocol.c_header()}
+    return _build(design, files, [*flags, "-O3", "-CFLAGS", "-std=c++17"], False, what, say)
+
+
 def _native_simulator(design: Design, trace_format: str, say: Say) -> Path:
-    files = {name: (_NATIVE / name).read_text() for name in ("harness.cpp", "axi_memory.h")}
-    files["protocol.h"] = protocol.c_header()
-    flags = [TRACE_FLAGS[trace_format], "-O3", "-CFLAGS", "-std=c++17"]
-    return _build(design, files, flags, False, "the native harness", say)
+    flags = [TRACE_FLAGS[trace_format]]
+    return native_build(design, _NATIVE / "harness.cpp", flags, "the native harness", say)
 
 
 def _cocotb_simulator(design: Design, trace_format: str, say: Say) -> Path:

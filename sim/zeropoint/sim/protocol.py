@@ -6,9 +6,10 @@ A request is its header, and for WRITE_MEMORY the bytes. Every request gets one 
 import struct
 from enum import IntEnum
 
+from zeropoint.hw.config import RESET_CYCLES
+
 REQUEST = struct.Struct("<III")  # kind, first argument, second argument
 REPLY = struct.Struct("<QIIQ")  # cycle, value, AXI response, bytes that follow
-RESET_CYCLES = 4
 REGISTER_PATIENCE = 1000  # cycles
 CLOCK_PERIOD_NS = 10
 STALL_SCALE = 1 << 16

@@ -10,7 +10,6 @@ from zeropoint.compiler.program import Program
 from zeropoint.errors import SimulationError
 from zeropoint.golden.network import Inference, infer, run_host_part
 from zeropoint.hw import registers
-from zeropoint.hw.commands import COMMAND_BYTES
 from zeropoint.hw.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
 from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.partition import partition
@@ -79,7 +78,7 @@ def simulate(
     result = Simulation([LayerResult.of(layer) for layer in layers], parts.host_op_types)
     device.set_timing(timing)
     driver = Driver(device, program.image, program.region_sizes)
-    limit = _cycle_limit(program, layers, timing)
+    limit = program.cycle_limit(timing.latency, timing.stalls)
 
     for number, tensors in enumerate(inputs):
         golden = infer(graph, tensors, program.match)
@@ -107,14 +106,6 @@ def simulate(
         observe(number, beats)
         advance(number + 1)
     return result
-
-
-def _cycle_limit(program: Program, layers: Sequence[Layer], timing: Timing) -> int:
-    """Far more than any correct run needs: a cycle for each product, a bus trip for each byte."""
-    work = sum(layer.operator.work for layer in layers)
-    traffic = len(program.image) // COMMAND_BYTES * 64 + sum(program.region_sizes.values())
-    slowdown = (timing.latency + 64) / (1 - timing.stalls) / 8
-    return min(int((work + traffic) * slowdown) + 100_000, 2**32 - 1)
 
 
 def _checked(outcome: Outcome | None, driver: Driver, program: Program) -> Outcome:

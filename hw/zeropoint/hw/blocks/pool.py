@@ -110,7 +110,8 @@ def _pair_up(
         read.addr.eq(index),
     ]
     s.arriving(stored=read.data)
-    s.step(kept=kept & (second | alone), paired=second)
+    # Only a real second beat has a stored partner; any other would compare with an unwritten word.
+    s.step(kept=kept & (second | alone), paired=second & kept & s.valid)
     s.wait(1)
     larger = []
     for bit in range(0, len(s.codes), 8):

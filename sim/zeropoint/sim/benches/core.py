@@ -11,6 +11,7 @@ from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, Event, FallingEdge, First, RisingEdge, Timer, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster
 
+from zeropoint.hw.config import RESET_CYCLES
 from zeropoint.model.layers import STAGES
 from zeropoint.sim import protocol
 from zeropoint.sim.benches.memory import TimedMemory, set_stalls
@@ -62,7 +63,7 @@ class CoreBench:
 
     async def reset(self) -> None:
         self._dut.rst.value = 1
-        await ClockCycles(self._dut.clk, protocol.RESET_CYCLES)
+        await ClockCycles(self._dut.clk, RESET_CYCLES)
         self.memory.reset()
         self._dut.rst.value = 0
         for records in (*self._beats, self._events):

@@ -11,8 +11,9 @@ from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi.stream import define_stream
 
+from zeropoint.hw.config import RESET_CYCLES
 from zeropoint.sim.benches.memory import random_pauses
-from zeropoint.sim.protocol import CLOCK_PERIOD_NS, RESET_CYCLES
+from zeropoint.sim.protocol import CLOCK_PERIOD_NS
 
 Bus, Beat, Source, Sink, _ = define_stream("Block", signals=["tdata", "tvalid", "tready"])
 QUIET_CYCLES = 500  # with no beat taken or given, the block is taken to be done

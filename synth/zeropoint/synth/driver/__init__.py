@@ -1,0 +1,1 @@
+"""The freestanding C driver, and programs as C source for it."""

@@ -1,0 +1,141 @@
+/* Loading and running a program. See zeropoint.h. */
+#include "zeropoint.h"
+
+#include <stddef.h>
+
+static uint32_t read_register(const zp_device *device, uint32_t offset) {
+    return device->hooks.read(device->hooks.context, offset);
+}
+
+static void write_register(const zp_device *device, uint32_t offset, uint32_t value) {
+    device->hooks.write(device->hooks.context, offset, value);
+}
+
+/* It stays so after a time-out, for as long as the bus owes the core an answer. */
+static int is_busy(const zp_device *device) {
+    return (read_register(device, ZP_REG_STATUS) & ZP_STATUS_BUSY_MASK) != 0;
+}
+
+static uint32_t header_word(const zp_program *program, uint32_t offset) {
+    const uint8_t *at = program->image + offset;
+    return at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24;
+}
+
+zp_status zp_identify(zp_device *device, zp_hooks hooks) {
+    device->hooks = hooks;
+    device->version = device->config = device->cycle_limit = 0;
+    device->program = NULL;
+    device->memory = NULL;
+    device->started = 0;
+    if (read_register(device, ZP_REG_ID) != ZP_CORE_ID) return ZP_ERROR_NO_CORE;
+    device->version = read_register(device, ZP_REG_VERSION);
+    device->config = read_register(device, ZP_REG_CONFIG);
+    return ZP_OK;
+}
+
+static zp_status check_program(const zp_device *device, const zp_program *program) {
+    if (program->format != ZP_PROGRAM_FORMAT) return ZP_ERROR_WRONG_VERSION;
+    if (program->image_bytes < ZP_IMAGE_ALIGNMENT || program->image_bytes > program->memory_bytes ||
+        header_word(program, ZP_HEADER_MAGIC) != ZP_IMAGE_MAGIC) {
+        return ZP_ERROR_BAD_IMAGE;
+    }
+    if (header_word(program, ZP_HEADER_VERSION) != device->version) return ZP_ERROR_WRONG_VERSION;
+    if (header_word(program, ZP_HEADER_CONFIG) != device->config) return ZP_ERROR_WRONG_CONFIG;
+    return ZP_OK;
+}
+
+zp_status zp_load(zp_device *device, const zp_program *program, zp_memory memory) {
+    static const uint32_t bases[] = ZP_REGION_BASES, sizes[] = ZP_REGION_SIZES;
+    if (device->version == 0) return ZP_ERROR_NO_CORE;
+    if (program == NULL) return ZP_ERROR_NO_PROGRAM;
+    const zp_status status = check_program(device, program);
+    if (status != ZP_OK) return status;
+    if (memory.host == NULL || memory.bytes < program->memory_bytes ||
+        program->memory_bytes - 1 > UINT32_MAX - memory.bus_address) {
+        return ZP_ERROR_SMALL_MEMORY;
+    }
+    if (memory.bus_address % ZP_IMAGE_ALIGNMENT || (uintptr_t)memory.host % sizeof(uint32_t)) {
+        return ZP_ERROR_MISALIGNED;
+    }
+    if (is_busy(device)) return ZP_ERROR_BUSY;
+
+    device->program = program;
+    device->memory = (uint8_t *)memory.host;
+    device->cycle_limit = program->cycle_limit;
+    device->started = 0;
+    for (uint32_t n = 0; n < program->image_bytes; n++) device->memory[n] = program->image[n];
+    for (uint32_t n = 0; n < sizeof bases / sizeof *bases; n++) {
+        write_register(device, bases[n], memory.bus_address + program->regions[n].offset);
+        write_register(device, sizes[n], program->regions[n].bytes);
+    }
+    return ZP_OK;
+}
+
+void *zp_input(const zp_device *device, uint32_t index) {
+    if (device->program == NULL || index >= device->program->input_count) return NULL;
+    return device->memory + device->program->inputs[index].offset;
+}
+
+const void *zp_output(const zp_device *device, uint32_t index) {
+    if (device->program == NULL || index >= device->program->output_count) return NULL;
+    return device->memory + device->program->outputs[index].offset;
+}
+
+zp_status zp_start(zp_device *device) {
+    if (device->program == NULL) return ZP_ERROR_NO_PROGRAM;
+    if (is_busy(device)) return ZP_ERROR_BUSY;
+    zp_run_steps(device->program->steps, 0, device->program->steps_before, device->memory);
+    write_register(device, ZP_REG_CYCLE_LIMIT, device->cycle_limit);
+    device->started = 1;
+    write_register(device, ZP_REG_CONTROL, ZP_CONTROL_START_MASK);
+    return ZP_OK;
+}
+
+zp_status zp_wait(zp_device *device, uint32_t polls) {
+    const zp_program *program = device->program;
+    uint32_t status = 0;
+    if (!device->started) return ZP_ERROR_NOT_STARTED;
+    while (polls-- && (status & (ZP_STATUS_DONE_MASK | ZP_STATUS_BUSY_MASK)) != ZP_STATUS_DONE_MASK) {
+        status = read_register(device, ZP_REG_STATUS);
+    }
+    if (!(status & ZP_STATUS_DONE_MASK)) return ZP_ERROR_BUSY;
+    device->started = 0;
+    write_register(device, ZP_REG_CONTROL, ZP_CONTROL_ACKNOWLEDGE_MASK);
+    if (status & ZP_STATUS_ERROR_MASK) {
+        return (zp_status)((status & ZP_STATUS_ERROR_MASK) >> ZP_STATUS_ERROR_SHIFT);
+    }
+    zp_run_steps(program->steps, program->steps_before, program->steps_after, device->memory);
+    return ZP_OK;
+}
+
+zp_status zp_run(zp_device *device, uint32_t polls) {
+    const zp_status status = zp_start(device);
+    return status == ZP_OK ? zp_wait(device, polls) : status;
+}
+
+void zp_abort(zp_device *device) {
+    write_register(device, ZP_REG_CONTROL, ZP_CONTROL_ABORT_MASK);
+}
+
+void zp_read_counters(const zp_device *device, zp_counters *counters) {
+    counters->cycles = read_register(device, ZP_REG_CYCLES);
+    counters->command_index = read_register(device, ZP_REG_COMMAND_INDEX);
+#define ZP_READ(name, offset) counters->name = read_register(device, offset);
+    ZP_COUNTERS(ZP_READ)
+#undef ZP_READ
+}
+
+const char *zp_describe(zp_status status) {
+    switch (status) {
+        case ZP_OK: return "no error";
+#define ZP_CASE(name, code, meaning) case ZP_ERROR_##name: return meaning;
+        ZP_CORE_ERRORS(ZP_CASE)
+#undef ZP_CASE
+        case ZP_ERROR_NO_CORE: return "the hooks do not reach a zeropoint core";
+        case ZP_ERROR_NO_PROGRAM: return "no program is loaded";
+        case ZP_ERROR_SMALL_MEMORY: return "the memory has less room than the program's memory_bytes";
+        case ZP_ERROR_NOT_STARTED: return "no inference was started";
+        case ZP_ERROR_BUSY: return "the core is still busy";
+    }
+    return "an unknown error";
+}

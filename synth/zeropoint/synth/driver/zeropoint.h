@@ -1,0 +1,100 @@
+/* The zeropoint driver: freestanding C99 for a little-endian host, with no heap.
+ *
+ *   zp_identify once, zp_load for each model, then for each inference:
+ *   fill zp_input, call zp_run, and read zp_output.
+ */
+#ifndef ZEROPOINT_H
+#define ZEROPOINT_H
+
+#include <stdint.h>
+
+#include "zeropoint_program.h"
+#include "zeropoint_registers.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* From 1 to 15, a status is the core's own error code. */
+typedef enum {
+    ZP_OK = 0,
+#define ZP_ENUMERATOR(name, code, meaning) ZP_ERROR_##name = code,
+    ZP_CORE_ERRORS(ZP_ENUMERATOR)
+#undef ZP_ENUMERATOR
+    ZP_ERROR_NO_CORE = 16,
+    ZP_ERROR_NO_PROGRAM,
+    ZP_ERROR_SMALL_MEMORY,
+    ZP_ERROR_NOT_STARTED,
+    ZP_ERROR_BUSY
+} zp_status;
+
+/* All access to the core's registers; `offset` is in bytes. Neither may be reordered with the
+ * host's access to zp_memory: add a barrier, and clean or invalidate a cache, where needed. */
+typedef struct {
+    uint32_t (*read)(void *context, uint32_t offset);
+    void (*write)(void *context, uint32_t offset, uint32_t value);
+    void *context;
+} zp_hooks;
+
+/* A block that both the host and the core reach. */
+typedef struct {
+    void *host;           /* a multiple of 4 */
+    uint32_t bus_address; /* as the core sees it; a multiple of 64 */
+    uint32_t bytes;
+} zp_memory;
+
+typedef struct {
+    zp_hooks hooks;
+    uint32_t version, config; /* the core's, read by zp_identify */
+    uint32_t cycle_limit;     /* set by zp_load; lower it to time out sooner */
+    const zp_program *program;
+    uint8_t *memory;
+    int started;
+} zp_device;
+
+typedef struct {
+    uint32_t cycles;
+    uint32_t command_index; /* the command reached; after an error, look there or just before */
+#define ZP_MEMBER(name, offset) uint32_t name;
+    ZP_COUNTERS(ZP_MEMBER)
+#undef ZP_MEMBER
+} zp_counters;
+
+/* Check that the hooks reach a zeropoint core. Call this first. */
+zp_status zp_identify(zp_device *device, zp_hooks hooks);
+
+/* Copy the program into `memory` and point the core at it. A program for another config or
+ * version is refused; a refusal changes nothing. */
+zp_status zp_load(zp_device *device, const zp_program *program, zp_memory memory);
+
+/* Where the model's input or output lies, or NULL if the loaded program has none of that index. */
+void *zp_input(const zp_device *device, uint32_t index);
+const void *zp_output(const zp_device *device, uint32_t index);
+
+/* Run the host operators that come before the core, and start it. */
+zp_status zp_start(zp_device *device);
+
+/* Read STATUS until the core is done, up to `polls` times; 1 suits an interrupt handler. Then
+ * clear the interrupt, and run the host operators that come after the core. ZP_ERROR_BUSY
+ * means that the polls ran out: wait again, or abort. After any other error, just start again;
+ * but after ZP_ERROR_TIMEOUT the core stays busy until the bus has answered it. */
+zp_status zp_wait(zp_device *device, uint32_t polls);
+
+/* zp_start, then zp_wait. */
+zp_status zp_run(zp_device *device, uint32_t polls);
+
+/* End the inference early. zp_wait then gives ZP_ERROR_ABORTED, unless it had just finished. */
+void zp_abort(zp_device *device);
+
+/* Of the last inference, or so far of the one under way. */
+void zp_read_counters(const zp_device *device, zp_counters *counters);
+
+const char *zp_describe(zp_status status);
+
+/* For zeropoint.c. */
+void zp_run_steps(const zp_step *steps, uint32_t first, uint32_t count, uint8_t *memory);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,216 @@
+/* The operators that run on the host, with the same bits as the model's runtime.
+ *
+ * The compiler has put each runtime's rounding and exponentials into tables, so this needs no
+ * maths library. Do not build it with -ffast-math.
+ */
+#include "zeropoint.h"
+
+#define SIGN_BIT 0x80000000u
+#define INFINITY_BITS 0x7F800000u
+#define Q31_ONE INT64_C(0x7FFFFFFF)
+#define SUM_BITS 12 /* integer bits of the fixed-point softmax's sum */
+
+typedef union {
+    float real;
+    uint32_t bits;
+    uint8_t bytes[4];
+} word;
+
+static void copy_bytes(uint8_t *to, const uint8_t *from, uint32_t count) {
+    while (count--) *to++ = *from++;
+}
+
+static word word_at(const uint8_t *words, uint32_t index) {
+    word value;
+    copy_bytes(value.bytes, words + sizeof value * index, sizeof value);
+    return value;
+}
+
+static void copy_axes(const zp_step *step, uint32_t axis, const uint8_t *from, uint8_t *to) {
+    if (axis == step->count) {
+        copy_bytes(to, from, step->width);
+        return;
+    }
+    const zp_axis along = ((const zp_axis *)step->table)[axis];
+    for (int32_t n = 0; n < (int32_t)along.length; n++) {
+        copy_axes(step, axis + 1, from + n * along.from_stride, to + n * along.to_stride);
+    }
+}
+
+static void look_up(const zp_step *step, const uint8_t *from, uint8_t *to) {
+    const uint8_t *table = (const uint8_t *)step->table;
+    for (uint32_t n = 0; n < step->count; n++) {
+        copy_bytes(to + n * step->width, table + from[n] * step->width, step->width);
+    }
+}
+
+/* A float's rank orders as the float does. Its code is the count of thresholds that it reaches. */
+static void quantize(const zp_step *step, const uint8_t *from, uint8_t *to) {
+    const uint32_t *thresholds = (const uint32_t *)step->table;
+    for (uint32_t n = 0; n < step->count; n++) {
+        const uint32_t bits = word_at(from, n).bits;
+        const uint32_t rank = bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+        int32_t reached = 0;
+        for (int32_t stride = 128; stride; stride /= 2) {
+            if (rank >= thresholds[reached + stride - 1]) reached += stride;
+        }
+        const int is_nan = (bits & ~SIGN_BIT) > INFINITY_BITS;
+        to[n] = (uint8_t)(is_nan ? step->zero_point : step->lowest + reached);
+    }
+}
+
+static int64_t clamp(int64_t value, int64_t least, int64_t most) {
+    return value < least ? least : value > most ? most : value;
+}
+
+static int64_t round_shift(int64_t value, int shift) {
+    const int64_t raised = value + (INT64_C(1) << (shift - 1));
+    return raised >= 0 ? raised >> shift : ~(~raised >> shift);
+}
+
+static int64_t q31_multiply(int64_t first, int64_t second) {
+    return clamp(round_shift(first * second, 31), -Q31_ONE - 1, Q31_ONE);
+}
+
+/* 1 / x for x in [1, 2), given with 31 fraction bits, by three Newton steps from 48/17 - 16x/17. */
+static int64_t q31_reciprocal(int64_t value) {
+    const int64_t half = value / 2;
+    int64_t estimate = 1515870810 + q31_multiply(half, -1010580540);
+    for (int n = 0; n < 3; n++) {
+        const int64_t error = (INT64_C(1) << 29) - q31_multiply(half, estimate);
+        estimate += clamp(4 * q31_multiply(estimate, error), -Q31_ONE - 1, Q31_ONE);
+    }
+    return clamp(2 * estimate, -Q31_ONE - 1, Q31_ONE);
+}
+
+/* One row of a softmax on codes. */
+typedef struct {
+    const zp_step *step;
+    const uint8_t *from;
+    uint8_t *to;
+    int flip, top;
+} row;
+
+static int below_top(const row *at, uint32_t n) { return at->top - (at->from[n] ^ at->flip); }
+
+static void put_code(const row *at, uint32_t n, int64_t steps) {
+    const zp_step *step = at->step;
+    at->to[n] = (uint8_t)clamp(steps + step->zero_point, step->lowest, step->lowest + 255);
+}
+
+/* For values that are not negative. The volatile keeps a product from fusing with what follows. */
+static int64_t nearest(double given, int tie_goes_up) {
+    const volatile double value = given < 1024 ? given : 1024;
+    const int64_t whole = (int64_t)value;
+    const double rest = value - (double)whole;
+    return whole + (rest > 0.5 || (rest >= 0.5 && (tie_goes_up || whole % 2)));
+}
+
+static void softmax_fixed(const row *at) {
+    const int32_t *powers = (const int32_t *)at->step->table;
+    int64_t total = 0;
+    int headroom = 0;
+    for (uint32_t n = 0; n < at->step->depth; n++) {
+        total += round_shift(powers[below_top(at, n)], SUM_BITS);
+    }
+    for (total = clamp(total, 1, UINT32_MAX); total <= Q31_ONE; total *= 2) headroom++;
+    const int64_t reciprocal = q31_reciprocal(total);
+    for (uint32_t n = 0; n < at->step->depth; n++) {
+        const int64_t share = q31_multiply(reciprocal, powers[below_top(at, n)]);
+        put_code(at, n, round_shift(share, SUM_BITS - headroom + 31 - 8));
+    }
+}
+
+static void softmax_float(const row *at) {
+    const float *powers = (const float *)at->step->table;
+    const double factor = at->step->factor;
+    float total = 0;
+    for (uint32_t n = 0; n < at->step->depth; n++) total += powers[below_top(at, n)];
+    const float scaled_total = total * (float)factor;
+    const float reciprocal = 1 / scaled_total;
+    for (uint32_t n = 0; n < at->step->depth; n++) {
+        const float power = powers[below_top(at, n)];
+        if (at->step->kind == ZP_STEP_SOFTMAX_RECIPROCAL) {
+            put_code(at, n, nearest((double)(float)(power * reciprocal), 1));
+        } else {
+            put_code(at, n, nearest((double)power * factor / (double)total, 0));
+        }
+    }
+}
+
+static void softmax_double(const row *at) {
+    const double *powers = (const double *)at->step->table;
+    double total = 0;
+    for (uint32_t n = 0; n < at->step->depth; n++) total += powers[below_top(at, n)];
+    for (uint32_t n = 0; n < at->step->depth; n++) {
+        put_code(at, n, nearest(powers[below_top(at, n)] / total / at->step->factor, 0));
+    }
+}
+
+static void softmax_of_codes(const zp_step *step, const uint8_t *from, uint8_t *to) {
+    for (uint32_t start = 0; start < step->count; start += step->depth) {
+        row at = {step, from + start, to + start, step->input_signed ? 0x80 : 0, 0};
+        for (uint32_t n = 0; n < step->depth; n++) {
+            if (below_top(&at, n) < 0) at.top -= below_top(&at, n);
+        }
+        if (step->kind == ZP_STEP_SOFTMAX_FIXED) {
+            softmax_fixed(&at);
+        } else if (step->kind == ZP_STEP_SOFTMAX_DOUBLE) {
+            softmax_double(&at);
+        } else {
+            softmax_float(&at);
+        }
+    }
+}
+
+/* exp(x) for x <= 0: halve for each ln 2, whose two parts keep the rest exact, then a series. */
+static double exp_of_negative(double x) {
+    if (!(x > -700)) return x < 0 ? 0 : x;
+    int halvings = (int)(0.5 - x * 0x1.71547652b82fep+0);
+    const double rest = x + halvings * 0x1.62e42feep-1 + halvings * 0x1.a39ef35793c76p-33;
+    double result = 1;
+    for (int n = 16; n; n--) result = 1 + result * rest / n;
+    for (double factor = 0.5; halvings; halvings /= 2, factor *= factor) {
+        if (halvings % 2) result *= factor;
+    }
+    return result;
+}
+
+static double scaled_real(const zp_step *step, const uint8_t *from, uint32_t n) {
+    const volatile double product = (double)word_at(from, n).real * step->factor;
+    return product;
+}
+
+static void softmax_of_floats(const zp_step *step, const uint8_t *from, uint8_t *to) {
+    for (uint32_t start = 0; start < step->count; start += step->depth) {
+        const uint32_t end = start + step->depth;
+        double top = scaled_real(step, from, start), total = 0;
+        for (uint32_t n = start; n < end; n++) {
+            if (scaled_real(step, from, n) > top) top = scaled_real(step, from, n);
+        }
+        for (uint32_t n = start; n < end; n++) {
+            total += exp_of_negative(scaled_real(step, from, n) - top);
+        }
+        for (uint32_t n = start; n < end; n++) {
+            word share;
+            share.real = (float)(exp_of_negative(scaled_real(step, from, n) - top) / total);
+            copy_bytes(to + sizeof share * n, share.bytes, sizeof share);
+        }
+    }
+}
+
+void zp_run_steps(const zp_step *steps, uint32_t first, uint32_t count, uint8_t *memory) {
+    for (uint32_t n = first; n < first + count; n++) {
+        const zp_step *step = &steps[n];
+        const uint8_t *from = memory + step->from;
+        uint8_t *to = memory + step->to;
+        switch (step->kind) {
+            case ZP_STEP_CONSTANT: copy_bytes(to, (const uint8_t *)step->table, step->count); break;
+            case ZP_STEP_COPY: copy_axes(step, 0, from, to); break;
+            case ZP_STEP_LOOK_UP: look_up(step, from, to); break;
+            case ZP_STEP_QUANTIZE: quantize(step, from, to); break;
+            case ZP_STEP_SOFTMAX_OF_FLOATS: softmax_of_floats(step, from, to); break;
+            default: softmax_of_codes(step, from, to); break;
+        }
+    }
+}

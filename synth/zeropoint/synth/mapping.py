@@ -1,0 +1,64 @@
+"""Mapping a design to an FPGA family's cells with Yosys."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from zeropoint.synth import wrapper
+from zeropoint.synth.designs import Design
+from zeropoint.synth.targets import Family, Resources
+from zeropoint.toolchain.cache import cached, digest
+from zeropoint.toolchain.fpga import require_tool
+
+NETLIST = "netlist.json"
+
+
+@dataclass(frozen=True)
+class Mapped:
+    folder: Path  # in the cache: the sources, Yosys's log, and the netlist as JSON and Verilog
+    used: Resources
+    yosys_version: str
+
+
+def map_to_cells(
+    design: Design, family: Family, say: Callable[[str], None], wrapped: bool = True
+) -> Mapped:
+    """If `wrapped`, the top module is the timing wrapper, and the probe is left open."""
+    yosys = require_tool("yosys", say)
+    sources = {f"{design.top}.v": design.verilog()}
+    if wrapped:
+        sources[f"{wrapper.TOP}.v"] = wrapper.timing_wrapper(design)
+    top = wrapper.TOP if wrapped else design.top
+    script = [
+        f"read_verilog {' '.join(sources)}",
+        *(command.format(top=top) for command in family.synthesis),
+        "tee -q -o cells.json stat -json",
+        f"write_json {NETLIST}",
+        "opt_clean -purge",
+        "write_verilog -noattr netlist.v",
+    ]
+
+    def synthesize(folder: Path) -> None:
+        say(f"synthesizing {design.label} for {family.name} with Yosys (kept for later runs)")
+        for name, text in (sources | {"synthesis.ys": "\n".join(script) + "\n"}).items():
+            (folder / name).write_text(text)
+        yosys.run(["-s", "synthesis.ys"], folder)
+
+    version = yosys.version()
+    folder = cached("netlists", digest(version, *script, *sources.values()), synthesize)
+    cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
+
+    def total(resource: str) -> int:
+        return math.ceil(
+            sum(
+                count * share
+                for pattern, share in family.cells[resource].items()
+                for cell, count in cells.items()
+                if re.fullmatch(pattern, cell)
+            )
+        )
+
+    return Mapped(folder, Resources(*map(total, Resources._fields)), version)

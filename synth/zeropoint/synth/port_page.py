@@ -1,0 +1,130 @@
+"""ports.md: a design's ports, reset, streams and registers, and how to use its folder."""
+
+from collections.abc import Collection, Iterable, Sequence
+from enum import Enum
+
+from zeropoint.hw.config import RESET_CYCLES
+from zeropoint.hw.modes import MacMode, Rounding
+from zeropoint.hw.registers import ERROR_MEANINGS, REGISTERS
+from zeropoint.synth.designs import Design
+from zeropoint.synth.emit import WAIVERS
+from zeropoint.synth.ports import Port
+from zeropoint.synth.project_files import TESTBENCH_LIST, fusesoc_name
+from zeropoint.synth.testbench import frame
+
+_CORE_USE = """\
+## Running an inference
+
+The C driver does all of this: see `zeropoint.h`.
+
+1. Put the program's image in memory at a multiple of 64 bytes.
+2. Set the base and size of the four regions, and write the input's codes into the input region.
+3. Write 1 to `CONTROL`, and wait for `irq`.
+4. Read `STATUS`, then write 4 to `CONTROL`. With error code 0, the output region has the result.
+"""
+
+
+def _choices(kind: type[Enum], *left_out: Enum) -> str:
+    return ", ".join(f"{one.value} `{one.name}`" for one in kind if one not in left_out)
+
+
+_FIELD_MEANINGS = {
+    "codes": "int8 or uint8 codes; of weights, code `column * rows + row` is for that multiplier",
+    "zero_point": "the code of real zero",
+    "zero_points": "each row's or lane's code of real zero",
+    "signed": "1 for int8 codes, 0 for uint8",
+    "mode": _choices(MacMode, MacMode.LOOKUP),
+    "last": "ends the sum",
+    "last_beat": "beats that the result leaves as, less one",
+    "biases": "int32, added to the sums",
+    "accumulators": "int32 sums, with the bias",
+    "multiplier": "unsigned; the scale is `multiplier / 2**shift`",
+    "shift": "0 to 63",
+    "rounding": _choices(Rounding),
+    "lower": "the least code: the output zero point for ReLU",
+    "upper": "the greatest code",
+    "end_of_pixel": "on a pixel's last beat",
+    "end_of_row": "on a row's last beat",
+    "end_of_frame": "on a frame's last beat",
+    "pad_right": "on every beat of an odd last column that is to be kept",
+    "pad_below": "on every beat of an odd last row that is to be kept",
+    "bypass": "passes the beat through unpooled",
+}
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines: list[Sequence[object]] = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def register_tables() -> str:
+    registers = [
+        [f"0x{entry.offset:02X}", f"`{entry.name}`", entry.access, entry.meaning]
+        for entry in REGISTERS
+    ]
+    errors = [[code.value, f"`{code.name}`", meaning] for code, meaning in ERROR_MEANINGS.items()]
+    return "\n".join(
+        [
+            markdown_table(["offset", "register", "access", "meaning"], registers),
+            markdown_table(["error code", "name", "cause"], errors),
+        ]
+    )
+
+
+def waiver_table() -> str:
+    return markdown_table(["waiver", "reason"], [(f"`{k}`", why) for k, why in WAIVERS.items()])
+
+
+def _field_table(port: Port) -> str:
+    rows = [
+        [
+            f"`{field.name}`",
+            f"{field.offset + field.count * field.width - 1}:{field.offset}",
+            f"{field.count} x {field.width}",
+            _FIELD_MEANINGS[field.name.rpartition(".")[2]],
+        ]
+        for field in port.fields
+    ]
+    return markdown_table(["field", "bits", "values x bits", "meaning"], rows)
+
+
+def _commands(design: Design, has_testbench: bool) -> str:
+    fusesoc = f"fusesoc --cores-root . run --target %s {fusesoc_name(design)}"
+    lines = ["verilator --lint-only -Wall -f files.f", fusesoc % "lint"]
+    if has_testbench:
+        lines += [
+            f"iverilog -g2005 -o tb.vvp -f {TESTBENCH_LIST} && vvp tb.vvp",
+            f"verilator --binary --top-module {frame.TOP} -f {TESTBENCH_LIST}"
+            f" && obj_dir/V{frame.TOP}",
+            fusesoc % "sim",
+        ]
+    return "```sh\n" + "\n".join(lines) + "\n```\n"
+
+
+def port_page(design: Design, files: Collection[str]) -> str:
+    ports = design.ports()
+    rows = [[f"`{port.name}`", "in" if port.is_input else "out", port.width] for port in ports]
+    sections = [
+        f"# {design.top}\n",
+        f"{design.summary}. Nothing has run on a board.\n",
+        "## Checking this folder\n",
+        _commands(design, frame.SOURCE in files),
+        "The Verilog turns off these of Verilator's warnings, for itself alone.\n",
+        waiver_table(),
+        "## Ports\n",
+        "Everything happens at the rising edge of `clk`. `rst` is synchronous and active high; "
+        f"hold it for {RESET_CYCLES} cycles. Data registers have no reset, only an initial value. "
+        "`probe_*` outputs cost nothing when they are left open.\n",
+        markdown_table(
+            ["port", "direction", "bits"], [["`clk`", "in", 1], ["`rst`", "in", 1], *rows]
+        ),
+    ]
+    if design.block is None:
+        return "\n".join([*sections, _CORE_USE, "## Registers\n", register_tables()])
+    sections.append(
+        "A field of several values has the first in its lowest bits. Spare bits are 0.\n"
+    )
+    for port in ports:
+        if port.fields:
+            sections += [f"## {port.name}\n", _field_table(port)]
+    return "\n".join(sections)

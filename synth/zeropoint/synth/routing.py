@@ -1,0 +1,100 @@
+"""Placing and routing with nextpnr, and reading its reports."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zeropoint.errors import ToolError
+from zeropoint.synth import wrapper
+from zeropoint.synth.mapping import NETLIST
+from zeropoint.synth.targets import Resources, Target
+from zeropoint.toolchain.fpga import require_tool
+
+_UTILISATION = re.compile(r"^Info:\s+(\w+):\s+(\d+)/\s*\d+\s+\d+%$", re.MULTILINE)
+# Yosys numbers its own wires, and names others after a signal of ours and the cells between.
+_MADE_UP = re.compile(r"\$|(^|\.)_\d+_|_(TRELLIS_|SB_|LUT4|CCU2C|MULT18|DP16KD|PDPW16KD|PFUMX)")
+# Amaranth's names for the ports through which a signal passes between modules.
+_PASSING = re.compile(r"__|_n\d+")
+
+
+@dataclass(frozen=True)
+class Routed:
+    used: Resources
+    fmax_mhz: float | None  # None if the packed design is too large to place
+    critical_path: list[str]
+    tools: dict[str, str]
+
+
+def place_and_route(
+    target: Target, mapped: Resources, seed: int, folder: Path, say: Callable[[str], None]
+) -> Routed:
+    """`folder` holds the netlist."""
+    nextpnr = require_tool(f"nextpnr-{target.family.name}", say)
+    say(f"placing and routing on the {target.name}; the core takes several minutes")
+    arguments = [*target.nextpnr, "--json", NETLIST, "--report", "report.json", "--seed", str(seed)]
+    tools = {nextpnr.name: nextpnr.version()}
+
+    def packed() -> Resources:
+        log = nextpnr.log(folder)
+        counts = dict(_UTILISATION.findall(log.read_text(errors="replace"))) if log.exists() else {}
+        placed = target.family.placed.items()
+        return mapped._replace(
+            **{name: int(counts[cell]) for name, cell in placed if cell in counts}
+        )
+
+    try:
+        nextpnr.run([*arguments, "--freq", str(target.goal_mhz), "--timing-allow-fail"], folder)
+    except ToolError:
+        if all(used <= present for used, present in zip(packed(), target.capacity, strict=True)):
+            raise
+        return Routed(packed(), None, [], tools)
+
+    report = json.loads((folder / "report.json").read_text())
+    clock = min(report["fmax"], key=lambda name: report["fmax"][name]["achieved"])
+    path = next(
+        path["path"]
+        for path in report["critical_paths"]
+        if path["from"] == path["to"] == f"posedge {clock}"
+    )
+    netlist = json.loads((folder / NETLIST).read_text())["modules"][wrapper.TOP]
+    fmax = round(report["fmax"][clock]["achieved"], 2)
+    return Routed(packed(), fmax, _own_names(path, netlist), tools)
+
+
+def _own_names(path: Sequence[Any], netlist: Any) -> list[str]:
+    """The signals of ours along a path, from the register that starts it to the one it ends at."""
+    bits: dict[str, Any] = {}
+    names = defaultdict(list)
+    for name, net in netlist["netnames"].items():
+        for index, bit in enumerate(net["bits"], net.get("offset", 0)):
+            indexed = f"{name}[{index}]" if len(net["bits"]) > 1 else name
+            bits[indexed] = bit
+            if not _MADE_UP.search(name):
+                names[bit].append(indexed)
+
+    along = [bits.get(step["net"]) for step in path if "net" in step]
+    along += _register_output(path[-1]["to"]["cell"], netlist["cells"])
+    own = [
+        min(names[bit], key=lambda name: (bool(_PASSING.search(name)), len(name), name))
+        for bit in along
+        if bit in names
+    ]
+    return list(dict.fromkeys(re.sub(r"^wrapped\.(inner\.)?", "", name) for name in own))
+
+
+def _register_output(end: str, cells: Any) -> list[Any]:
+    """A bit that the path's last cell drives. On the iCE40 it is a LUT packed with its register."""
+    cell = cells.get(re.sub(r"_(DFFLC|LC|DSP|RAM)$", "", end))
+    if cell is None:
+        return []
+    if cell["type"] == "SB_LUT4":
+        fed = [
+            one for one in cells.values() if one["connections"].get("D") == cell["connections"]["O"]
+        ]
+        cell = fed[0] if fed else cell
+    ports = cell["port_directions"].items()
+    return [cell["connections"][port][0] for port, way in ports if way == "output"][:1]

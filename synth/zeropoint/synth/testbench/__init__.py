@@ -1,0 +1,1 @@
+"""Self-checking testbenches in plain Verilog, and their vectors."""
