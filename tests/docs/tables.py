@@ -8,7 +8,7 @@ from zeropoint.model.onnx import converters as onnx_converters
 from zeropoint.model.onnx import folding as onnx_folding
 from zeropoint.model.tflite import converters as tflite_converters
 from zeropoint.model.tflite import folding as tflite_folding
-from zeropoint.synth.port_page import markdown_table, register_tables
+from zeropoint.synth.port_page import markdown_table, register_tables, waiver_table
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -36,7 +36,12 @@ def configs():
     return markdown_table(["", *(f"`{name}`" for name in CONFIGS)], rows)
 
 
-TABLES = {"operators": operators, "configs": configs, "registers": register_tables}
+TABLES = {
+    "operators": operators,
+    "configs": configs,
+    "registers": register_tables,
+    "waivers": waiver_table,
+}
 
 
 def with_fresh_tables(text):

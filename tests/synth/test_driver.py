@@ -214,3 +214,11 @@ def test_the_driver_needs_no_library_and_a_program_compiles_alone(cli):
 )
 def test_any_file_name_gives_a_c_name(stem, name):
     assert c_identifier(stem) == name
+
+
+def test_the_manuals_example_compiles(cli):
+    cli("verilog", "-o", "out", "--config", "small")
+    cli("compile", small_model(), "-o", "kws.c", "--format", "c")
+    page = (HERE.parents[1] / "docs" / "integration.md").read_text()
+    Path("example.c").write_text(page.partition("```c\n")[2].partition("```")[0])
+    assert passing(f"cc {STRICT} -Iout -c example.c", ".") == ""
