@@ -52,7 +52,8 @@ module MULT18X18D (
   input {_pins("A", 18)}, {_pins("B", 18)}, {_pins("C", 18)}, SIGNEDA, SIGNEDB, SOURCEA, SOURCEB,
   output {_pins("P", 36)}
 );
-  wire signed [18:0] a = {{SIGNEDA & A17, {_pins("A", 18)}}}, b = {{SIGNEDB & B17, {_pins("B", 18)}}};
+  wire signed [18:0] a = {{SIGNEDA & A17, {_pins("A", 18)}}};
+  wire signed [18:0] b = {{SIGNEDB & B17, {_pins("B", 18)}}};
   assign {{{_pins("P", 36)}}} = a * b;
 endmodule
 """
