@@ -16,13 +16,14 @@ if TYPE_CHECKING:
         run_golden,
         save_program,
     )
-    from zeropoint.api.simulation import compare_trace, simulate
+    from zeropoint.api.simulation import simulate
+    from zeropoint.api.traces import compare_stream, compare_trace
     from zeropoint.compiler.program import Program
     from zeropoint.golden.operators import Stages
     from zeropoint.model.load import Model
     from zeropoint.sim.simulate import Simulation
-    from zeropoint.trace.check import TraceVerdict
     from zeropoint.trace.comparator import Mismatch
+    from zeropoint.trace.verdict import TraceVerdict
 
 __all__ = [
     "GoldenLayer",
@@ -37,6 +38,7 @@ __all__ = [
     "ToolError",
     "TraceVerdict",
     "ZeropointError",
+    "compare_stream",
     "compare_trace",
     "compile_model",
     "export_verilog",
@@ -54,12 +56,13 @@ _MODULES = {
         *("GoldenLayer", "GoldenRun", "compile_model", "load_model"),
         *("load_program", "run_golden", "save_program"),
     ],
-    "api.simulation": ["compare_trace", "simulate"],
+    "api.simulation": ["simulate"],
+    "api.traces": ["compare_stream", "compare_trace"],
     "compiler.program": ["Program"],
     "golden.operators": ["Stages"],
     "model.load": ["Model"],
     "sim.simulate": ["Simulation"],
-    "trace.check": ["TraceVerdict"],
+    "trace.verdict": ["TraceVerdict"],
     "trace.comparator": ["Mismatch"],
 }
 

@@ -1,4 +1,4 @@
-"""Simulating a program, and comparing a trace."""
+"""Simulating a program."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -14,9 +14,8 @@ from zeropoint.sim import simulate as engine
 from zeropoint.sim.against_runtime import ask_runtime, compare_with_runtime
 from zeropoint.sim.builds import TRACE_FLAGS
 from zeropoint.sim.device import HARNESSES, Timing, open_device
+from zeropoint.sim.protocol import CLOCK_PERIOD_NS
 from zeropoint.sim.simulate import Simulation
-from zeropoint.trace.check import TraceVerdict, check_trace
-from zeropoint.trace.probe import read_probe
 
 Progress = Callable[[int, int], None]  # inferences done, and their total
 
@@ -50,6 +49,8 @@ def simulate(
             result = engine.simulate(
                 program, batch, device, timing, lambda done: progress(done, len(batch))
             )
+    if trace:
+        _group_signals(Path(trace), result, say)
     if answers is None:
         return result
     verdict = compare_with_runtime(program, batch, answers, result.inferences)
@@ -58,24 +59,10 @@ def simulate(
     )
 
 
-def compare_trace(
-    trace: PathLike,
-    program: Program,
-    inputs: Inputs = None,
-    *,
-    seed: int = 0,
-    say: Say = quiet,
-    progress: Progress = quiet,
-) -> TraceVerdict:
-    """Compare the probe ports in a VCD or FST waveform with golden."""
-    graph = program.model.graph
-    batch = prepare_inputs(inputs, graph.inputs, program.match, seed, say)
-    beats = read_probe(Path(trace), program.schedule.lanes)
-    return check_trace(
-        beats,
-        graph,
-        program.schedule,
-        batch,
-        program.match,
-        lambda done: progress(done, len(batch)),
-    )
+def _group_signals(trace: Path, result: Simulation, say: Say) -> None:
+    from zeropoint.trace.gtkwave import write_save_file
+
+    cycle = result.first_mismatch.cycle if result.first_mismatch else None
+    marker_ns = None if cycle is None else cycle * CLOCK_PERIOD_NS + CLOCK_PERIOD_NS // 2
+    if write_save_file(trace, marker_ns) is None:
+        say(f"{trace.with_suffix('.gtkw')} is yours, and was left as it is")

@@ -1,20 +1,31 @@
 """How a simulation's result is shown."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count
 from zeropoint.compiler.program import Program
 from zeropoint.errors import printable
-from zeropoint.sim.simulate import LayerResult, Simulation
 from zeropoint.trace.comparator import Mismatch
+
+if TYPE_CHECKING:  # the simulator is slow to import
+    from zeropoint.sim.simulate import LayerResult, Simulation
 
 _NAME_LENGTH = 40
 
 
 def mismatch_json(mismatch: Mismatch | None) -> dict[str, Any] | None:
     return None if mismatch is None else asdict(mismatch)
+
+
+def print_rows(rows: Sequence[tuple[str, str]]) -> None:
+    width = max((len(label) for label, _ in rows), default=0)
+    for label, text in rows:
+        print(f"  {label:{width}}  {text}")
 
 
 def short_name(name: str) -> str:

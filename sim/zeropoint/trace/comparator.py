@@ -16,6 +16,7 @@ from zeropoint.model.tensor import Array
 LANE_TYPES = {stage: np.dtype("<u4" if stage == "acc" else "u1") for stage in STAGES}
 DIFFERS = "the value differs from golden"
 HAS_UNKNOWN = "the value has X or Z bits"
+TOO_MANY = "too many values: a beat follows the last that is expected"
 TOO_FEW = "too few values: the beats end before this value"
 
 
@@ -34,6 +35,18 @@ class Beats:
     def __getitem__(self, beats: slice) -> "Beats":
         unknown = None if self.unknown is None else self.unknown[beats]
         return Beats(self.cycles[beats], self.values[beats], unknown)
+
+    @property
+    def unknowns(self) -> Array:
+        return np.zeros(self.values.shape, bool) if self.unknown is None else self.unknown
+
+    @classmethod
+    def joined(cls, parts: Sequence["Beats"]) -> "Beats":
+        if len(parts) == 1:
+            return parts[0]
+        fields = zip(*((part.cycles, part.values, part.unknowns) for part in parts), strict=True)
+        cycles, values, unknown = map(np.concatenate, fields)
+        return cls(cycles, values, unknown)
 
     def unknown_at(self, lanes: Array) -> Array:
         """`lanes` are counted through all beats."""
@@ -82,7 +95,6 @@ class Comparison:
     """One inference. `layer_ends` is the cycle of each layer's last output."""
 
     compared: int
-    expected: int
     first_mismatch: Mismatch | None
     wrong_layers: frozenset[int]
     layer_ends: list[int | None]
@@ -105,6 +117,9 @@ class Difference:
         got.ravel()[elements], seen.ravel()[elements] = values, True
         unknowns.ravel()[elements] = unknown
         return cls(expected, got, seen, unknowns)
+
+    def __getitem__(self, part: slice | tuple[slice, ...]) -> "Difference":
+        return Difference(self.expected[part], self.got[part], self.seen[part], self.unknown[part])
 
     @cached_property
     def wrong(self) -> Array:
@@ -168,28 +183,44 @@ class Comparator:
             return range(0)
         return range(int(lanes[0]) // self._lanes, int(lanes[-1]) // self._lanes + 1)
 
+    def same_place(self, stage: str, beat: int, other: str) -> int:
+        """About the beat of `other` that is made of this beat of `stage`."""
+        if self._maps[stage] is self._maps[other]:
+            return beat
+        ends = [
+            [0, *(self.beats_of(s, n).stop for n in range(len(self._layers)))]
+            for s in (stage, other)
+        ]
+        return round(float(np.interp(beat, *np.maximum.accumulate(ends, axis=1))))
+
+    def count(self, stage: str, golden: Sequence[Stages]) -> int:
+        """The values that one inference shows at a stage."""
+        maps = zip(golden, self._maps[stage], strict=True)
+        return sum(len(lanes) for own, (lanes, _) in maps if getattr(own, stage) is not None)
+
     def compare(
         self, beats: Mapping[str, Beats], golden: Sequence[Stages], inference: int
     ) -> Comparison:
-        compared, expected, found = 0, 0, []
-        for stage in STAGES:
-            seen = beats[stage]
-            for layer, (lanes, _) in enumerate(self._maps[stage]):
-                if (tensor := getattr(golden[layer], stage)) is None:
+        """Only the stages that are in `beats` count."""
+        compared, found = 0, []
+        for stage, seen in beats.items():
+            for layer, stages in enumerate(golden):
+                if (tensor := getattr(stages, stage)) is None:
                     continue
                 present, mismatch = self._compare_layer(seen, stage, layer, tensor)
-                compared, expected = compared + present, expected + len(lanes)
+                compared += present
                 if mismatch:
                     found.append(replace(mismatch, inference=inference))
             if len(seen) > (due := self.beats[stage] - (seen.skipped or 0)):
-                cause = "too many values: the stage has more beats than the model"
-                found.append(Mismatch(cause, inference, int(seen.cycles[due]), stage=stage))
+                found.append(Mismatch(TOO_MANY, inference, int(seen.cycles[due]), stage=stage))
 
-        outputs = beats["pool"].cycles
-        last_beats = [self.beats_of("pool", layer)[-1] for layer in range(len(self._layers))]
-        ends = [int(outputs[beat]) if beat < len(outputs) else None for beat in last_beats]
+        stage = next(stage for stage in reversed(STAGES) if stage in beats)
+        outputs, skipped = beats[stage].cycles, beats[stage].skipped or 0
+        spans = [self.beats_of(stage, layer) for layer in range(len(self._layers))]
+        last_beats = [span.stop - 1 - skipped for span in spans]
+        ends = [int(outputs[beat]) if 0 <= beat < len(outputs) else None for beat in last_beats]
         wrong = frozenset(m.layer_index for m in found if m.layer_index is not None)
-        return Comparison(compared, expected, earliest(found), wrong, ends)
+        return Comparison(compared, earliest(found), wrong, ends)
 
     def difference(self, seen: Beats, stage: str, layer: int, tensor: Array) -> Difference:
         lanes, elements = self._held(seen, stage, layer)

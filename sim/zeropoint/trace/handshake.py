@@ -15,17 +15,13 @@ SPAN = 1 << 20  # cycles that are looked at in one piece
 
 @dataclass
 class Handshake:
-    """One stream, followed span by span. Without valid or ready, each counts as high.
-
-    With `ready_lead`, each cycle uses the ready of that many cycles later.
-    """
+    """One stream, followed span by span. Without valid or ready, each counts as high."""
 
     payload: Mapping[str, Track]
     valid: Track | None = None
     ready: Track | None = None
     reset: Track | None = None
     name: str = "valid"
-    ready_lead: int = 0
     fault: Mismatch | None = field(default=None, init=False)
     _begun: bool = field(default=False, init=False)
 
@@ -34,16 +30,21 @@ class Handshake:
         spans = (self._follow(at, min(at + SPAN, stop)) for at in range(start, stop, SPAN))
         return np.concatenate([np.zeros(0, CYCLE), *spans])
 
+    def stalled(self, start: int, stop: int) -> Array:
+        offered = self.valid.levels(start, stop) == HIGH if self.valid else True
+        waiting = self.ready.levels(start, stop) == LOW if self.ready else False
+        return np.broadcast_to(offered & waiting, stop - start)
+
     def _follow(self, start: int, stop: int) -> Array:
-        def levels(track: Track | None, absent: int, lead: int = 0) -> Array:
+        def levels(track: Track | None, absent: int) -> Array:
             """From the cycle before `start`, whose stall binds the first."""
             if track is None:
                 return np.full(stop - start + 1, absent, np.uint8)
-            return track.levels(start - 1 + lead, stop + lead)
+            return track.levels(start - 1, stop)
 
         running = levels(self.reset, LOW) == LOW
         valid = np.where(running, levels(self.valid, HIGH), np.uint8(LOW))
-        ready = levels(self.ready, HIGH, self.ready_lead)
+        ready = levels(self.ready, HIGH)
         offered = valid == HIGH
         beats = np.flatnonzero(offered[1:] & (ready[1:] == HIGH))
         if self.fault is None:

@@ -1,32 +1,109 @@
-"""The core's probe ports in a trace."""
+"""Finding the core's ports in a trace, at any depth and under any prefix."""
 
-from pathlib import Path
+import re
+from dataclasses import dataclass
 
-from zeropoint.errors import InputError
+from zeropoint.errors import InputError, printable, quoted
 from zeropoint.model.layers import STAGES
-from zeropoint.trace.comparator import LANE_TYPES, Beats
-from zeropoint.trace.handshake import Handshake
-from zeropoint.trace.readers import open_trace
-from zeropoint.trace.readers.source import Pick
-from zeropoint.trace.signals import find_clock, find_signal
+from zeropoint.trace.comparator import LANE_TYPES
+from zeropoint.trace.readers.source import Pick, Signal, Source
+from zeropoint.trace.signals import Scope, find_clock, listed
+
+_PROBE = re.compile(rf"(.*)probe_({'|'.join(STAGES)})_(?:valid|data)")
+_CHANNELS = {
+    "aw": ("addr", "len", "size", "burst", "id"),
+    "w": ("data", "strb", "last"),
+    "b": ("resp", "id"),
+    "ar": ("addr", "len", "size", "burst", "id"),
+    "r": ("data", "resp", "last", "id"),
+}
+
+Home = tuple[Scope, str]  # a scope, and what stands before the ports' names
 
 
-def read_probe(path: Path, lanes: int) -> dict[str, Beats]:
-    source, picks = open_trace(path), {}
-    for stage in STAGES:
-        for part, width in (("valid", 1), ("data", 8 * LANE_TYPES[stage].itemsize * lanes)):
-            signal, _ = find_signal(source, f"probe_{stage}_{part}", "--model")
-            if signal.width != width:
-                raise InputError(
-                    f"{path}: {signal.name} has {signal.width} bits, and this config's has "
-                    f"{width}; give the --config that was simulated"
-                )
-            picks[f"{stage} {part}"] = Pick(signal, width)
-    recording = source.record(picks, find_clock(source, None, signal.scope))
-    beats = {}
-    for stage in STAGES:
-        cycles = Handshake({}, recording.tracks[f"{stage} valid"]).follow(0, recording.cycles)
-        beats[stage] = Beats(
-            cycles, *recording.tracks[f"{stage} data"].at(cycles).lanes(lanes, False)
+@dataclass(frozen=True)
+class CorePorts:
+    """`picks` are by port name. `channels` are the AXI channels, each with its payload's ports."""
+
+    picks: dict[str, Pick]
+    clock: Pick | None
+    stages: list[str]
+    channels: dict[str, list[str]]
+
+
+def _show(home: Home) -> str:
+    return ".".join(filter(None, (*home[0], home[1].rstrip("_"))))
+
+
+def _find_home(source: Source, scope: str | None) -> Home:
+    homes: dict[Home, list[Signal]] = {}
+    for signal in source.signals:
+        if found := _PROBE.fullmatch(signal.name.lower()):
+            homes.setdefault((signal.scope, found[1]), []).append(signal)
+    if not homes:
+        raise InputError(
+            f"{source.path}: has no signal such as probe_pool_data, so no zeropoint core is in it "
+            f"(it has {listed(source.signals) or 'no signals'}); dump the core's clk and probe_* "
+            "ports, or compare one stream with --expected"
         )
-    return beats
+    names = ", ".join(quoted(_show(home)) for home in list(homes)[:6])
+    if scope is not None:
+        wanted = "." + scope.replace("/", ".").strip(".")
+        chosen = [home for home in homes if f".{_show(home)}".endswith(wanted)]
+        chosen = chosen or [home for home in homes if f"{wanted}." in f".{_show(home)}"]
+        if not chosen:
+            raise InputError(f"{source.path}: has no core in {quoted(scope)}; use one of {names}")
+        homes = {home: homes[home] for home in chosen}
+    # A testbench's wires repeat the ports of the core below them.
+    whole = [home for home in homes if len(homes[home]) == max(map(len, homes.values()))]
+    inner = [
+        home
+        for home in whole
+        if not any(len(o) > len(home[0]) and o[: len(home[0])] == home[0] for o, _ in whole)
+    ]
+    cores = list({frozenset(s.key for s in homes[home]): home for home in inner}.values())
+    if len(cores) > 1:
+        names = ", ".join(quoted(_show(home)) for home in cores[:6])
+        raise InputError(f"{source.path}: has {len(cores)} cores ({names}); pick one with --scope")
+    return cores[0]
+
+
+def find_core(source: Source, lanes: int, scope: str | None, clock: str | None) -> CorePorts:
+    home = where, prefix = _find_home(source, scope)
+    ports = {
+        signal.name.lower().removeprefix(prefix): signal
+        for signal in source.signals
+        if signal.scope == where and signal.name.lower().startswith(prefix)
+    }
+    widths, stages, channels = {"rst": 1}, [], {}
+    for stage in STAGES:
+        valid, data = f"probe_{stage}_valid", f"probe_{stage}_data"
+        if (valid in ports) != (data in ports):
+            raise InputError(
+                f"{source.path}: has no signal {valid if data in ports else data}; "
+                "dump both the valid and the data of each stage"
+            )
+        if valid in ports:
+            stages.append(stage)
+            widths |= {valid: 1, data: 8 * LANE_TYPES[stage].itemsize * lanes}
+            if ports[data].width not in (None, widths[data]):
+                raise InputError(
+                    f"{source.path}: {data} has {ports[data].width} bits, and this config's has "
+                    f"{widths[data]}; give the --config that was simulated"
+                )
+    sized = {name: signal.width for name, signal in ports.items() if signal.width}
+    for bus in ("m_axi", "s_axi"):
+        for channel, fields in _CHANNELS.items():
+            stem = f"{bus}_{channel}"
+            if sized.get(f"{stem}valid") == sized.get(f"{stem}ready") == 1:
+                channels[stem] = [stem + name for name in fields if stem + name in sized]
+                widths |= {n: sized[n] for n in (f"{stem}valid", f"{stem}ready", *channels[stem])}
+    widths |= {name: sized[name] for name in ("probe_events",) if name in sized}
+
+    source.notes.append(f"the core is {printable(_show(home)) or 'at the top'}")
+    if missing := [stage for stage in STAGES if stage not in stages]:
+        source.notes.append(f"not in the trace, and so not checked: {', '.join(missing)}")
+    picks = {name: Pick(ports[name], width) for name, width in widths.items() if name in ports}
+    if clock is None and "clk" in ports and source.could_be_clock(ports["clk"]):
+        return CorePorts(picks, Pick(ports["clk"], 1), stages, channels)
+    return CorePorts(picks, find_clock(source, clock, where), stages, channels)

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from zeropoint.model.tensor import Array
+from zeropoint.trace.comparator import Beats
 from zeropoint.trace.words import Words
 
 LOW, HIGH, UNKNOWN = 0, 1, 2
 CYCLE = np.dtype(np.int32)
+_SPAN = 1 << 20
 _EVER = np.iinfo(CYCLE).min
 
 
@@ -62,6 +64,13 @@ class Track:
 
     def at(self, cycles: Array) -> Words:
         return self._words[self._rows(cycles)]
+
+    def beats(self, cycles: Array, lanes: int, signed: bool = False, bits: int = 0) -> Beats:
+        """Lanes of `bits` each, or an even share of the word."""
+        width, spans = lanes * bits or self.width, np.array_split(cycles, len(cycles) // _SPAN + 1)
+        return Beats.joined(
+            [Beats(span, *self.at(span).part(0, width).lanes(lanes, signed)) for span in spans]
+        )
 
     def levels(self, start: int, stop: int, bit: int = 0) -> Array:
         """LOW, HIGH or UNKNOWN for each cycle from `start` to before `stop`."""

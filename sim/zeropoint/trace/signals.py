@@ -47,6 +47,10 @@ def _matching(source: Source, name: str) -> list[Signal]:
     return []
 
 
+def has_signal(source: Source, name: str) -> bool:
+    return bool(_matching(source, name))
+
+
 def _shared(first: Scope, second: Scope) -> int:
     pairs = zip(first, second, strict=False)
     return next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(first), len(second)))
@@ -111,7 +115,7 @@ def find_flag(source: Source, name: str, flag: str, near: Scope) -> Pick | None:
             f"{source.path}: {quoted(signal.full_name)} has {width} bits, and {flag} needs one; "
             f"select it as in {quoted(signal.name + '[0]')}"
         )
-    return Pick(signal, 1, bits.start, inverted=name[0] in "!~")
+    return Pick(signal, 1, bits.start, inverted=name[0] in "!~", whole=not bits)
 
 
 def find_clock(source: Source, name: str | None, near: Scope) -> Pick | None:

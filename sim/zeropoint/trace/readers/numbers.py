@@ -59,6 +59,15 @@ def parse(digits: str, radix: Radix, width: int) -> Value:
     return number & (1 << width) - 1
 
 
+def decimal_bits(digits: str, radix: Radix) -> int:
+    """The least width for a value. One that is no number is refused later, with its line."""
+    try:
+        number = _decimal(digits, radix)
+    except ValueError:
+        return 1
+    return max(number, ~number).bit_length() + (radix == Radix.SIGNED)
+
+
 def _decimal(digits: str, radix: Radix) -> int:
     if whole := _WHOLE.fullmatch(digits):
         number = int(whole[1])

@@ -38,14 +38,14 @@ class Pick:
     width: int
     lowest: int = 0
     inverted: bool = False
+    whole: bool = True  # no bits were selected, so a value that does not fit is an error
 
     def take(self, words: Words) -> Words:
         part = words.part(self.lowest, self.width)
         return Words(part.bits ^ 1, part.unknown, 1) if self.inverted else part
 
     def __str__(self) -> str:
-        whole = self.lowest == 0 and self.signal.width in (None, self.width)
-        bits = "" if whole else f"[{self.lowest + self.width - 1}:{self.lowest}]"
+        bits = "" if self.whole else f"[{self.lowest + self.width - 1}:{self.lowest}]"
         return "!" * self.inverted + self.signal.full_name + bits
 
 
@@ -82,9 +82,9 @@ class Source(ABC):
     def could_be_clock(self, signal: Signal) -> bool:
         return signal.width == 1
 
-    def notation(self, signal: Signal) -> tuple[Radix, int | None]:
-        """How a signal is written, and the bits of its digits where all values have as many."""
-        return Radix.BINARY, signal.width
+    def is_flag(self, signal: Signal) -> bool:
+        return signal.width == 1
 
-    def bits_needed(self, signal: Signal) -> int:
+    def width_for(self, signal: Signal, bits: int, lanes: int | None) -> int:
+        """A signal's width, if it holds `lanes` values that are expected to have `bits` each."""
         return signal.width or 1

@@ -120,19 +120,34 @@ class Table(Source):
         column = self._columns[signal]
         return column.is_flag and {"0", "1"} <= set(column.distinct)
 
-    def notation(self, signal: Signal) -> tuple[Radix, int | None]:
-        radix = self._radix_of(self._columns[signal])
-        sizes = self._digit_bits(signal, radix)
-        return radix, sizes.pop() if len(sizes) == 1 else None
+    def is_flag(self, signal: Signal) -> bool:
+        return signal.width in (None, 1) and self._columns[signal].is_flag
 
-    def bits_needed(self, signal: Signal) -> int:
-        return max(self._digit_bits(signal, self.notation(signal)[0]), default=1)
+    def width_for(self, signal: Signal, bits: int, lanes: int | None) -> int:
+        if signal.width and signal.width > 1:
+            return signal.width
+        column, word = self._columns[signal], bits * (lanes or 1)
+        radix = self._radix_of(column)
+        if radix in numbers.DECIMAL:
+            needed = [numbers.decimal_bits(d, radix) for _, d in column.distinct.values()]
+            # Unsigned digits are bits, so one stray value must not change the others' sign.
+            most = sorted(needed)[len(needed) * 9 // 10] if needed else 1
+            most = most if radix == Radix.UNSIGNED else max(needed, default=1)
+            return (
+                word
+                if most <= word
+                else (lanes or 1) << (-(-most // (lanes or 1)) - 1).bit_length()
+            )
+        sizes = self._digit_bits(signal, radix) or {word}
+        # Without leading zeros, the digits say only how wide the word is at least.
+        is_padded = len(sizes) == 1 and min(sizes) >= 8 * (lanes or 1)
+        return max(sizes) if is_padded else -(-max(sizes) // word) * word
 
     def _digit_bits(self, signal: Signal, radix: Radix) -> set[int]:
         return {
             min(len(digits) * numbers.DIGIT_BITS[own or radix], WIDEST)
             for own, digits in self._columns[signal].distinct.values()
-            if (own or radix) not in numbers.DECIMAL and digits
+            if (own or radix) not in numbers.DECIMAL and digits and not numbers.is_unknown(digits)
         }
 
     def _radix_of(self, column: Column) -> Radix:
@@ -145,6 +160,10 @@ class Table(Source):
         known = [(own, d) for own, d in column.distinct.values() if not numbers.is_unknown(d)]
         if all(own for own, _ in known):
             return (known[0][0] if known else None) or Radix.HEX
+        if self.may_be_cut_off and known[1:] and all(own for own, _ in known[:-1]):
+            last = list(column.distinct)[-1]
+            if list(column.cells).index(last) == len(column.cells) - 1:
+                raise self._bad_cell(column, last, "")
         if self.kind != "Vivado ILA CSV" and any(re.match(r"-\d", d) for _, d in known):
             return Radix.SIGNED
         sample = ", ".join(quoted(cell) for cell in list(column.distinct)[:3])
@@ -153,27 +172,29 @@ class Table(Source):
             f"({sample}); give --radix hex, signed, unsigned or binary"
         )
 
-    def _changes(self, pick: Pick, is_data: bool) -> Changes:
+    def _bad_cell(self, column: Column, cell: str, problem: str) -> InputError:
+        row = list(column.cells).index(cell)
+        if self.may_be_cut_off and row == len(column.cells) - 1:
+            problem = (
+                f"{problem or 'has no radix'}; its line has no end, so the file may be cut off"
+            )
+        return self._document.error(
+            self._labels.lines[row], f"{quoted(cell)} in column {quoted(column.name)} {problem}"
+        )
+
+    def _changes(self, pick: Pick) -> Changes:
         column = self._columns[pick.signal]
-        width = column.width or pick.lowest + pick.width
-        if width == 1 or (not is_data and column.is_flag):
-            radix = Radix.UNSIGNED
-        else:
-            radix = self._radix_of(column)
-            if column.width is None:
-                is_decimal = radix in numbers.DECIMAL
-                width = max(width, 64 if is_decimal and not is_data else 1)
-                width = max(width, self.bits_needed(pick.signal))
+        width = max(column.width or 0, pick.lowest + pick.width)
+        radix = Radix.UNSIGNED if width == 1 and pick.whole else self._radix_of(column)
+        if column.width is None and not pick.whole:
+            width = max(width, self.width_for(pick.signal, width, None), 64)
         values: list[Value] = []
         for cell, (own, digits) in column.distinct.items():
             try:
                 values.append(numbers.parse(digits, own or radix, width))
             except ValueError as error:
                 problem = "is not 0 or 1; check the signal's name" if width == 1 else error
-                raise self._document.error(
-                    self._labels.lines[list(column.cells).index(cell)],
-                    f"{quoted(cell)} in column {quoted(column.name)} {problem}",
-                ) from None
+                raise self._bad_cell(column, cell, str(problem)) from None
         order = {cell: index for index, cell in enumerate(column.distinct)}
         rows = np.fromiter(map(order.__getitem__, column.cells), np.int64, len(column.cells))
         return Changes(np.arange(len(rows)), pick.take(Words.of(values, width))[rows])
@@ -184,8 +205,8 @@ class Table(Source):
         recording = Recording({role: pick.width for role, pick in picks.items()})
         edges = np.arange(len(self._labels.lines))
         if clock:
-            edges = recording.rising_edges(self._changes(clock, False))
-        changes = {role: self._changes(pick, pick.width > 1) for role, pick in picks.items()}
+            edges = recording.rising_edges(self._changes(clock))
+        changes = {role: self._changes(pick) for role, pick in picks.items()}
         recording.extend(edges, changes, clocked=clock is not None)
         watch(recording)
         return recording

@@ -1,0 +1,164 @@
+"""Comparing a trace with golden."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from zeropoint.api import array_files
+from zeropoint.api.inputs import Inputs, Say, prepare_inputs
+from zeropoint.api.models import PathLike, quiet
+from zeropoint.compiler.program import Program
+from zeropoint.errors import InputError
+from zeropoint.errors.files import check_writable, read_file, write_file
+from zeropoint.golden.network import infer
+from zeropoint.model.layers import STAGES
+from zeropoint.model.tensor import Array, stack
+from zeropoint.trace.core_check import CoreCheck, Workload
+from zeropoint.trace.diagnosis.layer_run import LayerRun
+from zeropoint.trace.probe import find_core
+from zeropoint.trace.readers import open_trace
+from zeropoint.trace.readers.source import Radix, Source
+from zeropoint.trace.stream_check import StreamCheck, Target
+from zeropoint.trace.stream_ports import Names, find_stream
+from zeropoint.trace.verdict import TraceVerdict
+
+_STAGE_FILE = re.compile(rf"(\d+)_(.*)\.({'|'.join(STAGES)})\.npy")  # as `golden --stages` names it
+
+
+def compare_trace(
+    trace: PathLike,
+    program: Program,
+    inputs: Inputs = None,
+    *,
+    seed: int = 0,
+    scope: str | None = None,
+    clock: str | None = None,
+    radix: str | None = None,
+    align: bool = False,
+    html: PathLike | None = None,
+    say: Say = quiet,
+    progress: Callable[[int, int], None] = quiet,
+) -> TraceVerdict:
+    """Compare the four stages of the core in a trace with golden, and check its buses' rules."""
+    source, graph = _open(trace, radix, html, inputs), program.model.graph
+    ports = find_core(source, program.schedule.lanes, scope, clock)
+    batch = prepare_inputs(inputs, graph.inputs, program.match, seed, say)
+    workload = Workload(graph, program.schedule, batch, program.match, _events() if html else {})
+    verdict = CoreCheck(
+        source, ports, workload, align, bool(html), lambda done: progress(done, len(batch))
+    ).run()
+    if first := verdict.first_mismatch:
+        inexact = (entry for entry in program.inexact if entry.layer == first.layer_index)
+        known = [entry.reason for entry in inexact if first.stage == "requant"]
+        verdict = replace(verdict, notes=(*verdict.notes, *known))
+    return _with_page(verdict, html, source, program.model.name)
+
+
+def compare_stream(
+    trace: PathLike,
+    expected: Array | PathLike,
+    *,
+    data: str | None = None,
+    valid: str | None = None,
+    ready: str | None = None,
+    clock: str | None = None,
+    reset: str | None = None,
+    radix: str | None = None,
+    lanes: int | None = None,
+    align: bool = False,
+    html: PathLike | None = None,
+    program: Program | None = None,
+    inputs: Inputs = None,
+    seed: int = 0,
+    say: Say = quiet,
+) -> TraceVerdict:
+    """Compare one stream in a trace with a tensor. The `program` that it is from sharpens hints."""
+    if lanes is not None and lanes < 1:
+        raise InputError(f"a word cannot have {lanes} lanes; use 1 or more")
+    source, target = _open(trace, radix, html, expected, inputs), _target(expected)
+    if program:
+        target = _located(target, program, inputs, seed, say)
+    ports = find_stream(source, Names(data, valid, ready, clock, reset))
+    verdict = StreamCheck(source, ports, target, lanes, align).run(bool(html))
+    return _with_page(verdict, html, source, target.name)
+
+
+def _open(trace: PathLike, radix: str | None, html: PathLike | None, *others: object) -> Source:
+    if radix is not None and radix not in list(Radix):
+        raise InputError(f"there is no radix {radix!r}; use one of {', '.join(Radix)}")
+    if html:
+        files = [Path(file) for file in (trace, *others) if isinstance(file, str | Path)]
+        check_writable(Path(html), files)
+    return open_trace(Path(trace), Radix(radix) if radix else None)
+
+
+def _events() -> dict[str, int]:
+    from zeropoint.hw.registers import EVENTS, Activity
+
+    return {
+        "array works" if name == Activity.WORKING else f"waits for {name}": EVENTS[name].offset
+        for name in Activity
+    }
+
+
+def _with_page(
+    verdict: TraceVerdict, html: PathLike | None, source: Source, against: str
+) -> TraceVerdict:
+    if html:
+        from zeropoint.trace.page import render_page
+
+        page = render_page(verdict, f"{source.path.name} ({source.kind})", Path(against).name)
+        write_file(Path(html), page.encode(errors="backslashreplace"))
+    return verdict
+
+
+def _target(expected: Array | PathLike) -> Target:
+    if isinstance(expected, np.ndarray | list | tuple):
+        return Target(_codes(np.asarray(expected), "the expected array"), "the expected array")
+    path = Path(expected)
+    content = read_file(path, "expected tensor", array_files.DATA_LIMIT)
+    if content.startswith(b"PK"):
+        tensor, *others = list(array_files.read_npz(content, path).values()) or [np.zeros(0)]
+        if others:
+            raise InputError(f"{path}: holds several arrays; save the expected one as .npy")
+    elif content.startswith(b"\x93"):
+        tensor = array_files.read_npy(content, path)
+    else:
+        raise InputError(
+            f'{path}: is not a .npy file; write one with "zeropoint golden --stages" or numpy.save'
+        )
+    target = Target(_codes(tensor, str(path)), str(path))
+    if named := _STAGE_FILE.fullmatch(path.name):
+        return replace(target, layer=named[2], layer_index=int(named[1]), stage=named[3])
+    return target
+
+
+def _codes(tensor: Array, name: str) -> Array:
+    if not tensor.size:
+        raise InputError(f"{name}: has no values, so there is nothing to compare; give a tensor")
+    if tensor.dtype.kind not in "iu":
+        raise InputError(
+            f"{name}: holds {tensor.dtype}, and a trace holds integers; "
+            'give the codes, as "zeropoint golden --stages" writes them'
+        )
+    return np.ascontiguousarray(tensor)
+
+
+def _located(target: Target, program: Program, inputs: Inputs, seed: int, say: Say) -> Target:
+    """With the layer and stage that give this tensor. Of equal ones, its file's name decides."""
+    graph, match = program.model.graph, program.match
+    batch = prepare_inputs(inputs, graph.inputs, match, seed, say)
+    inferences = [infer(graph, tensors, match) for tensors in batch]
+    places = [(n, stage) for n in range(len(inferences[0].layers)) for stage in STAGES[::-1]]
+    for index, stage in sorted(places, key=lambda at: at != (target.layer_index, target.stage)):
+        parts = [getattr(inference.layers[index], stage) for inference in inferences]
+        if parts[0] is not None and np.array_equal(stack(parts).ravel(), target.tensor.ravel()):
+            runs = tuple(LayerRun.of(graph, inference, index, match) for inference in inferences)
+            return Target(stack(parts), target.name, runs[0].layer.name, index, stage, runs)
+    raise InputError(
+        f"{target.name}: is no stage of {program.model.name} for this input; give the --input "
+        "and --match that it was made with, or leave --model out"
+    )

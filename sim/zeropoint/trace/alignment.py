@@ -1,0 +1,80 @@
+"""Finding where in the expected beats a capture starts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zeropoint.model.tensor import Array
+from zeropoint.trace.comparator import Beats
+
+_SOUGHT = 1 << 14  # values of the capture that are searched for
+_BLOCK = 1 << 20  # expected values that are searched at once
+_CHECKED = 16  # places that are compared exactly
+_LEAST = 4  # values, as fewer fit somewhere by chance
+UNALIGNED = "the capture could not be aligned: "
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """`start` is in beats. `share` of the capture's values are right from there."""
+
+    start: int
+    share: float
+    places: int  # that fit as well
+
+
+def _phases(values: Array) -> Array:
+    """Each number as its own direction, so that a correlation counts the equal ones."""
+    mixed = (values.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.asarray(np.exp(2j * np.pi * (mixed >> np.uint64(40)) / (1 << 24)))
+
+
+def _scores(got: Beats, want: Array, used: Array) -> Array:
+    """For each start: about the count of right values, less that of wrong ones."""
+    lanes, sought = want.shape[1], (_phases(got.values) * ~got.unknowns).ravel()
+    scores, step = [], max(1, _BLOCK // lanes)
+    for first in range(0, len(want), step):
+        count = min(step, len(want) - first)
+        beats = np.arange(first, first + count + len(got)) % len(want)
+        size = 1 << (len(beats) * lanes).bit_length()
+        spectrum = np.fft.fft((_phases(want[beats]) * used[beats]).ravel(), size)
+        equal = np.fft.ifft(spectrum * np.fft.fft(sought, size).conj()).real[::lanes][:count]
+        totals = np.r_[0, np.cumsum(used[beats].sum(1))]
+        scores.append(2 * equal - (totals[len(got) :][:count] - totals[:count]))
+    return np.concatenate(scores).astype(np.float32)
+
+
+def align(got: Beats, want: Array, used: Array, near: int = 0) -> Alignment:
+    """The best start. The expected beats repeat; of equal starts, the one nearest `near` wins."""
+    length = max(1, _SOUGHT // want.shape[1])
+    changes = np.flatnonzero((got.values[1:] != got.values[:-1]).any(1))
+    lead = max(0, min(int(changes[0]) - length // 4, len(got) - length)) if len(changes) else 0
+    scores = np.roll(_scores(got[lead : lead + length], want, used), -lead)
+    ties = np.flatnonzero(scores > scores.max() - 0.25)
+    nearest = ties[np.argsort(np.abs(ties - near), kind="stable")[:_CHECKED]]
+    best = np.argpartition(-scores, min(_CHECKED, len(scores) - 1))[:_CHECKED]
+    found = []
+    for start in dict.fromkeys([*nearest.tolist(), *best.tolist()]):
+        due, matters = (repeated(a, start, len(got)) for a in (want, used))
+        right = int(((got.values == due) & ~got.unknowns & matters).sum())
+        found.append((2 * right - int(matters.sum()), right / max(1, matters.sum()), start))
+    score, share, start = max(found, key=lambda entry: entry[0])
+    return Alignment(start, float(share), sum(entry[0] == score for entry in found))
+
+
+def repeated(beats: Array, start: int, count: int) -> Array:
+    """`count` beats from `start` on, going round."""
+    if start + count <= len(beats):
+        return beats[start : start + count]
+    return np.resize(np.roll(beats, -start, 0), (count, beats.shape[1]))
+
+
+def why_unaligned(got: Beats, found: Alignment, beats: int) -> str | None:
+    """`beats` is the count of those expected."""
+    if found.share < 0.5:
+        return f"{UNALIGNED}nowhere do half of its values equal golden"
+    is_flat = (got.values == got.values[0]).all() and found.places > 1
+    if len(got) < beats and (got.values.size < _LEAST or is_flat):
+        return f"{UNALIGNED}it has too few different values to say where it starts"
+    return None

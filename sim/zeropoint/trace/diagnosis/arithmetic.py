@@ -1,0 +1,299 @@
+"""Mistakes in a layer's arithmetic. Each is computed, and counts only if it gives the trace."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from zeropoint.golden import rules, tensors
+from zeropoint.golden.match import Match
+from zeropoint.golden.operators import Stages
+from zeropoint.golden.rounding import (
+    DoubleRescale,
+    Rescale,
+    round_half_away,
+    saturate,
+    to_integers,
+    wrap_int32,
+)
+from zeropoint.model import operators as ops
+from zeropoint.model.movement import Pad
+from zeropoint.model.tensor import (
+    CODE_TYPES,
+    Array,
+    Tensor,
+    UnsupportedError,
+    all_codes,
+    centred_codes,
+    require,
+)
+from zeropoint.model.window import Window
+from zeropoint.trace.comparator import Difference
+from zeropoint.trace.diagnosis.layer_run import LayerRun, Scaling
+from zeropoint.trace.diagnosis.order import GROUPS, channels_first, reversed_groups
+
+Tries = Iterator[tuple[str, Stages]]  # each form of a mistake: its words, and what it gives
+_SCALES_TRIED = 8
+
+
+def _show(codes: Array) -> str:
+    return str(codes.min()) if codes.min() == codes.max() else f"{codes.min()} to {codes.max()}"
+
+
+def _other_sign(values: Array) -> Array:
+    require(values.dtype in CODE_TYPES, "they are not 8-bit codes")
+    return values.view(np.uint8 if values.dtype == np.int8 else np.int8)
+
+
+def _misread(values: Array) -> str:
+    return "signed read as unsigned" if values.dtype == np.int8 else "unsigned read as signed"
+
+
+def _recoded(tensor: Tensor, other_sign: bool = False, centred: bool = True) -> Tensor:
+    zero_points = tensor.codes.zero_points.astype(tensor.dtype) * centred
+    data = tensor.data
+    if other_sign:
+        zero_points, data = _other_sign(zero_points), None if data is None else _other_sign(data)
+    codes = replace(tensor.codes, zero_points=zero_points.astype(np.int64))
+    return replace(tensor, dtype=zero_points.dtype, quantization=codes, data=data)
+
+
+def _with(run: LayerRun, source: Tensor, weights: Tensor | None, padding: int) -> Stages:
+    """The layer, with its input and weights read in another way, and a code for its padding."""
+    operator, (codes, *others) = run.operator, run.operands
+    changes: dict[str, object] = {}
+    if isinstance(operator, ops.Conv):
+        down, across = operator.window.y, operator.window.x
+        margins = ((0, 0), (down.before, down.after), (across.before, across.after), (0, 0))
+        codes = np.pad(codes, margins, constant_values=padding)
+        changes["window"] = Window(*(replace(s, before=0, after=0) for s in (down, across)))
+    if weights:
+        changes["weights"], others = weights, [other.view(weights.dtype) for other in others]
+    changes["input"] = replace(source, shape=codes.shape, data=None)
+    changed = replace(operator, **changes)  # type: ignore[arg-type]
+    return run.run(changed, [codes.view(source.dtype), *others], run.match)
+
+
+def _weights(run: LayerRun) -> Tensor | None:
+    return run.operator.weights if isinstance(run.operator, ops.Weighted) else None
+
+
+def _zero_point_not_subtracted(run: LayerRun) -> Tries:
+    source, weights = run.operator.input, _weights(run)
+    raw, zero_point = _recoded(source, centred=False), source.zero_point
+    words = f"the input's zero point ({zero_point}) not subtracted"
+    for padding in (zero_point, 0):
+        yield words, _with(run, raw, weights, padding)
+    if weights and weights.codes.zero_points.any():
+        raw_weights = _recoded(weights, centred=False)
+        yield "the weights' zero point not subtracted", _with(run, source, raw_weights, zero_point)
+        for padding in (zero_point, 0):
+            words = "the zero point not subtracted, from both the input and the weights"
+            yield words, _with(run, raw, raw_weights, padding)
+
+
+def _zero_point_not_added(run: LayerRun) -> Tries:
+    if scaling := run.scaling:
+        codes = scaling.each(lambda sums, rule, _: rule(sums, 0), np.int64)
+        yield (
+            f"the output's zero point ({_show(scaling.zero_points)}) not added",
+            run.with_requant(codes),
+        )
+
+
+def _padding_with_zero(run: LayerRun) -> Tries:
+    operator, pooling = run.operator, run.layer.pooling
+    words = f"padding with 0 in place of the zero point ({operator.input.zero_point})"
+    if isinstance(operator, ops.Conv):
+        yield words, _with(run, operator.input, None, 0)
+    if isinstance(operator, Pad):
+        yield words, run.run(replace(operator, value=0), run.operands, run.match)
+    words = "padding with 0, which wins the pool where the codes are below it"
+    if pooling:
+        taps = [tap for _, _, tap in tensors.taps(run.golden.relu, pooling.window, 0)]
+        yield words, replace(run.golden, pool=np.max(taps, 0))
+    elif isinstance(operator, ops.MaxPool):
+        codes = np.max([tap for _, _, tap in tensors.taps(run.operands[0], operator.window, 0)], 0)
+        centred = tensors.centre(codes, operator.output.zero_point)
+        yield words, replace(run.with_requant(codes), acc=centred)
+
+
+def _sign_of_operands(run: LayerRun) -> Tries:
+    source, weights = run.operator.input, _weights(run)
+    other, zero_point = _recoded(source, other_sign=True), source.zero_point
+    words = _misread(run.operands[0])
+    yield f"{words}, in the input", _with(run, other, weights, zero_point)
+    if weights:
+        other_weights = _recoded(weights, other_sign=True)
+        in_weights = f"{_misread(np.zeros(0, weights.dtype))}, in the weights"
+        yield in_weights, _with(run, source, other_weights, zero_point)
+        yield f"{words}, in the input and the weights", _with(run, other, other_weights, zero_point)
+
+
+def _sign_of_codes_alone(run: LayerRun) -> Tries:
+    """The input's codes are misread and its zero point is not, so each is 0 or 256 off."""
+    operator, (codes, *others), scaling = run.operator, run.operands, run.scaling
+    if not isinstance(operator, ops.Weighted) or not scaling:
+        return
+    zero_point = operator.input.zero_point
+    raw = replace(_recoded(operator.input, centred=False), dtype=np.dtype(np.int8))
+    for wraps in (False, True):  # at the 9 bits that hold any right difference
+        centred = _other_sign(all_codes(codes.dtype)).astype(np.int64) - zero_point
+        centred = (centred + 256) % 512 - 256 if wraps else centred
+        steps = ((centred - centred_codes(operator.input)) // 256).astype(np.int8)
+        counting = replace(run, operands=[steps[codes.view(np.uint8)], *others])
+        for padding in (int(steps[zero_point]), 0):
+            misread = np.asarray(_with(counting, raw, None, padding).acc) - operator.biases()
+            sums = wrap_int32(scaling.accumulators + 256 * misread)
+            stages = run.with_requant(replace(scaling, accumulators=sums).codes())
+            yield f"{_misread(codes)}, in the input", replace(stages, acc=sums)
+
+
+def _sign_of_results(run: LayerRun) -> Tries:
+    golden, dtype, words = run.golden, run.golden.requant.dtype, _misread(run.golden.requant)
+    other, (lower, upper) = _other_sign(golden.requant), _other_sign(run.bounds)
+    in_relu, raised = f"{words}, in the ReLU's comparison", np.asarray(np.maximum(other, lower))
+    yield in_relu, run.with_relu(np.asarray(np.minimum(raised, upper)).view(dtype))
+    yield in_relu, run.with_relu(np.minimum(raised.view(dtype), run.bounds[1]))
+    if pooling := run.layer.pooling:
+        pooled = tensors.max_pool(_other_sign(golden.relu), pooling.window).view(dtype)
+        yield f"{words}, in the pool's comparison", replace(golden, pool=pooled)
+    if scaling := run.scaling:
+        for moved in (0, scaling.zero_points.astype(other.dtype) - scaling.zero_points):
+            codes = saturate(scaling.codes() + moved, other.dtype).view(dtype)
+            yield f"{words}, in the saturation", run.with_requant(codes)
+        steps = to_integers(np.rint(scaling.accumulators.astype(np.uint32) * scaling.multipliers))
+        codes = np.where(scaling.accumulators < 0, steps + scaling.zero_points, scaling.codes())
+        yield "signed read as unsigned, in the accumulator", run.with_requant(codes)
+
+
+def _input_order(run: LayerRun) -> Tries:
+    codes, *others = run.operands
+    image = codes.reshape(run.image_shape)
+    inputs = {
+        f"reversed byte lanes in its input, {size} at a time": reversed_groups(codes, size)
+        for size in GROUPS
+    }
+    if image.ndim > 2:
+        inputs["its input in NCHW order in place of NHWC"] = channels_first(image)
+        planes = image.reshape(channels_first(image).shape)
+        inputs["its NHWC input read as NCHW"] = np.moveaxis(planes, 1, -1)
+    for words, other in inputs.items():
+        if other is not None:
+            yield words, run.run(run.operator, [other.reshape(codes.shape), *others], run.match)
+
+
+def _from_steps(run: LayerRun, scaling: Scaling, steps: Array) -> Stages:
+    return run.with_requant(to_integers(steps) + scaling.zero_points)
+
+
+def _other_rounding(run: LayerRun) -> Tries:
+    """Runtimes that agree on this layer are named together."""
+    results: list[tuple[list[str], Stages]] = []
+    for match in Match:
+        with suppress(UnsupportedError):
+            stages = run.run(run.operator, run.operands, match)
+            same = [
+                names for names, seen in results if np.array_equal(seen.requant, stages.requant)
+            ]
+            if same:
+                same[0].append(match)
+            else:
+                results.append(([match], stages))
+    for names, stages in results:
+        rule = " or ".join(names)
+        yield f"another runtime's rounding: that of --match {rule}, not {run.match}", stages
+    if scaling := run.scaling:
+        scaled = scaling.accumulators * scaling.multipliers
+        for ties, steps in (
+            ("upward", np.floor(scaled + 0.5)),
+            ("away from zero", round_half_away(scaled)),
+        ):
+            words = f"another runtime's rounding: once, with ties {ties}, not as {run.match}"
+            yield words, _from_steps(run, scaling, steps)
+
+
+def _first_half(_: Array, rule: Rescale, __: int) -> ArrayLike:
+    """What the first of two roundings adds, in steps of the output."""
+    exponents = np.array(rule.exponents if isinstance(rule, DoubleRescale) else 0)
+    return np.where(exponents < 0, 2.0 ** (exponents - 1), 0)
+
+
+def _truncation(run: LayerRun) -> Tries:
+    if not (scaling := run.scaling):
+        return
+    scaled, negative = scaling.accumulators * scaling.multipliers, scaling.accumulators < 0
+    # Where a rule rounds twice, the first rounding may be there while the second is not.
+    for half in (0.0, scaling.each(_first_half, np.float64)):
+        whole = np.floor(np.abs(scaled) + half)
+        for way, steps in (
+            ("down", np.floor(scaled + half)),
+            ("toward zero", np.where(negative, -whole, whole)),
+            ("down", np.where(negative, -whole - 1, whole)),  # the magnitude's bits, inverted
+        ):
+            yield f"truncation ({way}) in place of rounding", _from_steps(run, scaling, steps)
+
+
+def _wrapping(run: LayerRun) -> Tries:
+    if run.scaling:
+        codes = run.scaling.codes().astype(run.golden.requant.dtype)
+        yield "wrapping in place of saturation", run.with_requant(codes)
+
+
+def _one_scale(run: LayerRun, right_channels: list[int]) -> Tries:
+    operator, scaling = run.operator, run.scaling
+    if not isinstance(operator, ops.Weighted) or not scaling:
+        return
+    scales = operator.weights.codes.scales
+    channels = np.arange(len(scales))
+    likely = [0, channels[-1], scales.argmax(), scales.argmin(), *right_channels][:_SCALES_TRIED]
+    tries = {
+        f", that of channel {one}": scales[[one]] for one in map(int, likely) if one in channels
+    }
+    tries[", their mean"] = scales.mean(keepdims=True)
+    for size in GROUPS:
+        tries[f" of each group of {size}, that of its first"] = scales[channels // size * size]
+    for which, used in tries.items() if len(scales) > 1 else ():
+        rule = rules.product_rescale(run.match, operator.input.scale, used, operator.output.scale)
+        codes = rule(scaling.accumulators, operator.output.zero_point)
+        yield f"one scale for all channels{which}", run.with_requant(codes)
+
+
+def _relu_against_zero(run: LayerRun) -> Tries:
+    codes, (lower, upper) = run.golden.requant, run.bounds
+    words = f"ReLU against 0 in place of {_show(lower)}"
+    yield words, run.with_relu(np.clip(codes, 0, upper))
+    if codes.dtype == np.int8:  # for uint8, the first is the same as the last
+        yield words, run.with_relu(np.minimum(np.where(codes < 0, lower, codes), upper))
+        yield (
+            f"no ReLU, which should clamp at {_show(lower)} and {_show(upper)}",
+            run.with_relu(codes),
+        )
+
+
+def arithmetic_mistakes(run: LayerRun, stage: str, difference: Difference) -> list[str]:
+    wrong = difference.wrong
+    right_channels = np.flatnonzero(~wrong.reshape(-1, wrong.shape[-1]).any(0)).tolist()
+    mistakes: tuple[Callable[[LayerRun], Tries], ...] = (
+        _zero_point_not_subtracted,
+        _padding_with_zero,
+        lambda run: chain(_sign_of_operands(run), _sign_of_codes_alone(run)),
+        _input_order,
+        _other_rounding,
+        _truncation,
+        _wrapping,
+        _zero_point_not_added,
+        lambda run: _one_scale(run, right_channels),
+        _relu_against_zero,
+        _sign_of_results,
+    )
+    found = []
+    for mistake in mistakes:
+        with suppress(UnsupportedError):  # the operator has no such form
+            fitting = (w for w, stages in mistake(run) if difference.fits(getattr(stages, stage)))
+            if words := next(fitting, None):
+                found.append(f"equals golden with {words}")
+    return found

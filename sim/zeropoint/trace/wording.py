@@ -1,0 +1,52 @@
+"""A verdict in words, for the terminal and for the page."""
+
+from zeropoint.errors import quoted
+from zeropoint.trace.comparator import Mismatch
+from zeropoint.trace.verdict import TraceVerdict
+
+UNEXPLAINED = "no known mistake explains every difference"
+
+
+def counted(verdict: TraceVerdict) -> str:
+    return f"{verdict.compared:,} of {verdict.expected:,} values compared"
+
+
+def _element(index: tuple[int, ...]) -> str:
+    if len(index) == 4:
+        return f"(y, x, channel) = {index[1:]}" + f" of image {index[0]}" * (index[0] > 0)
+    return str(list(index))
+
+
+def _value(code: float | None, real: float | None) -> str | None:
+    return None if code is None else str(code) + ("" if real is None else f" (real {real:.6g})")
+
+
+def facts(found: Mismatch) -> dict[str, str]:
+    """What is known of a mismatch, by label."""
+    where = [f"at {found.time_ns:.15g} ns"] if found.time_ns is not None else []
+    where += [f"on line {found.line}"] if found.line is not None else []
+    where += [f"in inference {found.inference}"] if found.inference else []
+    layer = [] if found.layer_index is None else [str(found.layer_index)]
+    layer += [] if found.layer is None else [quoted(found.layer.partition(";")[0] or found.layer)]
+    numbers = {
+        "accumulator": found.accumulator,
+        "multiplier": None if found.multiplier is None else f"{found.multiplier:.9g}",
+        "zero point": found.zero_point,
+    }
+    known = {
+        "cycle": None if found.cycle is None else ", ".join([str(found.cycle), *where]),
+        "layer": " ".join(layer),
+        "stage": found.stage,
+        "element": None if found.index is None else _element(found.index),
+        "expected": _value(found.expected, found.expected_real),
+        "actual": _value(found.got, found.got_real),
+        "behind it": ", ".join(f"{name} {n}" for name, n in numbers.items() if n is not None),
+    }
+    return {label: text for label, text in known.items() if text}
+
+
+def findings(verdict: TraceVerdict) -> list[tuple[str, str]]:
+    """The diagnosis, as labels and sentences."""
+    hints = verdict.hints or [UNEXPLAINED] * bool(verdict.pattern)
+    pattern = [("pattern", verdict.pattern)] if verdict.pattern else []
+    return [("hint", hint) for hint in hints] + pattern
