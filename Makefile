@@ -40,7 +40,7 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.test: $(VENV)/.base
-	$(BIN)/pip install --quiet --editable ".[runtimes,test]"
+	$(BIN)/pip install --quiet --editable ".[runtimes,stablehlo,test]"
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.test

@@ -35,7 +35,7 @@ MODELS = {
     "LFS pointer": (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
     "web page": (b"\n<!doctype html><html>", "web page"),
     "Keras": (b"PK\3\4" + bytes(40), "zip archive"),
-    "text": (b"hello, world", "not a TFLite or ONNX model"),
+    "text": (b"hello, world", "not a TFLite, ONNX or StableHLO model"),
 }
 
 

@@ -8,7 +8,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantTy
 
 from zeropoint import api
 from zeropoint.errors import InputError
-from zeropoint.model.load import import_model, parse_model
+from zeropoint.model.load import import_file, parse_model
 
 HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
 RESIDUAL = """net (float[N,3,9,8] x) => (float[N,5] y) {
@@ -127,7 +127,7 @@ def test_each_refusal_names_its_own_operator_and_none_follows_from_another():
         }""",
         **UNIT,
     )
-    refusals = import_model(source, "m.onnx")[1].refusals
+    refusals = import_file(source, "m.onnx").quantized[0].refusals
     assert [refusal.origin.type for refusal in refusals] == ["Erf", "Sqrt", "Tanh"]
     assert "not quantized" in refusals[2].reason
 

@@ -7,7 +7,7 @@ from support.graphs import constant, on_rtl, random_codes, tensor
 from zeropoint.errors import InputError
 from zeropoint.golden.match import Match
 from zeropoint.model.layers import fuse_layers
-from zeropoint.model.load import import_model, parse_model
+from zeropoint.model.load import import_file, parse_model
 from zeropoint.model.tensor import Tensor
 from zeropoint.runtimes.oracles import run_runtime
 from zeropoint.runtimes.tflite_file import TfliteFile
@@ -119,7 +119,7 @@ def test_every_unsupported_operator_is_listed_with_its_reason():
     file.add("TRANSPOSE", [b, sizes([0])], [c])
     file.add("QUANTIZE", [c], [d])
     source = file.finish([a], [d])
-    reasons = [(r.origin.type, r.reason) for r in import_model(source, "m")[1].refusals]
+    reasons = [(r.origin.type, r.reason) for r in import_file(source, "m").quantized[0].refusals]
     assert [kind for kind, _ in reasons] == ["RSQRT", "TRANSPOSE", "QUANTIZE"]
     assert "differ in type, scale or zero point" in reasons[1][1]
     assert "int16" in reasons[2][1]

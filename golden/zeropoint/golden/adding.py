@@ -1,12 +1,14 @@
 """Operators of two tensors: each runtime's output for all 65,536 pairs of codes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
 import numpy as np
 
+from zeropoint.golden.converting import dequantize, quantize
 from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import (
     IDENTITY,
@@ -20,10 +22,11 @@ from zeropoint.golden.rounding import (
     round_float32,
     saturate,
     to_integers,
+    wrap_int32,
 )
 from zeropoint.golden.rules import rescale
 from zeropoint.model.operators import Add, Binary, Extremum, Multiply, Requantize
-from zeropoint.model.tensor import Array, all_codes, centred_codes
+from zeropoint.model.tensor import Array, Quantization, Tensor, all_codes, centred_codes
 
 _HEADROOM_BITS = 20
 
@@ -67,14 +70,35 @@ def _litert(operator: Add) -> Terms:
     return Terms(first, second, StepRescale(1, shift))
 
 
-def _stablehlo(operator: Add) -> Terms:
-    output = operator.output
-    first, second = (
-        merged_rescale(operand.codes, output.scale)(centred_codes(operand), output.zero_point)
-        - output.zero_point
-        for operand in operator.operands
-    )
-    return Terms(first, second, IDENTITY)
+def _in_steps_of(target: Quantization, centred: Integers, operand: Tensor) -> Integers:
+    """StableHLO's change of type, to int32 codes, less their zero point."""
+    scale, zero_point = float(target.scales[0]), int(target.zero_points[0])
+    if (operand.scale, operand.zero_point) == (scale, zero_point):
+        return centred
+    return merged_rescale(operand.codes, scale)(centred, zero_point) - zero_point
+
+
+def _stablehlo(operator: Add, rule: Rescale = IDENTITY) -> Terms:
+    target = operator.sum_codes or operator.output.codes
+    first, second = (_in_steps_of(target, centred_codes(each), each) for each in operator.operands)
+    return Terms(first, second, rule)
+
+
+def wide_codes(operator: Binary, operands: Sequence[Array]) -> Array:
+    """StableHLO's rules where an operand is int32, so that no table can hold the pairs."""
+    output, pairs = operator.output, list(zip(operands, operator.operands, strict=True))
+    if isinstance(operator, Add) and not operator.subtracts:
+        first, second = (
+            _in_steps_of(output.codes, np.atleast_1d(codes).astype(np.int64) - t.zero_point, t)
+            for codes, t in pairs
+        )
+        total = wrap_int32(first + second + output.zero_point)
+        return saturate(total, output.dtype).reshape(total.shape[: len(output.shape)])
+    combine: np.ufunc = np.subtract if isinstance(operator, Add) else np.multiply
+    if isinstance(operator, Extremum):
+        combine = np.minimum if operator.takes_smaller else np.maximum
+    with np.errstate(all="ignore"):
+        return quantize(combine(*(dequantize(*pair) for pair in pairs)), output, Match.STABLEHLO)
 
 
 def _stated_terms(operator: Binary) -> list[Integers]:
@@ -87,12 +111,14 @@ def _stated_terms(operator: Binary) -> list[Integers]:
 
 def add_terms(operator: Add, match: Match) -> Terms | None:
     """None for a runtime whose sum is no integer, and which so has no accumulator to show."""
+    if operator.sum_codes:
+        return _stablehlo(operator, rescale(operator, match))
     if operator.rescale:
         first, second = _stated_terms(operator)
         return Terms(first, -second if operator.subtracts else second, rescale(operator, match))
-    if match == Match.STABLEHLO and operator.subtracts:
-        return None
-    rules = {Match.TFLITE_MICRO: _tflite_micro, Match.LITERT: _litert, Match.STABLEHLO: _stablehlo}
+    if match == Match.STABLEHLO:
+        return None if operator.subtracts else _stablehlo(operator)
+    rules = {Match.TFLITE_MICRO: _tflite_micro, Match.LITERT: _litert}
     return rules[match](operator) if match in rules else None
 
 
@@ -179,7 +205,7 @@ def add_table(operator: Add, match: Match) -> Array:
 @lru_cache(maxsize=64)
 def product_table(operator: Multiply, match: Match) -> Array | None:
     """As `add_table`. None where the output is a function of the integer product."""
-    if match != Match.STABLEHLO or operator.rescale:
+    if match != Match.STABLEHLO or operator.rescale or operator.sum_codes:
         return None
     codes = _through_float(operator, np.multiply, zero_point_first=True)
     return saturate(codes, operator.output.dtype)

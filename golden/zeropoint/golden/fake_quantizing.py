@@ -1,5 +1,6 @@
 """TensorFlow's QuantizeAndDequantizeV2, in float32."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ def _half_up(values: Array) -> Array:
     return np.asarray(np.floor(values + np.float32(0.5)))
 
 
-_ROUND_MODES = {"HALF_TO_EVEN": np.rint, "HALF_UP": _half_up}
+_ROUND_MODES: dict[str, Callable[[Array], Array]] = {"HALF_TO_EVEN": np.rint, "HALF_UP": _half_up}
 
 
 def _code_limits(signed_input: bool, num_bits: int, narrow_range: bool) -> tuple[int, int]:

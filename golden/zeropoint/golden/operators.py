@@ -34,6 +34,8 @@ class Stages:
 def run_operator(operator: ops.Operator, operands: Operands, match: Match) -> Stages:
     if varying_axes(operator):
         return _by_channel(operator, operands, match)
+    if isinstance(operator, ops.Binary) and any(tensor.is_wide for tensor in operator.operands):
+        return _activate_and_pool(operator, None, adding.wide_codes(operator, operands), match)
     return _activate_and_pool(operator, *_compute(operator, operands, match), match)
 
 

@@ -43,7 +43,16 @@ def product_rescale(match: Match, first: float, second: Array, output: float) ->
 
 def rescale(operator: ops.Operator, match: Match) -> Rescale:
     """From the operator's accumulator to its output."""
-    return StatedRescale(operator.rescale) if operator.rescale else _runtime_rule(operator, match)
+    if operator.rescale:
+        return StatedRescale(operator.rescale)
+    if (sums := operator.sum_codes) is None:
+        return _runtime_rule(operator, match)
+    output = operator.output
+    if output.is_wide and sums.equals(output.codes):
+        return IDENTITY
+    if match == Match.STABLEHLO:
+        return merged_rescale(sums, output.scale)
+    return product_rescale(match, 1.0, sums.scales, output.scale)
 
 
 @singledispatch
@@ -54,8 +63,6 @@ def _runtime_rule(operator: ops.Operator, match: Match) -> Rescale:
 
 @_runtime_rule.register
 def _weighted(operator: ops.Weighted, match: Match) -> Rescale:
-    if match == Match.STABLEHLO and operator.sum_codes:
-        return merged_rescale(operator.sum_codes, operator.output.scale)
     scales = operator.weights.codes.scales
     return product_rescale(match, operator.input.scale, scales, operator.output.scale)
 
@@ -154,6 +161,13 @@ def missing_rules(graph: Graph, match: Match) -> list[Refusal]:
     refusals = []
     for operator in graph.operators:
         output, built_in = operator.output, None
+        if (
+            isinstance(operator, ops.Binary)
+            and match != Match.STABLEHLO
+            and operator.has_wide_codes
+        ):
+            reason = f"--match {match} has no rule for it with int32 codes (stablehlo has one)"
+            refusals.append(Refusal(operator.origin, reason))
         if isinstance(operator, ops.Softmax) and match in TFLITE and not output.is_float:
             built_in = (256, 0)
         elif isinstance(operator, ops.Table) and match == Match.TFLITE_MICRO:

@@ -54,6 +54,15 @@ class Imported:
     checks: tuple[Check, ...] = ()
 
 
+@dataclass(frozen=True)
+class Part:
+    """One of a file's programs. `imported` is None if it has no quantized types."""
+
+    origin: Origin
+    imported: Imported | None
+    has_checks: bool = False
+
+
 def damaged(what: str) -> UnsupportedError:
     return UnsupportedError(f"is cut off or damaged: {what}; download or convert it again")
 

@@ -19,6 +19,7 @@ from zeropoint.model.tensor import (
     Tensor,
     UnsupportedError,
     check_shape,
+    code_range,
     require,
     show_shape,
 )
@@ -80,6 +81,7 @@ class Operator:
     output: Tensor
     activation: Bounds = UNBOUNDED
     rescale: FixedPoint | None = None  # from accumulator to output, if the model states it
+    sum_codes: Quantization | None = None  # if the model gives the accumulators an int32 type
 
     def __post_init__(self) -> None:
         self.check_types()
@@ -136,7 +138,6 @@ class Weighted(Operator):
 
     weights: Tensor
     bias: Tensor | None = None
-    sum_codes: Quantization | None = None  # if the model gives the int32 sums a type of their own
 
     @property
     def operands(self) -> tuple[Tensor, ...]:
@@ -174,6 +175,22 @@ class Weighted(Operator):
     def biases(self) -> np.ndarray[Shape, np.dtype[np.int64]]:
         values = self.bias.constant.ravel() if self.bias else np.zeros(self.channels)
         return values.astype(np.int64)
+
+    def reach(self) -> tuple[Array, Array]:
+        """Each channel's least and greatest accumulator, over all inputs and without wrapping."""
+        weights, zero_points, biases = self.weights, self.weights.codes.zero_points, self.biases()
+        least, most = (code - self.input.zero_point for code in code_range(self.input.dtype))
+        if weights.data is None:
+            ends = np.array(code_range(weights.dtype))[:, None] - zero_points
+            sums = np.concatenate([ends * least, ends * most]) * (weights.size // self.channels)
+            return biases + sums.min(0), biases + sums.max(0)
+        centred = weights.data.reshape(self.channels, -1).astype(np.int16)
+        centred -= zero_points[:, None].astype(np.int16)
+        positive, negative = np.maximum(centred, 0).sum(1), np.minimum(centred, 0).sum(1)
+        return (
+            biases + positive * least + negative * most,
+            biases + positive * most + negative * least,
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -297,6 +314,10 @@ class Binary(Operator):
     @property
     def operands(self) -> tuple[Tensor, ...]:
         return self.input, self.second
+
+    @property
+    def has_wide_codes(self) -> bool:
+        return any(tensor.is_wide for tensor in (*self.operands, self.output))
 
     def output_shape(self) -> Shape:
         return broadcast_shape(self.input.shape, self.second.shape)

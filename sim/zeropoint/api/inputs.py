@@ -11,17 +11,27 @@ from zeropoint.errors import InputError, quoted
 from zeropoint.errors.files import read_file
 from zeropoint.golden.host import quantize
 from zeropoint.golden.match import Match
-from zeropoint.model.tensor import Array, Tensor, code_range, show_shape
+from zeropoint.model.tensor import Array, Tensor, show_shape
 
 Inputs = Array | Sequence[Array] | Mapping[str, Array] | str | os.PathLike[str] | None
 Say = Callable[[str], None]
+OnQuantized = Callable[[Tensor, Array, Array], None]  # the input, its floats, and their codes
 _RAW_SUFFIXES = (".bin", ".raw")
 
 
 def prepare_inputs(
-    given: Inputs, tensors: Sequence[Tensor], match: Match, seed: int, say: Say
+    given: Inputs,
+    tensors: Sequence[Tensor],
+    match: Match,
+    seed: int,
+    say: Say,
+    on_quantized: OnQuantized = lambda *_: None,
 ) -> list[list[Array]]:
-    """[inference][input]. `say` hears of every conversion."""
+    """[inference][input]. `say` hears of every conversion, and `on_quantized` gets its values."""
+    if not tensors:
+        if given is not None:
+            raise InputError("the program has no arguments, so it takes no input; leave it out")
+        return [[]]
     if given is None:
         say(f"no input given: using a random one from seed {seed}")
         random = np.random.default_rng(seed)
@@ -30,10 +40,13 @@ def prepare_inputs(
     if isinstance(given, str | os.PathLike):
         source, given = str(given), _read(Path(given), tensors, say)
     arrays = _in_model_order(given, tensors, source)
-    batches = [
-        _split(_convert(values, tensor, match, source, say), tensor, source)
-        for values, tensor in zip(arrays, tensors, strict=True)
-    ]
+    batches = []
+    for values, tensor in zip(arrays, tensors, strict=True):
+        batches.append(
+            _split(codes := _convert(values, tensor, match, source, say), tensor, source)
+        )
+        if values.dtype.kind == "f" and not tensor.is_float:
+            on_quantized(tensor, values, codes)
     if len(counts := {len(batch) for batch in batches}) > 1:
         raise InputError(
             f"{source}: its arrays hold {sorted(counts)} inferences; give each the same number"
@@ -44,7 +57,7 @@ def prepare_inputs(
 def _random_input(tensor: Tensor, random: np.random.Generator) -> Array:
     if tensor.is_float:
         return random.random(tensor.shape, np.float32)
-    lowest, highest = code_range(tensor.dtype)
+    lowest, highest = tensor.limits
     return np.asarray(random.integers(lowest, highest + 1, tensor.shape), tensor.dtype)
 
 
@@ -101,9 +114,19 @@ def _in_model_order(
     return arrays
 
 
+def _check_range(codes: Array, tensor: Tensor, source: str) -> None:
+    lowest, highest = tensor.limits
+    if (outside := codes[(codes < lowest) | (codes > highest)]).size:
+        raise InputError(
+            f"{source}: holds {outside[0]}, but the codes of input {quoted(tensor.name)} "
+            f"run from {lowest} to {highest}; clip them to that range"
+        )
+
+
 def _convert(values: Array, tensor: Tensor, match: Match, source: str, say: Say) -> Array:
     if values.dtype.kind != "f":
         if values.dtype == tensor.dtype:
+            _check_range(values, tensor, source)
             return values
         floats = "" if tensor.is_float else ", or as floats to have them quantized"
         raise InputError(
@@ -120,12 +143,10 @@ def _convert(values: Array, tensor: Tensor, match: Match, source: str, say: Say)
         return reals
     if tensor.quantization is None or tensor.quantization.axis is not None:
         raise InputError(
-            f"{source}: holds floats, but input {quoted(tensor.name)} has no scale; "
+            f"{source}: holds floats, but input {quoted(tensor.name)} has no single scale; "
             f"save it as {tensor.dtype}"
         )
-    lowest, highest = (
-        (code - tensor.zero_point) * tensor.scale for code in code_range(tensor.dtype)
-    )
+    lowest, highest = ((code - tensor.zero_point) * tensor.scale for code in tensor.limits)
     outside = int(
         ((reals < lowest - tensor.scale / 2) | (reals > highest + tensor.scale / 2)).sum()
     )

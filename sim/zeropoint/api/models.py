@@ -60,7 +60,7 @@ def golden_match(model: Model, match: str | None) -> Match:
 
 
 def load_model(path: PathLike) -> Model:
-    """Read a quantized .tflite or .onnx file."""
+    """Read a quantized .tflite, .onnx or .mlir file."""
     return load.load_model(Path(path))
 
 

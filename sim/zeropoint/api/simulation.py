@@ -7,6 +7,7 @@ from pathlib import Path
 
 from zeropoint.api.inputs import Inputs, Say, prepare_inputs
 from zeropoint.api.models import PathLike, quiet
+from zeropoint.api.self_checks import failed_check
 from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError
 from zeropoint.errors.files import replacing
@@ -49,6 +50,7 @@ def simulate(
             result = engine.simulate(
                 program, batch, device, timing, lambda done: progress(done, len(batch))
             )
+    result.first_mismatch = result.first_mismatch or failed_check(program.model, result.inferences)
     if trace:
         _group_signals(Path(trace), result, say)
     if answers is None:

@@ -20,7 +20,7 @@ def _memory(program: Program) -> dict[str, int]:
 
 
 def _as_json(model: Path, checked: Checked) -> dict[str, Any]:
-    program = checked.program
+    programs = checked.programs
     fields = {
         "unsupported": [
             {
@@ -33,16 +33,17 @@ def _as_json(model: Path, checked: Checked) -> dict[str, Any]:
         ],
         "warnings": checked.warnings,
     }
-    if program is None:
+    if not programs:
         error = f"{model}: {count(len(checked.unsupported), 'operator')} cannot run"
         return fields | {"host_ops": [], "exact": False, "error": error}
+    memories = list(map(_memory, programs))
     return fields | {
-        "host_ops": partition(program.model.graph).host_op_types,
-        "exact": not program.inexact,
-        "inexact": [entry.reason for entry in program.inexact],
-        "config": program.config.name,
-        "match": program.match,
-        "memory": _memory(program),
+        "host_ops": [op for each in programs for op in partition(each.model.graph).host_op_types],
+        "exact": not any(program.inexact for program in programs),
+        "inexact": [entry.reason for program in programs for entry in program.inexact],
+        "config": programs[0].config.name,
+        "match": programs[0].match,
+        "memory": {region: max(each[region] for each in memories) for region in memories[0]},
     }
 
 
@@ -78,11 +79,11 @@ def command(model: Path, config: str | None, match: str | None, as_json: bool) -
     """Say whether MODEL runs, with what memory, and whether it is exact."""
     checked = check_model(model, load_config(config or "base"), match)
     if as_json:
-        print_json(checked.program is not None, **_as_json(model, checked))
+        print_json(bool(checked.programs), **_as_json(model, checked))
     else:
-        if checked.program is not None:
-            _print_program(checked.program)
-        else:
+        for program in checked.programs:
+            _print_program(program)
+        if checked.unsupported:
             print(
                 f"{model}: {count(len(checked.unsupported), 'operator')} cannot run; "
                 "docs/operators.md lists what can\n"
@@ -94,4 +95,4 @@ def command(model: Path, config: str | None, match: str | None, as_json: bool) -
             print_table((">#", "op", "name", "reason"), rows)
         for warning in checked.warnings:
             print(f"Warning: {warning}")
-    return 0 if checked.program else InputError.exit_status
+    return 0 if checked.programs else InputError.exit_status

@@ -59,6 +59,7 @@ def _findings() -> list[Finding]:
             "apt install libpython3-dev",
         ),
         _package("onnx", ".onnx models"),
+        _package("iree-base-compiler", ".mlir models"),
         *(
             _package(name, "--against-runtime")
             for name in ("tflite-micro", "ai-edge-litert", "onnxruntime")

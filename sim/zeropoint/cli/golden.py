@@ -1,24 +1,34 @@
 import re
 from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 
-from zeropoint import api
 from zeropoint.api.array_files import check_output_file, tensor_keys, write_outputs
 from zeropoint.api.inputs import prepare_inputs
-from zeropoint.api.models import golden_match
+from zeropoint.api.models import golden_match, quiet
+from zeropoint.api.self_checks import failed_check
 from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
-from zeropoint.cli.output import count, print_json, say, warn
+from zeropoint.cli.error_tables import print_errors
+from zeropoint.cli.output import count, say, warn
+from zeropoint.cli.parts import Run, run_file
 from zeropoint.cli.reports import short_name
 from zeropoint.errors import InputError, quoted
+from zeropoint.errors.files import check_writable, write_file
 from zeropoint.errors.folders import replacing_folder
+from zeropoint.golden.error_report import ErrorReport
+from zeropoint.golden.match import Match
 from zeropoint.golden.network import Inference, infer
+from zeropoint.model.graph import Graph
 from zeropoint.model.layers import STAGES, Layer, fuse_layers
+from zeropoint.model.load import Model, load_file
 from zeropoint.model.partition import partition
-from zeropoint.model.tensor import show_shape, stack_outputs
+from zeropoint.model.tensor import Array, show_shape, stack_outputs
 
 
 def _append_stages(
@@ -39,6 +49,99 @@ def _append_stages(
                 file.write(values.tobytes())
 
 
+@dataclass(frozen=True)
+class _Request:
+    model: Path
+    inputs: Path | None
+    output: Path | None
+    stages: Path | None
+    errors: bool
+    plot: Path | None
+    match: str | None
+    seed: int
+
+    def check_files(self, graph: Graph) -> None:
+        if self.output:
+            check_output_file(self.output, graph.outputs, [self.model, self.inputs])
+        if self.plot:
+            check_writable(self.plot, [self.model, self.inputs, self.output])
+            if self.plot.suffix.lower() != ".svg":
+                raise InputError(f"{self.plot}: the plot is an SVG file; end its name in .svg")
+        for path in filter(None, (self.output, self.plot)):
+            if self.stages and self.stages.resolve() in (path.resolve(), path.resolve().parent):
+                raise InputError(
+                    f"{path}: is inside the --stages folder, which holds only stages; "
+                    "put it elsewhere"
+                )
+
+
+def _infer_all(
+    request: _Request, loaded: Model, rule: Match, report: ErrorReport | None
+) -> list[list[Array]]:
+    graph, layers, results = loaded.graph, fuse_layers(loaded.graph), []
+    on_quantized = report.add_input if report else quiet
+    batch = prepare_inputs(request.inputs, graph.inputs, rule, request.seed, say, on_quantized)
+    warn(loaded.warnings)
+    with ExitStack() as resources:
+        folder = request.stages and resources.enter_context(replacing_folder(request.stages))
+        progress = resources.enter_context(showing_progress("golden"))
+        for number, tensors in enumerate(batch):
+            run = infer(graph, tensors, rule)
+            results.append(run.outputs)
+            if folder:
+                _append_stages(folder, layers, run, number, len(batch))
+            if report:
+                report.add(run)
+            progress(number + 1, len(batch))
+    return results
+
+
+def _run(request: _Request, loaded: Model) -> Run:
+    graph, rule, layers = (
+        loaded.graph,
+        golden_match(loaded, request.match),
+        fuse_layers(loaded.graph),
+    )
+    request.check_files(graph)
+    report = ErrorReport(graph) if request.errors or request.plot else None
+    results = _infer_all(request, loaded, rule, report)
+    outputs, rows = stack_outputs(results), report.rows() if report else []
+    work = f"{count(len(results), 'inference')} of {count(len(layers), 'layer')}"
+    title = f"{loaded.name}: {work}, match {rule}"
+    if request.output:
+        write_outputs(request.output, graph.outputs, outputs)
+    if request.plot:
+        from zeropoint.sim.error_chart import error_chart_svg
+
+        write_file(request.plot, error_chart_svg(rows, title).encode())
+
+    named = list(zip(tensor_keys(graph.outputs), outputs, strict=True))
+    fields: dict[str, Any] = {
+        "match": rule,
+        "inferences": len(results),
+        "host_ops": partition(graph).host_op_types,
+        "layers": [{"name": layer.name, "op": layer.operator.origin.type} for layer in layers],
+        "outputs": [
+            {"name": name, "shape": values.shape, "dtype": values.dtype.name}
+            for name, values in named
+        ],
+    }
+    if report:
+        fields["errors"] = list(map(asdict, rows))
+
+    def show() -> None:
+        print(title)
+        for name, values in named:
+            print(
+                f"{quoted(name)}, {values.dtype} "
+                f"{show_shape(values.shape)}:\n{np.array2string(values, threshold=120)}"
+            )
+        if report:
+            print_errors(rows)
+
+    return Run(fields, failed_check(loaded, results), show)
+
+
 @click.command("golden")
 @options.model
 @options.inputs
@@ -49,64 +152,20 @@ def _append_stages(
     metavar="DIR",
     help="Write each layer's acc, requant, relu and pool.",
 )
+@click.option("--errors", is_flag=True, help="Show each layer's rounding, saturation and headroom.")
+@click.option("--plot", type=options.PATH, metavar="FILE.svg", help="Also draw them into a file.")
 @options.match
 @options.seed
 @options.as_json
-def command(
-    model: Path,
-    inputs: Path | None,
-    output: Path | None,
-    stages: Path | None,
-    match: str | None,
-    seed: int,
-    as_json: bool,
-) -> int:
+def command(as_json: bool, **arguments: Any) -> int:
     """Run MODEL in the NumPy golden model."""
-    loaded = api.load_model(model)
-    graph, rule, layers = loaded.graph, golden_match(loaded, match), fuse_layers(loaded.graph)
-    if output:
-        check_output_file(output, graph.outputs, [model, inputs])
-        if stages and output.resolve().parent == stages.resolve():
-            raise InputError(
-                f"{output}: is inside the --stages folder, which holds only stages; "
-                "put it elsewhere"
-            )
-    batch = prepare_inputs(inputs, graph.inputs, rule, seed, say)
-    warn(loaded.warnings)
-    results = []
-    with ExitStack() as resources:
-        folder = resources.enter_context(replacing_folder(stages)) if stages else None
-        progress = resources.enter_context(showing_progress("golden"))
-        for number, tensors in enumerate(batch):
-            run = infer(graph, tensors, rule)
-            results.append(run.outputs)
-            if folder:
-                _append_stages(folder, layers, run, number, len(batch))
-            progress(number + 1, len(batch))
-    outputs = stack_outputs(results)
-    if output:
-        write_outputs(output, graph.outputs, outputs)
-
-    named = list(zip(tensor_keys(graph.outputs), outputs, strict=True))
-    if as_json:
-        print_json(
-            True,
-            match=rule,
-            inferences=len(batch),
-            host_ops=partition(graph).host_op_types,
-            layers=[{"name": layer.name, "op": layer.operator.origin.type} for layer in layers],
-            outputs=[
-                {"name": name, "shape": values.shape, "dtype": values.dtype.name}
-                for name, values in named
-            ],
-        )
-        return 0
-    print(
-        f"{model}: {count(len(batch), 'inference')} of {count(len(layers), 'layer')}, match {rule}"
+    request = _Request(**arguments)
+    single = {
+        "--input": request.inputs,
+        "--output": request.output,
+        "--stages": request.stages,
+        "--plot": request.plot,
+    }
+    return run_file(
+        load_file(request.model), partial(_run, request), single, as_json, show_all=request.errors
     )
-    for name, values in named:
-        print(
-            f"{quoted(name)}, {values.dtype} "
-            f"{show_shape(values.shape)}:\n{np.array2string(values, threshold=120)}"
-        )
-    return 0

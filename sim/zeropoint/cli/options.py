@@ -21,7 +21,7 @@ config = click.option(
 match = click.option(
     "--match",
     type=click.Choice([match.value for match in Match]),
-    help="Whose arithmetic to reproduce. By default tflite-micro or onnxruntime, by the file.",
+    help="Whose arithmetic to reproduce. By default that of the file's format.",
 )
 inputs = click.option(
     "--input",

@@ -4,10 +4,15 @@ import click
 
 from zeropoint import api
 from zeropoint.api.array_files import check_output_file, write_outputs
+from zeropoint.api.config_file import load_config
 from zeropoint.cli import options, reports
 from zeropoint.cli.display import showing_progress
-from zeropoint.cli.output import print_json, say
+from zeropoint.cli.output import say, warn
+from zeropoint.cli.parts import Run, report, run_file
+from zeropoint.compiler.program import Program
+from zeropoint.compiler.zpx import is_program_file
 from zeropoint.errors.files import check_writable
+from zeropoint.model.load import Model, load_file
 from zeropoint.sim.device import HARNESSES
 
 
@@ -57,30 +62,44 @@ def command(
     as_json: bool,
 ) -> int:
     """Run MODEL (or a .zpx) on the RTL, and compare every stage with golden."""
-    program = options.open_program(model, config, match)
-    sources, tensors = [model, inputs, options.config_path(config)], program.model.graph.outputs
-    if output:
-        check_output_file(output, tensors, sources)
-    if trace:
-        check_writable(trace, [*sources, output])
-    with showing_progress("simulating") as progress:
-        result = api.simulate(
-            program,
-            inputs,
-            harness=harness,
-            stalls=stalls,
-            latency=latency,
-            seed=seed,
-            trace=trace,
-            against_runtime=against_runtime,
-            say=say,
-            progress=progress,
-        )
-    if output:
-        write_outputs(output, tensors, result.outputs)
-    if as_json:
-        print_json(result.ok, **reports.simulation_json(result, program, harness))
-    else:
-        reports.print_simulation(result, program, harness)
-        reports.print_verdict(result)
-    return int(not result.ok)
+    sources = [model, inputs, options.config_path(config)]
+
+    def run(program: Program) -> Run:
+        tensors = program.model.graph.outputs
+        if output:
+            check_output_file(output, tensors, sources)
+        if trace:
+            check_writable(trace, [*sources, output])
+        with showing_progress("simulating") as progress:
+            result = api.simulate(
+                program,
+                inputs,
+                harness=harness,
+                stalls=stalls,
+                latency=latency,
+                seed=seed,
+                trace=trace,
+                against_runtime=against_runtime,
+                say=say,
+                progress=progress,
+            )
+        if output:
+            write_outputs(output, tensors, result.outputs)
+
+        def show() -> None:
+            reports.print_simulation(result, program, harness)
+            reports.print_verdict(result)
+
+        return Run(reports.simulation_json(result, program, harness), result.first_mismatch, show)
+
+    wanted = load_config(config or "base")
+    if is_program_file(model):
+        return report(run(options.open_program(model, config, match)), as_json)
+
+    def compile_and_run(loaded: Model) -> Run:
+        program = api.compile_model(loaded, config=wanted, match=match)
+        warn(program.all_warnings)
+        return run(program)
+
+    single = {"--input": inputs, "--output": output, "--trace": trace}
+    return run_file(load_file(model), compile_and_run, single, as_json)

@@ -26,9 +26,10 @@ def ask_runtime(program: Program, inputs: Sequence[Sequence[Array]]) -> list[Ans
     model = program.model
     fitting = [name for name, (model_format, _) in RUNTIMES.items() if model_format == model.format]
     if program.match not in fitting:
+        other = f"use --match {' or '.join(fitting)}, or " if fitting else ""
         raise InputError(
             f"{model.name}: there is no runtime that runs this file as --match {program.match}; "
-            f"use --match {' or '.join(fitting)}, or leave out --against-runtime"
+            f"{other}leave out --against-runtime"
         )
     try:
         return run_isolated(program.match.value, model.source, inputs)

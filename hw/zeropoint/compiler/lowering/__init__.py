@@ -32,7 +32,9 @@ LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
 
 def lower(operator: ops.Operator, context: Lowering) -> list[Kernel]:
     require(
-        not operator.output.is_wide,
-        "its result is int32, and the core stores only 8-bit codes (golden runs it)",
+        not (
+            operator.has_wide_codes if isinstance(operator, ops.Binary) else operator.output.is_wide
+        ),
+        "it needs int32 codes in memory, and the core stores only 8-bit ones (golden runs it)",
     )
     return LOWERINGS[type(operator)](operator, context)

@@ -47,7 +47,7 @@ def add(operator: ops.Add, context: Lowering) -> list[Kernel]:
     entries = np.concatenate([tables.first, tables.second])
     records = context.records_of(tables.scaling)
     kernel = _pair(operator, context, mode=MacMode.LOOKUP, table=entries, records=records)
-    if context.match != Match.ONNXRUNTIME or operator.rescale:
+    if context.match != Match.ONNXRUNTIME or operator.rescale or operator.sum_codes:
         wanted = add_table(operator, context.match)
         return _made_exact(operator, context, kernel, tables.codes, wanted)
     wrong = np.array([answer != tables.codes for answer in onnxruntime_variants(operator)])

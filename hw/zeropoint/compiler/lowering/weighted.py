@@ -12,7 +12,7 @@ from zeropoint.compiler.lowering.pooling import with_pool
 from zeropoint.hw.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels
-from zeropoint.model.tensor import Array, code_range
+from zeropoint.model.tensor import Array
 
 BIAS_SCALE_TOLERANCE = 1e-4
 
@@ -30,24 +30,9 @@ def _check_bias_scale(operator: ops.Weighted, context: Lowering) -> None:
             )
 
 
-def _reach(operator: ops.Weighted) -> tuple[Array, Array]:
-    """Each channel's least and greatest sum of products."""
-    weights, zero_points = operator.weights, operator.weights.codes.zero_points
-    least, most = (code - operator.input.zero_point for code in code_range(operator.input.dtype))
-    if weights.data is None:
-        ends = np.array(code_range(weights.dtype))[:, None] - zero_points
-        sums = np.concatenate([ends * least, ends * most]) * (weights.size // operator.channels)
-        return sums.min(0), sums.max(0)
-    centred = weights.data.reshape(operator.channels, -1).astype(np.int16)
-    centred -= zero_points[:, None].astype(np.int16)
-    positive, negative = np.maximum(centred, 0).sum(1), np.minimum(centred, 0).sum(1)
-    return positive * least + negative * most, positive * most + negative * least
-
-
 def _records(operator: ops.Weighted, context: Lowering) -> Array:
-    biases, (least, most) = operator.biases(), _reach(operator)
     zero_points = operator.weights.codes.zero_points
-    return context.records((biases + least, biases + most), None, biases, zero_points)
+    return context.records(operator.reach(), None, operator.biases(), zero_points)
 
 
 def _weighted_records(operator: ops.Weighted, context: Lowering) -> Array:

@@ -1,0 +1,1 @@
+"""The StableHLO importer. Only `parsing` needs MLIR itself."""

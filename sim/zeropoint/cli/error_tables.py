@@ -1,0 +1,60 @@
+"""The error report for a terminal: a table, and a plot of bars."""
+
+from collections.abc import Sequence
+
+from zeropoint.cli.display import print_table
+from zeropoint.cli.reports import short_name
+from zeropoint.golden.error_report import Error, ErrorRow
+
+_BAR = 30
+
+
+def _title(row: ErrorRow) -> tuple[object, str]:
+    return "" if row.layer is None else row.layer, short_name(row.name)
+
+
+def _cells(error: Error | None) -> tuple[str, str]:
+    return (f"{error.rms:.3g}", f"{error.largest:.3g}") if error else ("-", "-")
+
+
+def _bits(bits: int | None) -> str:
+    return "-" if bits is None else f"{bits} bits"
+
+
+def _bar(error: Error | None, longest: float) -> str:
+    if error is None:
+        return "-"
+    length = round(_BAR * error.rms_steps / longest) if longest else 0
+    return f"{'#' * length} {error.rms_steps:.3g}".lstrip()
+
+
+def print_errors(rows: Sequence[ErrorRow]) -> None:
+    print("\nEach layer's own error, in real units:\n")
+    header = (">#", "layer", "op", ">grid RMS", ">grid max", ">saturation RMS", ">saturation max")
+    print_table(
+        (*header, ">saturated", ">headroom", ">for any input"),
+        [
+            (
+                *_title(row),
+                row.op,
+                *_cells(row.grid_error),
+                *_cells(row.saturation_error),
+                "-" if row.saturated is None else f"{row.saturated:.2%}",
+                _bits(row.headroom_bits),
+                _bits(row.worst_headroom_bits),
+            )
+            for row in rows
+        ],
+    )
+    if any(row.grid_error is None for row in rows):
+        print("\nAn input that is given as codes has no error to measure; give it as floats.")
+    errors = [(row.grid_error, row.saturation_error) for row in rows]
+    longest = max((error.rms_steps for pair in errors for error in pair if error), default=0.0)
+    print("\nRMS error in steps of the output's scale (even rounding gives 0.289):\n")
+    print_table(
+        (">#", "layer", "grid", "saturation"),
+        [
+            (*_title(row), *(_bar(error, longest) for error in pair))
+            for row, pair in zip(rows, errors, strict=True)
+        ],
+    )
