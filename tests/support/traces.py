@@ -1,4 +1,4 @@
-"""A stream of int8 values, written as each kind of trace has it."""
+"""A stream written as each kind of trace has it, and a network to plant mistakes in."""
 
 import io
 from dataclasses import dataclass, replace
@@ -6,6 +6,10 @@ from pathlib import Path
 
 import numpy as np
 from vcd import VCDWriter
+
+from support import graphs
+from support.graphs import random_codes
+from zeropoint.model.operators import RELU
 
 
 @dataclass(frozen=True)
@@ -142,3 +146,17 @@ def bare(samples, width=8):
 def save(name, text):
     Path(name).write_text(text)
     return name
+
+
+def two_layers(dtype=np.int8):
+    """Where every mistake shows: zero points inside the range, a scale a channel, saturation."""
+    middle, random = 128 * (dtype == np.uint8), np.random.default_rng(3)
+    source = graphs.tensor((1, 8, 8, 4), 0.05, middle - 20, dtype)
+    weights = graphs.constant(random_codes((8, 3, 3, 4), seed=1), np.linspace(0.02, 0.05, 8))
+    bias = graphs.constant(random.integers(-999, 999, 8), None, dtype=np.int32)
+    conv = graphs.conv(source, weights, 0.7, middle - 30, same=True, bias=bias, activation=RELU)
+    pool = graphs.pool(conv.output)
+    dense = graphs.dense(
+        pool.output, graphs.constant(random_codes((12, 128), seed=2), 0.01), 9, middle
+    )
+    return graphs.program_of(graphs.chain(conv, pool, dense)), random_codes(source.shape, dtype)

@@ -5,9 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import pywellen
 
 from support.graphs import random_codes
+from zeropoint.compiler import runs
+from zeropoint.model.layers import STAGES
 from zeropoint.sim import demo
+from zeropoint.trace.readers import waveform
 
 VALUES = 2 * (3 * (28 * 28 * 8 + 14 * 14 * 16 + 10) + 14 * 14 * 8 + 7 * 7 * 16 + 10)
 
@@ -23,8 +27,8 @@ def traced(cli):
     return simulate
 
 
-def compare(cli, trace, inputs="x.npy"):
-    return cli("compare", trace, "--model", demo.MODEL, "--input", inputs, "--json")
+def compare(cli, trace, inputs="x.npy", *flags):
+    return cli("compare", trace, "--model", demo.MODEL, "--input", inputs, "--json", *flags)
 
 
 @pytest.mark.parametrize(
@@ -95,3 +99,149 @@ def test_files_that_are_no_trace_of_this_core_are_refused(cli, traced):
         result = compare(cli, trace)
         result.assert_refused("t.vcd")
         assert not result.json["ok"]
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("stalls", [0, 0.3])
+@pytest.mark.parametrize("trace", ["t.vcd", "t.fst"])
+@pytest.mark.parametrize("name", ["digits_int8", "resnet8"])
+def test_real_models_pass_and_fail_against_another_input(cli, corpus, name, trace, stalls):
+    model, inputs = (
+        corpus / "models" / f"{name}.tflite",
+        np.load(corpus / "vectors" / f"{name}.input.npy"),
+    )
+    np.save("x.npy", inputs[:1])
+    np.save("other.npy", inputs[1:2])
+    run = cli("sim", model, "--input", "x.npy", "--stalls", stalls, "--trace", trace, "--json").json
+    right, wrong = (
+        cli("compare", trace, "--model", model, "--input", x, "--json").json
+        for x in ("x.npy", "other.npy")
+    )
+    assert (right["ok"], right["compared"], right["expected"]) == (True, *[run["compared"]] * 2)
+    found = wrong["first_mismatch"]
+    assert (found["layer_index"], found["stage"], wrong["hints"]) == (0, "acc", [])
+
+
+def test_the_save_file_groups_every_signal_and_never_replaces_the_users(cli, traced):
+    trace = traced()
+    saved = Path("t.gtkw").read_text().splitlines()
+    names = re.findall(r"\$var wire +\d+ \S+ (\w+)", trace.read_text())
+    assert sorted(re.findall(r"zeropoint_core\.(\w+)", "\n".join(saved))) == sorted(names)
+    group = saved[saved.index("-relu") :][:6]
+    assert {"zeropoint_core.probe_relu_valid", "zeropoint_core.probe_relu_data[31:0]"} < set(group)
+    Path("t.gtkw").write_text("mine")
+    traced()
+    assert Path("t.gtkw").read_text() == "mine"
+
+
+def rescoped(text, *paths):
+    """The same dump, with the core's signals under each of these paths."""
+    head, ports, rest = re.match(
+        r"(.*?) *\$scope.*?\n(.*?) *\$upscope \$end\n(.*)", text, re.DOTALL
+    ).groups()
+    for path in paths:
+        parts = path.split(".")
+        head += "".join(f"$scope module {part} $end\n" for part in parts)
+        head += ports + "$upscope $end\n" * len(parts)
+    return head + rest
+
+
+def test_the_core_is_found_at_any_depth_and_one_of_two_is_asked_for(cli, traced):
+    trace = traced()
+    text = rescoped(trace.read_text(), "tb.soc.cluster[0].npu")
+    trace.write_text(text)
+    assert compare(cli, trace).json["notes"] == ["the core is tb.soc.cluster[0].npu"]
+    ports = re.findall(r"\$var wire +(\d+) \S+ (probe_\w+_(?:valid|data))", text)
+    idle = "".join(
+        f"$var wire {width} ~~{n} {name} $end\n" for n, (width, name) in enumerate(ports)
+    )
+    trace.write_text(
+        text.replace(
+            "$enddefinitions", f"$scope module spare $end\n{idle}$upscope $end\n$enddefinitions"
+        )
+    )
+    compare(cli, trace).assert_refused("2 cores", "spare", "--scope")
+    assert compare(cli, trace, "x.npy", "--scope", "npu").status == 0
+    assert "no beats" in compare(cli, trace, "x.npy", "--scope", "spare").out
+
+
+def test_an_address_that_changes_while_its_channel_stalls_fails_at_that_cycle(cli, traced):
+    trace = traced("t.vcd", "--stalls", 0.5)
+    text = trace.read_text()
+    valid, ready, address = (
+        re.search(rf"\$var wire +\d+ (\S+) m_axi_ar{name} ", text)[1]
+        for name in ("valid", "ready", "addr")
+    )
+    levels = {}
+    for line in text.splitlines():
+        levels[line[1:]] = line[:1]
+        if re.fullmatch(r"#\d\d+5", line) and (levels[valid], levels[ready]) == ("1", "0"):
+            break
+    trace.write_text(text.replace(f"\n{line}\n", f"\n{line}\nb1 {address}\n"))
+    found = compare(cli, trace).json["first_mismatch"]
+    assert "m_axi_araddr changed while stalled" in found["cause"]
+    assert found["cycle"] == int(line[1:]) // 10 + 1
+
+
+def test_the_result_does_not_depend_on_how_the_file_is_cut_into_batches(cli, traced, monkeypatch):
+    trace, x = traced(), np.load("x.npy")
+    for name, inputs in {"other": [x[0], ~x[1]], "fewer": x[:1], "more": [*x, x[0]]}.items():
+        np.save(name, inputs)
+
+    def reports():
+        results = [
+            compare(cli, trace, f"{name}.npy", "--html", f"{name}.html")
+            for name in ("x", "other", "fewer", "more")
+        ]
+        return [result.json for result in results], Path("other.html").read_text()
+
+    whole = reports()
+    assert [(r["ok"], r["compared"] / VALUES, r["expected"] / VALUES) for r in whole[0]] == [
+        (True, 1, 1), (False, 1, 1), (False, 0.5, 0.5), (False, 1, 1.5),
+    ]  # fmt: skip
+    monkeypatch.setattr(waveform, "BATCH", 500)
+    assert reports() == whole
+
+
+def capture(trace, cycles, stages):
+    """What a logic analyser on the probe's ports would export for these cycles."""
+    signals = {v.name: v for v in pywellen.Waveform(str(trace)).all_vars()}
+    ports = [signals[f"probe_{stage}_{part}"] for stage in stages for part in ("valid", "data")]
+    titles = [f"soc_i/npu_0_{v.name}" + f"[{v.bitwidth - 1}:0]" * (v.bitwidth > 1) for v in ports]
+    rows = [["Sample in Buffer", "Sample in Window", "TRIGGER", *titles]]
+    values = [port.signal for port in ports]
+    rows += [
+        [str(n), str(n), "0", *(f"{signal.value_at(10 * cycle + 4):x}" for signal in values)]
+        for n, cycle in enumerate(cycles)
+    ]
+    return [",".join(row) + "\n" for row in rows]
+
+
+@pytest.mark.parametrize(("start", "stages"), [(3000, STAGES), (7500, STAGES), (13_000, ["pool"])])
+def test_a_logic_analysers_window_of_the_core_is_aligned_on_request(cli, traced, start, stages):
+    rows, flags = capture(traced(), range(start, start + 2048), stages), ("x.npy", "--radix", "hex")
+    Path("ila.csv").write_text("".join(rows))
+    assert compare(cli, "ila.csv", *flags).status == 1
+    report = compare(cli, "ila.csv", *flags, "--align").json
+    assert (report["ok"], report["expected"]) == (True, VALUES)
+    assert 400 < report["compared"] < VALUES // 4
+    row = next(n for n in range(1500, 2048) if rows[n].split(",")[-2] == "1")
+    rows[row] = rows[row].rpartition(",")[0] + ",12345678\n"
+    Path("ila.csv").write_text("".join(rows))
+    found = compare(cli, "ila.csv", *flags, "--align").json["first_mismatch"]
+    assert (found["cycle"], found["line"], found["stage"]) == (row - 1, row + 1, "pool")
+
+
+def test_sim_itself_gives_the_hint(cli, monkeypatch):
+    correct = runs._input_fields
+    monkeypatch.setattr(runs, "_input_fields", lambda *given: correct(*given) | {"fill": 0})
+    report = cli("sim", demo.MODEL, "--json").json
+    assert "padding with 0" in report["hints"][0]
+    assert report["first_mismatch"]["accumulator"] == report["first_mismatch"]["expected"]
+
+
+@pytest.mark.ci
+def test_the_benchmark_measures_a_trace_of_the_size_asked_for(cli):
+    measured = cli("bench", demo.MODEL, "--trace-mb", 2, "--json").json["compare"]
+    assert 2e6 <= measured["trace_bytes"] < 4e6
+    assert (measured["values"] % (VALUES // 2), len(measured["runs"])) == (0, 4)

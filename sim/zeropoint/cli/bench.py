@@ -15,6 +15,7 @@ from zeropoint.errors.files import check_writable, write_file
 from zeropoint.sim import speed
 from zeropoint.sim.benchmark import Benchmark, Profile, benchmark
 from zeropoint.sim.chart import chart_svg
+from zeropoint.sim.compare_speed import CompareSpeed, measure_compare
 from zeropoint.sim.device import Timing
 
 
@@ -83,6 +84,16 @@ def _print_speed(speeds: list[speed.Speed], pixels: float) -> None:
     print(f"\n10 times the pixels of a convolution take {pixels:.1f} times as long.")
 
 
+def _print_compare(traced: CompareSpeed) -> None:
+    print(f"\nA VCD of {traced.trace_bytes / 1e6:,.0f} MB, with {traced.values:,} values:\n")
+    ours = traced.runs["compare"].seconds
+    rows = [
+        (name, f"{run.seconds:.1f}", run.peak_bytes // 10**6, f"{ours / run.seconds:.2f}")
+        for name, run in traced.runs.items()
+    ]
+    print_table(("", ">s", ">peak MB", ">compare over it"), rows)
+
+
 def _as_json(result: Benchmark) -> dict[str, Any]:
     extra = {
         "vela_cycles": result.vela_cycles,
@@ -102,6 +113,12 @@ def _one_input(program: Program) -> list[Any]:
 @click.option(
     "--speed", "times_tools", is_flag=True, help="Also time compile, golden and both harnesses."
 )
+@click.option(
+    "--trace-mb",
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    help="Also time compare on a VCD of N MB, from the first model.",
+)
 @options.config
 @options.match
 @options.as_json
@@ -110,6 +127,7 @@ def command(
     latency: int,
     chart: Path | None,
     times_tools: bool,
+    trace_mb: int | None,
     config: str | None,
     match: str | None,
     as_json: bool,
@@ -129,6 +147,7 @@ def command(
                 speeds.append(speed.measure_speed(program.model, program.config, flags))
             progress(done, len(programs))
         pixels = speed.ten_times_pixels(flags) if times_tools else None
+        traced = measure_compare(programs[0].model, trace_mb, flags) if trace_mb else None
 
     hardware, ok = programs[0].config, not any(result.first_mismatch for result in results)
     title = (
@@ -148,9 +167,12 @@ def command(
             latency=latency,
             models=[_as_json(result) for result in results],
             **timed,
+            **({"compare": asdict(traced)} if traced else {}),
         )
     else:
         _print_cycles(results, title)
         if pixels:
             _print_speed(speeds, pixels)
+        if traced:
+            _print_compare(traced)
     return int(not ok)

@@ -54,6 +54,7 @@ def simulation_json(result: Simulation, program: Program, harness: str) -> dict[
         "warnings": program.all_warnings,
         "runtime": asdict(result.runtime) if result.runtime else None,
         "first_mismatch": mismatch_json(result.first_mismatch),
+        "hints": result.hints,
     }
 
 
@@ -96,3 +97,4 @@ def print_verdict(result: Simulation) -> None:
         print(f"PASS: {result.compared:,} values at acc, requant, relu and pool equal golden")
     else:
         print(f"FAIL: first mismatch at {result.first_mismatch}")
+        print_rows([("hint", hint) for hint in result.hints])

@@ -46,6 +46,7 @@ class Simulation:
     cycles: list[int] = field(default_factory=list)
     compared: int = 0
     first_mismatch: Mismatch | None = None
+    hints: tuple[str, ...] = ()
     seconds: float = 0.0  # in the simulator; without the build, golden and the comparison
     counts: dict[str, int] = field(default_factory=dict)  # read from the core after the first
     runtime: RuntimeVerdict | None = None
@@ -98,7 +99,9 @@ def simulate(
         mismatch = comparison.first_mismatch or _compare_outputs(
             parts.core_outputs, values, golden, number
         )
-        result.first_mismatch = result.first_mismatch or _with_known_cause(mismatch, program)
+        if mismatch and not result.first_mismatch:
+            mismatch, result.hints = _diagnosed(mismatch, comparator, beats, golden, program)
+            result.first_mismatch = _with_known_cause(mismatch, program)
         _record(result, comparison, [values[output] for output in graph.outputs], outcome.cycles)
         if number == 0:
             _profile(result.layers, outcome.start_cycle, comparison.layer_ends, events)
@@ -138,6 +141,22 @@ def _compare_outputs(
             found = {"expected": expected[index].item(), "got": got[index].item()}
             return Mismatch(cause, inference, layer=tensor.name, index=index, **found)
     return None
+
+
+def _diagnosed(
+    mismatch: Mismatch,
+    comparator: Comparator,
+    beats: Mapping[str, Beats],
+    golden: Inference,
+    program: Program,
+) -> tuple[Mismatch, tuple[str, ...]]:
+    from zeropoint.trace.diagnosis import LayerRun, diagnose_layer  # a run that passes needs none
+
+    if mismatch.stage is None or mismatch.layer_index is None:
+        return mismatch, ()
+    layer = LayerRun.of(program.model.graph, golden, mismatch.layer_index, program.match)
+    found = diagnose_layer(comparator, beats[mismatch.stage], golden.layers, layer, mismatch)
+    return layer.explained(mismatch), found.hints
 
 
 def _with_known_cause(mismatch: Mismatch | None, program: Program) -> Mismatch | None:

@@ -26,7 +26,7 @@ from zeropoint.toolchain.process import first_error
 
 INPUTS = 6
 REPEATS = 3  # of a short command, of which the quickest counts
-_ZEROPOINT = [sys.executable, "-m", "zeropoint.cli"]
+ZEROPOINT = [sys.executable, "-m", "zeropoint.cli"]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Speed:
     peak_bytes: int
 
 
-def _run(command: Sequence[str], folder: Path) -> Timed:
+def run_timed(command: Sequence[str], folder: Path) -> Timed:
     log = folder / "command.log"
     with log.open("wb") as errors:
         start = time.perf_counter()
@@ -75,10 +75,12 @@ def _run(command: Sequence[str], folder: Path) -> Timed:
 
 
 def _quickest(command: Sequence[str], folder: Path) -> Timed:
-    return min((_run(command, folder) for _ in range(REPEATS)), key=lambda timed: timed.seconds)
+    return min(
+        (run_timed(command, folder) for _ in range(REPEATS)), key=lambda timed: timed.seconds
+    )
 
 
-def _save_inputs(model: Model, count: int, path: Path) -> list[str]:
+def save_inputs(model: Model, count: int, path: Path) -> list[str]:
     random, arrays = np.random.default_rng(0), []
     stackable = all(tensor.shape[:1] == (1,) for tensor in model.graph.inputs)
     for tensor in model.graph.inputs:
@@ -97,19 +99,19 @@ def measure_speed(model: Model, config: Config, flags: Sequence[str]) -> Speed:
     with tempfile.TemporaryDirectory(prefix="zeropoint-") as name:
         folder, source = Path(name), os.path.abspath(model.name)
         one, some, many = (
-            _save_inputs(model, n, folder / f"{n}.npz") for n in (1, INPUTS, 10 * INPUTS)
+            save_inputs(model, n, folder / f"{n}.npz") for n in (1, INPUTS, 10 * INPUTS)
         )
-        sim = [*_ZEROPOINT, "sim", source, "--json", *flags]
+        sim = [*ZEROPOINT, "sim", source, "--json", *flags]
         vela = vela_command(model, config, folder)
-        cocotb = _run([*sim, *one, "--harness", "cocotb"], folder)
-        native, longer = _quickest([*sim, *some], folder), _run([*sim, *many], folder)
+        cocotb = run_timed([*sim, *one, "--harness", "cocotb"], folder)
+        native, longer = _quickest([*sim, *some], folder), run_timed([*sim, *many], folder)
         return Speed(
             name=Path(model.name).stem,
             compile_seconds=_quickest(
-                [*_ZEROPOINT, "compile", source, "-o", "model.zpx", *flags], folder
+                [*ZEROPOINT, "compile", source, "-o", "model.zpx", *flags], folder
             ).seconds,
             vela_seconds=_quickest(vela, folder).seconds if vela else None,
-            golden_seconds=_quickest([*_ZEROPOINT, "golden", source, *some], folder).seconds,
+            golden_seconds=_quickest([*ZEROPOINT, "golden", source, *some], folder).seconds,
             sim_seconds=native.seconds,
             sim_over_simulator=native.seconds / native.json["sim_seconds"],
             ten_times_inputs=longer.seconds / native.seconds,
@@ -141,6 +143,6 @@ def ten_times_pixels(flags: Sequence[str]) -> float:
         for height in (100, 1000):
             Path(name, "model.tflite").write_bytes(write_tflite(_convolution(height)))
             seconds.append(
-                _quickest([*_ZEROPOINT, "sim", "model.tflite", *flags], Path(name)).seconds
+                _quickest([*ZEROPOINT, "sim", "model.tflite", *flags], Path(name)).seconds
             )
     return seconds[1] / seconds[0]

@@ -119,7 +119,7 @@ class StreamCheck:
                 views = self._views(run, difference, mismatch)
         self._note_layout()
         compared, size = int(used[: len(got)].sum()), self._tensor.size
-        found = first_failure([mismatch, self._handshake.fault], source, self._recording)
+        found = first_failure([self._handshake.fault, mismatch], source, self._recording)
         return TraceVerdict(
             compared,
             size * max(1, -(-compared // size)),
@@ -237,7 +237,7 @@ class StreamCheck:
         rows |= {"stalled": self._handshake.stalled} if "ready" in self._ports.flags else {}
         shown = self._shown(start), self._shown(stop - 1) + 1
         views.timeline = excerpts.Timeline(*shown, [], excerpts.shares(rows, start, stop))
-        first = earliest([found for found in (mismatch, self._handshake.fault) if found])
+        first = earliest([found for found in (self._handshake.fault, mismatch) if found])
         if first and first.cycle is not None:
             around = excerpts.cycles_around(first.cycle, recording.cycles)
             columns = {

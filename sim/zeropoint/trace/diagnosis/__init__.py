@@ -12,6 +12,8 @@ from zeropoint.trace.diagnosis.likeness import likely_mistakes
 from zeropoint.trace.diagnosis.order import BeatRun, layout_mistakes, order_mistakes
 from zeropoint.trace.diagnosis.pattern import error_pattern
 
+__all__ = ["Diagnosis", "LayerRun", "diagnose", "diagnose_layer"]
+
 
 @dataclass(frozen=True)
 class Diagnosis:

@@ -295,5 +295,6 @@ def arithmetic_mistakes(run: LayerRun, stage: str, difference: Difference) -> li
         with suppress(UnsupportedError):  # the operator has no such form
             fitting = (w for w, stages in mistake(run) if difference.fits(getattr(stages, stage)))
             if words := next(fitting, None):
-                found.append(f"equals golden with {words}")
+                joint = "when" if mistake is _padding_with_zero else "with"
+                found.append(f"equals golden {joint} {words}")
     return found

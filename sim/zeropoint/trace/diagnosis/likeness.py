@@ -24,6 +24,7 @@ class _Values:
         self.wrong = self.error != 0
         self.count = int(self.wrong.sum())
         self.least, self.most = int(difference.expected.min()), int(difference.expected.max())
+        self.got_least, self.got_most = int(self.got.min()), int(self.got.max())
         limits = [code_range(np.dtype(t)) for t in (dtype, np.int8, np.uint8)[dtype.itemsize > 4 :]]
         fitting = [(low, high) for low, high in limits if low <= self.least <= self.most <= high]
         self.lowest, self.highest = fitting[0] if fitting else code_range(dtype)
@@ -65,12 +66,12 @@ def _relu(v: _Values) -> str | None:
 
 
 def _wrapping(v: _Values) -> str | None:
-    limits = [(v.want == limit) for limit in (v.lowest, v.highest)]
-    hit = [at for at in limits if v.wrong[at].any()]
-    # The lowest code may also be a ReLU's, so that few of its values were saturated.
-    often = any(v.wrong[at].sum() >= max(_EVIDENCE // 2, 0.6 * at.sum()) for at in hit)
-    varied = len(np.unique(v.got[v.wrong])) > 2 and v.inner.sum() >= _EVIDENCE
-    if often and varied and (limits[0] | limits[1])[v.wrong].all():
+    limits = [v.want == limit for limit in (v.lowest, v.highest)]
+    # The least code may be a ReLU's, and then only some of its values were saturated.
+    often = any(v.wrong[at].sum() >= max(_EVIDENCE // 2, 0.6 * at.sum()) for at in limits)
+    if not often or v.inner.sum() < _EVIDENCE or (v.got == v.got[v.wrong][0])[v.wrong].all():
+        return None
+    if (limits[1] | (v.want == v.least))[v.wrong].all():
         return "looks like wrapping in place of saturation: only saturated values differ"
     return None
 
@@ -89,19 +90,28 @@ def _truncation(v: _Values) -> str | None:
     return None
 
 
+def _offsets(v: _Values, want: Array, got: Array) -> tuple[float, float]:
+    """The least and the greatest error. A clamped code counts only on the side that is known."""
+    errors = (got - want).astype(np.float64)
+    if v.highest - v.lowest > 255:
+        return errors.min(), errors.max()
+    maybe_larger = (want == v.least) | (got == v.got_most)
+    maybe_smaller = (want == v.most) | (got == v.got_least)
+    return errors[~maybe_larger].min(initial=np.inf), errors[~maybe_smaller].max(initial=-np.inf)
+
+
 def _offset(v: _Values) -> str | None:
-    if v.count < _EVIDENCE or v.wrong[v.inner].sum() < _EVIDENCE:
+    if np.sum(v.wrong & v.inner & (v.got > v.got_least) & (v.got < v.got_most)) < _EVIDENCE:
         return None
-    is_code = v.highest - v.lowest == 255
-    free = v.inner & (v.got > v.got.min()) & (v.got < v.got.max()) if is_code else v.wrong
-    offset = int(v.error[free][0]) if free.any() else 0
-    if offset:
-        moved = np.clip(v.want + offset, v.got.min(), v.got.max()) if is_code else v.want + offset
-        if (moved == v.got)[v.inner].all() and free.sum() >= _EVIDENCE:
-            return f"is golden {offset:+}, as with a zero point not subtracted or not added"
-    channels = [got - want for want, got in v.by_channel() if len(want)]
-    steady = all(len(errors) > 2 and (errors == errors[0]).all() for errors in channels)
-    if steady and sum(errors[0] != 0 for errors in channels) > len(channels) // 2:
+    least, most = _offsets(v, v.want, v.got)
+    if least == most:
+        return f"is golden {most:+.0f}, as with a zero point not subtracted or not added"
+    if v.difference.got.shape[-1] > len(v.got) / 4:
+        return None
+    rounding = v.highest - v.lowest == 255
+    channels = [_offsets(v, want, got) for want, got in v.by_channel() if len(want)]
+    moved = sum(most > rounding or least < -rounding for least, most in channels)
+    if moved > len(channels) // 2 and all(most - least <= rounding for least, most in channels):
         return (
             "looks like a zero point not subtracted, or a wrong bias: "
             "each channel is off by a constant"
@@ -136,7 +146,7 @@ def _one_scale(v: _Values) -> str | None:
         return None
     slopes = []
     for want, got in v.by_channel():
-        free = (want > v.least) & (want < v.most) & (got > v.got.min()) & (got < v.got.max())
+        free = (want > v.least) & (want < v.most) & (got > v.got_least) & (got < v.got_most)
         order = np.lexsort((got, want))
         if (np.diff(got[order])[np.diff(want[order]) > 0] < 0).any():
             return None

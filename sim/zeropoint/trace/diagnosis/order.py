@@ -11,6 +11,7 @@ from zeropoint.trace.comparator import Beats, Difference
 
 GROUPS = (2, 4, 8, 16, 32)  # counts of values that share a word
 MOST_LAG = 32  # cycles between data and its valid
+_LAGS = sorted(range(-MOST_LAG, MOST_LAG + 1), key=abs)[1:]
 _MOST_SHIFT = 64  # tried one by one; a longer shift is searched for
 _EVIDENCE = 3  # wrong beats that a mistake must put right, as fewer could be chance
 _GLANCE = 64  # beats that are looked at before all are
@@ -61,16 +62,34 @@ def _lag(run: BeatRun) -> Iterator[str]:
     if not run.sample or len(run.wrong) < max(_EVIDENCE, int(changes) // 8):
         return
     first = int(run.wrong[0])
-    for lag in sorted(range(-MOST_LAG, MOST_LAG + 1), key=abs)[1:]:
+    for lag in _LAGS:
         glance = run.sample(cycles[first : first + _GLANCE] + lag)
         if run.differing(glance, first).any():
             continue
         if not run.differing(run.sample(cycles[:shared] + lag)).any():
-            yield (
-                f"equals golden shifted by {_plural(abs(lag), 'cycle')}: "
-                f"the data comes that long {'after' if lag > 0 else 'before'} its valid"
-            )
+            yield _lag_words(lag)
             return
+
+
+def _masked_lag(run: BeatRun) -> Iterator[str]:
+    """Data that is blanked between beats shows a lag only where one beat gets another's."""
+    got = run.got[: len(run.want)]
+    for lag in _LAGS if run.sample and len(got) <= _MOST_EDITED else ():
+        sources = np.searchsorted(got.cycles, got.cycles - lag).clip(max=len(got) - 1)
+        takers = np.flatnonzero(got.cycles[sources] == got.cycles - lag)
+        if 4 * len(takers) < len(got) or np.isin(takers, run.wrong).sum() < 2 * _EVIDENCE:
+            continue
+        differs = (got.values[takers] != run.want[sources[takers]]) | got.unknowns[takers]
+        if not (differs & run.used[sources[takers]] & run.used[takers]).any():
+            yield _lag_words(lag)
+            return
+
+
+def _lag_words(lag: int) -> str:
+    return (
+        f"equals golden shifted by {_plural(abs(lag), 'cycle')}: "
+        f"the data comes that long {'after' if lag > 0 else 'before'} its valid"
+    )
 
 
 def _shift_candidates(run: BeatRun) -> list[int]:
@@ -191,9 +210,8 @@ def _reversal(run: BeatRun) -> Iterator[str]:
 def order_mistakes(run: BeatRun) -> list[str]:
     if not len(run.got) or not len(run.want):
         return []
-    return [
-        words for tried in (_lag, _shift, _dropped_or_doubled, _reversal) for words in tried(run)
-    ]
+    tries = (_lag, _shift, _dropped_or_doubled, _reversal)
+    return [words for tried in tries for words in tried(run)] or list(_masked_lag(run))
 
 
 def layout_mistakes(difference: Difference) -> list[str]:

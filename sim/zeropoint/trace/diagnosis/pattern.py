@@ -28,13 +28,25 @@ def _spans(numbers: Array) -> str:
 
 def _places(wrong: Array) -> list[str]:
     names = _AXES.get(wrong.ndim) or tuple(f"axis {axis} position" for axis in range(wrong.ndim))
-    places = []
+    places = _border(wrong)
+    told = ("row", "column") if places else ()
     for axis, name in enumerate(names):
         hit = np.flatnonzero(wrong.any(tuple(a for a in range(wrong.ndim) if a != axis)))
-        if wrong.shape[axis] > 1:
+        if wrong.shape[axis] > 1 and name not in told:
             some = f"{name}{'s' * (len(hit) > 1)} {_spans(hit)}"
             places.append(f"every {name}" if len(hit) == wrong.shape[axis] else some)
     return places
+
+
+def _border(wrong: Array) -> list[str]:
+    """Rows and columns alone would say "every" of a frame around the image."""
+    if wrong.ndim not in (3, 4):
+        return []
+    height, width = wrong.shape[-3:-1]
+    y, x = np.nonzero(wrong.any(-1).reshape(-1, height, width).any(0))
+    depth = int(np.min([y, x, height - 1 - y, width - 1 - x], 0).max()) + 1
+    is_frame = len(y) >= height + width and 4 * depth <= min(height, width)
+    return [f"only within {depth} of the border"] * is_frame
 
 
 def _sizes(difference: Difference) -> list[str]:

@@ -26,6 +26,7 @@ _UNSEEN, _SEEN, _UNKNOWN = range(3)
 class _Cell:
     state: str
     text: str
+    total: str
     map: int | None = None
 
 
@@ -66,11 +67,10 @@ def _heat_map(title: str, difference: Difference, marked: tuple[int, ...] | None
 def _cell(difference: Difference, heat_map: int | None) -> _Cell:
     wrong, seen, size = int(difference.wrong.sum()), int(difference.seen.sum()), difference.got.size
     if wrong:
-        return _Cell("wrong", f"{wrong:,} of {seen:,} differ", heat_map)
+        return _Cell("wrong", f"{wrong:,} wrong", f"of {seen:,}", heat_map)
     if seen < size:
-        text = f"{seen:,} of {size:,} seen" if seen else "not seen"
-        return _Cell("partial" if seen else "absent", text, heat_map)
-    return _Cell("equal", f"{seen:,} equal", heat_map)
+        return _Cell("partial" if seen else "absent", f"{seen:,} seen", f"of {size:,}", heat_map)
+    return _Cell("equal", "all equal", f"of {size:,}", heat_map)
 
 
 def _grid(views: Views, first: Mismatch | None) -> tuple[dict[Any, _Cell], list[dict[str, Any]]]:

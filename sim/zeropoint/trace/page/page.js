@@ -82,11 +82,12 @@ function drawChannels() {
   const { channels, size } = shown.plane;
   const wrong = new Array(channels).fill(0);
   shown.error.forEach((_, at) => (wrong[at % channels] += isWrong(at)));
-  element("strip").width = channels;
+  const step = Math.max(1, Math.floor(640 / channels));
+  element("strip").width = channels * step;
   const context = element("strip").getContext("2d");
   wrong.forEach((count, at) => {
     context.fillStyle = `rgb(${blend([EQUAL, ABOVE], count && 0.25 + (0.75 * count) / size)})`;
-    context.fillRect(at, 0, 1, 1);
+    context.fillRect(at * step, 0, step > 3 ? step - 2 : step, 18);
   });
   element("channels").hidden = channels === 1;
 }

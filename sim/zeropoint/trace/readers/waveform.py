@@ -35,6 +35,16 @@ def is_waveform(path: Path, start: bytes) -> bool:
     return named or bool(_VCD_START.match(start)) or start.startswith((_FST_START, b"\xfe\0\0"))
 
 
+def _ends_in_a_block(path: Path) -> bool:
+    """An FST is a row of blocks, each a byte for its type and then its length."""
+    size, end = path.stat().st_size, 0
+    with path.open("rb") as file:
+        while end < size:
+            file.seek(end + 1)
+            end += 1 + max(8, int.from_bytes(file.read(8)))
+    return end > size
+
+
 class _Console:
     """pywellen prints its warnings and panics on the process's own streams."""
 
@@ -111,6 +121,8 @@ class Waveform(Source):
         self._last_tick, self._ends_bare = 0, False
         if self.kind == "VCD":
             self._inspect_end(waveform.version)
+        elif _ends_in_a_block(path):
+            self.cut_off = "it ends in the middle of a block"
 
     def _open(self) -> Any:
         try:
