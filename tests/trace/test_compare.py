@@ -11,7 +11,7 @@ from support.graphs import random_codes
 from zeropoint.compiler import runs
 from zeropoint.model.layers import STAGES
 from zeropoint.sim import demo
-from zeropoint.trace.readers import waveform
+from zeropoint.trace.readers import vcd_pieces
 
 VALUES = 2 * (3 * (28 * 28 * 8 + 14 * 14 * 16 + 10) + 14 * 14 * 8 + 7 * 7 * 16 + 10)
 
@@ -199,7 +199,7 @@ def test_the_result_does_not_depend_on_how_the_file_is_cut_into_batches(cli, tra
     assert [(r["ok"], r["compared"] / VALUES, r["expected"] / VALUES) for r in whole[0]] == [
         (True, 1, 1), (False, 1, 1), (False, 0.5, 0.5), (False, 1, 1.5),
     ]  # fmt: skip
-    monkeypatch.setattr(waveform, "BATCH", 500)
+    monkeypatch.setattr(vcd_pieces, "PIECE_BYTES", 40_000)
     assert reports() == whole
 
 

@@ -1,5 +1,7 @@
 """`compare --expected`: choosing signals, lanes, alignment, and what it prints."""
 
+import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from support.graphs import random_codes
 from support.traces import Sample, beat_cycles, save, stream, words_of
 from zeropoint import api
 from zeropoint.trace import handshake
-from zeropoint.trace.readers import waveform
+from zeropoint.trace.readers import vcd_pieces, waveform
 
 TENSOR = random_codes((1, 6, 7, 6))
 
@@ -116,15 +118,49 @@ def test_a_capture_that_fits_nowhere_or_anywhere_is_not_aligned(compare, words):
     assert (result.status, "could not be aligned" in result.out) == (1, True)
 
 
-def test_the_result_does_not_depend_on_how_the_file_is_cut_into_batches(compare, monkeypatch):
-    samples = stream(words_of(TENSOR))
+@pytest.mark.parametrize("form", [{}, {"split": True}, {"clocked": False}], ids=str)
+@pytest.mark.parametrize("processes", [0, 2])
+def test_the_result_does_not_depend_on_how_the_file_is_cut(compare, monkeypatch, form, processes):
+    samples, write = stream(words_of(TENSOR)), partial(traces.vcd, **form)
     stalled = next(n for n in range(300, 400) if samples[n].valid > samples[n].ready)
     faulty = traces.changed(samples, stalled, data=0)
-    whole = [compare(one, "--json").json for one in (samples, faulty)]
+    whole = [compare(one, "--json", write=write).json for one in (samples, faulty)]
     monkeypatch.setattr(waveform, "BATCH", 3)
-    monkeypatch.setattr(handshake, "SPAN", 1)
-    assert [compare(one, "--json").json for one in (samples, faulty)] == whole
+    monkeypatch.setattr(handshake, "SPAN", 7)
+    monkeypatch.setattr(vcd_pieces, "PIECE_BYTES", 1)
+    monkeypatch.setattr(vcd_pieces, "count_processes", lambda _: processes)
+    assert [compare(one, "--json", write=write).json for one in (samples, faulty)] == whole
     assert [report["ok"] for report in whole] == [True, False]
+
+
+def test_an_uneven_clock_and_a_time_that_is_written_twice_are_read_right(compare, monkeypatch):
+    def write(samples, width):
+        text = traces.vcd(samples, width)
+        clock = re.search(r"(\S+) clk", text)[1]
+        text = re.sub(r"#(\d+)", lambda time: f"#{int(time[1]) ** 2}", text)
+        return re.sub(rf"(#\d+\n)([^#]*)(1{re.escape(clock)}\n)", r"\1\2\1\3", text)
+
+    monkeypatch.setattr(vcd_pieces, "PIECE_BYTES", 1)
+    monkeypatch.setattr(vcd_pieces, "count_processes", lambda _: 0)
+    words = words_of(TENSOR)
+    assert compare(stream(words), write=write).status == 0
+    samples = stream([*words[:-1], words[-1] ^ 1])
+    found, cycle = (
+        compare(samples, "--json", write=write).json["first_mismatch"],
+        beat_cycles(samples)[-1],
+    )
+    assert (found["cycle"], found["time_ns"]) == (cycle, (10 * cycle + 5) ** 2)
+
+
+@pytest.mark.parametrize("processes", [0, 2])
+@pytest.mark.parametrize(("damage", "phrase"), [("#7", "time goes back"), ("b2q ?", "damaged")])
+def test_a_damaged_waveform_is_refused(compare, monkeypatch, processes, damage, phrase):
+    def write(samples, width):
+        return traces.vcd(samples, width).replace("#3000\n", f"#3000\n{damage}\n")
+
+    monkeypatch.setattr(vcd_pieces, "PIECE_BYTES", 1)
+    monkeypatch.setattr(vcd_pieces, "count_processes", lambda _: processes)
+    compare(stream(words_of(TENSOR)), write=write).assert_refused("t: ", phrase)
 
 
 def test_bad_tensors_and_flags_are_refused(cli, compare):

@@ -53,6 +53,8 @@ def _signals_read(trace: Path) -> list[str]:
 
 def measure_compare(model: Model, megabytes: int, flags: Sequence[str]) -> CompareSpeed:
     """The trace is what `sim` writes for as many random inputs as reach the size."""
+    from zeropoint.trace.readers.vcd_pieces import PIECE_BYTES, count_processes
+
     with tempfile.TemporaryDirectory(prefix="zeropoint-") as name:
         folder, source, count = Path(name), os.path.abspath(model.name), 1
         trace = folder / _TRACE
@@ -69,10 +71,12 @@ def measure_compare(model: Model, megabytes: int, flags: Sequence[str]) -> Compa
             {label: run_timed(command, folder) for label, command in commands.items()}
             for _ in range(_REPEATS)
         ]
+        # Only the largest process's peak is known, so each of compare's is counted as that large.
+        processes = {"compare": 1 + count_processes(trace.stat().st_size // PIECE_BYTES + 1)}
         runs = {
             label: Cost(
                 min(one[label].seconds for one in rounds),
-                max(one[label].peak_bytes for one in rounds),
+                max(one[label].peak_bytes for one in rounds) * processes.get(label, 1),
             )
             for label in commands
         }

@@ -1,13 +1,12 @@
 """Signals as the registers of one clock see them, cycle by cycle."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from zeropoint.model.tensor import Array
 from zeropoint.trace.comparator import Beats
-from zeropoint.trace.words import Words
+from zeropoint.trace.words import Changes, Words
 
 LOW, HIGH, UNKNOWN = 0, 1, 2
 CYCLE = np.dtype(np.int32)
@@ -79,19 +78,6 @@ class Track:
         begins = np.maximum(self._cycles.array[first : last + 1], start)
         levels = np.where(words.unknown[:, 0], np.uint8(UNKNOWN), words.bits[:, 0])
         return np.repeat(levels, np.diff(begins, append=stop))
-
-
-@dataclass(frozen=True)
-class Changes:
-    """New values of a signal, in the order of the file's own time."""
-
-    ticks: Array
-    words: Words
-
-    def last_of_each(self, keys: Array) -> tuple[Array, Words]:
-        """Of the changes that share a key, only the last is ever seen."""
-        kept = np.flatnonzero(np.diff(keys, append=keys[-1:] + 1))
-        return (keys, self.words) if len(kept) == len(keys) else (keys[kept], self.words[kept])
 
 
 class Recording:

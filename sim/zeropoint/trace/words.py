@@ -43,6 +43,13 @@ class Words:
             masks = [int(v.translate(_UNKNOWNS), 2) if isinstance(v, str) else 0 for v in values]
             return cls(_as_bytes(ones, size), _as_bytes(masks, size), width)
 
+    @classmethod
+    def of_array(cls, numbers: Array, width: int) -> "Words":
+        size = -(-width // 8)
+        whole = numbers.astype(f"<u{1 << (size - 1).bit_length()}")
+        bits = whole.view(np.uint8).reshape(-1, whole.itemsize)[:, :size]
+        return cls(bits, np.zeros(bits.shape, np.uint8), width)
+
     def __len__(self) -> int:
         return len(self.bits)
 
@@ -81,3 +88,28 @@ class Words:
         if signed:
             values = (values << spare).view(f"<i{size}") >> spare
         return values, split(self.unknown) != 0
+
+
+@dataclass(frozen=True)
+class Changes:
+    """New values of a signal, in the order of the file's own time."""
+
+    ticks: Array
+    words: Words
+
+    def last_of_each(self, keys: Array) -> tuple[Array, Words]:
+        """Of the changes that share a key, only the last is ever seen."""
+        kept = np.flatnonzero(np.diff(keys, append=keys[-1:] + 1))
+        return (keys, self.words) if len(kept) == len(keys) else (keys[kept], self.words[kept])
+
+    def __getitem__(self, rows: slice) -> "Changes":
+        return Changes(self.ticks[rows], self.words[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Changes"]) -> "Changes":
+        parts = [part for part in parts if len(part.ticks)] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        fields = zip(*((p.ticks, p.words.bits, p.words.unknown) for p in parts), strict=True)
+        ticks, bits, unknown = map(np.concatenate, fields)
+        return cls(ticks, Words(bits, unknown, parts[0].words.width))

@@ -11,8 +11,8 @@ from zeropoint.errors import InputError, quoted
 from zeropoint.trace.readers import numbers
 from zeropoint.trace.readers.source import Pick, Place, Radix, Signal, Source, Watch
 from zeropoint.trace.readers.text import Document, Row
-from zeropoint.trace.recording import Changes, Recording
-from zeropoint.trace.words import Value, Words
+from zeropoint.trace.recording import Recording
+from zeropoint.trace.words import Changes, Value, Words
 
 WIDEST = 1 << 16
 _RANGE = re.compile(r"(.+?)\s*\[(\d{1,5})(?::|\.\.)(\d{1,5})\]")

@@ -1,25 +1,24 @@
-"""VCD and FST, streamed through pywellen so that the file's size does not matter."""
+"""VCD and FST, read through pywellen a part at a time, so that the file's size does not matter."""
 
 import math
-import os
 import re
-import sys
-import tempfile
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pywellen
 
-from zeropoint.errors import InputError, ZeropointError, printable
+from zeropoint.errors import InputError
+from zeropoint.trace.readers import vcd_pieces
 from zeropoint.trace.readers.source import Pick, Place, Signal, Source, Watch
-from zeropoint.trace.recording import Changes, Recording
-from zeropoint.trace.words import Value, Words
+from zeropoint.trace.readers.wellen import UnreadableError, backwards, guarded
+from zeropoint.trace.recording import Recording
+from zeropoint.trace.words import Changes, Value, Words
 
-BATCH = 1 << 16  # changes of one signal that are gathered before NumPy takes them
+BATCH = 1 << 17  # streamed changes of one signal that are gathered before NumPy takes them
 MOST_SAMPLES = 1 << 24  # without a clock
 _TAIL_BYTES = 1 << 16
 _VCD_START = re.compile(rb"\s*\$(date|version|timescale|comment|scope|var|attrbegin)\b")
@@ -27,7 +26,7 @@ _FST_START = b"\0" + (329).to_bytes(8)  # the header block, and its length
 _WHOLE_LINE = re.compile(rb"#\d+|\$end|[01xXzZ]\S+|[bBrRs]\S+\s+\S+")
 _AGAIN = "write it again, and let the simulation finish"
 
-Log = tuple[list[int], list[Value]]
+Take = Callable[[Mapping[Any, Changes]], None]
 
 
 def is_waveform(path: Path, start: bytes) -> bool:
@@ -45,54 +44,6 @@ def _ends_in_a_block(path: Path) -> bool:
     return end > size
 
 
-class _Console:
-    """pywellen prints its warnings and panics on the process's own streams."""
-
-    def __init__(self, printed: IO[bytes]) -> None:
-        self._printed = printed
-        self._own = {stream: os.dup(stream) for stream in (1, 2)}
-
-    def divert(self) -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        for stream in self._own:
-            os.dup2(self._printed.fileno(), stream)
-
-    def restore(self) -> None:
-        for stream, own in self._own.items():
-            os.dup2(own, stream)
-
-    def close(self) -> None:
-        self.restore()
-        for own in self._own.values():
-            os.close(own)
-
-    def text(self) -> str:
-        self._printed.seek(0)
-        return self._printed.read(_TAIL_BYTES).decode(errors="replace")
-
-
-class _Unreadable(Exception):
-    """pywellen gave up on the file."""
-
-
-@contextmanager
-def _guarded() -> Iterator[_Console]:
-    with tempfile.TemporaryFile() as printed:
-        console = _Console(printed)
-        try:
-            console.divert()
-            yield console
-        except (ZeropointError, KeyboardInterrupt, MemoryError):
-            raise
-        except BaseException as error:  # a panic is no `Exception`
-            if isinstance(error, Exception) and not isinstance(error, RuntimeError):
-                raise
-            raise _Unreadable(printable(" ".join(str(error).split()), 160)) from None
-        finally:
-            console.close()
-
-
 def _signal(variable: Any) -> Signal:
     name: str = variable.name
     scope: str = variable.full_name.removesuffix(name).rstrip(".")
@@ -108,17 +59,18 @@ class Waveform(Source):
     def __init__(self, path: Path) -> None:
         self.path = path
         waveform = self._open()
-        self._variables = {}
+        self._variables, self._positions = {}, {}
         signals = []
-        for variable in waveform.all_vars():
+        for position, variable in enumerate(waveform.all_vars()):
             if variable.is_bit_vector and variable.bitwidth:
                 signals.append(_signal(variable))
                 self._variables[signals[-1].key] = variable
+                self._positions[signals[-1].key] = position
         super().__init__(path, str(waveform.file_format), signals)
         scale = waveform.timescale
         exponent = scale.unit.to_exponent() if scale else None
         self._tick_ns = None if exponent is None else scale.factor * 10.0 ** (exponent + 9)
-        self._last_tick, self._ends_bare = 0, False
+        self._last_tick, self._ends_bare, self._end = 0, False, path.stat().st_size
         if self.kind == "VCD":
             self._inspect_end(waveform.version)
         elif _ends_in_a_block(path):
@@ -126,9 +78,9 @@ class Waveform(Source):
 
     def _open(self) -> Any:
         try:
-            with _guarded():
+            with guarded():
                 return pywellen.Waveform(str(self.path), stream_only=True)
-        except _Unreadable as error:
+        except UnreadableError as error:
             raise InputError(
                 f"{self.path}: is cut off, or is no VCD or FST waveform ({error}); {_AGAIN}"
             ) from None
@@ -149,6 +101,7 @@ class Waveform(Source):
             self.may_be_cut_off = True
             if ends_its_lines or not in_order or not _WHOLE_LINE.fullmatch(last_line):
                 self.cut_off = "it ends in the middle of a line"
+                self._end -= len(tail.rpartition(b"\n")[2])
 
     def place(self, recording: Recording, cycle: int) -> Place:
         if self._tick_ns is None:
@@ -159,72 +112,97 @@ class Waveform(Source):
         self, picks: Mapping[str, Pick], clock: Pick | None, watch: Watch = lambda _: None
     ) -> Recording:
         recording = Recording({role: pick.width for role, pick in picks.items()})
-        samples = None if clock else self._sample_ticks()
-        wanted = [*picks.values(), *([clock] if clock else [])]
-        logs: dict[Any, Log] = {pick.signal.key: ([], []) for pick in wanted}
+        recording.last_cycle_in_doubt = not clock and self._ends_bare
+        samples = range(0) if clock else self._sample_ticks()
+        signals = {pick.signal.key: pick.signal for pick in (*picks.values(), clock) if pick}
+        held = {
+            k: Changes(np.zeros(0, np.int64), Words.of([], s.width or 1))
+            for k, s in signals.items()
+        }
+        latest = 0
 
-        def take(before: float) -> None:
-            taken = {key: self._take(key, log, before) for key, log in logs.items()}
+        def take(batch: Mapping[Any, Changes], is_last: bool = False) -> None:
+            """Changes at the newest tick wait, as the clock's edge may come in the next batch."""
+            nonlocal latest
+            spans = [changes.ticks[[0, -1]] for changes in batch.values() if len(changes.ticks)]
+            if spans and np.min(spans) < latest:
+                raise backwards(latest, np.min(spans))
+            latest, due = int(np.max([[latest, latest], *spans])), {}
+            for key, earlier in held.items():
+                changes = Changes.joined([earlier, batch.get(key, earlier[:0])])
+                count = len(changes.ticks) if is_last else int(changes.ticks.searchsorted(latest))
+                due[key], held[key] = changes[:count], changes[count:]
 
-            def changes(pick: Pick) -> Changes:
-                whole = taken[pick.signal.key]
-                return Changes(whole.ticks, pick.take(whole.words))
+            def picked(pick: Pick) -> Changes:
+                return Changes(due[pick.signal.key].ticks, pick.take(due[pick.signal.key].words))
 
             if clock:
-                edges = recording.rising_edges(changes(clock))
+                edges = recording.rising_edges(picked(clock))
             else:
-                assert samples is not None
-                due = samples[recording.cycles : bisect_left(samples, before)]
-                edges = np.arange(due.start, due.stop, due.step)
-            recording.extend(edges, {role: changes(p) for role, p in picks.items()}, bool(clock))
+                ticks = samples[
+                    recording.cycles : None if is_last else bisect_left(samples, latest)
+                ]
+                edges = np.arange(ticks.start, ticks.stop, ticks.step)
+            recording.extend(edges, {role: picked(p) for role, p in picks.items()}, bool(clock))
             watch(recording)
 
-        recording.last_cycle_in_doubt = not clock and self._ends_bare
-        self._stream(logs, take)
-        take(math.inf)
+        is_plain = clock and clock.signal.width == 1 and not clock.inverted
+        is_alone = clock and all(pick.signal.key != clock.signal.key for pick in picks.values())
+        only_rises = clock.signal.key if clock and is_plain and is_alone else None
+        self._attempt(lambda: self._read(list(signals.values()), only_rises, take))
+        take({}, is_last=True)
         return recording
 
-    def _take(self, key: Any, log: Log, before: float) -> Changes:
-        """Changes at the current tick wait, as the clock's edge may come after them."""
-        ticks, values = log
-        count = bisect_left(ticks, before)
-        words = Words.of(values[:count], self._variables[key].bitwidth)
-        changes = Changes(np.fromiter(ticks, np.int64, count), words)
-        del ticks[:count], values[:count]
-        return changes
+    def _attempt(self, read: Callable[[], None]) -> None:
+        """What was read of a file that is cut off is kept, to say how far it was right."""
+        try:
+            read()
+        except UnreadableError as error:
+            if not (self.cut_off or self.may_be_cut_off):
+                raise InputError(
+                    f"{self.path}: is cut off or damaged ({error}); {_AGAIN}"
+                ) from None
+            self.cut_off = self.cut_off or "it ends in the middle of a line"
 
-    def _stream(self, logs: dict[Any, Log], take: Callable[[int], None]) -> None:
+    def _read(self, signals: list[Signal], clock: Any, take: Take) -> None:
+        header = vcd_pieces.read_header(self.path) if self.kind == "VCD" else b""
+        names = {self._variables[signal.key].name for signal in signals}
+        if not header or names & vcd_pieces.split_buses(header):
+            return self._stream(signals, take)
+        keys = {self._positions[signal.key]: signal.key for signal in signals}
+        spans = vcd_pieces.cut_into_spans(self.path, len(header), self._end)
+        job = vcd_pieces.Job(self.path, len(header), spans, list(keys), self._positions.get(clock))
+        with closing(vcd_pieces.read_pieces(job)) as pieces:
+            for piece in pieces:
+                take({keys[position]: changes for position, changes in piece.items()})
+
+    def _stream(self, signals: list[Signal], take: Take) -> None:
+        logs: dict[Any, tuple[list[int], list[Value]]] = {s.key: ([], []) for s in signals}
+
+        def flush() -> None:
+            batch = {}
+            for signal in signals:
+                (ticks, values), logs[signal.key] = logs[signal.key], ([], [])
+                words = Words.of(values, signal.width or 1)
+                batch[signal.key] = Changes(np.array(ticks, np.int64), words)
+            take(batch)
+
         # This runs for every change in the file, so it does nothing that NumPy can do later.
         def on_change(tick: int, key: Any, value: Value) -> None:
-            ticks, values = logs[str(key)]
+            ticks, values = logs[f"{key!s}"]
             ticks.append(tick)
             values.append(value)
-            if len(ticks) > BATCH and ticks[0] < tick:
+            if len(ticks) > BATCH:
                 console.restore()
-                take(tick)
+                flush()
                 console.divert()
 
         waveform = self._open()
-        with self._reading() as console:
-            waveform.stream_changes(on_change, [self._variables[key] for key in logs])
-
-    @contextmanager
-    def _reading(self) -> Iterator[_Console]:
-        """What was read of a file that is cut off is kept, to say how far it was right."""
         try:
-            with _guarded() as console:
-                yield console
-                backwards = re.search(r"time decreased from (\d+) to (\d+)", console.text())
-        except (_Unreadable, OverflowError) as error:
-            if self.cut_off or self.may_be_cut_off:
-                self.cut_off = "it ends in the middle of a line"
-                return
-            raise InputError(f"{self.path}: is cut off or damaged ({error}); {_AGAIN}") from None
-        if backwards and not self.cut_off:
-            raise InputError(
-                f"{self.path}: its time goes back from #{backwards[1]} to #{backwards[2]}, so it "
-                f"is damaged or holds two runs; {_AGAIN}"
-            )
+            with guarded() as console:
+                waveform.stream_changes(on_change, [self._variables[key] for key in logs])
+        finally:
+            flush()
 
     def _sample_ticks(self) -> range:
         """A logic analyser's VCD has no clock. Its samples are the grid that all changes lie on."""
@@ -235,9 +213,12 @@ class Waveform(Source):
             first = tick if first is None else first
             last, period = max(last, tick), math.gcd(period, tick - first)
 
+        def read() -> None:
+            with guarded():
+                waveform.stream_time_steps(on_step, list(self._variables.values()))
+
         waveform = self._open()
-        with self._reading():
-            waveform.stream_time_steps(on_step, list(self._variables.values()))
+        self._attempt(read)
         if first is None:
             return range(0)
         period = period or last - first or 1
