@@ -16,8 +16,8 @@ test: $(VENV)/.test
 test-ci: test $(VENV)/.tools
 	$(PYTEST) -m "ci and not long"
 
-test-long: $(VENV)/.tools
-	$(PYTEST) -m long
+test-long: $(VENV)/.long $(VENV)/oracles/tensorflow/.done $(VENV)/oracles/tosa/.done
+	ZEROPOINT_ORACLES=$(abspath $(VENV))/oracles $(PYTEST) -m long
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
@@ -45,4 +45,17 @@ $(VENV)/.test: $(VENV)/.base
 
 $(VENV)/.tools: $(VENV)/.test
 	$(BIN)/pip install --quiet --editable ".[bench,lint,synth,test-ci]"
+	touch $@
+
+$(VENV)/.long: $(VENV)/.tools
+	$(BIN)/pip install --quiet --editable ".[test-long]"
+	touch $@
+
+# These pin packages that clash with ours, so each gets an environment of its own.
+ORACLE_tensorflow := tensorflow>=2.22
+ORACLE_tosa := tosa-tools>=2026.11
+
+$(VENV)/oracles/%/.done: | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet "$(ORACLE_$*)"
 	touch $@

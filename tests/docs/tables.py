@@ -3,9 +3,15 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
+from zeropoint.golden.match import Match
+from zeropoint.golden.rounding import StatedRescale, fixed_point_of
+from zeropoint.golden.rules import product_rescale
 from zeropoint.hw.config import BASE, CONFIGS
 from zeropoint.model.onnx import converters as onnx_converters
 from zeropoint.model.onnx import folding as onnx_folding
+from zeropoint.model.stablehlo import converters as stablehlo_converters
 from zeropoint.model.tflite import converters as tflite_converters
 from zeropoint.model.tflite import folding as tflite_folding
 from zeropoint.synth.port_page import markdown_table, register_tables, waiver_table
@@ -13,10 +19,11 @@ from zeropoint.synth.port_page import markdown_table, register_tables, waiver_ta
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def operators():
-    def names(table):
-        return ", ".join(f"`{name}`" for name in sorted(table))
+def names(table):
+    return ", ".join(f"`{name}`" for name in sorted(table))
 
+
+def operators():
     rows = [
         ("on tensors", names(tflite_converters.CONVERTERS), names(onnx_converters.CONVERTERS)),
         (
@@ -26,6 +33,23 @@ def operators():
         ),
     ]
     return markdown_table(["", "TFLite", "ONNX"], rows)
+
+
+def stablehlo():
+    rows = [
+        ("on tensors", names([*stablehlo_converters.ON_TENSORS, "tosa.rescale"])),
+        ("of one tensor, as a table", names(stablehlo_converters.AS_TABLES)),
+    ]
+    return markdown_table(["", "StableHLO"], rows)
+
+
+def rounding():
+    sums = np.array([-10, -6, -2, -1, 1, 2, 5, 6, 10])
+    rules = {f"`{match}`": product_rescale(match, 1.0, np.ones(1), 4.0) for match in Match}
+    for name, twice in (("single", False), ("double", True)):
+        rules[f"`tosa.rescale`, {name}"] = StatedRescale(fixed_point_of([0.25], twice))
+    rows = [(name, *(rule(sums, 1) - 1).tolist()) for name, rule in rules.items()]
+    return markdown_table(["`acc`", *map(str, sums)], rows)
 
 
 def configs():
@@ -38,6 +62,8 @@ def configs():
 
 TABLES = {
     "operators": operators,
+    "stablehlo": stablehlo,
+    "rounding": rounding,
     "configs": configs,
     "registers": register_tables,
     "waivers": waiver_table,

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from support.graphs import random_codes
-from zeropoint import api
+from zeropoint import api, golden
 from zeropoint.cli.main import COMMANDS, zeropoint
 from zeropoint.sim import demo
 from zeropoint.toolchain.verilator import require_verilator
@@ -74,6 +74,17 @@ def test_the_api_example_runs(own_files):
     assert names["accumulators"].shape == (2, 28, 28, 8)
 
 
+def test_the_numerics_example_runs():
+    (example,) = blocks(DOCS / "numerics.md", "python")
+    exec(example, names := {})
+    assert names["lhs"].dtype == np.int8
+
+
+def test_the_stablehlo_example_passes_on_the_rtl(cli):
+    Path("test.mlir").write_text(*blocks(DOCS / "stablehlo.md", "mlir"))
+    assert "PASS: 1 passed" in cli("sim", "test.mlir").out
+
+
 def test_the_example_config_is_accepted(cli, own_files):
     Path("mine.toml").write_text(*blocks(DOCS / "configs.md", "toml"))
     assert cli("check", "model.tflite", "--config", "mine.toml").status == 0
@@ -107,4 +118,5 @@ def test_the_example_bench_passes(own_files, tmp_path):
 
 
 def test_every_public_name_exists_and_is_in_the_manual():
-    assert [name for name in api.__all__ if getattr(api, name) and f"`{name}" not in MANUAL] == []
+    for module in api, golden:
+        assert [n for n in module.__all__ if getattr(module, n) and f"`{n}" not in MANUAL] == []

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.graphs import chain, constant, conv, dense, flat, make, on_rtl, pool, tensor
+from zeropoint import api, golden
 from zeropoint.golden.host import dequantize, quantize
 from zeropoint.golden.match import Match
 from zeropoint.model import operators as ops
@@ -35,6 +36,7 @@ def test_ties_go_to_the_even_code():
     coded = quarters((2,))
     codes = quantize(np.array([0.625, 0.375], np.float32), coded, Match.EXACT)
     assert flat(codes) == [130, 130]
+    assert flat(golden.quantize([0.625, 0.375], 0.25, 128)) == [130, 130]
     assert dequantize(codes, coded)[0] - 0.625 == -0.125
     eighths = tensor((2,), 0.125, 128, np.uint8)
     (layer,) = exact(chain(make(ops.Requantize, eighths, coded)), [133, 131])
@@ -111,3 +113,36 @@ def test_exact_finds_the_ties_of_a_ratio_that_is_no_binary_fraction():
         -2,
         -2,
     ]
+
+
+@pytest.mark.parametrize(
+    ("given", "scale", "moved"),
+    [((-10, 5), 12.8, (-10, 9.921875)), ((-10, 10), 12.7, (-10.07874, 10))],
+)
+def test_tensorflow_keeps_one_end_of_a_range_and_moves_the_other(given, scale, moved):
+    grid = golden.quantization_range(*given)
+    assert (grid.scale, grid.minimum, grid.maximum) == pytest.approx((scale, *moved), rel=1e-6)
+    clamped = golden.quantize_and_dequantize([-99, 99], *given, range_given=True)
+    assert flat(clamped) == pytest.approx(moved, rel=1e-6)
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("HALF_UP", [8, -7]), ("HALF_TO_EVEN", [8, -8])])
+def test_tensorflows_round_modes(mode, expected):
+    values = golden.quantize_and_dequantize(
+        [7.5, -7.5], -128, 127, range_given=True, round_mode=mode
+    )
+    assert flat(values) == expected
+
+
+def test_tensorflows_add_rounds_each_operand_upward_and_stablehlos_to_even():
+    first, second = np.array([[1, 3, -1, -3, 5], [1, 0, -1, 0, 0]], np.int8)
+    arguments = first, second, 1.0, 0, 1.0, 0, 2.0, 0
+    assert flat(golden.uniform_quantized_add(*arguments)) == [2, 2, 0, -1, 3]
+    assert flat(api.simulate_uniform_quantized_add(*arguments).outputs[0]) == [2, 2, 0, -1, 3]
+    graph = chain(make(ops.Add, tensor((5,)), tensor((5,), 2.0), second=tensor((5,))))
+    assert flat(on_rtl(graph, first, second, match=Match.STABLEHLO).outputs[0]) == [0, 2, 0, -2, 2]
+
+
+def test_pairs_of_products_do_not_saturate_at_16_bits():
+    graph = chain(dense(tensor((1, 2), 1.0, -128), constant([[127, 127]]), 1024.0))
+    assert flat(on_rtl(graph, [127, 127], match=Match.ONNXRUNTIME).outputs[0]) == [63]

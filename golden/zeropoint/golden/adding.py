@@ -205,7 +205,7 @@ def add_table(operator: Add, match: Match) -> Array:
 @lru_cache(maxsize=64)
 def product_table(operator: Multiply, match: Match) -> Array | None:
     """As `add_table`. None where the output is a function of the integer product."""
-    if match != Match.STABLEHLO or operator.rescale or operator.sum_codes:
+    if match != Match.STABLEHLO or operator.rescale:
         return None
     codes = _through_float(operator, np.multiply, zero_point_first=True)
     return saturate(codes, operator.output.dtype)

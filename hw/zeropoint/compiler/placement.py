@@ -104,6 +104,10 @@ def plan_memory(
 
     # Only the DMA fills the weight buffer and the tables, and it reads only external memory.
     external = {kernel.loaded.tensor for kernel in kernels if kernel.loaded}
+    # Two operands are read with the same strides, and staging packs a view: so both, or neither.
+    for kernel in kernels:
+        if kernel.second and kernel.second.size > kernel.second.channels:
+            external |= {roots.get(view.tensor, view.tensor) for view in kernel.sources}
     on_chip, scratch = _Arena(), _Arena()
     limit = config.activation_bytes - least_staging(config)
     for root, life in lives.items():

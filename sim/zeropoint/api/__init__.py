@@ -1,4 +1,4 @@
-"""zeropoint's public Python API. With `zeropoint.hw.blocks`, it is all that is public."""
+"""zeropoint's public Python API. Beside it only `golden` and `hw.blocks` are public."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,6 +7,7 @@ from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointEr
 
 if TYPE_CHECKING:
     from zeropoint.api.export import export_verilog
+    from zeropoint.api.lowering import lower_model
     from zeropoint.api.models import (
         GoldenLayer,
         GoldenRun,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     )
     from zeropoint.api.simulation import simulate
     from zeropoint.api.traces import compare_stream, compare_trace
+    from zeropoint.api.uniform_add import simulate_uniform_quantized_add
     from zeropoint.compiler.program import Program
     from zeropoint.golden.operators import Stages
     from zeropoint.model.load import Model
@@ -44,14 +46,18 @@ __all__ = [
     "export_verilog",
     "load_model",
     "load_program",
+    "lower_model",
     "run_golden",
     "save_program",
     "simulate",
+    "simulate_uniform_quantized_add",
 ]
 
 # Importing everything takes longer than compiling a model, so each name waits until it is used.
 _MODULES = {
     "api.export": ["export_verilog"],
+    "api.lowering": ["lower_model"],
+    "api.uniform_add": ["simulate_uniform_quantized_add"],
     "api.models": [
         *("GoldenLayer", "GoldenRun", "compile_model", "load_model"),
         *("load_program", "run_golden", "save_program"),

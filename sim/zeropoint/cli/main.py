@@ -23,6 +23,7 @@ COMMANDS = (
     "verilog",
     "synth",
     "bench",
+    "lower",
 )
 INTERRUPTED = 130
 _ALLOCATIONS_PER_COLLECTION = 100_000  # Python's 700 spends a tenth of a short command collecting

@@ -42,6 +42,7 @@ class Builder:
         self.writers: dict[Tensor, ops.Operator] = {}  # in running order
         self.warnings: list[str] = []
         self._known: dict[Tensor, Array] = {}
+        self._scaled: dict[Tensor, Tensor] = {}
 
     def known(self, result: Result) -> Array | None:
         """Its values, if they follow from constants without arithmetic."""
@@ -92,8 +93,11 @@ class Builder:
         writer = self.writers.get(tensor)
         if isinstance(writer, movement.Bitcast):
             return self.recode(origin, writer.input, quantization, output.dtype)
-        if writer and writer.rescale and _differs_only_in_scale(tensor, output):
-            return self.add(replace(writer, output=output))  # so that a pool can still join it
+        if writer and writer.rescale and _gains_its_scale(tensor, output):
+            # The rescale writes these codes itself, so that a ReLU and a pool can still join it.
+            if tensor not in self._scaled:
+                self._scaled[tensor] = self.add(replace(writer, output=output))
+            return self.recode(origin, self._scaled[tensor], quantization, output.dtype)
         return self.add(movement.Bitcast(origin=origin, input=tensor, output=output))
 
     def with_one_scale(self, origin: ops.Origin, tensor: Tensor) -> Tensor:
@@ -187,8 +191,8 @@ def has_type_of(tensor: Tensor, other: Tensor) -> bool:
     return tensor.is_coded_like(other)
 
 
-def _differs_only_in_scale(tensor: Tensor, other: Tensor) -> bool:
-    if other.quantization is None or other.quantization.axis is not None:
+def _gains_its_scale(tensor: Tensor, other: Tensor) -> bool:
+    if other.quantization is None or other.quantization.axis is not None or tensor.scale != 1:
         return False
     return tensor.is_coded_like(
         replace(other, quantization=replace(other.codes, scales=tensor.codes.scales[:1]))

@@ -207,26 +207,28 @@ def _of_plain_integers(node: Node, operands: Sequence[Tensor]) -> Pending:
 
 
 def _of_codes(node: Node, first: Tensor, second: Tensor) -> Pending:
+    """An add of widened 8-bit codes stays a sum, so that its int32 result need not be stored."""
     kind, flags = _BINARY[_kind(node)]
     result, steps = node.type.tensor(node.origin.name), None
-    tensors = first, second, result
-    if result.is_wide and all(tensor.codes.axis is None for tensor in tensors):
-        if _kind(node) == "add":
-            first, second = (
-                writer.input
-                if (writer := _widening(node, t)) and not writer.rescale and has_type_of(t, result)
-                else t
-                for t in (first, second)
-            )
-            steps = result.codes.scales
-        elif _kind(node) == "multiply":
-            steps = first.codes.scales * second.codes.scales
+
+    def before_widening(tensor: Tensor) -> Tensor:
+        writer = _widening(node, tensor)
+        return (
+            writer.input
+            if writer and not writer.rescale and has_type_of(tensor, result)
+            else tensor
+        )
+
+    if _kind(node) == "add" and result.is_wide and result.codes.axis is None:
+        narrow = before_widening(first), before_widening(second)
+        if not any(tensor.is_wide for tensor in narrow):
+            (first, second), steps = narrow, result.codes.scales
 
     def finish(ending: Ending) -> Tensor:
         fields: dict[str, Any] = ending.fields(node.origin, result.shape) | flags
         return node.builder.add(kind(input=first, second=second, **fields))
 
-    return Pending(result.shape, finish, None if first.is_wide or second.is_wide else steps)
+    return Pending(result.shape, finish, steps)
 
 
 def _extremum(node: Node, first: Result, second: Result, takes_smaller: bool) -> Result:

@@ -129,12 +129,14 @@ class _Reader:
             line = 1 + int(np.count_nonzero(codes[: deep[0]] == ord("\n")))
             raise self._error(line, f"brackets nest more than {_NESTING_LIMIT} deep", "close them")
 
-    def explain(self, error: Any) -> UnsupportedError:
-        """MLIR's words for a bad quantized type are a list of all types, so look for one first."""
+    def check_types(self) -> None:
+        """MLIR lets some bad quantized types pass, and answers others with a list of all types."""
         for number, text in enumerate(self._lines, 1):
             for found in TENSOR_TYPE.finditer(text):
                 with suppress(ValueError):
                     self._type(found[0], number)
+
+    def explain(self, error: Any) -> UnsupportedError:
         first, *_ = error.error_diagnostics
         line, message = self._place(first.location)[0], first.message.replace(FOREIGN, "")
         if unknown := re.match(
@@ -170,6 +172,7 @@ def parse_part(text: str, lines_before: int) -> list[Function]:
     text = respell(text)
     reader = _Reader(text, lines_before)
     reader.check_nesting()
+    reader.check_types()
     with ir.Context() as context:
         context.allow_unregistered_dialects = True
         context.enable_multithreading(False)

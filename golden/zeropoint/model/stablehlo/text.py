@@ -18,7 +18,7 @@ _TYPE = r"(?:tensor<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>|![\w$.]+)"
 _SETTINGS = r"(?:\s*,\s*\w+\s*=\s*[\w.+-]+)*"
 _SPLIT = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
 _COMMENT = re.compile(rf"({_STRING})|//.*")
-_LOCATION = re.compile(rf"{_STRING}|(?P<start>(?:^#[\w$.]+\s*=\s*)?(?<![\w@%.])loc\()", re.M)
+_LOCATION = re.compile(rf"{_STRING}|(?P<start>(?:^[ \t]*#[\w$.]+\s*=\s*)?(?<![\w@%.])loc\()", re.M)
 _BRACKET = re.compile(rf"{_STRING}|[()]")
 _GENERIC = re.compile(
     r'"(?P<name>check\.\w+|tosa\.rescale|tosa\.const)"\s*\((?P<operands>[^()]*)\)'
