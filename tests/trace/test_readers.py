@@ -13,7 +13,7 @@ from support.traces import beat_cycles, changed, save, stream, words_of
 
 TENSOR = random_codes((1, 4, 5, 4))
 WRONG = 37  # element [0, 1, 4, 1]
-# For each: its file, writer and flags, and its number for the cycle of beat n.
+# For each: its file, writer and flags, and what its cycles count.
 FORMATS = {
     "vcd": ("t.vcd", traces.vcd, (), "cycle"),
     "vcd without a clock": ("t.vcd", partial(traces.vcd, clocked=False), (), "cycle"),
@@ -22,7 +22,7 @@ FORMATS = {
     "ila without radixes": (
         "t.csv", partial(traces.ila, radix_row=False), ("--radix", "hex"), "cycle",
     ),
-    "signaltap": ("t.csv", traces.signaltap, (), "cycle + 1"),
+    "signaltap": ("t.csv", traces.signaltap, (), "cycle"),
     "csv": ("t.csv", traces.table, ("--radix", "signed"), "cycle"),
     "display": ("t.log", traces.display, (), "cycle"),
     "writememh": ("t.hex", traces.writememh, (), "beat"),
@@ -46,8 +46,7 @@ def compare(cli):
 
 
 def cycle_of(kind, samples, beat):
-    cycle = beat_cycles(samples)[beat]
-    return {"cycle": cycle, "cycle + 1": cycle + 1, "beat": beat}[FORMATS[kind][3]]
+    return beat if FORMATS[kind][3] == "beat" else beat_cycles(samples)[beat]
 
 
 def with_wrong_value(lanes=1):
@@ -127,7 +126,7 @@ def test_a_stalled_stream_must_hold_still(compare, kind, fields, words):
     )
     result = compare(kind, changed(samples, cycle, **fields))
     assert words in cause(result)
-    assert result.json["first_mismatch"]["cycle"] == cycle + (kind == "signaltap")
+    assert result.json["first_mismatch"]["cycle"] == cycle
 
 
 @each_table
@@ -149,6 +148,21 @@ def test_a_spreadsheet_changes_nothing(compare, kind, edit):
     for report in (clean, saved):
         del report["notes"], report["first_mismatch"]["line"]
     assert saved == clean
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cycle,valid,data\n7.0,0.0,9.0\n8.0,1.0,-85.0\n9.0,1.0,3.0\n",
+        "cycle,valid,data\n7,0,9\n8,1.0E+00,-8.5E+01\n9,1,3.000000000000000000e+00\n",
+        'cycle,valid,data,remark\n7,0,9,idle\n8,1,="-85",first\n9,1,3,last\n',
+        "Data:\ntime unit: ns, u|valid, u|q,\n6, X, X,\n7, 1, -85,\n8, X, X,\n9, 1, 3,\n",
+    ],
+)
+def test_other_spellings_and_gaps_are_read(cli, text):
+    np.save("y.npy", np.int8([-85, 4]))
+    report = cli("compare", save("t.csv", text), "--expected", "y.npy", "--json").json
+    assert (report["first_mismatch"]["cycle"], report["first_mismatch"]["got"]) == (9, 3)
 
 
 def test_a_number_that_a_spreadsheet_rewrote_is_refused(compare):
@@ -207,6 +221,12 @@ def test_a_word_that_a_memory_dump_leaves_out_is_x(cli):
         (b"\x93NUMPY\x01", "give the trace first"),
         (bytes(range(256)), "not VCD, FST, or text"),
         (b"no numbers here\n", "no values"),
+        (b"cycle,valid,data\n0,1,\n1,1,\n", "line 2"),
+        (b"cycle,data\n0,-5\nn/a,6\n2,7\n", "line 3"),
+        (b"valid,data\n1,-5\n2,6\n", "line 3"),
+        (b"#REF!,-2\n-3,4\n-5,6\n", "line 1"),
+        (b"data\n-5\n1.000\n", "line 3"),
+        (b"cycle,valid\n0,1\n1,1\n", "--data"),
         (b"valid,data\n1,0x5\n1\n1,0x6\n", "line 3"),
         (b"valid,data\n1,0x5\n1,0xg\n1,0x6\n", "line 3"),
     ],

@@ -18,6 +18,7 @@ from zeropoint.trace.signals import (
 _DATA = re.compile(r"(.*?)(data|dat|payload|bits|value|dout|result)(_?o|_?out|_?i|_?in)?")
 _OUTPUT = re.compile(r"(m\d*|o|out|output)(_.*)?|.*_(o|out)|dout|result|[qy]|out[a-z]+")
 _INPUT = re.compile(r"(s\d*|i|in|input)(_.*)?|.*_(i|in)|din")
+_FLAG = re.compile(r"(valid|ready|vld|rdy)$", re.IGNORECASE)
 _LANE = re.compile(r"(.*?)\[?(\d{1,4})\]?")
 _RESET = re.compile(r"(?:i_|sys_|[ms]_axis?_)?a?(?:rst|reset)(_?n|_b|_l)?(?:_?i)?")
 _WORDS = {"valid": ("valid", "vld"), "ready": ("ready", "rdy")}
@@ -48,15 +49,15 @@ def _find_data(source: Source, name: str | None) -> list[tuple[Signal, range]]:
         names = [name] if has_signal(source, name) else name.split(",")
         return [find_signal(source, one.strip(), "--data") for one in names]
     signals = source.signals
-    if source.all_are_data or len(signals) == 1:
+    if source.all_are_data or (len(signals) == 1 and not _FLAG.search(signals[0].name)):
         if len(signals) > 1:
             source.notes.append(
                 f"the {len(signals)} columns have no names and are read as lanes; "
                 "--data takes a column's number"
             )
         return [(signal, range(0)) for signal in signals]
-    wide = [signal for signal in signals if not source.is_flag(signal)]
-    found = nearest(wide)
+    wide = [s for s in signals if not source.is_flag(s) and not _FLAG.search(s.name)]
+    found = nearest([signal for signal in wide if source.holds_numbers(signal)] or wide)
     for usual in (_OUTPUT, _DATA):
         found = [signal for signal in found if usual.fullmatch(signal.name.lower())] or found
     numbered = {(n[1], int(n[2])): s for s in found if (n := _LANE.fullmatch(s.name.lower()))}
@@ -84,7 +85,7 @@ def _partner(source: Source, data: Signal, valid: Signal | None, role: str) -> S
         names += [form.format(word) for form in forms for word in _WORDS[role]]
     beside = in_scope(source.signals, (valid or data).scope)
     found = (beside[one] for one in names if one in beside and beside[one] != valid)
-    return next((signal for signal in found if source.is_flag(signal)), None)
+    return next((signal for signal in found if signal.width in (None, 1)), None)
 
 
 def _reset(source: Source, data: Signal) -> Pick | None:

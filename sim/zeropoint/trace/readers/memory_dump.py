@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 from zeropoint.errors import quoted
+from zeropoint.trace.readers.numbers import is_number_like
 from zeropoint.trace.readers.source import Radix
 from zeropoint.trace.readers.table import Column, Labels, Table
 from zeropoint.trace.readers.text import Document, Line, numbered
@@ -55,6 +56,11 @@ def _words(document: Document) -> dict[int, tuple[int, str]]:
                     raise document.error(
                         line, f"{quoted(token)} is no address; correct the line"
                     ) from None
+            elif address in words and not is_number_like(words[address][1]):
+                earlier, word = words[address]
+                raise document.error(
+                    earlier, f"{quoted(word)} is no word and no comment; remove it"
+                )
             elif address in words:
                 raise document.error(
                     line,

@@ -15,8 +15,7 @@ _DIGITS = {
 }
 _UNKNOWN_DIGITS = "xzu?"
 _LITERAL = re.compile(r"(\d*)'s?([hbod])([0-9a-fxz?]+)")
-_WHOLE = re.compile(r"([+-]?[0-9]{1,1300})(?:\.00?)?")
-_SAVETXT = re.compile(r"-?[0-9]\.[0-9]{18}e[+-]0[0-9]")
+_DECIMAL = re.compile(r"([+-]?[0-9]{1,1300})(?:\.([0-9]{1,30}))?(?:e\+?([0-9]{1,2}))?")
 _BY_SPREADSHEET = re.compile(r"[+-]?[\d.,' ]+(e[+-]\d+)?|\d+[-/]\w+([-/]\d+)?|true|false|#+")
 _NUMBER_LIKE = re.compile(
     r"[+-]?[0-9][0-9_.,]*(e[+-]\d+)?\s*([fpnum]?s)?|(0x)?[0-9a-fxzu?_]+|\d*'s?[hbod][0-9a-fxz?_]+"
@@ -24,11 +23,12 @@ _NUMBER_LIKE = re.compile(
 
 
 def normalised(cell: str) -> str:
-    return cell.lower().replace("_", "").replace("\N{MINUS SIGN}", "-")
+    """A spreadsheet keeps ="01e3" as text."""
+    return cell.strip('="').lower().replace("_", "").replace("\N{MINUS SIGN}", "-")
 
 
 def is_number_like(cell: str) -> bool:
-    return bool(_NUMBER_LIKE.fullmatch(cell.lower().replace("\N{MINUS SIGN}", "-")))
+    return bool(_NUMBER_LIKE.fullmatch(cell.strip('="').lower().replace("\N{MINUS SIGN}", "-")))
 
 
 def is_unknown(cell: str) -> bool:
@@ -68,12 +68,22 @@ def decimal_bits(digits: str, radix: Radix) -> int:
     return max(number, ~number).bit_length() + (radix == Radix.SIGNED)
 
 
+def whole(digits: str) -> int | None:
+    """Also as a spreadsheet or NumPy writes it, unless it may have lost digits or be 1.000."""
+    if not (found := _DECIMAL.fullmatch(normalised(digits))):
+        return None
+    fraction, exponent = found[2] or "", int(found[3] or 0)
+    if (
+        exponent > len(fraction)
+        or fraction[exponent:].strip("0")
+        or (fraction, exponent) == ("000", 0)
+    ):
+        return None
+    return int(found[1] + fraction[:exponent])
+
+
 def _decimal(digits: str, radix: Radix) -> int:
-    if whole := _WHOLE.fullmatch(digits):
-        number = int(whole[1])
-    elif _SAVETXT.fullmatch(digits) and float(digits).is_integer():
-        number = int(float(digits))
-    else:
+    if (number := whole(digits)) is None:
         raise _not_a_number(digits, radix)
     if number < 0 and radix == Radix.UNSIGNED:
         raise ValueError("is negative, and so not unsigned; check --radix")
@@ -93,7 +103,7 @@ def _with_unknown_digits(digits: str, radix: Radix, width: int) -> str:
 def _not_a_number(digits: str, radix: Radix) -> ValueError:
     if not digits:
         return ValueError("is empty; export the trace again")
-    if _BY_SPREADSHEET.fullmatch(digits) and not _WHOLE.fullmatch(digits):
+    if _BY_SPREADSHEET.fullmatch(digits) and not digits.lstrip("+-").isdigit():
         return ValueError(
             f"is no whole {radix} number, and a spreadsheet may have rewritten it; "
             "use the original file, or import the column as text"

@@ -9,21 +9,32 @@ from zeropoint.trace.readers.analysers import NANOSECONDS
 from zeropoint.trace.readers.memory_dump import without_comments
 from zeropoint.trace.readers.numbers import is_number_like
 from zeropoint.trace.readers.source import Radix
-from zeropoint.trace.readers.table import Column, Labels, Table, split_columns, with_bits_joined
+from zeropoint.trace.readers.table import (
+    Column,
+    Labels,
+    Table,
+    split_columns,
+    whole_numbers,
+    with_bits_joined,
+)
 from zeropoint.trace.readers.text import Document, Line, Row
 
 _PAIR = re.compile(r"([A-Za-z_][\w.$]*(?:\[[\d:]+\])?)\s*=\s*([^\s,;=\"]+)")
 _LEADING_CYCLE = re.compile(r"\W*(?:cycle|cyc)\s*:?\s*(\d+)", re.IGNORECASE)
 _CYCLE_TITLE = re.compile(r"cycles?|cyc|sample|index|idx|beat|addr(ess)?")
+_STREAM_TITLE = re.compile(r"valid$|data$|^cycle$", re.IGNORECASE)
+_NOT_DECIMAL = re.compile(r"[0-9]*[a-fxz][0-9a-fxz]*", re.IGNORECASE)
 _TIME_TITLE = re.compile(r"(?:t|\$?time|timestamp)(?:[ _(\[]+([fpnum]?s)[)\]]?)?")
 _TIME = re.compile(r"(-?[0-9]{1,18}(?:\.[0-9]+)?)\s*([fpnum]?s)?")
+_MARK = re.compile(r'[ "]*#(?!N/A|[A-Z/0]+[!?])')  # but no spreadsheet's error, such as #REF!
+_NAME = re.compile(r"[A-Za-z_$][^ ]*")
 _SAMPLED_ROWS = 1000
 
 
 def _lines(document: Document) -> list[Line]:
     """`#` starts a comment, or every line of a ModelSim transcript, or a NumPy header."""
     lines = without_comments(document)
-    marked = [line.text.lstrip(' "').startswith("#") for line in lines]
+    marked = [bool(_MARK.match(line.text)) for line in lines]
     header = marked.index(False) - 1 if not all(marked) else None
     keeps = [header in (None, index) or not mark for index, mark in enumerate(marked)]
     return [
@@ -77,16 +88,32 @@ def _header_and_data(rows: list[Row]) -> tuple[Row | None, list[Row]]:
     while last > first and not (is_data(rows[last - 1]) or is_number_like(rows[last - 1].cells[0])):
         last -= 1
     for index in reversed(range(first)):
-        row = rows[index]
-        has_digits = _is_mostly_numbers(row) and any(cell[:1].isdigit() for cell in row.cells)
-        if len(row.cells) == len(usual) and not has_digits:
-            return row, rows[index + 1 : last]
-    while first and _is_mostly_numbers(rows[first - 1]):
+        if _is_header(rows[index], len(usual)):
+            return rows[index], rows[index + 1 : last]
+    while first and _is_damaged_data(rows[first - 1], len(usual)):
         first -= 1
     return None, rows[first:last]
 
 
-def _take_labels(columns: list[Column], rows: Sequence[Row]) -> Labels:
+def _has_a_number(row: Row) -> bool:
+    return any(is_number_like(cell) and cell.lstrip("+-")[:1].isdigit() for cell in row.cells)
+
+
+def _is_header(row: Row, columns: int) -> bool:
+    """One with more names than the rows have cells counts too, so that the loss is reported."""
+    if len(row.cells) > columns > 1:
+        return any(_STREAM_TITLE.search(c) for c in row.cells) and all(
+            map(_NAME.fullmatch, row.cells)
+        )
+    is_named = any(map(str.isalpha, "".join(row.cells))) and not _has_a_number(row)
+    return len(row.cells) == columns and is_named
+
+
+def _is_damaged_data(row: Row, columns: int) -> bool:
+    return _is_mostly_numbers(row) or (len(row.cells) == columns and _has_a_number(row))
+
+
+def _take_labels(document: Document, columns: list[Column], rows: Sequence[Row]) -> Labels:
     """Columns of cycles and times say where a row is; they are taken out of `columns`."""
     labels = Labels([row.line for row in rows])
     for column in columns[:]:
@@ -94,8 +121,9 @@ def _take_labels(columns: list[Column], rows: Sequence[Row]) -> Labels:
         if len(columns) == 1:
             break
         if _CYCLE_TITLE.fullmatch(title) and labels.cycles is None:
-            if all(re.fullmatch("[0-9]{1,18}", cell) for cell in column.cells):
-                labels.cycles = [int(cell) for cell in column.cells]
+            # A column in hex, or with X before the reset, is passed over, and the rows are counted.
+            if not any(map(_NOT_DECIMAL.fullmatch, column.cells)):
+                labels.cycles = whole_numbers(document, rows, column.cells)
             columns.remove(column)
         elif found := _TIME_TITLE.fullmatch(title):
             times = [_TIME.fullmatch(cell.lower()) for cell in column.cells]
@@ -131,11 +159,13 @@ def read_plain(document: Document, radix: Radix | None) -> Table:
     if header:
         cells = split_columns(document, header, rows)
         columns = [Column.titled(*pair) for pair in zip(header.cells, cells, strict=True)]
-        labels = _take_labels(columns, rows)
+        labels = _take_labels(document, columns, rows)
     else:
         columns, labels = _without_names(document, rows)
     table = Table(document, "text", with_bits_joined(columns), labels, radix)
     table.all_are_data = header is None
+    if labels.cycles is None:
+        table.notes.append("no column gives the cycle in decimal, so the rows are counted from 0")
     used = {row.line for row in (*rows, *filter(None, [header]))}
     if skipped := [line for line in lines if line.number not in used and line.text.strip(",; \t")]:
         table.notes.append(

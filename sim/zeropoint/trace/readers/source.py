@@ -85,6 +85,9 @@ class Source(ABC):
     def is_flag(self, signal: Signal) -> bool:
         return signal.width == 1
 
+    def holds_numbers(self, signal: Signal) -> bool:
+        return True
+
     def width_for(self, signal: Signal, bits: int, lanes: int | None) -> int:
         """A signal's width, if it holds `lanes` values that are expected to have `bits` each."""
         return signal.width or 1

@@ -40,7 +40,10 @@ class Column:
 
     @property
     def is_flag(self) -> bool:
-        return all(d in ("0", "1") or numbers.is_unknown(d) for _, d in self.distinct.values())
+        return all(
+            (d[1:2] in ("", ".") and numbers.whole(d) in (0, 1)) or numbers.is_unknown(d)
+            for _, d in self.distinct.values()
+        )
 
 
 @dataclass
@@ -59,13 +62,26 @@ def split_columns(document: Document, header: Row, rows: Sequence[Row]) -> list[
     for row in rows:
         if len(row.cells) != len(header.cells):
             short = len(row.cells) < len(header.cells)
-            why = "the file is cut off" if short and row is rows[-1] else "the row is damaged"
+            is_last = row.line > document.text.rstrip().count("\n")
+            why = "the file is cut off" if short and is_last else "the row is damaged"
             raise document.error(
                 row.line,
                 f"has {len(row.cells)} cells, and line {header.line} has {len(header.cells)}, "
                 f"so {why}; export the trace again",
             )
     return list(zip(*(row.cells for row in rows), strict=True))
+
+
+def whole_numbers(document: Document, rows: Sequence[Row], cells: Sequence[str]) -> list[int]:
+    """A column that numbers the samples."""
+    counts = []
+    for row, cell in zip(rows, cells, strict=True):
+        if (count := numbers.whole(cell)) is None:
+            raise document.error(
+                row.line, f"{quoted(cell)} is no sample's number; use the file as it was written"
+            )
+        counts.append(count)
+    return counts
 
 
 def with_bits_joined(columns: list[Column]) -> list[Column]:
@@ -81,7 +97,8 @@ def with_bits_joined(columns: list[Column]) -> list[Column]:
         parts = [bits[bit] for bit in sorted(bits, reverse=True)]
         gone = {id(column) for column in parts}
         if not any(column.radix for column in own):
-            cells = ["".join(row) for row in zip(*(part.cells for part in parts), strict=True)]
+            rows = zip(*([cell[:1] for cell in part.cells] for part in parts), strict=True)
+            cells = list(map("".join, rows))
             columns = [*columns, Column(name, cells, len(bits), Radix.BINARY)]
             gone |= {id(column) for column in own}
         columns = [column for column in columns if id(column) not in gone]
@@ -118,10 +135,14 @@ class Table(Source):
 
     def could_be_clock(self, signal: Signal) -> bool:
         column = self._columns[signal]
-        return column.is_flag and {"0", "1"} <= set(column.distinct)
+        return column.is_flag and {0, 1} <= set(map(numbers.whole, column.distinct))
 
     def is_flag(self, signal: Signal) -> bool:
         return signal.width in (None, 1) and self._columns[signal].is_flag
+
+    def holds_numbers(self, signal: Signal) -> bool:
+        cells = self._columns[signal].distinct
+        return not cells or any(map(numbers.is_number_like, cells))
 
     def width_for(self, signal: Signal, bits: int, lanes: int | None) -> int:
         if signal.width and signal.width > 1:

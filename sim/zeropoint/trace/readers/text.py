@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -82,12 +81,6 @@ def _without_empty_first_columns(rows: list[Row]) -> list[Row]:
     while rows and not any(row.cells[0] for row in rows):
         rows = [Row(row.line, row.cells[1:]) for row in rows]
     return rows
-
-
-def find_row(rows: Iterable[Row], *starts: str) -> int | None:
-    """The first row whose first cell begins with one of `starts`, in any letter case."""
-    found = (index for index, row in enumerate(rows) if row.cells[0].lower().startswith(starts))
-    return next(found, None)
 
 
 def read_document(path: Path) -> Document:

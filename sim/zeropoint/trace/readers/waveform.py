@@ -91,7 +91,7 @@ class Waveform(Source):
         """A VCD has no end mark, but a cut seldom falls between two lines."""
         with self.path.open("rb") as file:
             file.seek(max(0, self.path.stat().st_size - _TAIL_BYTES))
-            tail = file.read()
+            tail = file.read().replace(b"\r", b"\n")
         ticks = [int(tick) for tick in re.findall(rb"^#(\d{1,19})\b", tail, re.MULTILINE)]
         self._last_tick = max(ticks, default=0)
         self._ends_bare = bool(re.search(rb"\n#\d+\s*\Z", tail))
