@@ -13,7 +13,7 @@ from support.mlir import Program, in_golden_and_rtl, plain
 from support.oracles import run_oracle
 from zeropoint import api
 from zeropoint.model.layers import fuse_layers
-from zeropoint.model.load import Model, parse_model
+from zeropoint.model.load import Model, load_file, parse_model
 from zeropoint.sim import demo
 from zeropoint.sim.generator import Style, random_network
 
@@ -85,6 +85,15 @@ def test_real_models_come_back_the_same(corpus, name):
         if (form, name) != ("tosa", "digits_qop_uint8"):  # TOSA reaches uint8 only through int8
             assert len(fuse_layers(back.graph)) == len(fuse_layers(model.graph))
         assert api.simulate(api.compile_model(back), inputs[:2]).ok
+
+
+@pytest.mark.ci
+def test_the_public_tests_pass_in_the_forms_that_come_back(corpus):
+    """Their weights are computed, and they hold every kind of move."""
+    for path in sorted((corpus / "stablehlo").glob("*.mlir")):
+        file = load_file(path)
+        for model in map(file.model, file.quantized):
+            check_round_trips(model, None)
 
 
 def test_each_form_has_its_own_operations():

@@ -235,6 +235,29 @@ def test_all_pairs_of_a_broadcast_add_in_each_channel(shapes, axes, code_axes):
     np.testing.assert_array_equal(result, expected_of_pair("add", types, *inputs))
 
 
+@pytest.mark.parametrize("name", ["subtract", "multiply"])
+@pytest.mark.parametrize(
+    ("count", "config"), [(16, "base"), pytest.param(256, "small", marks=pytest.mark.long)]
+)
+def test_round_scales_whose_ties_float32_decides(name, count, config):
+    types = [Coded((256, 1), 0.1, -3), Coded((count,), 0.1, 5), Coded((256, count), 0.2, -3)]
+    model = pair_model(name, types)
+    assert "passes; --match exact takes one" in api.compile_model(model).warnings[0]
+    inputs = [every_code(types[0], -2), np.arange(-128, 128, 256 // count).astype(np.int8)]
+    result = in_golden_and_rtl(model, inputs, config)
+    np.testing.assert_array_equal(result, expected_of_pair(name, types, *inputs))
+
+
+def test_chlo_broadcasts_an_operand_with_its_scales():
+    random, program = np.random.default_rng(7), Program()
+    types = [random_type(random, shape, axis=len(shape) - 1) for shape in ((5, 3), (3,), (5, 3))]
+    types = [kind.shaped(kind.shape, narrow=None) for kind in types]
+    inputs = [kind.random(random) for kind in types[:2]]
+    total = program.op("chlo.broadcast_add", list(map(program.argument, types[:2])), types[2])
+    result = in_golden_and_rtl(program.model(total), inputs)
+    np.testing.assert_array_equal(result, expected_of_pair("add", types, *inputs))
+
+
 @seeds(15)
 def test_pairs_with_scales_along_any_axes(seed):
     """A broadcast operand stays on chip, and the other passes through it in tiles."""
@@ -315,7 +338,8 @@ def test_changes_of_type(seed):
     else:
         expected = output.stored(output.requantized(codes, source))
     model = program.model(program.quantize(value, output))
-    np.testing.assert_array_equal(in_golden_and_rtl(model, [codes], config_for(seed)), expected)
+    result = in_golden_and_rtl(model, [codes], config_for(seed), is_proved=storage != "i32")
+    np.testing.assert_array_equal(result, expected)
 
 
 @pytest.mark.parametrize("bound_shape", [(), (4, 64)])
@@ -408,6 +432,26 @@ def test_int32_operands_run_in_golden_and_are_refused_by_the_core(name):
     )
     with pytest.raises(InputError, match=rf"line 4 \(stablehlo.{name}.*only 8-bit"):
         api.compile_model(model)
+
+
+@pytest.mark.parametrize(("bias", "warnings"), [(1.5, 0), (1.4, 1)])
+def test_a_float_bias_becomes_whole_steps_of_the_sums(bias, warnings):
+    program, kind, floats = Program(), Coded((1, 1), 0.5), plain((1, 1))
+    x = program.dequantize(program.argument(kind))
+    total = program.op(
+        "add", [program.op("dot", [x, x], floats), program.constant([[bias]])], floats
+    )
+    model = program.model(program.quantize(total, Coded((1, 1), 0.25)))
+    assert in_golden_and_rtl(model, [np.array([[3]], np.int8)]).tolist() == [[9 + 6]]
+    assert len(model.warnings) == warnings
+
+
+def test_sums_and_a_bias_that_are_added_under_another_scale_are_rounded_apart():
+    program, kind, sums = Program(), Coded((1, 1)), Coded((1, 1), 1.0, 0, "i32")
+    x, bias = program.argument(kind), program.constant(np.array([[1]], np.int32), sums)
+    total = program.op("add", [program.op("dot", [x, x], sums), bias], Coded((1, 1), 2.0, 0, "i32"))
+    outputs = api.run_golden(program.model(total), np.array([[3]], np.int8)).outputs
+    assert outputs[0].tolist() == [[4 + 0]]
 
 
 def test_a_bitcast_keeps_the_bits():

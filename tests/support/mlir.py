@@ -122,13 +122,13 @@ class Program:
         return parse_model(self.text(*results).encode(), "test.mlir")
 
 
-def in_golden_and_rtl(model, inputs, config="base"):
+def in_golden_and_rtl(model, inputs, config="base", is_proved=True):
     """The only output, once the RTL and golden agree at every stage."""
     program = api.compile_model(model, config=config)
     result = api.simulate(program, inputs or None)
     assert result.first_mismatch is None
     assert result.compared
-    assert not program.inexact
+    assert not (is_proved and program.inexact)
     np.testing.assert_array_equal(
         result.outputs[0], api.run_golden(model, inputs or None).outputs[0]
     )

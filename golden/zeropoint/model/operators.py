@@ -55,7 +55,8 @@ class Line(Origin):
     """In a text file, `index` is the line."""
 
     def __str__(self) -> str:
-        return f"line {self.index} ({printable(self.type)}, {quoted(self.name)})"
+        name = f", {quoted(self.name)}" if self.name else ""
+        return f"line {self.index} ({printable(self.type)}{name})"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from zeropoint.compiler.lowering.context import Inexact
 from zeropoint.golden.match import Match
 from zeropoint.hw.commands import Region
 from zeropoint.hw.config import Config
-from zeropoint.model.layers import fuse_layers
+from zeropoint.model.layers import STAGES, fuse_layers
 from zeropoint.model.load import Model
 from zeropoint.model.schedule import Schedule
 
@@ -42,6 +42,7 @@ class Program:
     def cycle_limit(self, latency: int = 32, stalls: float = 0.0) -> int:
         """Far more than a correct run needs: a cycle for each product, a bus trip for each byte."""
         work = sum(layer.operator.work for layer in fuse_layers(self.model.graph))
+        work += self.schedule.beats(STAGES[0]) * self.schedule.lanes  # with the helper passes
         traffic = len(self.image) + sum(self.region_sizes.values())
         slowdown = (latency + 64) / (1 - stalls) / 8
         return min(int((work + traffic) * slowdown) + 100_000, 2**32 - 1)

@@ -41,7 +41,10 @@ def error_chart_svg(rows: Sequence[ErrorRow], title: str) -> str:
         parts.append(svg_text(_LEFT - 8, y + 10, op[:34], 'text-anchor="end"'))
         parts.append(
             svg_text(
-                _LEFT - 8, y + 22, row.name[-36:], 'text-anchor="end" font-size="10" fill="#666"'
+                _LEFT - 8,
+                y + 22,
+                row.name.partition(";")[0][-36:],
+                'text-anchor="end" font-size="10" fill="#666"',
             )
         )
     errors = {

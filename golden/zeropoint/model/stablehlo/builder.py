@@ -156,6 +156,15 @@ class Builder:
             return result
         raise UnsupportedError(ON_FLOATS)
 
+    def as_output(self, origin: ops.Origin, tensor: Tensor) -> Tensor:
+        """A graph's output is never a constant."""
+        if tensor.data is None:
+            return tensor
+        require(tensor.is_float or tensor.quantization, f"{tensor.label} is {tensor.dtype}")
+        copy = movement.Reshape(origin=origin, input=tensor, output=replace(tensor, data=None))
+        self.writers[copy.output] = copy
+        return copy.output
+
     def operators_for(self, outputs: Sequence[Tensor]) -> tuple[ops.Operator, ...]:
         needed, operators = set(outputs), []
         for output, operator in reversed(self.writers.items()):

@@ -8,11 +8,10 @@ import numpy as np
 from zeropoint.model import operators as ops
 from zeropoint.model.fixed_point import FixedPoint
 from zeropoint.model.stablehlo.builder import has_type_of
-from zeropoint.model.stablehlo.elementwise import SCALE_TOLERANCE
 from zeropoint.model.stablehlo.node import Node
-from zeropoint.model.stablehlo.program import plain_codes
+from zeropoint.model.stablehlo.program import SUM_SCALE_TOLERANCE, plain_codes
 from zeropoint.model.stablehlo.values import NOT_BY_CHANNEL, Ending, Pending, Result
-from zeropoint.model.tensor import Array, Tensor, code_range, require
+from zeropoint.model.tensor import Array, Tensor, code_range, require, show_shape
 
 _UNSCALED = FixedPoint((1 << 30,), (30,))
 _INT32 = np.dtype(np.int32)
@@ -24,6 +23,10 @@ def typed(node: Node, result: Result) -> Result:
     Sums stay pending under an int32 type of their own scale: the core never stores them.
     """
     declared = node.type.tensor(node.origin.name)
+    shapes = show_shape(result.shape), show_shape(declared.shape)
+    require(
+        shapes[0] == shapes[1], "it gives shape {}, but its type is {} (1 for ?)".format(*shapes)
+    )
     if declared.quantization is None:
         is_constant = isinstance(result, Tensor) and result.data is not None
         require(
@@ -40,7 +43,7 @@ def typed(node: Node, result: Result) -> Result:
         if (
             scales is not None
             and zero_points is not None
-            and np.allclose(scales, result.steps, SCALE_TOLERANCE, 0)
+            and np.allclose(scales, result.steps, SUM_SCALE_TOLERANCE, 0)
         ):
             own = result.pull_back(declared.codes)
             return replace(result, steps=np.broadcast_to(scales, result.steps.shape), sum_codes=own)

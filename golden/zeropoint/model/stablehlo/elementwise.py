@@ -19,7 +19,7 @@ from zeropoint.model.stablehlo.values import (
 )
 from zeropoint.model.tensor import Array, Tensor, UnsupportedError, require
 
-SCALE_TOLERANCE = 1e-3  # within which StableHLO takes an int32 type's scale for that of the sums
+_FLOAT32_TOLERANCE = 1e-6
 _PLAIN = "it computes on plain integers, which run only from one tosa.rescale to the next"
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -156,7 +156,9 @@ def clamped(node: Node, result: Result, bounds: ops.Bounds) -> Result:
     )
 
 
-def _with_bias(node: Node, sums: Pending, bias: Tensor, sign: int) -> Pending | None:
+def _with_bias(node: Node, sums: Result, bias: Result, sign: int) -> Pending | None:
+    if not (isinstance(sums, Pending) and isinstance(bias, Tensor)):
+        return None
     values = node.builder.known(bias)
     if values is None or sums.steps is None or not sums.takes_bias:
         return None
@@ -164,12 +166,15 @@ def _with_bias(node: Node, sums: Pending, bias: Tensor, sign: int) -> Pending | 
     codes, units = sums.by_channel(np.asarray(values - zero_points)), sums.by_channel(scales)
     if codes is None or units is None or not np.isfinite(codes).all():
         return None
-    if not (bias.quantization and np.allclose(units, sums.steps, SCALE_TOLERANCE, 0)):
-        exact = codes * units / sums.steps
-        if np.abs((codes := np.rint(exact)) - exact).max() > 0.01:
-            node.builder.warnings.append(
-                f"{node.origin}: its bias is rounded to whole steps of the int32 sums"
-            )
+    if (result := node.type.quantization) is not None:
+        # Under another scale, StableHLO rounds the sums and the bias apart.
+        wanted = sums.by_channel(result.spread(values.ndim)[0])
+        if wanted is None or not np.allclose(wanted, sums.steps, _FLOAT32_TOLERANCE, 0):
+            return None
+    exact = codes * (units / sums.steps)
+    if not np.allclose(codes := np.rint(exact), exact, _FLOAT32_TOLERANCE, 0.01):
+        message = "its bias is rounded to whole steps of the int32 sums"
+        node.builder.warnings.append(f"{node.origin}: {message}")
     require(np.abs(codes).max() <= 2**31, "its bias does not fit the int32 sums")
     added = sign * codes.astype(np.int64)
     return sums.then(lambda e: replace(e, bias=added if e.bias is None else added + e.bias))
@@ -276,8 +281,7 @@ def binary(node: Node) -> Result:
     if kind in ("add", "subtract"):
         orders = ((first, second), (second, first))[: 1 + (kind == "add")]
         for sums, bias in orders:
-            takes_it = isinstance(sums, Pending) and isinstance(bias, Tensor)
-            if takes_it and (biased := _with_bias(node, sums, bias, 1 if kind == "add" else -1)):  # type: ignore[arg-type]
+            if biased := _with_bias(node, sums, bias, 1 if kind == "add" else -1):
                 return biased
     is_extremum = kind in ("maximum", "minimum")
     has_bound = is_extremum and any(node.builder.number(each) is not None for each in node.operands)

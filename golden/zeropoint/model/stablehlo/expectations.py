@@ -41,6 +41,7 @@ def read_check(node: Node, name: str) -> Check:
         (actual.shape, actual.dtype) == (expected.shape, expected.dtype),
         "the two sides differ in shape or type",
     )
+    actual = node.builder.as_output(node.origin, actual)
     settings = dict(operation.attributes if operation.name == name else _CALLED.get(name, {}))
     origin = replace(operation.origin, type=name, name=actual.name)
     tolerance = settings.get("tolerance", _TOLERANCES.get(kind, 0.0))

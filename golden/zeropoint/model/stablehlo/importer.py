@@ -6,8 +6,8 @@ from dataclasses import replace
 from zeropoint.model.checks import Check
 from zeropoint.model.graph import Graph
 from zeropoint.model.imported import COUNT_LIMIT, STRANDED, Imported, Part, Refusal
-from zeropoint.model.movement import Reshape
 from zeropoint.model.partition import partition
+from zeropoint.model.stablehlo.broadcasts import with_plain_broadcasts
 from zeropoint.model.stablehlo.builder import Builder
 from zeropoint.model.stablehlo.casts import as_tensor, typed
 from zeropoint.model.stablehlo.converters import CONVERTERS
@@ -101,20 +101,12 @@ class _Import:
         if check:
             self._checks.append(read_check(node, check))
         elif returns:
-            self._outputs = [self._output(node, index) for index in range(len(node.operands))]
+            tensors = (as_tensor(node, index) for index in range(len(node.operands)))
+            self._outputs = [self._builder.as_output(node.origin, tensor) for tensor in tensors]
         else:
             require(len(operation.results) == 1, f"it has {len(operation.results)} results")
             node.type.tensor(node.origin.name)
             self._results[operation.results[0]] = typed(node, CONVERTERS[operation.name](node))
-
-    def _output(self, node: Node, index: int) -> Tensor:
-        tensor = as_tensor(node, index)
-        if tensor.data is None:
-            return tensor
-        require(tensor.is_float or tensor.quantization, f"it returns {tensor.dtype}")
-        copy = Reshape(origin=node.origin, input=tensor, output=replace(tensor, data=None))
-        self._builder.writers[copy.output] = copy
-        return copy.output
 
     def finish(self, function: Function) -> Imported:
         warnings = tuple(dict.fromkeys(self._builder.warnings))
@@ -141,7 +133,7 @@ def _part(entry: Function, functions: Mapping[str, Function]) -> Part:
     if not (is_rescaled or any(value.type.is_quantized for value in values)):
         return Part(entry.origin, None, has_checks)
     conversion = _Import(entry)
-    for operation in with_softmaxes(operations):
+    for operation in with_softmaxes(list(with_plain_broadcasts(operations))):
         conversion.convert(operation)
     return Part(entry.origin, conversion.finish(entry), has_checks)
 

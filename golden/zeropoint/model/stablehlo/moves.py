@@ -12,7 +12,7 @@ from zeropoint.model.stablehlo.builder import has_type_of
 from zeropoint.model.stablehlo.elementwise import clamped
 from zeropoint.model.stablehlo.node import Node
 from zeropoint.model.stablehlo.values import Ending, Pending, Result, constant_codes, real_values
-from zeropoint.model.tensor import Tensor, require
+from zeropoint.model.tensor import Tensor, require, show_shape
 from zeropoint.model.window import Slide, Window
 
 _ONE_SCALE = "it needs one scale for the whole tensor"
@@ -43,6 +43,10 @@ def broadcast(node: Node) -> Result:
     shape, own = node.type.shape, node.operands[0].shape
     places = node.operation.integers(
         "broadcast_dimensions", range(len(shape))[len(shape) - len(own) :]
+    )
+    require(
+        len(set(places) & set(range(len(shape)))) == len(places) == len(own),
+        f"shape {show_shape(own)} does not broadcast to {show_shape(shape)} along axes {places}",
     )
     sizes = dict(zip(places, own, strict=True))
 

@@ -21,6 +21,7 @@ from zeropoint.model.tensor import (
     show_shape,
 )
 
+SUM_SCALE_TOLERANCE = 1e-3  # within which StableHLO takes an int32 type's scale for the sums' own
 STORAGE = {
     "i8": "int8",
     "si8": "int8",

@@ -21,7 +21,7 @@ _COMMENT = re.compile(rf"({_STRING})|//.*")
 _LOCATION = re.compile(rf"{_STRING}|(?P<start>(?:^[ \t]*#[\w$.]+\s*=\s*)?(?<![\w@%.])loc\()", re.M)
 _BRACKET = re.compile(rf"{_STRING}|[()]")
 _GENERIC = re.compile(
-    r'"(?P<name>check\.\w+|tosa\.rescale|tosa\.const)"\s*\((?P<operands>[^()]*)\)'
+    r'(?<!@)"(?P<name>check\.\w+|tosa\.rescale|tosa\.const)"\s*\((?P<operands>[^()]*)\)'
     r"\s*(?:<?\{(?P<attributes>[^{}]*)\}>?)?"
 )
 _RESCALE = re.compile(

@@ -1,5 +1,6 @@
-"""Extra passes that put right the few pairs on which float32 leaves every integer formula."""
+"""Extra passes that put right the pairs on which float32 leaves every integer formula."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,37 +9,57 @@ from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.context import UNSCALED, Lowering, copy_records, unbounded
 from zeropoint.hw.modes import MacMode
 from zeropoint.model.layers import STAGES
-from zeropoint.model.tensor import Array, Quantization, Tensor, centred_codes
+from zeropoint.model.tensor import Array, Quantization, Tensor, centred_codes, require
 
-_PAIRS_A_ROUND = 15  # four bits name each operand's code, and 0 means any other
-_MOST_ROUNDS = 8
-
-
-def can_correct(errors: Array) -> bool:
-    return 0 < int(np.count_nonzero(errors)) <= _PAIRS_A_ROUND * _MOST_ROUNDS
+_MARKS = 256  # a mark is one code
+_QUIET_ROUNDS = 4
 
 
-def _tables(pairs: Array, errors: Array) -> tuple[Array, Array]:
-    """Two tables whose sum marks each of these pairs, and the error that each mark stands for."""
-    marks, by_mark = np.zeros((2, 256), np.int64), np.zeros(256, np.int64)
-    for operand, weight in enumerate((16, 1)):
-        codes = np.unique(pairs[:, operand])
-        marks[operand, codes] = weight * np.arange(1, len(codes) + 1)
-    firsts, seconds = pairs.T
-    by_mark[marks[0, firsts] + marks[1, seconds]] = errors[firsts, seconds]
-    return marks.ravel(), by_mark
+def _classes(rows: Array) -> tuple[Array, Array]:
+    """The distinct rows, and which of them each row is."""
+    whole = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    _, firsts, classes = np.unique(whole, return_index=True, return_inverse=True)
+    return rows[firsts], classes
+
+
+def _rounds(errors: Array) -> Iterator[tuple[Array, Array]]:
+    """Each round's two tables, whose sum marks a pair, and the error that each mark stands for.
+
+    A round takes a few kinds of row. Second codes that fare alike in those rows share a mark.
+    """
+    patterns, pattern_of = _classes(errors)
+    left = np.flatnonzero(patterns.any(1)).tolist()
+    while left:
+        count = 1
+        while (
+            count < len(left)
+            and (count + 2) * len(_classes(patterns[left[: count + 1]].T)[0]) <= _MARKS
+        ):
+            count += 1
+        taken, left = left[:count], left[count:]
+        columns, column_of = _classes(patterns[taken].T)
+        require((count + 1) * len(columns) <= _MARKS, "its scales are too far apart")
+        row_marks = np.zeros(len(patterns), np.int64)  # 0 for the rows of other rounds
+        row_marks[taken] = len(columns) * np.arange(1, count + 1)
+        by_mark = np.zeros(_MARKS, np.int64)
+        by_mark[len(columns) : len(columns) + columns.size] = columns.T.ravel()
+        yield np.concatenate([row_marks[pattern_of], column_of]), by_mark
 
 
 def corrected(kernel: Kernel, errors: Array, context: Lowering) -> list[Kernel]:
     """`errors` is what the kernel's result lacks, for each [first, second] of `all_codes`."""
-    output, wrong = kernel.results.tensor, np.argwhere(errors)
+    output, rounds = kernel.results.tensor, list(_rounds(errors))
+    if len(rounds) > _QUIET_ROUNDS:
+        context.warn(
+            f"its scales put {np.count_nonzero(errors):,} pairs of codes on a tie that float32 "
+            f"decides, so it takes {1 + 2 * len(rounds)} passes; --match exact takes one"
+        )
     marked = Tensor(output.name, output.shape, np.dtype(np.uint8), Quantization.of(1))
     lookup = {"mode": MacMode.LOOKUP, "records": copy_records(output)}
     so_far = View.flat(replace(output))
     records = unbounded(kernel.records, output)
     kernels = [replace(kernel, target=so_far, records=records, observed=STAGES[:1])]
-    for start in range(0, len(wrong), _PAIRS_A_ROUND):
-        marks, by_mark = _tables(wrong[start : start + _PAIRS_A_ROUND], errors)
+    for marks, by_mark in rounds:
         marking = lookup | {"second": kernel.second, "records": copy_records(marked)}
         adding = lookup | {"second": View.flat(marked)}
         entries = np.concatenate([centred_codes(output), by_mark])

@@ -8,7 +8,7 @@ import numpy as np
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.add_tables import fit_add
 from zeropoint.compiler.lowering.context import UNSCALED, Lowering, copy_records
-from zeropoint.compiler.lowering.corrections import can_correct, corrected
+from zeropoint.compiler.lowering.corrections import corrected
 from zeropoint.compiler.scaling import Scaling, hardware_codes, scaling_between
 from zeropoint.golden.adding import add_table, extremum_tables, onnxruntime_variants, product_table
 from zeropoint.golden.match import Match
@@ -36,7 +36,7 @@ def _made_exact(
     operator: ops.Binary, context: Lowering, kernel: Kernel, given: Array, wanted: Array
 ) -> list[Kernel]:
     errors = wanted.astype(np.int64) - given
-    if context.match == Match.STABLEHLO and can_correct(errors):
+    if context.match == Match.STABLEHLO and errors.any():
         return corrected(kernel, errors, context)
     _report(operator, context, errors != 0)
     return [kernel]

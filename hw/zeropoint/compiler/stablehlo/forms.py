@@ -1,6 +1,7 @@
 """The forms with quantized types: how each spells arithmetic."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,15 @@ from zeropoint.model.fixed_point import FixedPoint
 from zeropoint.model.tensor import Tensor, UnsupportedError, require
 from zeropoint.model.window import Window
 
-Product = Callable[[Value, Value, str], Value]  # of input and weights, with this element type
+
+@dataclass(frozen=True)
+class Product:
+    """A convolution or a dot product, which each form gives its own operands."""
+
+    weights: Value
+    weight_tensor: Tensor
+    sums: Tensor  # the int32 tensor between the product and the output
+    spell: Callable[[Value, Value, str], Value]  # from input, weights and the result's element type
 
 
 def operation_name(operator: ops.Binary) -> str:
@@ -76,16 +85,9 @@ class Quantized:
             return self.activate(self.quantize(self.dequantize(codes, source), output), operator)
         return self.activate(self.change_type(codes, source, output, operator.rescale), operator)
 
-    def weighted(
-        self,
-        operator: ops.Weighted,
-        codes: Value,
-        weights: tuple[Value, Tensor],
-        sums: Tensor,
-        product: Product,
-    ) -> Value:
-        """`sums` is the int32 tensor between the product and the output."""
-        total = product(codes, weights[0], self.element(sums))
+    def weighted(self, operator: ops.Weighted, codes: Value, product: Product) -> Value:
+        sums = product.sums
+        total = product.spell(codes, product.weights, self.element(sums))
         if bias := bias_tensor(operator, sums):
             spread = self.function.broadcast(self.constant(bias), sums.shape, total.element)
             total = self.function.apply("add", total, spread)
@@ -153,15 +155,9 @@ class Qdq(Quantized):
             return codes
         return self.from_reals(self.dequantize(codes, operator.output), operator)
 
-    def weighted(
-        self,
-        operator: ops.Weighted,
-        codes: Value,
-        weights: tuple[Value, Tensor],
-        sums: Tensor,
-        product: Product,
-    ) -> Value:
-        total = product(self.dequantize(codes, operator.input), self.dequantize(*weights), "f32")
+    def weighted(self, operator: ops.Weighted, codes: Value, product: Product) -> Value:
+        weights, sums = self.dequantize(product.weights, product.weight_tensor), product.sums
+        total = product.spell(self.dequantize(codes, operator.input), weights, "f32")
         if bias := bias_tensor(operator, sums):
             reals = self.dequantize(self.constant(bias), bias)
             total = self.function.apply("add", total, self.function.broadcast(reals, sums.shape))

@@ -99,15 +99,9 @@ class Math(Quantized):
             self._with("add", scaled, output_zero_points - zero_points * ratios), output
         )
 
-    def weighted(
-        self,
-        operator: ops.Weighted,
-        codes: Value,
-        weights: tuple[Value, Tensor],
-        sums: Tensor,
-        product: Product,
-    ) -> Value:
-        total = product(self._centred(codes, operator.input), self._centred(*weights), "i32")
+    def weighted(self, operator: ops.Weighted, codes: Value, product: Product) -> Value:
+        weights, sums = self._centred(product.weights, product.weight_tensor), product.sums
+        total = product.spell(self._centred(codes, operator.input), weights, "i32")
         total = self._with("add", total, operator.biases() + sums.codes.zero_points)
         output = on_last_axis(operator.output, sums.shape)
         return self.activate(self.change_type(total, sums, output), operator)

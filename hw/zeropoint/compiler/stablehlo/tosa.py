@@ -6,7 +6,6 @@ import numpy as np
 
 from zeropoint.compiler.stablehlo.forms import Quantized, operation_name
 from zeropoint.compiler.stablehlo.tensors import (
-    on_last_axis,
     wide_tensor,
     with_storage,
 )
@@ -17,6 +16,7 @@ from zeropoint.model.fixed_point import FixedPoint
 from zeropoint.model.tensor import Array, Quantization, Tensor, require
 
 _HEADROOM = 2**20  # of an add's operands, as in TFLite
+_LAST_AXIS = "tosa.rescale has multipliers only along the last axis"
 _SAME = fixed_point_of([1.0])
 
 
@@ -67,7 +67,7 @@ class Tosa(Quantized):
         last_axis = len(output.shape) - 1
         require(
             {source.codes.axis, output.codes.axis} <= {None, last_axis},
-            "tosa.rescale has multipliers only along the last axis",
+            _LAST_AXIS,
         )
         ratios = source.codes.scales / output.codes.scales
         return fixed_point_of(ratios.tolist(), self._rounds_twice)
@@ -98,6 +98,10 @@ class Tosa(Quantized):
     def binary(self, operator: ops.Binary, first: Value, second: Value) -> Value:
         output, scales = operator.output, [tensor.codes.scales for tensor in operator.operands]
         multiplies = isinstance(operator, ops.Multiply)
+        require(
+            {tensor.codes.axis for tensor in operator.operands} <= {None, len(output.shape) - 1},
+            _LAST_AXIS,
+        )
         common = scales[0] * scales[1] if multiplies else 2 * np.maximum(*scales) / _HEADROOM
         axis = len(output.shape) - 1 if len(common) > 1 else None
         sums = wide_tensor(
@@ -106,13 +110,8 @@ class Tosa(Quantized):
         terms = []
         stated = operator.first_rescale, operator.second_rescale
         for value, tensor, own in zip((first, second), operator.operands, stated, strict=True):
-            spread = on_last_axis(tensor, output.shape) if tensor.codes.axis is None else tensor
-            rule = own or self._rule(spread, sums)
-            terms.append(
-                self._rescale(
-                    self._plain(value, tensor), _SAME if multiplies else rule, tensor, sums
-                )
-            )
+            rule = _SAME if multiplies else own or self._rule(tensor, sums)
+            terms.append(self._rescale(self._plain(value, tensor), rule, tensor, sums))
         total = self.function.apply(operation_name(operator), *terms)
         plain = self._rescale(total, operator.rescale or self._rule(sums, output), sums, output)
         return self.activate(self._typed(plain, output), operator)

@@ -8,7 +8,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from zeropoint.compiler.stablehlo.forms import Qdq, Quantized
+from zeropoint.compiler.stablehlo.forms import Product, Qdq, Quantized
 from zeropoint.compiler.stablehlo.integers import Math
 from zeropoint.compiler.stablehlo.tensors import on_last_axis, wide_tensor, with_storage
 from zeropoint.compiler.stablehlo.text import Function, Value
@@ -17,6 +17,7 @@ from zeropoint.errors import InputError
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.load import Model
+from zeropoint.model.stablehlo.program import SUM_SCALE_TOLERANCE
 from zeropoint.model.tensor import Quantization, Tensor, UnsupportedError, require
 from zeropoint.model.window import Slide, Window
 
@@ -124,7 +125,7 @@ def _weighted(operator: ops.Weighted, operands: Operands, form: Quantized) -> Va
         )
         operator = replace(operator, input=on_last_axis(source, codes.shape))
 
-    def product(first: Value, second: Value, element: str) -> Value:
+    def spell(first: Value, second: Value, element: str) -> Value:
         if is_dot:
             return function.dot(first, second, element)
         return form.convolve(first, second, window, groups, element)
@@ -136,12 +137,12 @@ def _weighted(operator: ops.Weighted, operands: Operands, form: Quantized) -> Va
     )
     stated = natural if operator.rescale else operator.sum_codes or natural
     require(
-        np.allclose(stated.scales, natural.scales, 1e-3, 0), "its sums are cast to another scale"
+        np.allclose(stated.scales, natural.scales, SUM_SCALE_TOLERANCE, 0),
+        "its sums are cast to another scale",
     )
     sums = wide_tensor(shape, _on_axis(stated, len(shape) - 1))
-    result = form.weighted(
-        operator, codes, _weights(operator, operands, form, is_dot), sums, product
-    )
+    product = Product(*_weights(operator, operands, form, is_dot), sums, spell)
+    result = form.weighted(operator, codes, product)
     return _retyped(result, operator.output, form)
 
 
