@@ -102,6 +102,21 @@ def test_a_capture_from_inside_the_tensor_is_aligned_only_on_request(compare, la
     assert np.ravel_multi_index(found["index"], TENSOR.shape) == 10 * lanes
 
 
+def test_without_a_valid_the_idle_cycles_around_a_tensor_are_left_out_on_request(compare):
+    words, flags = words_of(TENSOR), ("--valid", "none", "--json")
+
+    def report(frames, *more):
+        return compare([Sample(0, 1, word) for word in frames], *flags, *more).json
+
+    padded = [None, None, 0, *words, *[0] * 400]
+    assert "shifted by 3 values" in report(padded)["hints"][0]
+    assert (report(padded, "--align")["ok"], report(padded, "--align")["compared"]) == (True, 252)
+    padded[3] ^= 1
+    assert report(padded, "--align")["first_mismatch"]["cycle"] == 3
+    second_is_wrong = [*words, *words[:9], words[9] ^ 1, *words[10:]]
+    assert report(second_is_wrong, "--align")["first_mismatch"]["cycle"] == 261
+
+
 def test_an_aligned_capture_may_run_into_the_next_frame(compare):
     words = words_of(TENSOR)
     assert compare(stream(words[200:] + words[:90]), "--align").out.startswith("PASS: 142 of 252")

@@ -155,7 +155,7 @@ def _diagnosed(
     if mismatch.stage is None or mismatch.layer_index is None:
         return mismatch, ()
     layer = LayerRun.of(program.model.graph, golden, mismatch.layer_index, program.match)
-    found = diagnose_layer(comparator, beats[mismatch.stage], golden.layers, layer, mismatch)
+    found = diagnose_layer(comparator, beats, golden.layers, layer, mismatch)
     return layer.explained(mismatch), found.hints
 
 

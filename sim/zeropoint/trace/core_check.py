@@ -232,7 +232,7 @@ class CoreCheck:
         self._first = mismatch if mismatch.index is None else layer.explained(mismatch)
         self._diagnosis = diagnose_layer(
             self._comparator,
-            beats[stage],
+            beats,
             golden.layers,
             layer,
             replace(mismatch, layer_index=index),

@@ -102,8 +102,8 @@ class StreamCheck:
         return Beats(cycles, values, np.hstack([part.unknowns for part in parts]))
 
     def run(self, with_views: bool = False) -> TraceVerdict:
+        unaligned = self._align() if self._aligns and len(self._got) else None
         source, got = self._source, self._got
-        unaligned = self._align() if self._aligns and len(got) else None
         whole = not self._aligns or unaligned is not None
         want, used = self._want, self._used
         if not whole:
@@ -147,6 +147,8 @@ class StreamCheck:
 
     def _align(self) -> str | None:
         """Why it failed, if it did."""
+        if "valid" not in self._ports.flags and self._trim():
+            return None
         got, tensor = self._got, self._tensor
         rows = {self._layout.row, tensor.shape[-1], tensor[0].size}
         layouts = [replace(self._layout, row=row) for row in sorted(rows, reverse=True)]
@@ -169,6 +171,25 @@ class StreamCheck:
         note += ", and runs on into a repeat of the tensor" * (found.start + len(got) > len(want))
         self._source.notes.append(note)
         return None
+
+    def _trim(self) -> bool:
+        """Without a valid, idle cycles look like beats. Those around a whole tensor are left out."""
+        got, want = self._got, self._want
+        if len(got) <= len(want):
+            return False
+        found = alignment.align(Beats(got.cycles[: len(want)], want), got.values, ~got.unknowns)
+        start, stop = found.start, found.start + len(want)
+        if found.share < 0.5 or stop > len(got):
+            return False
+        repeats = got.values == alignment.repeated(want, -start % len(want), len(got))
+        if np.delete(repeats, slice(start, stop), 0).mean() >= 0.5:
+            return False  # they are other frames, and so are compared
+        self._got = got[start:stop]
+        self._source.notes.append(
+            f"aligned: with no valid, the {start:,} cycles before the tensor and the "
+            f"{len(got) - stop:,} after it are not compared"
+        )
+        return True
 
     def _shown(self, cycle: int) -> int:
         return self._source.place(self._recording, cycle).cycle
@@ -219,7 +240,7 @@ class StreamCheck:
             explained = layer.explained(replace(own, stage=target.stage))
             mismatch = replace(explained, index=mismatch.index, inference=number)
             difference = difference[number * rows : (number + 1) * rows]
-        return mismatch, diagnose("the stream", [run], difference, layer, target.stage)
+        return mismatch, diagnose("the stream", [run], {str(target.stage): difference}, layer)
 
     def _views(self, run: BeatRun, difference: Difference, mismatch: Mismatch | None) -> Views:
         target, recording, cycles = self._target, self._recording, self._got.cycles

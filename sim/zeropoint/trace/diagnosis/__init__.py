@@ -1,9 +1,10 @@
 """From the differences in a tensor to the known mistakes that explain every one of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from zeropoint.golden.operators import Stages
+from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array
 from zeropoint.trace.comparator import Beats, Comparator, Difference, Mismatch
 from zeropoint.trace.diagnosis.arithmetic import arithmetic_mistakes
@@ -24,19 +25,20 @@ class Diagnosis:
 def diagnose(
     subject: str,
     runs: list[BeatRun],
-    difference: Difference,
+    stages: Mapping[str, Difference],
     layer: LayerRun | None,
-    stage: str | None,
 ) -> Diagnosis:
     """`runs` are the beats that a mistake of order may explain, the longest first.
 
-    With its `layer` each mistake is computed; without, it is told by the marks that it leaves.
+    `stages` end with the wrong one. With their `layer` each mistake is computed; without, it is
+    told by the marks that it leaves.
     """
+    *_, difference = stages.values()
     found = next(filter(None, map(order_mistakes, runs)), [])
     if difference.wrong.any() and not difference.unknown.any():
         found += layout_mistakes(difference)
-        if layer and stage:
-            found += arithmetic_mistakes(layer, stage, difference)
+        if layer:
+            found += arithmetic_mistakes(layer, stages)
         elif not found:
             found += likely_mistakes(difference)
     return Diagnosis(tuple(f"{subject} {words}" for words in found), error_pattern(difference))
@@ -44,7 +46,7 @@ def diagnose(
 
 def diagnose_layer(
     comparator: Comparator,
-    seen: Beats,
+    beats: Mapping[str, Beats],
     golden: Sequence[Stages],
     layer: LayerRun,
     at: Mismatch,
@@ -54,15 +56,19 @@ def diagnose_layer(
 ) -> Diagnosis:
     """For the stage and layer of the core's first mismatch. The later layers read its errors."""
     stage, index = at.stage, at.layer_index
-    if stage is None or index is None or (tensor := getattr(golden[index], stage)) is None:
+    if stage is None or index is None or getattr(golden[index], stage) is None:
         return Diagnosis()
-    skipped = seen.skipped or 0
-    want, used = (beats[skipped:] for beats in comparator.expected_beats(stage, golden))
+    seen, skipped = beats[stage], beats[stage].skipped or 0
+    want, used = (rows[skipped:] for rows in comparator.expected_beats(stage, golden))
     span = comparator.beats_of(stage, index)
     own = slice(max(0, span.start - skipped), max(0, span.stop - skipped))
     runs = [
         BeatRun(seen, want, used, complete, sample, shown),
         BeatRun(seen[own], want[own], used[own], False, sample, shown),
     ]
-    difference = comparator.difference(seen, stage, index, tensor)
-    return diagnose(f"{stage} of layer {index}", runs, difference, layer, stage)
+    stages = {
+        own: comparator.difference(beats[own], own, index, tensor)
+        for own in STAGES[: STAGES.index(stage) + 1]
+        if own in beats and (tensor := getattr(golden[index], own)) is not None
+    }
+    return diagnose(f"{stage} of layer {index}", runs, stages, layer)

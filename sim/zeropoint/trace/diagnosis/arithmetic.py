@@ -1,6 +1,6 @@
 """Mistakes in a layer's arithmetic. Each is computed, and counts only if it gives the trace."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -204,7 +204,7 @@ def _other_rounding(run: LayerRun) -> Tries:
             else:
                 results.append(([match], stages))
     for names, stages in results:
-        rule = " or ".join(names)
+        rule = " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
         yield f"another runtime's rounding: that of --match {rule}, not {run.match}", stages
     if scaling := run.scaling:
         scaled = scaling.accumulators * scaling.multipliers
@@ -274,8 +274,13 @@ def _relu_against_zero(run: LayerRun) -> Tries:
         )
 
 
-def arithmetic_mistakes(run: LayerRun, stage: str, difference: Difference) -> list[str]:
-    wrong = difference.wrong
+def arithmetic_mistakes(run: LayerRun, seen: Mapping[str, Difference]) -> list[str]:
+    """`seen` ends with the first wrong stage. A mistake must leave those before it as they are."""
+
+    def fits(stages: Stages) -> bool:
+        return all(one.fits(getattr(stages, stage)) for stage, one in seen.items())
+
+    wrong = list(seen.values())[-1].wrong
     right_channels = np.flatnonzero(~wrong.reshape(-1, wrong.shape[-1]).any(0)).tolist()
     mistakes: tuple[Callable[[LayerRun], Tries], ...] = (
         _zero_point_not_subtracted,
@@ -293,7 +298,7 @@ def arithmetic_mistakes(run: LayerRun, stage: str, difference: Difference) -> li
     found = []
     for mistake in mistakes:
         with suppress(UnsupportedError):  # the operator has no such form
-            fitting = (w for w, stages in mistake(run) if difference.fits(getattr(stages, stage)))
+            fitting = (w for w, stages in mistake(run) if fits(stages))
             if words := next(fitting, None):
                 joint = "when" if mistake is _padding_with_zero else "with"
                 found.append(f"equals golden {joint} {words}")

@@ -14,7 +14,7 @@ from zeropoint.golden.network import Inference, operands_of
 from zeropoint.golden.operators import Stages, run_operator
 from zeropoint.golden.rounding import Rescale, saturate
 from zeropoint.model import operators as ops
-from zeropoint.model.channels import split_channels
+from zeropoint.model.channels import Channel, split_channels
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.movement import Reshape
@@ -81,12 +81,18 @@ class LayerRun:
     def operator(self) -> ops.Operator:
         return self.layer.operator
 
+    @property
+    def _channels(self) -> Sequence[Channel]:
+        """A lone one takes the whole of a stage, which before a pool is more than the output."""
+        channels = split_channels(self.operator)
+        return channels if len(channels) > 1 else [replace(channels[0], region=())]
+
     @cached_property
     def scaling(self) -> Scaling | None:
         """None where no rule turns the accumulators into golden's codes."""
         accumulators, parts = self.golden.acc, []
         try:
-            for channel in split_channels(self.operator):
+            for channel in self._channels:
                 if accumulators is None or (rule := _rule(channel.operator, self.match)) is None:
                     return None
                 zero_point = rules.zero_points(channel.operator, self.match)[1]
@@ -101,7 +107,7 @@ class LayerRun:
     def bounds(self) -> Array:
         """The lowest and the highest code that the activation lets through, for each element."""
         bounds = np.zeros((*self.golden.requant.shape, 2), self.golden.requant.dtype)
-        for channel in split_channels(self.operator):
+        for channel in self._channels:
             bounds[channel.region] = rules.activation_range(channel.operator, self.match)
         if self.layer.relu:
             bounds = np.clip(bounds, *rules.activation_range(self.layer.relu, self.match))

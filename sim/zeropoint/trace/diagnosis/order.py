@@ -56,6 +56,11 @@ def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def _varies(values: Array) -> bool:
+    """One value throughout would fit in any order."""
+    return bool((values != values[:1]).any())
+
+
 def _lag(run: BeatRun) -> Iterator[str]:
     cycles, shared = run.got.cycles, min(len(run.got), len(run.want))
     changes = np.count_nonzero((run.want[1:shared] != run.want[: max(0, shared - 1)]).any(1))
@@ -121,7 +126,8 @@ def _shift(run: BeatRun) -> Iterator[str]:
         glance = int(wrong[first])
         if not (fits(glance, min(stop, glance + _GLANCE), shift) and fits(start, stop, shift)):
             continue
-        if (got[start:stop] != got[start]).any():
+        due = slice(start - shift, stop - shift)
+        if _varies(want[due][used[due]]):
             size = _plural(abs(shift), "value")
             size += f" ({_plural(abs(shift) // lanes, 'beat')})" * (lanes > 1 and not shift % lanes)
             if shift > 0:
@@ -190,7 +196,7 @@ def _reversal(run: BeatRun) -> Iterator[str]:
         values, unknown = (change(a).reshape(-1, lanes) for a in (part.values, part.unknowns))
         return not run.differing(Beats(part.cycles, values, unknown)).any()
 
-    if len(run.wrong) == 0:
+    if run.differing(got).sum() < 2 or not _varies(run.want[: len(got)][run.used[: len(got)]]):
         return
     for size in dict.fromkeys((lanes, *GROUPS, 1)):
         step = int(np.lcm(size, lanes)) // lanes
