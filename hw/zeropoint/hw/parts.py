@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Shape, ShapeLike, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Shape, ShapeLike, Signal, Value
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -18,11 +18,26 @@ def widen(code: Value, is_signed: Value) -> Value:
     return Cat(code, code[7] & is_signed).as_signed()
 
 
+def unsigned_codes(row: Value, is_signed: Value) -> Value:
+    """int8 codes raised by 128, or uint8 codes as they are. Their differences stay the same."""
+    bits = Value.cast(row)
+    return bits ^ Mux(is_signed, Const(0x80, 8).replicate(len(bits) // 8), 0)
+
+
 def at_least(value: Value, number: int) -> Value:
     """`value >= number` for an unsigned value, with no comparison whose answer is fixed."""
     if number <= 0 or number >= 1 << len(value):
         return Value.cast(number <= 0)
     return value >= number
+
+
+def lanes_from(first: Value, count: int) -> Value:
+    """A mask of `count` lanes, in which `first` and those above it are set."""
+    return (Const((1 << count) - 1) << first)[:count]
+
+
+def lanes_through(last: Value, count: int) -> Value:
+    return ~(Const((1 << count) - 2, count) << last)[:count]
 
 
 def wire(m: Module, name: str, value: Value) -> Signal:
@@ -50,17 +65,39 @@ class Stages:
     `step(a=...)` registers its values as the next stage. `stages.a` is that value in the
     current stage: one from an earlier stage is delayed as far as needed. Only `valid` has a
     reset. With `advance` the whole pipeline holds while that signal is low.
+
+    After `skip_bubbles()` a stage loads only valid beats. Where those are rare, the logic then
+    rests in between, in an FPGA and in a simulator.
     """
 
     def __init__(self, m: Module, advance: Value | None = None, **inputs: Any) -> None:
         self._m = m
         self._advance = advance
         self._values: dict[str, tuple[Any, int]] = {}
+        self._valid: dict[int, Value] = {}
+        self._enables: dict[int, Value] = {}
+        self._leader: Stages | None = None
+        self._skips_from = 0
         self.depth = 0
         self.name(**inputs)
 
+    def skip_bubbles(self, leader: "Stages | None" = None) -> None:
+        """From the current stage on. `leader` has the `valid`, if this pipeline has none."""
+        self._leader, self._skips_from = leader or self, self.depth
+
+    def _valid_at(self, depth: int) -> Value:
+        if depth not in self._valid:
+            self._valid[depth] = self._register("valid", self._valid_at(depth - 1), depth)
+        return self._valid[depth]
+
+    @property
+    def valid(self) -> Value:
+        return self._valid_at(self.depth)
+
     def name(self, **values: Any) -> None:
         """Add values that are already in step with the current stage."""
+        if "valid" in values:
+            self._valid[self.depth] = values.pop("valid")
         self._values.update({name: (value, self.depth) for name, value in values.items()})
 
     def arriving(self, **values: Any) -> None:
@@ -95,12 +132,24 @@ class Stages:
         if not len(Value.cast(value)):
             return value
         register = Signal(value.shape(), name=f"{name}_s{stage}", reset_less=name != "valid")
-        if self._advance is None:
+        enable = self._advance
+        if self._leader and name != "valid" and stage > self._skips_from:
+            enable = self._leader._loads(stage)
+        if enable is None:
             self._m.d.sync += register.eq(value)
         else:
-            with self._m.If(self._advance):
+            with self._m.If(enable):
                 self._m.d.sync += register.eq(value)
         return register
+
+    def _loads(self, stage: int) -> Value:
+        if stage not in self._enables:
+            valid = self._valid_at(stage - 1)
+            stalls = self._advance is not None
+            self._enables[stage] = (
+                wire(self._m, f"load_s{stage}", valid & self._advance) if stalls else valid
+            )
+        return self._enables[stage]
 
 
 class SkidBuffer(wiring.Component):

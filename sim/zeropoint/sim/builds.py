@@ -16,6 +16,8 @@ Say = Callable[[str], None]
 TRACE_FLAGS = {"vcd": "--trace", "fst": "--trace-fst"}
 _BUILT: dict[object, Path] = {}
 _NATIVE = Path(__file__).with_name("native")
+# Little logic follows the inputs, so evaluating it costs less than looking for changes in them.
+_ALWAYS_SETTLE = "-fno-ico-change-detect"
 _COMMON = ["--timescale-override", "1ns/1ns", "--x-initial", "unique", "--x-assign", "fast"]
 
 
@@ -39,7 +41,10 @@ def native_build(design: Design, main: Path, flags: list[str], what: str, say: S
     """`main` is C++ that uses the Bench of bench.h."""
     sources = (main, _NATIVE / "bench.h", _NATIVE / "axi_memory.h")
     files = {path.name: path.read_text() for path in sources} | {"protocol.h": protocol.c_header()}
-    return _build(design, files, [*flags, "-O3", "-CFLAGS", "-std=c++17"], False, what, say)
+    flags = [*flags, "-O3", "-CFLAGS", "-std=c++17"]
+    if require_verilator(say).knows(_ALWAYS_SETTLE):
+        flags.append(_ALWAYS_SETTLE)
+    return _build(design, files, flags, False, what, say)
 
 
 def _native_simulator(design: Design, trace_format: str, say: Say) -> Path:

@@ -9,6 +9,7 @@ from amaranth.lib import wiring
 
 from zeropoint.errors import ToolError
 from zeropoint.synth.ports import describe_ports
+from zeropoint.synth.registers_as_ifs import registers_as_ifs
 from zeropoint.synth.top_module import logic_name, top_module
 
 # Verilator's names for them, in a form that its older versions know too.
@@ -34,6 +35,7 @@ _ENUM_NOTES = re.compile(r"^ *attribute \\enum_.*\n", re.MULTILINE)
 # Amaranth gives each field of a struct a wire that nothing reads. They are a third of the text.
 _FIELD_ALIASES = re.compile(r"^ *(wire [^\\\n]*|connect )\\[^ \n.\[]+[.\[].*\n", re.MULTILINE)
 _NAMES = re.compile(r"\\\S+")
+_INITIAL_NOTES = re.compile(r"^  \(\* init = .*\n", re.MULTILINE)  # on wires that rename a register
 _INITIAL_VALUES = re.compile(r"^  reg ((?:signed )?(?:\[\d+:0\] )?)(\S+ ?) = (\S+);$", re.MULTILINE)
 
 
@@ -73,4 +75,5 @@ def _logic(component: wiring.Component, name: str) -> str:
         )
     verilog = done.stdout.partition("\n")[2]  # its banner names the machine that built it
     # The same to every tool, but Verilator's lint objects to the value in the declaration.
-    return _INITIAL_VALUES.sub(r"  reg \1\2;\n  initial \2 = \3;", verilog)
+    verilog = _INITIAL_VALUES.sub(r"  reg \1\2;\n  initial \2 = \3;", verilog)
+    return registers_as_ifs(_INITIAL_NOTES.sub("", verilog))

@@ -17,7 +17,7 @@ _PACKAGES = [f"verilator >={OLDEST_VERSION},<6", "lz4-c", "zlib"]  # FST needs t
 # The package also asks for a compiler, Python and Perl; the user's own serve, or none is needed.
 _NEEDED = {"verilator", "lz4-c", "zlib", "libzlib", "libstdcxx", "libgcc", "libgomp", "libcxx"}
 _INSTALLED = ("tools", "verilator")
-_OPTIMISE = "OPT_FAST=-O2"
+_OPTIMISE = ("OPT_FAST=-O2", "OPT_GLOBAL=-O2")
 EXECUTABLE = "simulator"
 
 
@@ -30,6 +30,9 @@ class Verilator:
     @property
     def environment(self) -> dict[str, str]:
         return {"VERILATOR_ROOT": str(self.prefix / "share" / "verilator")} if self.prefix else {}
+
+    def knows(self, flag: str) -> bool:
+        return bool(tool_output([self.program, flag, "--version"], self.environment))
 
     def run(self, arguments: Sequence[str | Path], folder: Path, log: Path) -> None:
         run_tool("Verilator", [self.program, *arguments], folder, log, self.environment)
@@ -109,7 +112,7 @@ def build_simulator(
 ) -> Path:
     """Build an executable from Verilog, C++ and control files, or take it from the cache."""
     verilator = require_verilator(say)
-    key = cache.digest(verilator.version, _OPTIMISE, *arguments, *files, *files.values())
+    key = cache.digest(verilator.version, *_OPTIMISE, *arguments, *files, *files.values())
 
     def build(folder: Path) -> None:
         compiler = _require_build_tools()
@@ -139,7 +142,7 @@ def build_simulator(
             "Vtop.mk",
             f"-j{os.cpu_count() or 1}",
             *tools,
-            _OPTIMISE,
+            *_OPTIMISE,
         ]
         run_tool("The C++ build", make, folder, log, {**verilator.environment, "MAKEFLAGS": ""})
         shutil.rmtree(folder / "objects")

@@ -20,7 +20,7 @@ from zeropoint.hw.parts import (
     select,
     stalling_output,
     taking,
-    widen,
+    unsigned_codes,
 )
 
 PRODUCT_BITS = 17  # 255 * 255, with a sign
@@ -78,6 +78,11 @@ class MacShape:
                 "signed": 1,
             }
         )
+
+
+def _flip_top_bit(value: Value) -> Value:
+    """From two's complement to an unsigned number that is raised by half its range, or back."""
+    return (value + (1 << len(value) - 1))[: len(value)]
 
 
 class MacArray(wiring.Component):
@@ -152,7 +157,7 @@ class MacArray(wiring.Component):
         return accepted
 
     def _centre(self, m: Module, s: Stages, advance: Value | None) -> None:
-        rows = self.shape.rows
+        rows, lanes = self.shape.rows, self.shape.lanes
         window, weights = self.windows.payload, self.weights.payload
         first = Signal(init=1)
         with m.If(s.valid & taking(advance)):
@@ -162,30 +167,26 @@ class MacArray(wiring.Component):
 
         dot = s.wire("dot", window.mode == MacMode.DOT)
         s.name(dot=dot)
-        zx = s.wire("zx", widen(window.zero_point, window.signed))
-        zw = []
-        for lane, own in enumerate(weights.zero_points):
-            chosen = own if lane < rows else Mux(dot, weights.zero_points[lane % rows], own)
-            zw.append(s.wire(f"zw{lane}", widen(chosen, weights.signed)))
-
-        def centred(code: Value, zero_point: Value, is_signed: Value) -> Value:
-            return (widen(code, is_signed) - zero_point)[:9].as_signed()
-
+        zx = s.wire("zx", unsigned_codes(window.zero_point, window.signed))
+        x = codes(lanes)(s.wire("x", unsigned_codes(window.codes, window.signed)))
+        zw = weights.zero_points.as_value()
+        zw = Mux(dot, zw[: 8 * rows].replicate(lanes // rows), zw)
         s.step(
-            x=[centred(code, zx, window.signed) for code in window.codes],
-            w=[
-                centred(code, zw[index if index < len(zw) else index % rows], weights.signed)
-                for index, code in enumerate(weights.codes)
-            ],
+            x=[code - zx for code in x],
+            w=codes(len(weights.codes))(unsigned_codes(weights.codes, weights.signed)),
+            zw=codes(lanes)(unsigned_codes(zw, weights.signed)),
             keep_larger=(window.mode == MacMode.MAXIMUM) & ~first,
         )
 
-        held = [Signal(signed(9), name=f"held{n}", reset_less=True) for n in range(len(s.x))]
+        held = [Signal(signed(9), name=f"held{n}", reset_less=True) for n in range(lanes)]
         moving = s.wire("moving", s.valid & taking(advance))
-        for largest, x in zip(held, s.x, strict=True):
-            with m.If(moving & ~(s.keep_larger & (largest > x))):
-                m.d.sync += largest.eq(x)
-        s.wait(1)
+        for largest, centred in zip(held, s.x, strict=True):
+            with m.If(moving):
+                with m.If(~s.keep_larger):
+                    m.d.sync += largest.eq(centred)
+                with m.Elif(centred > largest):
+                    m.d.sync += largest.eq(centred)
+        s.step(w=[code - s.zw[n if n < lanes else n % rows] for n, code in enumerate(s.w)])
         s.name(x=held)
 
     def _multiply(self, m: Module, s: Stages, advance: Value | None) -> None:
@@ -196,12 +197,15 @@ class MacArray(wiring.Component):
             x.append(Mux(s.dot, shared, s.x[index]) if index < lanes else shared)
             w.append(weight if index < lanes else Mux(s.dot, weight, 0).as_signed())
         s.step(x=x, w=w)
-        if self._tables:
-            self._look_up(m, s, advance)
-        s.step(terms=[(x * w)[:PRODUCT_BITS].as_signed() for x, w in zip(s.x, s.w, strict=True)])
+        self._look_up_when(self.shape.columns == 2, m, s, advance)
+        s.step(terms=[(x * w)[:PRODUCT_BITS] for x, w in zip(s.x, s.w, strict=True)])
+        s.name(terms=[_flip_top_bit(term) for term in s.terms])
 
     def _reduce(self, m: Module, s: Stages, advance: Value | None) -> None:
-        """Add each row's columns. Those that are lanes of their own join last, and only in DOT."""
+        """Add each row's columns. Those that are lanes of their own join last, and only in DOT.
+
+        Each term is raised by half its range, so that the sums need no sign extension.
+        """
         rows, lanes = self.shape.rows, self.shape.lanes
         s.name(own_lanes=[])
         while len(s.terms) > rows:
@@ -210,20 +214,25 @@ class MacArray(wiring.Component):
             if 2 * half == lanes:
                 s.name(own_lanes=s.terms[rows:])
             if 2 * half <= lanes:
-                upper = [Mux(s.dot, term, 0).as_signed() for term in upper]
+                upper = [Mux(s.dot, term, 1 << len(term) - 1) for term in upper]
+            self._look_up_when(half == 2 * rows, m, s, advance)
             s.step(terms=[first + second for first, second in zip(lower, upper, strict=True)])
 
-        addends = s.terms
+        addends, own_lanes = (
+            [_flip_top_bit(term).as_signed() for term in terms] for terms in (s.terms, s.own_lanes)
+        )
         if self._tables:
             lookup = s.mode == MacMode.LOOKUP
             addends = [Mux(lookup, e, term) for e, term in zip(s.entries, addends, strict=True)]
         s.step(
-            addends=addends + s.own_lanes,
+            addends=addends + own_lanes,
             counts=(s.mode != MacMode.MAXIMUM) | s.last,
         )
 
-    def _look_up(self, m: Module, s: Stages, advance: Value | None) -> None:
-        """Start the table reads, whose `entries` arrive with the next stage."""
+    def _look_up_when(self, now: bool, m: Module, s: Stages, advance: Value | None) -> None:
+        """Start the table reads two stages before their `entries` are needed."""
+        if not (now and self._tables):
+            return
         entries = []
         for row in range(self.shape.rows):
             m.submodules[f"table{row}"] = table = ram(32, TABLE_ENTRIES)
@@ -232,7 +241,7 @@ class MacArray(wiring.Component):
                 write.en.eq(self.table.enable),
                 write.addr.eq(self.table.index),
                 write.data.eq(self.table.value),
-                read.en.eq(taking(advance)),
+                read.en.eq(taking(advance) & (s.mode == MacMode.LOOKUP)),
                 read.addr.eq(Cat(s.raw_codes.word_select(row, 8), ~s.first)),
             ]
             entries.append(read.data.as_signed())
@@ -258,6 +267,7 @@ class MacArray(wiring.Component):
         m.d.comb += [beats.start.eq(s.valid & s.last), beats.last_beat.eq(s.last_beat)]
         s.wait(1)
         s.name(valid=beats.active)
+        s.skip_bubbles()
         width = self.shape.output_lanes
         by_beat = [Cat(s.results[n : n + width]) for n in range(0, self.shape.lanes, width)]
         s.step(sums=select(by_beat, beats.index))
@@ -271,6 +281,7 @@ class MacArray(wiring.Component):
             self.biases.ready.eq(valid & taking(advance)),
         ]
         s = Stages(m, advance, valid=valid, tag=self.biases.payload.tag)
+        s.skip_bubbles()
         pairs = zip(sums.payload, self.biases.payload.biases, strict=True)
         s.step(accumulators=[(total + bias)[:32] for total, bias in pairs])
         m.d.comb += [

@@ -62,6 +62,7 @@ class MaxPool(wiring.Component):
         s = Stages(m, advance, valid=self.i.valid, codes=beat.codes.as_value(), kept=Value.cast(1))
         s.name(signed=beat.signed, tag=beat.tag, end_of_frame=at.end_of_frame)
         s.name(end_of_row=at.end_of_row | at.end_of_frame, no_row_below=at.pad_below | at.bypass)
+        s.skip_bubbles()
 
         m.submodules.across = across = Module()
         m.submodules.down = down = Module()
@@ -110,8 +111,8 @@ def _pair_up(
         read.addr.eq(index),
     ]
     s.arriving(stored=read.data)
-    # Only a real second beat has a stored partner; any other would compare with an unwritten word.
-    s.step(kept=kept & (second | alone), paired=second & kept & s.valid)
+    # A beat that is not kept has no stored partner, and would compare with an unwritten word.
+    s.step(kept=kept & (second | alone), paired=second & kept)
     s.wait(1)
     larger = []
     for bit in range(0, len(s.codes), 8):

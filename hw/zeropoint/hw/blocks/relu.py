@@ -37,6 +37,7 @@ class Relu(wiring.Component):
         beat = self.i.payload
         s = Stages(m, advance, valid=self.i.valid, signed=beat.signed, tag=beat.tag)
         s.name(upper=beat.upper)
+        s.skip_bubbles()
         s.step(
             codes=[
                 Mux(widen(code, s.signed) < widen(lower, s.signed), lower, code)

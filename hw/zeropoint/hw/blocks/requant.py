@@ -48,23 +48,25 @@ class Requantizer(wiring.Component):
         output, advance = stalling_output(m, self.o, self._backpressure)
         beat = self.i.payload
         results = []
+        shared = Stages(m, advance, valid=self.i.valid, tag=beat.tag)
+        shared.skip_bubbles()
         for lane, (accumulator, scaling) in enumerate(
             zip(beat.accumulators, beat.scalings, strict=True)
         ):
             m.submodules[f"lane{lane}"] = lane_module = Module()
             s = Stages(lane_module, advance, accumulator=accumulator, signed=beat.signed)
             s.name(**{name: scaling[name] for name, _ in SCALING})
+            s.skip_bubbles(shared)
             for part in (_take_magnitude, _multiply, _shift, _find_tie, _round_and_saturate):
                 part(s)
             assert s.depth == self.latency
             results.append(s.code)
 
-        s = Stages(m, advance, valid=self.i.valid, tag=beat.tag)
-        s.wait(self.latency)
+        shared.wait(self.latency)
         m.d.comb += [
             self.i.ready.eq(taking(advance)),
-            output.valid.eq(s.valid),
-            output.payload.eq(pack(self.o.payload.shape(), codes=results, tag=s.tag)),
+            output.valid.eq(shared.valid),
+            output.payload.eq(pack(self.o.payload.shape(), codes=results, tag=shared.tag)),
         ]
         return m
 

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from zeropoint.hw.bus import axi
 from zeropoint.hw.commands import OFFSET_BITS, Buffer, Region, buffer_bytes
 from zeropoint.hw.config import Config
-from zeropoint.hw.parts import at_least, select
+from zeropoint.hw.parts import lanes_from, lanes_through, select
 from zeropoint.hw.structs import COPY
 
 REGIONS = data.ArrayLayout(data.StructLayout({"base": 32, "size": 32}), len(Region))
@@ -87,17 +87,12 @@ class BeatWalker(wiring.Component):
         m = Module()
         current = Signal(self.i.payload.shape(), reset_less=True)
         beat = self.o.payload
-        lanes = range(self._bus_bytes)
+        lanes = self._bus_bytes
+        not_ended = Mux(beat.last, lanes_through(current.last_byte, lanes), (1 << lanes) - 1)
         m.d.comb += [
             self.i.ready.eq(~self.o.valid | (self.o.ready & beat.last)),
             beat.local_address.eq(current.local_address),
-            beat.mask.eq(
-                Cat(
-                    ~at_least(current.first_byte, lane + 1)
-                    & (~beat.last | at_least(current.last_byte, lane))
-                    for lane in lanes
-                )
-            ),
+            beat.mask.eq(lanes_from(current.first_byte, lanes) & not_ended),
             beat.buffer.eq(current.buffer),
             beat.commands.eq(current.commands),
             beat.ends_copy.eq(current.ends_copy & beat.last),
@@ -168,25 +163,9 @@ class BurstPlanner(wiring.Component):
         ends_plane, ends_copy, inside, aligned = (
             Signal(name=name) for name in ("ends_plane", "ends_copy", "in_range", "aligned")
         )
-        m.d.sync += [
-            end.eq(copy.offset + copy.last_byte),
-            address.eq(base + copy.offset),
-            local_end.eq(copy.local_address + copy.last_byte),
-            ends_plane.eq(row == copy.last_row),
-            ends_copy.eq(ends_plane & (copy.last_plane == 0)),
-        ]
-        with m.If(row == 0):
-            m.d.sync += next_plane.eq(copy.offset + copy.plane_stride)
         fits = [local_end < buffer_bytes(config, buffer) for buffer in Buffer]
         byte_bits = config.bus_bytes.bit_length() - 1
         whole_words = Cat(address[:byte_bits], copy.local_address[:byte_bits]) == 0
-        m.d.sync += [
-            inside.eq((end < size) & select(fits, copy.buffer)),
-            aligned.eq(
-                (copy.buffer == Buffer.ACTIVATIONS)
-                | (whole_words & copy.last_byte[:byte_bits].all())
-            ),
-        ]
         m.d.comb += [
             rows.payload.address.eq(address),
             rows.payload.last_byte.eq(copy.last_byte),
@@ -199,13 +178,29 @@ class BurstPlanner(wiring.Component):
             with m.State("idle"):
                 region = REGIONS.elem_shape(select(list(self.regions), self.copy.payload.region))
                 m.d.comb += self.copy.ready.eq(1)
-                m.d.sync += [copy.eq(self.copy.payload), row.eq(0)]
-                m.d.sync += [base.eq(region.base), size.eq(region.size)]
                 with m.If(self.copy.valid):
+                    m.d.sync += [copy.eq(self.copy.payload), row.eq(0)]
+                    m.d.sync += [base.eq(region.base), size.eq(region.size)]
                     m.next = "add"
             with m.State("add"):
+                m.d.sync += [
+                    end.eq(copy.offset + copy.last_byte),
+                    address.eq(base + copy.offset),
+                    local_end.eq(copy.local_address + copy.last_byte),
+                    ends_plane.eq(row == copy.last_row),
+                ]
+                with m.If(row == 0):
+                    m.d.sync += next_plane.eq(copy.offset + copy.plane_stride)
                 m.next = "compare"
             with m.State("compare"):
+                m.d.sync += [
+                    ends_copy.eq(ends_plane & (copy.last_plane == 0)),
+                    inside.eq((end < size) & select(fits, copy.buffer)),
+                    aligned.eq(
+                        (copy.buffer == Buffer.ACTIVATIONS)
+                        | (whole_words & copy.last_byte[:byte_bits].all())
+                    ),
+                ]
                 m.next = "decide"
             with m.State("decide"):
                 m.d.sync += [self.out_of_range.eq(~inside), self.misaligned.eq(~aligned)]
@@ -243,14 +238,14 @@ class BurstPlanner(wiring.Component):
         with m.FSM(name="bursts"):
             with m.State("idle"):
                 m.d.comb += rows.ready.eq(1)
-                m.d.sync += [
-                    start.eq(row.address),
-                    end.eq(row.address[:block_bits] + row.last_byte),
-                    local_block.eq(row.local_address - row.address[:block_bits]),
-                    buffer.eq(row.buffer),
-                    ends_copy.eq(row.ends_copy),
-                ]
                 with m.If(rows.valid):
+                    m.d.sync += [
+                        start.eq(row.address),
+                        end.eq(row.address[:block_bits] + row.last_byte),
+                        local_block.eq(row.local_address - row.address[:block_bits]),
+                        buffer.eq(row.buffer),
+                        ends_copy.eq(row.ends_copy),
+                    ]
                     m.next = "cut"
             with m.State("cut"):
                 ends_row = end[block_bits:] == 0

@@ -7,6 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus import axi
+from zeropoint.hw.parts import wire
 from zeropoint.hw.registers import ADDRESS_BITS, Register
 
 
@@ -41,7 +42,7 @@ class RegisterFile(wiring.Component):
     def _write(self, m: Module) -> None:
         bus = self.bus
         # Address and data are decoded while they wait, and taken together in the next cycle.
-        offered = bus.awvalid & bus.wvalid & ~bus.bvalid & ~bus.awready
+        offered = wire(m, "offered", bus.awvalid & bus.wvalid & ~bus.bvalid & ~bus.awready)
         m.d.sync += bus.awready.eq(offered)
         m.d.comb += bus.wready.eq(bus.awready)
         with m.If(bus.bready):
@@ -55,7 +56,9 @@ class RegisterFile(wiring.Component):
             port = self.port(register)
             selected = Signal(name=f"write_{register.name.lower()}")
             allowed = ~self.busy if register in self._guarded else 1
-            m.d.sync += selected.eq(offered & allowed & (bus.awaddr[2:] == register.offset >> 2))
+            m.d.sync += selected.eq(
+                Mux(offered, allowed & (bus.awaddr[2:] == register.offset >> 2), 0)
+            )
             if register.access == "w":
                 m.d.sync += port.eq(0)
             with m.If(selected):
@@ -71,7 +74,8 @@ class RegisterFile(wiring.Component):
         for register in self._registers:
             if "r" in register.access:
                 selected = Signal(name=f"read_{register.name.lower()}")
-                m.d.sync += selected.eq(bus.araddr[2:] == register.offset >> 2)
+                with m.If(bus.arvalid):
+                    m.d.sync += selected.eq(bus.araddr[2:] == register.offset >> 2)
                 value |= Mux(selected, self.port(register), 0)
                 known |= selected
         with m.If(bus.rready):

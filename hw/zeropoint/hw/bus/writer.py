@@ -69,6 +69,7 @@ class BusWriter(wiring.Component):
         ]
         m.d.sync += [sent.eq(bus.wvalid & bus.wready), reserved.eq(reserved + reading - sent)]
         s = Stages(m, valid=reading, mask=walker.o.payload.mask, last=walker.o.payload.last)
+        s.skip_bubbles()
         s.wait(self._read_latency)
         # Bytes outside the copy are cleared: they may be another tensor's, or never written.
         s.step(data=self.read_data & Cat(bit.replicate(8) for bit in s.mask))

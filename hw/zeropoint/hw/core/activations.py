@@ -72,6 +72,7 @@ class ActivationMemory(wiring.Component):
     def _write(self, m: Module, banks: list[Value]) -> None:
         m.d.comb += self.loads.ready.eq(~self.results.valid)
         s = Stages(m, valid=self.results.valid | self.loads.valid)
+        s.skip_bubbles()
         chosen = Mux(self.results.valid, self.results.payload, self.loads.payload)
         s.step(write=write_layout(self._config)(chosen))
 
@@ -79,7 +80,7 @@ class ActivationMemory(wiring.Component):
         first, rows = self._split(s, s.write.address)
         # Bank n always takes lane n modulo `lanes`, so the data turns within its own width.
         back = s.wire("back", (-first)[: len(first)])
-        mask = Cat(s.write.mask & s.valid.replicate(lanes), Const(0, len(banks) - lanes))
+        mask = Cat(s.write.mask, Const(0, len(banks) - lanes))
         s.step(
             write_row=rows,
             write_bytes=rotate_down(m, s.write.data, back[: lanes.bit_length() - 1], 8),
@@ -88,7 +89,7 @@ class ActivationMemory(wiring.Component):
         for index, bank in enumerate(banks):
             port = bank.write_port()
             m.d.comb += [
-                port.en.eq(s.enables[index]),
+                port.en.eq(s.valid & s.enables[index]),
                 port.addr.eq(s.write_row[index]),
                 port.data.eq(s.write_bytes.word_select(index % lanes, 8)),
             ]

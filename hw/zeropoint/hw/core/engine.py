@@ -88,6 +88,7 @@ class Engine(wiring.Component):
 
         s = Stages(m, valid=placer.valid, record_row=placer.record_row, position=placer.position)
         s.name(destination=placer.destination)
+        s.skip_bubbles()
         s.wait(reader.latency + pipeline.channel_delay - placer.latency - buffers.READ_LATENCY)
         m.d.comb += records.row.eq(s.record_row)
         s.wait(buffers.READ_LATENCY)

@@ -62,6 +62,7 @@ class ResultPlacer(wiring.Component):
 
         s = Stages(m, valid=step.moves.x & ~run.keep_accumulators, record=self.record)
         s.name(last_lane=step.last_lane, last_x=step.at_last.x, last_y=step.at_last.y)
+        s.skip_bubbles()
         s.step(pixel=(along["x"] + along["y"])[:bits], group=(channel + run.output_address)[:bits])
         s.step(address=(s.pixel + s.group)[:bits])
 

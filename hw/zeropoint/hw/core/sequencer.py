@@ -77,16 +77,15 @@ class Sequencer(wiring.Component):
         magic, version, config, legal, cleared = (
             Signal(name=name) for name in ("magic", "version", "config", "legal", "cleared")
         )
-        m.d.sync += [
-            magic.eq(header.magic == IMAGE_MAGIC),
-            version.eq(header.version == IMAGE_VERSION),
-            config.eq(header.config == self._config.fingerprint),
-            legal.eq(self._is_legal(command)),
-            cleared.eq(may_start & (all_idle | (command.opcode != Opcode.END))),
-        ]
+        m.d.sync += cleared.eq(may_start & (all_idle | (command.opcode != Opcode.END)))
 
         with m.FSM():
             with m.State("await_header"):
+                m.d.sync += [
+                    magic.eq(header.magic == IMAGE_MAGIC),
+                    version.eq(header.version == IMAGE_VERSION),
+                    config.eq(header.config == self._config.fingerprint),
+                ]
                 with m.If(self.commands.valid):
                     m.next = "check_header"
             with m.State("check_header"):
@@ -103,6 +102,7 @@ class Sequencer(wiring.Component):
                 m.d.sync += self.index.eq(self.index + 1)
                 m.next = "await_command"
             with m.State("await_command"):
+                m.d.sync += legal.eq(self._is_legal(command))
                 with m.If(self.commands.valid):
                     m.next = "wait"
             with m.State("wait"):

@@ -11,7 +11,7 @@ from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import ActivationMemory
 from zeropoint.hw.core.loops import offset, step_layout
 from zeropoint.hw.modes import MacMode
-from zeropoint.hw.parts import Stages, at_least, codes, pack, select
+from zeropoint.hw.parts import Stages, codes, lanes_from, lanes_through, pack, select
 from zeropoint.hw.structs import RUN
 
 ADDRESS_STAGES = 4
@@ -117,8 +117,8 @@ class WindowReader(wiring.Component):
     def _find_padding(self, s: Stages) -> None:
         """Lane n is inside if 0 <= column + n < column_limit, and it is within the span."""
         config, run = self._config, self.run
-        lanes = range(config.depthwise_lanes)
-        bits = len(lanes).bit_length() - 1
+        lanes = config.depthwise_lanes
+        bits, every = lanes.bit_length() - 1, Const((1 << lanes) - 1)
         s.step(
             starts_inside=~s.column[-1],
             starts_near=s.column[bits:].all(),
@@ -129,15 +129,10 @@ class WindowReader(wiring.Component):
             cut_short=s.last_chunk & (run.mode == MacMode.DOT),
         )
         last_byte = run.last_span_byte[: config.columns.bit_length() - 1]
-        s.step(
-            inside=Cat(
-                s.row_inside
-                & (s.starts_inside | (s.starts_near & at_least(s.start, len(lanes) - lane)))
-                & (s.ends_far | (s.ends_near & at_least(s.end, lane + 1)))
-                & (~s.cut_short | at_least(last_byte, lane))
-                for lane in lanes
-            )
-        )
+        started = Mux(s.starts_inside, every, Mux(s.starts_near, ~(every >> s.start), 0))
+        not_ended = Mux(s.ends_far, every, Mux(s.ends_near, ~lanes_from(s.end, lanes), 0))
+        in_span = Mux(s.cut_short, lanes_through(last_byte, lanes), every)
+        s.step(inside=Mux(s.row_inside, started & not_ended & in_span, 0))
 
     def _assemble(self, m: Module, s: Stages) -> None:
         config, run = self._config, self.run
