@@ -1,7 +1,14 @@
 """The rewriting of Yosys's registers changes nothing but the text."""
 
 
+import pytest
+
+from zeropoint.errors import ToolError
+from zeropoint.hw.config import SMALL
+from zeropoint.synth import emit
+from zeropoint.synth.designs import Design
 from zeropoint.synth.registers_as_ifs import registers_as_ifs
+from zeropoint.toolchain.fpga import require_tool
 
 YOSYS = """\
 module counter(clk, rst, up, step, count);
