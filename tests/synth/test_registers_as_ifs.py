@@ -1,6 +1,5 @@
 """The rewriting of Yosys's registers changes nothing but the text."""
 
-
 import pytest
 
 from zeropoint.errors import ToolError

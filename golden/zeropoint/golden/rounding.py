@@ -3,9 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,11 @@ from zeropoint.model.tensor import Array, Quantization, code_range
 Integers = NDArray[np.int64]
 
 _FAR = 2.0**40  # beyond any code, and safe to convert to an integer
+
+
+def clamp(values: Array, least: ArrayLike, most: ArrayLike) -> Array:
+    """As `np.clip`, which takes longer to start than to run on a few thousand values."""
+    return np.asarray(np.minimum(np.maximum(values, least), most))
 
 
 def saturate(values: Array, dtype: np.dtype[Any]) -> Array:
@@ -69,9 +74,11 @@ def multiply_by_quantized(
 ) -> Integers:
     """TFLite's MultiplyByQuantizedMultiplier: round at bit 31, and again after the shift."""
     exponent = np.asarray(exponent, np.int64)
-    scaled_up = np.asarray(values, np.int64) << np.clip(exponent, 0, 31)
+    scaled_up = np.asarray(values, np.int64)
+    if (exponent > 0).any():
+        scaled_up = scaled_up << np.clip(exponent, 0, 31)
     # Beyond 32 bits the result saturates anyway, and the product would not fit 64.
-    product = np.clip(scaled_up, -(2**31), 2**31) * np.asarray(multiplier, np.int64)
+    product = clamp(scaled_up, -(2**31), 2**31) * np.asarray(multiplier, np.int64)
     return shift_right_half_away((product + 2**30) >> 31, np.maximum(-exponent, 0))
 
 
@@ -85,6 +92,19 @@ class Rescale(ABC):
     @abstractmethod
     def ratios(self) -> list[Fraction]:
         """The multipliers, exactly as the rule uses them."""
+
+    def of_channels(self, channels: list[int]) -> Self:
+        narrowed: Self = _only(self, channels)
+        return narrowed
+
+
+def _only(constants: Any, channels: list[int]) -> Any:
+    """A rule, or a part of one, in which each tuple has one element for each channel or for all."""
+    if isinstance(constants, tuple):
+        return tuple(constants[channel % len(constants)] for channel in channels)
+    if is_dataclass(constants):
+        return constants.__class__(**{k: _only(v, channels) for k, v in vars(constants).items()})
+    return constants
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from zeropoint.model.operators import DIFFERENT_CODES, Operator, broadcast_shape
 from zeropoint.model.tensor import CODE_TYPES, Array, Shape, Tensor, require, show_shape
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Movement(Operator):
     def check_types(self) -> None:
         for operand in self.operands:
@@ -24,7 +23,6 @@ class Movement(Operator):
         raise NotImplementedError
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Reshape(Movement):
     def check_types(self) -> None:
         require(self.input.dtype == self.output.dtype, "its input and output differ in type")
@@ -40,7 +38,6 @@ class Reshape(Movement):
         return operands[0].reshape(self.output.shape)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Bitcast(Reshape):
     """The same bytes under another type."""
 
@@ -52,7 +49,6 @@ class Bitcast(Reshape):
         return super().move(operands).view(self.output.dtype)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Broadcast(Movement):
     """Repeats the axes of length 1, as NumPy does."""
 

@@ -214,7 +214,6 @@ class Conv(Weighted):
         return shape
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Dense(Weighted):
     """Weights are [output channel, depth]. The input is read as rows of that depth."""
 
@@ -246,7 +245,6 @@ class Pool(Operator):
         return self._slide(self.window, self.input.shape[-1] if self.input.shape else 0)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class MaxPool(Pool):
     def check_types(self) -> None:
         super().check_types()
@@ -329,7 +327,6 @@ class Add(Binary):
     subtracts: bool = False
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Multiply(Binary):
     @property
     def macs(self) -> int:
@@ -367,7 +364,6 @@ class Lookup(Operator):
     reals: Array  # float32: its value at each of `all_codes`
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class HostOperator(Operator):
     """Runs on the host, before or after the core."""
 
@@ -386,13 +382,11 @@ class Softmax(HostOperator):
             super().check_types()
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Quantize(HostOperator):
     def check_types(self) -> None:
         require(self.input.is_float and self.output.codes, f"its input is {self.input.dtype}")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Dequantize(HostOperator):
     def check_types(self) -> None:
         require(self.input.codes and self.output.is_float, f"its output is {self.output.dtype}")

@@ -138,7 +138,7 @@ class Tensor:
     def is_float(self) -> bool:
         return self.dtype == np.float32
 
-    @property
+    @cached_property
     def codes(self) -> Quantization:
         """The quantization of a tensor that must hold codes."""
         require(

@@ -18,6 +18,7 @@ from zeropoint.golden.rounding import (
     Rescale,
     StatedRescale,
     StepRescale,
+    clamp,
 )
 from zeropoint.hw.modes import Rounding
 from zeropoint.model.tensor import Array, code_range
@@ -54,9 +55,11 @@ class Miss:
 
 def _rounded_shift(magnitude: Integers, shift: Any, tie_goes_up: Any = None) -> Integers:
     """magnitude / 2**shift to the nearest integer. Ties go to even unless told."""
-    whole, mask = magnitude >> shift, ~(np.int64(-1) << shift)
-    tie_goes_up = whole & 1 if tie_goes_up is None else tie_goes_up
-    return np.asarray(whole + ((magnitude & mask) > (mask >> 1) + 1 - tie_goes_up))
+    mask = ~(np.int64(-1) << shift)
+    tie_goes_up = magnitude >> shift if tie_goes_up is None else tie_goes_up
+    raised = magnitude + (mask >> 1) + (tie_goes_up & (mask & 1))
+    # The sum can take all 64 bits.
+    return np.asarray(raised.view(np.uint64) >> np.asarray(shift, np.uint64)).view(np.int64)
 
 
 def _keep_24_bits(magnitude: Integers) -> tuple[Integers, Integers]:
@@ -140,11 +143,12 @@ def _guess_steps(levels: Integers, scaling: Scaling) -> Array:
     """Where these constants first give each level (a code less the zero point), nearly always."""
     twice = (scaling.roundings == Rounding.DOUBLE.value) & (scaling.shifts > 31)
     halves = levels - 0.5
-    # float32 rounds what is near a half onto it, and from there to the even side.
-    leeway = np.spacing(np.abs(halves, dtype=np.float32)) * (levels % 2 - 0.5)
-    halves = halves + (scaling.roundings == Rounding.FLOAT.value) * leeway
-    products = halves * 2.0**scaling.shifts - np.sign(halves) * (twice * 2.0**30)
-    return np.asarray(np.ceil(products / np.maximum(scaling.multipliers, 2.0**-20)))
+    if (in_float := scaling.roundings == Rounding.FLOAT.value).any():
+        # float32 rounds what is near a half onto it, and from there to the even side.
+        halves += in_float * np.spacing(np.abs(halves, dtype=np.float32)) * (levels % 2 - 0.5)
+    halves -= np.copysign(twice * 2.0 ** (30 - scaling.shifts), halves)
+    halves /= np.maximum(scaling.multipliers, 2.0**-20) * 2.0**-scaling.shifts
+    return np.asarray(np.ceil(halves, out=halves))
 
 
 def _find_steps(code_of: CodeOf, codes: Integers, guess: Integers, reach: Reach) -> Integers:
@@ -175,13 +179,13 @@ def _witnesses(
     rows = max(_CACHED_VALUES // len(lowest), 1)
     for start in range(0, len(codes), rows):
         wanted = codes[start : start + rows]
-        steps = np.clip(guess[start : start + rows], lowest, highest + 1).astype(np.int64)
-        sides = np.clip(np.stack([steps - 1, steps]), *reach)
+        steps = clamp(guess[start : start + rows], lowest, highest + 1).astype(np.int64)
+        sides = clamp(np.stack([steps - 1, steps]), *reach)
         given = code_of(sides)
         off = ((given[0] >= wanted) & (steps > lowest)) | ((given[1] < wanted) & (steps <= highest))
         if (again := off.any(1)).any():
             steps = _find_steps(code_of, wanted[again], steps[again], reach)
-            sides[:, again] = np.clip(np.stack([steps - 1, steps]), *reach)
+            sides[:, again] = clamp(np.stack([steps - 1, steps]), *reach)
             given[:, again] = code_of(sides[:, again])
         yield sides.reshape(-1, len(lowest)), given.reshape(-1, len(lowest))
 
@@ -190,24 +194,42 @@ def fit_scaling(
     rule: Rescale, zero_point: int, dtype: np.dtype[Any], reach: Reach
 ) -> tuple[Scaling, list[Miss]]:
     """Constants for each of the rule's channels, proved over the accumulators in `reach`."""
-    candidates = _candidates(rule)
-    best = next(candidates)
-    channels = len(best.shifts)
+    channels = rule(np.zeros(1, np.int64), zero_point).size
     if channels == 1:
         reach = reach[0].min(keepdims=True), reach[1].max(keepdims=True)
-    reach = np.broadcast_to(reach[0], channels), np.broadcast_to(reach[1], channels)
+    ends = np.stack([np.broadcast_to(end, channels) for end in reach])
+    least, most = clamp(rule(ends, zero_point), *code_range(dtype))
+
+    # Pruned models have many channels with one code, and so with no step to prove.
+    fitted, misses = np.zeros((3, channels), np.int64), []
+    for group in (np.flatnonzero(least == most), np.flatnonzero(least != most)):
+        if len(group):
+            steps = np.arange(1, (most - least)[group].max() + 1)[:, None]
+            codes = np.minimum(least[group] + steps, most[group])
+            own = rule if len(group) == channels else rule.of_channels(group.tolist())
+            scaling, missed = _fit(own, zero_point, dtype, (ends[0, group], ends[1, group]), codes)
+            fitted[:, group] = list(vars(scaling).values())
+            misses += [(int(group[index]), values) for index, values in missed.items()]
+    return Scaling(*fitted), [Miss(n if channels > 1 else None, at) for n, at in sorted(misses)]
+
+
+def _fit(
+    rule: Rescale, zero_point: int, dtype: np.dtype[Any], reach: Reach, codes: Integers
+) -> tuple[Scaling, dict[int, tuple[int, ...]]]:
+    """`codes` are those that each channel steps up to. Also returns the accumulators missed."""
+    candidates = _candidates(rule)
+    best = next(candidates)
     lowest, highest = code_range(dtype)
-    codes = np.arange(lowest + 1, highest + 1)[:, None]
 
     def code_of(accumulators: Integers) -> Array:
-        return np.clip(rule(accumulators, zero_point), lowest, highest)
+        return clamp(rule(accumulators, zero_point), lowest, highest)
 
     witnesses = list(_witnesses(code_of, codes, _guess_steps(codes - zero_point, best), reach))
 
     def misses_of(scaling: Scaling) -> Array:
         return np.concatenate(
             [
-                np.clip(hardware_codes(accumulators, scaling, zero_point), lowest, highest) != given
+                clamp(hardware_codes(accumulators, scaling, zero_point), lowest, highest) != given
                 for accumulators, given in witnesses
             ]
         )
@@ -221,12 +243,9 @@ def fit_scaling(
         )
         wrong = np.where(better, missed, wrong)
     if not wrong.any():
-        return best, []
+        return best, {}
     tried = np.concatenate([accumulators for accumulators, _ in witnesses])
-    return best, [
-        Miss(
-            int(channel) if channels > 1 else None,
-            tuple(np.unique(tried[wrong[:, channel], channel]).tolist()),
-        )
-        for channel in np.flatnonzero(wrong.any(0))
-    ]
+    return best, {
+        channel: tuple(np.unique(tried[wrong[:, channel], channel]).tolist())
+        for channel in np.flatnonzero(wrong.any(0)).tolist()
+    }

@@ -7,16 +7,9 @@ from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointEr
 
 if TYPE_CHECKING:
     from zeropoint.api.export import export_verilog
+    from zeropoint.api.golden_runs import GoldenLayer, GoldenRun, run_golden
     from zeropoint.api.lowering import lower_model
-    from zeropoint.api.models import (
-        GoldenLayer,
-        GoldenRun,
-        compile_model,
-        load_model,
-        load_program,
-        run_golden,
-        save_program,
-    )
+    from zeropoint.api.models import compile_model, load_model, load_program, save_program
     from zeropoint.api.simulation import simulate
     from zeropoint.api.traces import compare_stream, compare_trace
     from zeropoint.api.uniform_add import simulate_uniform_quantized_add
@@ -58,10 +51,8 @@ _MODULES = {
     "api.export": ["export_verilog"],
     "api.lowering": ["lower_model"],
     "api.uniform_add": ["simulate_uniform_quantized_add"],
-    "api.models": [
-        *("GoldenLayer", "GoldenRun", "compile_model", "load_model"),
-        *("load_program", "run_golden", "save_program"),
-    ],
+    "api.golden_runs": ["GoldenLayer", "GoldenRun", "run_golden"],
+    "api.models": ["compile_model", "load_model", "load_program", "save_program"],
     "api.simulation": ["simulate"],
     "api.traces": ["compare_stream", "compare_trace"],
     "compiler.program": ["Program"],

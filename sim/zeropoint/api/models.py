@@ -1,44 +1,23 @@
-"""Loading a model, running it in golden, and compiling it."""
+"""Loading a model, and compiling it."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from zeropoint.api.config_file import load_config
-from zeropoint.api.inputs import Inputs, prepare_inputs
 from zeropoint.compiler import zpx
 from zeropoint.compiler.compile import compile_model as compile_graph
 from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError
 from zeropoint.errors.files import write_file
 from zeropoint.golden.match import DEFAULT_MATCH, Match
-from zeropoint.golden.network import infer
-from zeropoint.golden.operators import Stages
 from zeropoint.golden.rules import missing_rules
 from zeropoint.hw.config import Config
 from zeropoint.model import load
 from zeropoint.model.imported import describe_refusals
-from zeropoint.model.layers import fuse_layers
 from zeropoint.model.load import Model
-from zeropoint.model.tensor import Array, stack, stack_outputs
 
 PathLike = str | os.PathLike[str]
 ConfigLike = str | Path | Config
-
-
-@dataclass(frozen=True)
-class GoldenLayer:
-    name: str
-    op: str
-    stages: Stages
-
-
-@dataclass(frozen=True)
-class GoldenRun:
-    """With several inferences, each array holds them one after the other on its first axis."""
-
-    outputs: list[Array]
-    layers: list[GoldenLayer]
 
 
 def quiet(*_: object) -> None:
@@ -62,24 +41,6 @@ def golden_match(model: Model, match: str | None) -> Match:
 def load_model(path: PathLike) -> Model:
     """Read a quantized .tflite, .onnx or .mlir file."""
     return load.load_model(Path(path))
-
-
-def run_golden(
-    model: Model, inputs: Inputs = None, *, match: str | None = None, seed: int = 0
-) -> GoldenRun:
-    """Run the NumPy model, and keep every stage of every layer."""
-    rule, graph = golden_match(model, match), model.graph
-    runs = [
-        infer(graph, tensors, rule)
-        for tensors in prepare_inputs(inputs, graph.inputs, rule, seed, quiet)
-    ]
-    layers = []
-    for index, layer in enumerate(fuse_layers(graph)):
-        by_stage = zip(*(vars(run.layers[index]).values() for run in runs), strict=True)
-        acc, *codes = by_stage
-        stages = Stages(None if acc[0] is None else stack(acc), *map(stack, codes))
-        layers.append(GoldenLayer(layer.name, layer.operator.origin.type, stages))
-    return GoldenRun(stack_outputs(run.outputs for run in runs), layers)
 
 
 def compile_model(

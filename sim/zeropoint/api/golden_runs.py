@@ -1,0 +1,44 @@
+"""Running a model in golden."""
+
+from dataclasses import dataclass
+
+from zeropoint.api.inputs import Inputs, prepare_inputs
+from zeropoint.api.models import golden_match, quiet
+from zeropoint.golden.network import infer
+from zeropoint.golden.operators import Stages
+from zeropoint.model.layers import fuse_layers
+from zeropoint.model.load import Model
+from zeropoint.model.tensor import Array, stack, stack_outputs
+
+
+@dataclass(frozen=True)
+class GoldenLayer:
+    name: str
+    op: str
+    stages: Stages
+
+
+@dataclass(frozen=True)
+class GoldenRun:
+    """With several inferences, each array holds them one after the other on its first axis."""
+
+    outputs: list[Array]
+    layers: list[GoldenLayer]
+
+
+def run_golden(
+    model: Model, inputs: Inputs = None, *, match: str | None = None, seed: int = 0
+) -> GoldenRun:
+    """Run the NumPy model, and keep every stage of every layer."""
+    rule, graph = golden_match(model, match), model.graph
+    runs = [
+        infer(graph, tensors, rule)
+        for tensors in prepare_inputs(inputs, graph.inputs, rule, seed, quiet)
+    ]
+    layers = []
+    for index, layer in enumerate(fuse_layers(graph)):
+        by_stage = zip(*(vars(run.layers[index]).values() for run in runs), strict=True)
+        acc, *codes = by_stage
+        stages = Stages(None if acc[0] is None else stack(acc), *map(stack, codes))
+        layers.append(GoldenLayer(layer.name, layer.operator.origin.type, stages))
+    return GoldenRun(stack_outputs(run.outputs for run in runs), layers)
