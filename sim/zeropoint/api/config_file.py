@@ -1,6 +1,5 @@
 """A config from its name, or from the user's TOML file."""
 
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +21,8 @@ def load_config(config: str | Path | Config) -> Config:
         raise InputError(
             f"there is no config {quoted(str(config))}; use {', '.join(CONFIGS)} or a .toml file"
         )
+    import tomllib
+
     content = read_file(path, "config", MIB)
     try:
         settings = tomllib.loads(

@@ -87,6 +87,8 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # Once it has freed a large block, glibc keeps NumPy's temporaries instead of unmapping each.
+    bytes(1 << 24)
     # A terminated run cleans up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

@@ -23,7 +23,7 @@ def _check_bias_scale(operator: ops.Weighted, context: Lowering) -> None:
         wanted = operator.input.scale * operator.weights.codes.scales
         given = bias.quantization.scales
         comparable = given.size in (1, operator.channels)
-        if not (comparable and np.allclose(given, wanted, rtol=BIAS_SCALE_TOLERANCE, atol=0)):
+        if not (comparable and (abs(given - wanted) <= BIAS_SCALE_TOLERANCE * wanted).all()):
             context.warn(
                 "its bias scale is not the input scale times the weight scale; "
                 "the bias is added as it is stored, as in the runtimes"
