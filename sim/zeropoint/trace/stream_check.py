@@ -108,7 +108,8 @@ class StreamCheck:
         want, used = self._want, self._used
         if not whole:
             want, used = (alignment.repeated(a, self._start, len(got)) for a in (want, used))
-        run = BeatRun(got, want, used, whole, self._sample, self._shown)
+        sample = self._sample if "valid" in self._ports.flags else None  # for a lag against it
+        run = BeatRun(got, want, used, whole, sample, self._shown)
         mismatch = Mismatch(unaligned) if unaligned else self._first_wrong(run)
         diagnosis, views = Diagnosis(), Views()
         if (mismatch and len(got)) or with_views:
@@ -173,7 +174,7 @@ class StreamCheck:
         return None
 
     def _trim(self) -> bool:
-        """Without a valid, idle cycles look like beats. Those around a whole tensor are left out."""
+        """Without a valid, idle cycles look like beats. Those around a whole tensor are cut off."""
         got, want = self._got, self._want
         if len(got) <= len(want):
             return False
