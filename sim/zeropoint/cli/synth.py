@@ -1,5 +1,4 @@
 import shutil
-import tempfile
 from pathlib import Path
 
 import click
@@ -10,7 +9,7 @@ from zeropoint.cli import design_options, options
 from zeropoint.cli.display import print_table, showing_progress
 from zeropoint.cli.output import print_json, say
 from zeropoint.compiler.program import Program
-from zeropoint.errors import InputError, SimulationError, ToolError
+from zeropoint.errors import InputError, SimulationError
 from zeropoint.errors.folders import check_replaceable, replacing_folder
 from zeropoint.synth.designs import Design
 from zeropoint.synth.flow import Report, run_flow
@@ -24,23 +23,6 @@ def _count_cycles(program: Program) -> int:
             f'{program.model.name}: the RTL differs from golden; run "zeropoint sim"'
         )
     return simulation.cycles[0]
-
-
-def _measure(design: Design, target: Target, seed: int, output: Path | None) -> Report:
-    folder, keep = Path(tempfile.mkdtemp(prefix="zeropoint-synth-")), False
-    try:
-        with showing_progress("synthesis"):
-            report = run_flow(design, target, seed, folder, say)
-        if output:
-            with replacing_folder(output) as staged:
-                shutil.copytree(folder, staged, dirs_exist_ok=True)
-        return report
-    except ToolError as error:
-        keep = str(folder) in str(error)  # it names a log
-        raise
-    finally:
-        if not keep:
-            shutil.rmtree(folder)
 
 
 def _print_report(design: Design, target: Target, report: Report) -> None:
@@ -92,7 +74,12 @@ def command(
     if output:
         check_replaceable(output)
     cycles = _count_cycles(program) if program else None
-    report = _measure(design, TARGETS[target], seed, output)
+    with showing_progress("synthesis"):
+        report = run_flow(design, TARGETS[target], seed, say)
+    if output:
+        with replacing_folder(output) as staged:
+            for path in report.files:
+                shutil.copy(path, staged)
     milliseconds = cycles / report.fmax_mhz / 1000 if cycles and report.fmax_mhz else None
 
     if as_json:

@@ -1,6 +1,5 @@
 """From a design to its area and clock rate on one FPGA, or to the reason why it does not fit."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,28 +22,19 @@ class Report:
     fmax_mhz: float | None  # None without place and route
     critical_path: list[str]
     tools: dict[str, str]
+    files: list[Path]  # in the cache: sources, netlists, logs and reports
 
 
-def run_flow(design: Design, target: Target, seed: int, folder: Path, say: Say) -> Report:
-    """Leaves the sources, netlists, logs and reports in `folder`."""
+def run_flow(design: Design, target: Target, seed: int, say: Say) -> Report:
     mapped = map_to_cells(design, target.family, say)
     _check_fit(design, target, mapped.used, say)
-    for path in mapped.folder.glob("[!.]*"):
-        shutil.copy(path, folder)
-    tools = {"yosys": mapped.yosys_version}
+    tools, files = {"yosys": mapped.yosys_version}, list(mapped.folder.glob("[!.]*"))
     if not target.nextpnr:
-        return Report(mapped.used, None, [], tools)
-    routed = place_and_route(target, mapped.used, seed, folder, say)
+        return Report(mapped.used, None, [], tools, files)
+    routed = place_and_route(target, mapped, seed, say)
     _check_fit(design, target, routed.used, say)
-    return Report(routed.used, routed.fmax_mhz, routed.critical_path, tools | routed.tools)
-
-
-def _shortages(used: Resources, target: Target) -> list[str]:
-    return [
-        f"{needed:,} {label} where it has {present:,} ({needed - present:,} too many)"
-        for label, needed, present in zip(target.family.labels, used, target.capacity, strict=True)
-        if needed > present
-    ]
+    files += routed.folder.glob("[!.]*")
+    return Report(routed.used, routed.fmax_mhz, routed.critical_path, tools | routed.tools, files)
 
 
 def _smaller(design: Design) -> Iterator[Design]:
@@ -59,16 +49,16 @@ def _smaller(design: Design) -> Iterator[Design]:
 
 
 def _check_fit(design: Design, target: Target, used: Resources, say: Say) -> None:
-    if not (shortages := _shortages(used, target)):
+    if not (shortages := target.shortages(used)):
         return
     # Counting multipliers rules most candidates out, and spares their synthesis.
     candidates = (one for one in _smaller(design) if one.multipliers <= target.capacity.dsps)
     fitting = (
-        c for c in candidates if not _shortages(map_to_cells(c, target.family, say).used, target)
+        c for c in candidates if not target.shortages(map_to_cells(c, target.family, say).used)
     )
     remedies = [f"{fits.flags} fits it"] if (fits := next(fitting, None)) else []
     for other in TARGETS.values():
-        if other.family is target.family and not _shortages(used, other):
+        if other.family is target.family and not other.shortages(used):
             remedies.append(f"--target {other.name} has room")
     raise InputError(
         f"{design.label} does not fit the {target.name}: it needs {' and '.join(shortages)}; "

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ from typing import Any
 
 from zeropoint.errors import ToolError
 from zeropoint.synth import wrapper
-from zeropoint.synth.mapping import NETLIST
+from zeropoint.synth.mapping import NETLIST, Mapped
 from zeropoint.synth.targets import Resources, Target
+from zeropoint.toolchain.cache import cached, digest
 from zeropoint.toolchain.fpga import require_tool
 
+_REPORT = "report.json"
 _UTILISATION = re.compile(r"^Info:\s+(\w+):\s+(\d+)/\s*\d+\s+\d+%$", re.MULTILINE)
 # Yosys numbers its own wires, and names others after a signal of ours and the cells between.
 _MADE_UP = re.compile(r"\$|(^|\.)_\d+_|_(TRELLIS_|SB_|LUT4|CCU2C|MULT18|DP16KD|PDPW16KD|PFUMX)")
@@ -23,6 +26,7 @@ _PASSING = re.compile(r"__|_n\d+")
 
 @dataclass(frozen=True)
 class Routed:
+    folder: Path  # in the cache: nextpnr's log and report
     used: Resources
     fmax_mhz: float | None  # None if the packed design is too large to place
     critical_path: list[str]
@@ -30,39 +34,43 @@ class Routed:
 
 
 def place_and_route(
-    target: Target, mapped: Resources, seed: int, folder: Path, say: Callable[[str], None]
+    target: Target, mapped: Mapped, seed: int, say: Callable[[str], None]
 ) -> Routed:
-    """`folder` holds the netlist."""
     nextpnr = require_tool(f"nextpnr-{target.family.name}", say)
-    say(f"placing and routing on the {target.name}; the core takes several minutes")
-    arguments = [*target.nextpnr, "--json", NETLIST, "--report", "report.json", "--seed", str(seed)]
+    arguments = [*target.nextpnr, "--json", NETLIST, "--report", _REPORT, "--seed", str(seed)]
+    arguments += ["--freq", str(target.goal_mhz), "--timing-allow-fail"]
     tools = {nextpnr.name: nextpnr.version()}
 
-    def packed() -> Resources:
-        log = nextpnr.log(folder)
-        counts = dict(_UTILISATION.findall(log.read_text(errors="replace"))) if log.exists() else {}
+    def packed(folder: Path) -> Resources:
+        counts = dict(_UTILISATION.findall(nextpnr.log(folder).read_text(errors="replace")))
         placed = target.family.placed.items()
-        return mapped._replace(
+        return mapped.used._replace(
             **{name: int(counts[cell]) for name, cell in placed if cell in counts}
         )
 
-    try:
-        nextpnr.run([*arguments, "--freq", str(target.goal_mhz), "--timing-allow-fail"], folder)
-    except ToolError:
-        if all(used <= present for used, present in zip(packed(), target.capacity, strict=True)):
-            raise
-        return Routed(packed(), None, [], tools)
+    def route(folder: Path) -> None:
+        say(f"placing and routing on the {target.name}; a core takes several minutes")
+        shutil.copy(mapped.folder / NETLIST, folder)
+        try:
+            nextpnr.run(arguments, folder)
+        except ToolError:
+            if not target.shortages(packed(folder)):
+                raise
+        (folder / NETLIST).unlink()
 
-    report = json.loads((folder / "report.json").read_text())
+    folder = cached("routes", digest(mapped.folder.name, *tools.values(), *arguments), route)
+    if not (folder / _REPORT).exists():
+        return Routed(folder, packed(folder), None, [], tools)
+    report = json.loads((folder / _REPORT).read_text())
     clock = min(report["fmax"], key=lambda name: report["fmax"][name]["achieved"])
     path = next(
         path["path"]
         for path in report["critical_paths"]
         if path["from"] == path["to"] == f"posedge {clock}"
     )
-    netlist = json.loads((folder / NETLIST).read_text())["modules"][wrapper.TOP]
+    netlist = json.loads((mapped.folder / NETLIST).read_text())["modules"][wrapper.TOP]
     fmax = round(report["fmax"][clock]["achieved"], 2)
-    return Routed(packed(), fmax, _own_names(path, netlist), tools)
+    return Routed(folder, packed(folder), fmax, _own_names(path, netlist), tools)
 
 
 def _own_names(path: Sequence[Any], netlist: Any) -> list[str]:

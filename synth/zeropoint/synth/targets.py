@@ -32,6 +32,13 @@ class Target:
     nextpnr: tuple[str, ...] = ()  # its arguments; without them there is no place and route
     goal_mhz: int = 100
 
+    def shortages(self, used: Resources) -> list[str]:
+        return [
+            f"{needed:,} {label} where it has {present:,} ({needed - present:,} too many)"
+            for label, needed, present in zip(self.family.labels, used, self.capacity, strict=True)
+            if needed > present
+        ]
+
 
 _SYNTH_ECP5 = "synth_ecp5 -top {top} -nowidelut"
 ECP5 = Family(
