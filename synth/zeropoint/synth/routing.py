@@ -80,7 +80,7 @@ def _own_names(path: Sequence[Any], netlist: Any) -> list[str]:
     for name, net in netlist["netnames"].items():
         for index, bit in enumerate(net["bits"], net.get("offset", 0)):
             indexed = f"{name}[{index}]" if len(net["bits"]) > 1 else name
-            bits[indexed] = bit
+            bits[indexed] = bits[f"{name}[{index}]"] = bit  # nextpnr may index a single bit too
             if not _MADE_UP.search(name):
                 names[bit].append(indexed)
 
