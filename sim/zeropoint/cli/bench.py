@@ -88,10 +88,16 @@ def _print_compare(traced: CompareSpeed) -> None:
     print(f"\nA VCD of {traced.trace_bytes / 1e6:,.0f} MB, with {traced.values:,} values:\n")
     ours = traced.runs["compare"].seconds
     rows = [
-        (name, f"{run.seconds:.1f}", run.peak_bytes // 10**6, f"{ours / run.seconds:.2f}")
+        (
+            name,
+            f"{run.seconds:.1f}",
+            f"{run.cpu_seconds:.1f}",
+            run.peak_bytes // 10**6,
+            f"{ours / run.seconds:.2f}",
+        )
         for name, run in traced.runs.items()
     ]
-    print_table(("", ">s", ">peak MB", ">compare over it"), rows)
+    print_table(("", ">s", ">CPU s", ">peak MB", ">compare's s over it"), rows)
 
 
 def _as_json(result: Benchmark) -> dict[str, Any]:

@@ -31,6 +31,7 @@ _PYWELLEN = {
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
 
 
@@ -76,6 +77,7 @@ def measure_compare(model: Model, megabytes: int, flags: Sequence[str]) -> Compa
         runs = {
             label: Cost(
                 min(one[label].seconds for one in rounds),
+                min(one[label].cpu_seconds for one in rounds),
                 max(one[label].peak_bytes for one in rounds) * processes.get(label, 1),
             )
             for label in commands

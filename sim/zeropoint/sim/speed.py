@@ -34,6 +34,7 @@ class Timed:
     seconds: float
     peak_bytes: int
     output: bytes
+    cpu_seconds: float
 
     @property
     def json(self) -> Any:
@@ -71,7 +72,8 @@ def run_timed(command: Sequence[str], folder: Path) -> Timed:
         seconds = time.perf_counter() - start
     if status:
         raise ToolError(f"{' '.join(command[2:4])} failed in the benchmark: {first_error(log)}")
-    return Timed(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output)
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Timed(seconds, peak_bytes, output, usage.ru_utime + usage.ru_stime)
 
 
 def _quickest(command: Sequence[str], folder: Path) -> Timed:

@@ -146,5 +146,7 @@ if (maps.length) {
     element("channel").value = shown.firstChannel + pointedAt(event, shown.plane.channels, 1);
     draw();
   };
+  const [first, grid] = ["[data-map='0']", "#grid .scroll"].map((name) => document.querySelector(name));
+  grid.scrollTop = first.getBoundingClientRect().top - grid.getBoundingClientRect().top - grid.clientHeight / 2;
   show(0);
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 from zeropoint.errors import InputError
 from zeropoint.errors.files import check_readable
 from zeropoint.trace.readers import analysers, memory_dump, plain, text
-from zeropoint.trace.readers.source import Radix, Source
+from zeropoint.trace.readers.source import Radix, Source, without_collector
 from zeropoint.trace.readers.waveform import Waveform, is_waveform
 
 _OTHER_FILES = {
@@ -28,9 +28,10 @@ def open_trace(path: Path, radix: Radix | None = None) -> Source:
     if is_waveform(path, start):
         return Waveform(path)
     document = text.read_document(path)
-    return (
-        analysers.read_ila(document, radix)
-        or analysers.read_signaltap(document, radix)
-        or memory_dump.read_memory_dump(document, radix)
-        or plain.read_plain(document, radix)
-    )
+    with without_collector():
+        return (
+            analysers.read_ila(document, radix)
+            or analysers.read_signaltap(document, radix)
+            or memory_dump.read_memory_dump(document, radix)
+            or plain.read_plain(document, radix)
+        )

@@ -1,7 +1,9 @@
 """What every reader offers."""
 
+import gc
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -91,3 +93,15 @@ class Source(ABC):
     def width_for(self, signal: Signal, bits: int, lanes: int | None) -> int:
         """A signal's width, if it holds `lanes` values that are expected to have `bits` each."""
         return signal.width or 1
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """Readers make millions of small objects, which the collector would search for cycles."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            gc.enable()

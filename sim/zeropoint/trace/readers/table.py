@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -74,6 +75,8 @@ def split_columns(document: Document, header: Row, rows: Sequence[Row]) -> list[
 
 def whole_numbers(document: Document, rows: Sequence[Row], cells: Sequence[str]) -> list[int]:
     """A column that numbers the samples."""
+    with suppress(ValueError):
+        return list(map(int, cells))
     counts = []
     for row, cell in zip(rows, cells, strict=True):
         if (count := numbers.whole(cell)) is None:

@@ -10,6 +10,7 @@ from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB, read_file
 
 TEXT_LIMIT = 128 * MIB
+LINE_LIMIT = 5_000_000
 _SEPARATORS = "\t;,"
 
 
@@ -91,4 +92,7 @@ def read_document(path: Path) -> Document:
         raise InputError(
             f"{path}: is not VCD, FST, or text in UTF-8; export the trace as one of those"
         )
-    return Document(path, text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > LINE_LIMIT:
+        raise InputError(f"{path}: has more than {LINE_LIMIT:,} lines; dump so long a run as VCD")
+    return Document(path, text)

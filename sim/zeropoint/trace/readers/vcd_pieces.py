@@ -4,7 +4,6 @@ pywellen maps a whole file into memory, and its streaming costs a call for each 
 the header and a run of whole time steps, so it is a small VCD of its own.
 """
 
-import gc
 import os
 import pickle
 import re
@@ -24,6 +23,7 @@ import numpy as np
 import pywellen
 
 from zeropoint.errors import ToolError
+from zeropoint.trace.readers.source import without_collector
 from zeropoint.trace.readers.wellen import UnreadableError, guarded
 from zeropoint.trace.words import Changes, Words
 
@@ -118,20 +118,14 @@ def _clock_changes(signal: Any) -> Changes:
 
 
 def _load(piece: Path, job: Job) -> Piece:
-    collects = gc.isenabled()
-    gc.disable()  # it would search millions of pairs for cycles
-    try:
-        with guarded():
-            variables = list(pywellen.Waveform(str(piece), multi_threaded=False).all_vars())
-            return {
-                n: _clock_changes(variables[n].signal)
-                if n == job.clock
-                else _changes(variables[n].signal, variables[n].bitwidth)
-                for n in job.variables
-            }
-    finally:
-        if collects:
-            gc.enable()
+    with without_collector(), guarded():
+        variables = list(pywellen.Waveform(str(piece), multi_threaded=False).all_vars())
+        return {
+            n: _clock_changes(variables[n].signal)
+            if n == job.clock
+            else _changes(variables[n].signal, variables[n].bitwidth)
+            for n in job.variables
+        }
 
 
 def _read_here(job: Job, folder: Path) -> Iterator[Piece]:
