@@ -1,15 +1,19 @@
 """Each block's Verilog under cocotb, against golden, with stalls on both sides and with none."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
+from support.commands import near_ties
 from support.graphs import flat, random_codes, window
-from zeropoint.compiler.scaling import Scaling, fit_scaling, hardware_codes
+from support.native_blocks import run_block_natively
+from zeropoint.compiler.scaling import fit_scaling, hardware_codes
 from zeropoint.golden import tensors
 from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import saturate, wrap_int32
 from zeropoint.golden.rules import product_rescale
-from zeropoint.hw.blocks import MacMode, MacShape, MaxPool, Relu, Requantizer, Rounding
+from zeropoint.hw.blocks import MacMode, MacShape, MaxPool, Relu, Requantizer
 from zeropoint.hw.config import BASE
 from zeropoint.model.tensor import code_range
 from zeropoint.sim.block_runs import run_block
@@ -49,8 +53,10 @@ def scaling_fields(scaling, zero_point, lanes):
     }
 
 
-def mac_job(random, shape, results, beats=None):
+@cache
+def mac_job(seed, shape, results, beats=None):
     """Beats of each stream, and the sums worked out with Python's integers."""
+    random = np.random.default_rng(seed)
     streams = {"s_axis_windows": [], "s_axis_weights": [], "s_axis_biases": []}
     expected = []
     for _ in range(results):
@@ -98,18 +104,19 @@ def mac_job(random, shape, results, beats=None):
 @with_stalls
 def test_mac_subtracts_zero_points_in_every_mode_and_wraps(stalls):
     design = Design(BASE, "mac")
-    streams, expected = mac_job(np.random.default_rng(1), design.shape, 300)
+    streams, expected = mac_job(1, design.shape, 300)
     assert field(run_block(design, streams, *stalls), "accumulators") == expected
 
 
 def test_mac_takes_one_beat_a_cycle():
     design = Design(BASE, "mac")
-    streams, expected = mac_job(np.random.default_rng(2), design.shape, 100, beats=1)
+    streams, expected = mac_job(2, design.shape, 100, beats=1)
     run = run_block(design, streams)
     assert field(run, "accumulators") == expected
     assert_one_beat_a_cycle(run.cycles["s_axis_windows"])
 
 
+@cache
 def near_tie_job(match, seed, rounds):
     random = np.random.default_rng(seed)
     beats, expected = [], []
@@ -147,35 +154,28 @@ def test_requantizer_follows_each_rule_on_near_ties_at_one_beat_a_cycle(match):
     assert run.cycles["m_axis"][0] - run.cycles["s_axis"][0] == Requantizer.latency
 
 
-@with_stalls
-def test_requantizer_is_the_formula_that_the_proof_uses_for_any_constants(stalls):
-    """Products are steered to within a few float32 steps of a tie, from either side."""
+@cache
+def any_constants_job():
     random = np.random.default_rng(4)
     beats, expected = [], []
     for _ in range(2500):
         dtype = TYPES[random.integers(2)]
         zero_point = int(random_codes((), dtype, random))
-        accumulators = random.integers(*INT32, LANES) >> random.integers(0, 32, LANES)
-        whole = random.integers(0, 300, LANES) >> random.integers(0, 9, LANES)
-        target = (
-            whole + 0.5 + random.integers(-6, 7, LANES) * 2.0 ** random.integers(-27, -14, LANES)
-        )
-        ratios = target / np.maximum(np.abs(accumulators), 1)
-        shifts = np.clip(32 - np.frexp(ratios)[1] - random.choice([0, 0, 1, 8, 30], LANES), 0, 63)
-        multipliers = np.minimum(np.rint(ratios * 2.0**shifts), 2**32 - 1).astype(np.int64)
-        scaling = Scaling(
-            multipliers, shifts.astype(np.int64), random.integers(0, len(Rounding), LANES)
-        )
+        accumulators, scaling = near_ties(random, LANES)
         fields = scaling_fields(scaling, zero_point, range(LANES))
         beats.append(fields | {"signed": dtype.kind == "i", "accumulators": flat(accumulators)})
         expected += raw(saturate(hardware_codes(accumulators, scaling, zero_point), dtype))
-    assert (
-        field(run_block(Design(BASE, "requant"), {"s_axis": beats}, *stalls), "codes") == expected
-    )
+    return {"s_axis": beats}, expected
 
 
 @with_stalls
-def test_relu_clamps_between_the_zero_point_and_the_upper_bound(stalls):
+def test_requantizer_is_the_formula_that_the_proof_uses_for_any_constants(stalls):
+    streams, expected = any_constants_job()
+    assert field(run_block(Design(BASE, "requant"), streams, *stalls), "codes") == expected
+
+
+@cache
+def relu_job():
     beats, expected = [], []
     for seed in range(400):
         dtype = TYPES[seed % 2]
@@ -190,14 +190,21 @@ def test_relu_clamps_between_the_zero_point_and_the_upper_bound(stalls):
             }
         )
         expected += raw(tensors.relu(codes, lower, upper))
-    run = run_block(Design(BASE, "relu"), {"s_axis": beats}, *stalls)
+    return {"s_axis": beats}, expected
+
+
+@with_stalls
+def test_relu_clamps_between_the_zero_point_and_the_upper_bound(stalls):
+    streams, expected = relu_job()
+    run = run_block(Design(BASE, "relu"), streams, *stalls)
     assert field(run, "codes") == expected
     if not any(stalls):
         assert_one_beat_a_cycle(run.cycles["s_axis"])
         assert run.cycles["m_axis"][0] - run.cycles["s_axis"][0] == Relu.latency
 
 
-def positions(height, width, pixel_beats, padded=False, bypass=False):
+def positions(height, width, pixel_beats, padded=False, bypass=False, terse=False):
+    """If `terse`, an end flag that another one implies is left out."""
     for y, x, beat in np.ndindex(height, width, pixel_beats):
         ends_pixel = beat == pixel_beats - 1
         flags = {
@@ -208,11 +215,14 @@ def positions(height, width, pixel_beats, padded=False, bypass=False):
             "pad_below": padded and y == height - 1,
             "bypass": bypass,
         }
+        if terse:
+            flags["end_of_pixel"] &= not flags["end_of_row"]
+            flags["end_of_row"] &= not flags["end_of_frame"]
         yield {f"position.{name}": value for name, value in flags.items()}
 
 
-@with_stalls
-def test_pool_takes_frames_of_any_size_one_after_another(stalls):
+@cache
+def pool_job():
     random = np.random.default_rng(5)
     sizes = [
         (2, 2, 1),
@@ -225,7 +235,7 @@ def test_pool_takes_frames_of_any_size_one_after_another(stalls):
     for number, (height, width, pixel_beats) in enumerate(sizes):
         dtype, padded, bypass = TYPES[number % 2], number % 3 == 1, number % 7 == 6
         image = random_codes((1, height, width, pixel_beats * LANES), dtype, random)
-        flags = positions(height, width, pixel_beats, padded, bypass)
+        flags = positions(height, width, pixel_beats, padded, bypass, terse=number % 5 == 4)
         beats += [
             at | {"codes": row, "signed": dtype.kind == "i"}
             for at, row in zip(flags, raw(image), strict=True)
@@ -234,17 +244,22 @@ def test_pool_takes_frames_of_any_size_one_after_another(stalls):
             expected += raw(
                 image if bypass else tensors.max_pool(image, window((height, width), 2, 2, padded))
             )
-    run = run_block(Design(BASE, "pool"), {"s_axis": beats}, *stalls)
+    return {"s_axis": beats}, expected
+
+
+@with_stalls
+def test_pool_takes_frames_of_any_size_one_after_another(stalls):
+    streams, expected = pool_job()
+    run = run_block(Design(BASE, "pool"), streams, *stalls)
     assert field(run, "codes") == expected
     if not any(stalls):
         assert_one_beat_a_cycle(run.cycles["s_axis"])
         assert run.cycles["m_axis"][0] - run.cycles["s_axis"][3] == MaxPool.latency
 
 
-@with_stalls
-def test_a_4_mac_pipeline_convolves_requantizes_clamps_and_pools(stalls):
-    design, int8 = Design(BASE, "pipeline", macs=4), TYPES[0]
-    assert design.shape == MacShape(rows=2, columns=2, lanes=2, output_lanes=1)
+@cache
+def convolution_job():
+    int8 = TYPES[0]
     image, weights = random_codes((1, 7, 6, 2), seed=6), random_codes((2, 3, 3, 2), seed=7)
     zx, zw, zy, biases, sliding = (
         -9,
@@ -271,13 +286,37 @@ def test_a_4_mac_pipeline_convolves_requantizes_clamps_and_pools(stalls):
     for number, at in enumerate(positions(7, 6, 2)):
         own = {"biases": int(biases[number % 2]), "lower": zy, "upper": 127, "signed": 1}
         streams["s_axis_channels"].append(at | own | scaling_fields(scaling, zy, [number % 2]))
+    pooled = tensors.max_pool(activated, window((7, 6), 2, 2))
+    return streams, pooled.view(np.uint8).reshape(-1, 1).tolist()
 
+
+@with_stalls
+def test_a_4_mac_pipeline_convolves_requantizes_clamps_and_pools(stalls):
+    design = Design(BASE, "pipeline", macs=4)
+    assert design.shape == MacShape(rows=2, columns=2, lanes=2, output_lanes=1)
+    streams, expected = convolution_job()
     run = run_block(design, streams, *stalls)
-    assert flat(field(run, "codes")) == flat(
-        tensors.max_pool(activated, window((7, 6), 2, 2)).view(np.uint8)
-    )
+    assert field(run, "codes") == expected
     if not any(stalls):
         assert_one_beat_a_cycle(run.cycles["s_axis_windows"])
+
+
+RESETS = {
+    "test_mac": (Design(BASE, "mac"), lambda: mac_job(3, MacShape.of(BASE), 60)),
+    "test_requant": (Design(BASE, "requant"), any_constants_job),
+    "test_relu": (Design(BASE, "relu"), relu_job),
+    "test_pool": (Design(BASE, "pool"), pool_job),
+    "pipeline": (Design(BASE, "pipeline", macs=4), convolution_job),
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("design", "job"), RESETS.values(), ids=RESETS)
+def test_a_reset_leaves_nothing_of_the_beats_inside(design, job):
+    streams, expected = job()
+    for cycle in range(20, 200, 9):
+        run = run_block_natively(design, streams, 0.1, (0.5, 0.9)[cycle % 2], cycle, cycle)
+        assert [values for beat in run.outputs for values in beat.values()] == expected, cycle
 
 
 @pytest.mark.parametrize("sizes", [(3, 8, 16, 4), (8, 8, 4, 4), (8, 8, 128, 4), (8, 8, 16, 16)])

@@ -1,15 +1,17 @@
 """The core through its ports, in both harnesses: registers, copies, errors and recovery."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 
+from support.commands import END, copy
 from support.graphs import chain, constant, conv, dense, pool, program_of, random_codes, tensor
 from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.hw import registers
 from zeropoint.hw.commands import COMMAND_BYTES, Buffer, Opcode, Region, WeightSource
-from zeropoint.hw.config import BASE, SMALL
+from zeropoint.hw.config import BASE, LARGE, SMALL
 from zeropoint.hw.registers import ErrorCode
 from zeropoint.model import operators as ops
 from zeropoint.sim.device import HARNESSES, Timing, open_device
@@ -18,17 +20,17 @@ from zeropoint.sim.simulate import simulate
 
 OKAY, SLVERR = 0, 2
 SIZE = 8192
-END = encode_command(Opcode.END, {}, {})
-HEADER = encode_header(BASE)
 
 
-@pytest.fixture(params=HARNESSES)
+@pytest.fixture(params=[*HARNESSES, "small"])
 def device(request):
-    with open_device(BASE, request.param, seed=1) as opened:
+    config, harness = (SMALL, "native") if request.param == "small" else (BASE, request.param)
+    with open_device(config, harness, seed=1) as opened:
         yield opened
 
 
-def small_program():
+@cache
+def small_program(config):
     first = conv(
         tensor((1, 7, 6, 3), 0.1, -7),
         constant(random_codes((10, 3, 3, 3)), 0.01),
@@ -39,25 +41,22 @@ def small_program():
     )
     second = pool(first.output)
     return program_of(
-        chain(first, second, dense(second.output, constant(random_codes((5, 90)), 0.01), 4.0))
+        chain(first, second, dense(second.output, constant(random_codes((5, 90)), 0.01), 4.0)),
+        config=config,
     )
 
 
 def assert_runs_correctly(device, timing=None, seed=0):
-    result = simulate(
-        small_program(), [[random_codes((1, 7, 6, 3), seed=seed)]], device, timing or Timing()
-    )
+    inputs = [[random_codes((1, 7, 6, 3), seed=seed)]]
+    result = simulate(small_program(device.config), inputs, device, timing or Timing())
     assert result.first_mismatch is None
     return result
 
 
-def copy(opcode, region, offset, length, **fields):
-    return encode_command(
-        opcode, {"region": region, "offset": offset, "last_byte": length - 1} | fields, {}
-    )
-
-
-def driver_for(device, image):
+def driver_for(device, commands):
+    """`commands` follow the header, unless they are a function that makes an image from it."""
+    header = encode_header(device.config)
+    image = commands(header) if callable(commands) else header + commands
     return Driver(device, image, dict.fromkeys(Region, SIZE) | {Region.PROGRAM: len(image)})
 
 
@@ -66,7 +65,7 @@ def test_it_identifies_itself(device):
         device.read_register(r.offset).value
         for r in (registers.ID, registers.VERSION, registers.CONFIG)
     ]
-    assert read == [0x544E505A, 1, BASE.fingerprint]
+    assert read == [0x544E505A, 1, device.config.fingerprint]
 
 
 def test_an_access_that_no_register_allows_is_an_error(device):
@@ -104,7 +103,7 @@ def test_strided_copies_at_any_alignment_move_their_bytes_and_no_others(device, 
         length = int(random.choice([1, 2, 7, 9, 64, 129, 300]))
         rows, planes = (int(n) for n in random.integers(1, 4, 2))
         shape = {"last_row": rows - 1, "last_plane": planes - 1, "local_row_stride": length}
-        shape["local_address"] = int(random.integers(0, 100_000))
+        shape["local_address"] = int(random.integers(device.config.activation_bytes - 2700))
         ends = []
         for opcode, region in ((Opcode.LOAD, Region.INPUT), (Opcode.STORE, Region.OUTPUT)):
             start, row = int(random.integers(0, 4500)), length + int(random.integers(0, 20))
@@ -117,7 +116,7 @@ def test_strided_copies_at_any_alignment_move_their_bytes_and_no_others(device, 
                 [start + p * (3 * row + 5) + r * row for p in range(planes) for r in range(rows)]
             )
         moves += [(source, target, length) for source, target in zip(*ends, strict=True)]
-    driver = driver_for(device, b"".join([HEADER, *commands, END]))
+    driver = driver_for(device, b"".join([*commands, END]))
     expected = bytearray(device.read_memory(driver.mapped.start, len(driver.mapped)))
     inputs, outputs = (
         driver.bases[region] - driver.mapped.start for region in (Region.INPUT, Region.OUTPUT)
@@ -134,40 +133,39 @@ ENDLESS = encode_command(
     Opcode.RUN, dict.fromkeys(("last_x", "last_y", "last_kernel_x"), 65535), {}
 )
 BAD_IMAGES = {
-    "no header": (END * 2, ErrorCode.BAD_IMAGE),
-    "another version": (HEADER[:4] + b"\x09" + HEADER[5:] + END, ErrorCode.WRONG_VERSION),
-    "another config": (encode_header(SMALL) + END, ErrorCode.WRONG_CONFIG),
-    "empty": (b"", ErrorCode.NO_END),
-    "no END": (HEADER + copy(Opcode.LOAD, Region.INPUT, 0, 8), ErrorCode.NO_END),
-    "zeros": (HEADER + bytes(COMMAND_BYTES), ErrorCode.BAD_COMMAND),
-    "ones": (HEADER + b"\xff" * COMMAND_BYTES, ErrorCode.BAD_COMMAND),
+    "no header": (lambda _: END * 2, ErrorCode.BAD_IMAGE),
+    "another version": (lambda own: own[:4] + b"\x09" + own[5:] + END, ErrorCode.WRONG_VERSION),
+    "another config": (lambda _: encode_header(LARGE) + END, ErrorCode.WRONG_CONFIG),
+    "empty": (lambda _: b"", ErrorCode.NO_END),
+    "no END": (copy(Opcode.LOAD, Region.INPUT, 0, 8), ErrorCode.NO_END),
+    "zeros": (bytes(COMMAND_BYTES), ErrorCode.BAD_COMMAND),
+    "ones": (b"\xff" * COMMAND_BYTES, ErrorCode.BAD_COMMAND),
     "dot without weights": (
-        HEADER + encode_command(Opcode.RUN, {"weight_source": WeightSource.ONES}, {}) + END,
+        encode_command(Opcode.RUN, {"weight_source": WeightSource.ONES}, {}) + END,
         ErrorCode.BAD_COMMAND,
     ),
     "store to the input": (
-        HEADER + copy(Opcode.STORE, Region.INPUT, 0, 8) + END,
+        copy(Opcode.STORE, Region.INPUT, 0, 8) + END,
         ErrorCode.BAD_COMMAND,
     ),
     "store of weights": (
-        HEADER + copy(Opcode.STORE, Region.OUTPUT, 0, 8, buffer=Buffer.WEIGHTS) + END,
+        copy(Opcode.STORE, Region.OUTPUT, 0, 8, buffer=Buffer.WEIGHTS) + END,
         ErrorCode.BAD_COMMAND,
     ),
     "load past its region": (
-        HEADER + copy(Opcode.LOAD, Region.INPUT, SIZE - 7, 8) + END,
+        copy(Opcode.LOAD, Region.INPUT, SIZE - 7, 8) + END,
         ErrorCode.OUT_OF_RANGE,
     ),
     "store past its region": (
-        HEADER + copy(Opcode.STORE, Region.SCRATCH, SIZE - 7, 8) + END,
+        copy(Opcode.STORE, Region.SCRATCH, SIZE - 7, 8) + END,
         ErrorCode.OUT_OF_RANGE,
     ),
     "store that wraps": (
-        HEADER + copy(Opcode.STORE, Region.OUTPUT, 2**32 - 4, 8) + END,
+        copy(Opcode.STORE, Region.OUTPUT, 2**32 - 4, 8) + END,
         ErrorCode.OUT_OF_RANGE,
     ),
     "load past its buffer": (
-        HEADER
-        + copy(
+        copy(
             Opcode.LOAD,
             Region.INPUT,
             0,
@@ -179,10 +177,10 @@ BAD_IMAGES = {
         ErrorCode.OUT_OF_RANGE,
     ),
     "unaligned weights": (
-        HEADER + copy(Opcode.LOAD, Region.INPUT, 1, 8, buffer=Buffer.WEIGHTS) + END,
+        copy(Opcode.LOAD, Region.INPUT, 1, 8, buffer=Buffer.WEIGHTS) + END,
         ErrorCode.MISALIGNED,
     ),
-    "endless": (HEADER + ENDLESS + END, ErrorCode.TIMEOUT),
+    "endless": (ENDLESS + END, ErrorCode.TIMEOUT),
 }
 
 
@@ -197,15 +195,13 @@ def test_a_bad_image_stops_with_its_code_writes_nothing_and_leaves_no_state(devi
 
 
 def test_it_says_which_command_was_bad(device):
-    driver = driver_for(
-        device, HEADER + copy(Opcode.LOAD, Region.INPUT, 0, 8) * 2 + bytes(COMMAND_BYTES)
-    )
+    driver = driver_for(device, copy(Opcode.LOAD, Region.INPUT, 0, 8) * 2 + bytes(COMMAND_BYTES))
     assert driver.run(1000).error == ErrorCode.BAD_COMMAND
     assert driver.read(registers.COMMAND_INDEX) == 3
 
 
 def test_a_program_must_be_aligned(device):
-    driver = driver_for(device, HEADER + END)
+    driver = driver_for(device, END)
     driver.write(registers.REGION_BASE[Region.PROGRAM], driver.bases[Region.PROGRAM] + 8)
     assert driver.run(1000).error == ErrorCode.MISALIGNED
 
@@ -220,7 +216,7 @@ def test_a_program_must_be_aligned(device):
     ],
 )
 def test_a_bus_error_stops_it_and_the_next_inference_is_right(device, region, offset, error):
-    program = small_program()
+    program = small_program(device.config)
     driver = Driver(device, program.image, program.region_sizes)
     device.set_timing(Timing(stalls=0.2))
     device.set_fault(driver.bases[region] + offset, 8)
@@ -232,7 +228,7 @@ def test_a_bus_error_stops_it_and_the_next_inference_is_right(device, region, of
 
 
 def test_a_silent_bus_raises_the_interrupt_at_the_cycle_limit(device):
-    driver = driver_for(device, HEADER + END)
+    driver = driver_for(device, END)
     device.set_timing(Timing(latency=1_000_000))
     outcome = driver.run(300)
     assert (outcome.error, outcome.busy) == (ErrorCode.TIMEOUT, True)
@@ -240,7 +236,7 @@ def test_a_silent_bus_raises_the_interrupt_at_the_cycle_limit(device):
 
 
 def test_the_host_can_abort_but_not_move_a_region_in_mid_run(device):
-    driver = driver_for(device, HEADER + ENDLESS + END)
+    driver = driver_for(device, ENDLESS + END)
     start = driver.write(registers.CONTROL, START)
     assert device.await_interrupt(300) is None
     size = registers.REGION_SIZE[Region.OUTPUT]
@@ -253,7 +249,7 @@ def test_the_host_can_abort_but_not_move_a_region_in_mid_run(device):
 
 
 def test_the_interrupt_can_be_masked_and_is_held_until_acknowledged(device):
-    driver = driver_for(device, HEADER + END)
+    driver = driver_for(device, END)
     driver.write(registers.INTERRUPT_ENABLE, 0)
     start = driver.write(registers.CONTROL, START)
     assert device.await_interrupt(300) is None
@@ -265,7 +261,7 @@ def test_the_interrupt_can_be_masked_and_is_held_until_acknowledged(device):
 
 
 def test_a_reset_in_mid_run_leaves_no_state(device):
-    program = small_program()
+    program = small_program(device.config)
     Driver(device, program.image, program.region_sizes).write(registers.CONTROL, START)
     assert device.await_interrupt(450) is None
     device.reset()
@@ -273,7 +269,7 @@ def test_a_reset_in_mid_run_leaves_no_state(device):
 
 
 def test_corrupt_commands_always_end_and_write_only_where_they_may():
-    program, random = small_program(), np.random.default_rng(9)
+    program, random = small_program(BASE), np.random.default_rng(9)
     errors = set()
     with open_device(BASE) as device:
         for _ in range(300):
@@ -283,8 +279,9 @@ def test_corrupt_commands_always_end_and_write_only_where_they_may():
             driver = Driver(device, bytes(image), program.region_sizes)
             before = bytearray(device.read_memory(driver.mapped.start, len(driver.mapped)))
             errors.add(driver.run(5000).error)
-            while driver.read(registers.STATUS) & 1:  # after a time-out the bus still drains
-                device.await_interrupt(100)
+            if driver.read(registers.STATUS) & 1:  # after a time-out the bus still drains
+                device.await_interrupt(1000)
+            assert not driver.read(registers.STATUS) & 1
             after = bytearray(device.read_memory(driver.mapped.start, len(driver.mapped)))
             start = driver.bases[Region.OUTPUT] - driver.mapped.start
             allowed = slice(start, start + program.region_sizes[Region.OUTPUT])

@@ -1,0 +1,162 @@
+"""Commands with every field at random, against a model that shares nothing with the compiler."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from support.commands import END, RandomRuns, any_size, copy
+from zeropoint.compiler.image import encode_header
+from zeropoint.hw import registers
+from zeropoint.hw.commands import (
+    COMMAND_BYTES,
+    OFFSET_BITS,
+    Buffer,
+    Opcode,
+    Region,
+    WeightSource,
+    buffer_bytes,
+)
+from zeropoint.hw.config import SMALL
+from zeropoint.hw.modes import MacMode
+from zeropoint.hw.registers import COUNTERS, EVENTS, Activity, ErrorCode
+from zeropoint.model.layers import STAGES
+from zeropoint.sim.device import Timing
+from zeropoint.sim.driver import Driver
+
+ONE_STEP = dict.fromkeys(("last_x", "last_y", "last_kernel_x", "last_kernel_y"), 0) | {
+    "weight_source": WeightSource.BUFFER
+}
+
+
+def random_tiles(program):
+    for number in range(250):
+        program.add_run(carries=number % 10 == 9)
+
+
+def near_ties(program):
+    for _ in range(25):
+        every_record = {"last_channel": SMALL.channel_records - 1, "shared_records": 0, "pool": 0}
+        program.add_run(**ONE_STEP, **every_record, last_span_byte=0)
+    widest = {"last_x": SMALL.pool_columns - 1, "last_y": 3, "last_channel": 7, "pool": 1}
+    program.add_run(**ONE_STEP | widest, mode=MacMode.LANES, output_x_stride=8)
+
+
+def longest_loops(program):
+    for loop in ("channel", "y", "x", "kernel_y", "kernel_x", "span_byte"):
+        fields = ONE_STEP | {"last_channel": 0, "last_span_byte": 0, f"last_{loop}": 2**16 - 1}
+        fields |= {"mode": MacMode.DOT, "shared_records": 1, "pool": 0}
+        fields |= {"output_x_stride": 0, "output_y_stride": 0}
+        program.add_run(**fields | ({"row_limit": 0} if loop == "channel" else {}))
+
+
+@cache
+def program_with(tiles):
+    program = RandomRuns(SMALL, np.random.default_rng(1))
+    tiles(program)
+    return program, program.image, {stage: program.beats(stage) for stage in STAGES}
+
+
+@pytest.mark.parametrize("tiles", [random_tiles, near_ties, longest_loops])
+def test_runs_give_the_right_beats_memory_and_counts(small_device, tiles):
+    device, (program, image, stages) = small_device, program_with(tiles)
+    device.set_timing(Timing(8))
+    driver = Driver(device, image, program.sizes)
+    device.write_memory(driver.bases[Region.INPUT], bytes(program.input))
+    outcome = driver.run(400_000 if tiles is longest_loops else 150_000)
+    assert outcome.error == ErrorCode.NONE
+    for stage, beats in device.take_beats().items():
+        assert beats.values.shape == stages[stage].shape
+        assert (beats.values == stages[stage].astype(beats.values.dtype)).all(), stage
+    output = device.read_memory(driver.bases[Region.OUTPUT], SMALL.activation_bytes)
+    assert output == program.activations.tobytes()
+
+    counts = {name: driver.read(counter) for name, counter in COUNTERS.items()}
+    events = device.take_events()
+    for name, bit in EVENTS:
+        assert (
+            counts[name] == np.diff(events.cycles)[events.values[:-1] >> bit.offset & 1 == 1].sum()
+        )
+    assert counts[Activity.WORKING] == program.steps
+    assert counts["read_beats"] * SMALL.bus_bytes == len(image) + len(program.input)
+    assert counts["write_beats"] * SMALL.bus_bytes == len(output)
+    assert sum(counts[activity] for activity in Activity) == outcome.cycles - 2
+    assert driver.read(registers.CYCLES) == outcome.cycles
+    assert driver.read(registers.COMMAND_INDEX) == len(image) // COMMAND_BYTES - 1
+
+
+SPACE = 0x4000  # of each region's part of the memory
+
+
+def random_copy(random, length, rows, planes):
+    """Fields for one end of a copy, with strides of either sign, and the offset of each row."""
+    strides = {name: int(any_size(random, 11)) for name in ("row_stride", "plane_stride")}
+    plane, row = np.indices((planes, rows)).reshape(2, -1)
+    offsets = plane * strides["plane_stride"] + row * strides["row_stride"]
+    first = int(random.integers(-offsets.min(), SPACE - length - offsets.max()))
+    return strides | {"last_row": rows - 1, "last_plane": planes - 1}, first + offsets
+
+
+@pytest.mark.parametrize("stalls", [0, 0.5])
+def test_copies_work_at_any_address_and_up_to_the_last_byte_of_a_region(small_device, stalls):
+    """Bases wrap, so that offsets of any size lead to the little memory that there is."""
+    device, random = small_device, np.random.default_rng([2, stalls > 0])
+    driver = Driver(device, b"", dict.fromkeys(Region, 0))
+    for number in range(60):
+        device.set_timing(Timing(int(random.choice([2, 30, 100])), stalls))
+        carry = int(random.integers(2**32)) >> (bit := int(random.integers(32))) << bit
+        start = int(np.clip(carry - random.integers(4 * SPACE), 0, 2**32 - 4 * SPACE)) & -64
+        device.map_memory(start, 4 * SPACE)
+        length, rows, planes = (int(n) for n in random.integers(1, (300 >> number % 7, 6, 5)))
+        stride = length + int(random.integers(SMALL.activation_bytes // rows // planes - length))
+        spare = SMALL.activation_bytes - (rows * planes - 1) * stride - length
+        local = {"local_row_stride": stride, "local_address": random.integers(spare + 1)}
+        regions = Region.INPUT, (Region.OUTPUT, Region.SCRATCH)[number % 2]
+        too_small = regions[number // 5 % 2] if number % 5 == 4 else None
+
+        commands, places = [encode_header(SMALL)], []
+        for opcode, region in zip((Opcode.LOAD, Opcode.STORE), regions, strict=True):
+            fields, offsets = random_copy(random, length, rows, planes)
+            skipped = int(random.integers(2**32 - SPACE) >> random.choice([0, 0, 8, 16]))
+            commands.append(copy(opcode, region, skipped + offsets[0], length, **fields, **local))
+            places.append(region.value * SPACE + offsets)
+            base, size = start + region.value * SPACE - skipped, skipped + offsets.max() + length
+            driver.write(registers.REGION_BASE[region], base % 2**32)
+            driver.write(registers.REGION_SIZE[region], size - (region == too_small))
+        program = start + 64 * int(random.integers(200))
+        device.write_memory(program, b"".join([*commands, END]))
+        driver.write(registers.REGION_BASE[Region.PROGRAM], program)
+        driver.write(registers.REGION_SIZE[Region.PROGRAM], 256 << int(random.integers(24)))
+
+        expected = bytearray(device.read_memory(start, 4 * SPACE))
+        for source, target in zip(*places, strict=True):
+            expected[target : target + length] = expected[source : source + length]
+        error = driver.run(20_000).error
+        assert error == (ErrorCode.OUT_OF_RANGE if too_small else ErrorCode.NONE), number
+        assert too_small or device.read_memory(start, 4 * SPACE) == expected, number
+
+
+@pytest.mark.parametrize(
+    ("opcode", "buffer"), [(Opcode.STORE, Buffer.ACTIVATIONS), *((Opcode.LOAD, b) for b in Buffer)]
+)
+def test_each_high_bit_of_a_copy_takes_it_outside_its_buffer(small_device, opcode, buffer):
+    for bit in range(buffer_bytes(SMALL, buffer).bit_length() - 1, OFFSET_BITS):
+        for name in ("local_address", "local_row_stride", "last_byte"):
+            fields = {"buffer": buffer, "last_row": 1, name: 1 << bit | 3 * (name == "last_byte")}
+            image = encode_header(SMALL) + copy(opcode, Region.OUTPUT, 0, 4, **fields) + END
+            driver = Driver(small_device, image, {Region.PROGRAM: len(image), Region.OUTPUT: 64})
+            driver.write(registers.REGION_SIZE[Region.OUTPUT], 2**31)
+            assert driver.run(1000).error == ErrorCode.OUT_OF_RANGE, fields
+
+
+def test_each_register_keeps_each_of_its_bits_until_a_reset(small_device):
+    device, random = small_device, np.random.default_rng(3)
+    writable = [register for register in registers.REGISTERS if register.access == "rw"]
+    for _ in range(12):
+        values = random.integers(2**32, size=len(writable)).tolist()
+        for register, value in zip(writable, values, strict=True):
+            device.write_register(register.offset, value)
+        assert [device.read_register(register.offset).value for register in writable] == values
+        device.reset()
+        for register in writable:
+            assert device.read_register(register.offset).value == register.reset

@@ -1,0 +1,1 @@
+"""Mutation testing: how many random faults in the emitted Verilog the tests of tests/hw catch."""

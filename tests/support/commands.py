@@ -1,0 +1,257 @@
+"""Random commands that no compiler would write, and what each must do, in NumPy."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from zeropoint.compiler.image import encode_command, encode_header
+from zeropoint.compiler.packing import pack_records
+from zeropoint.compiler.scaling import Scaling, hardware_codes
+from zeropoint.golden.rounding import wrap_int32
+from zeropoint.hw.commands import (
+    COMMAND_BYTES,
+    OFFSET_BITS,
+    RECORD_BYTES,
+    Buffer,
+    Opcode,
+    Region,
+    WeightSource,
+    buffer_bytes,
+)
+from zeropoint.hw.modes import MacMode, Rounding
+from zeropoint.model.layers import STAGES
+
+END = encode_command(Opcode.END, {}, {})
+HALF = 1 << OFFSET_BITS - 1
+
+
+def copy(opcode, region, offset, length, waits=None, **fields):
+    own = {"region": region, "offset": offset, "last_byte": length - 1}
+    return encode_command(opcode, own | fields, waits or {})
+
+
+def any_size(random, bits, shape=None):
+    """Signed numbers of up to `bits` bits, with each length as likely as the others."""
+    return random.integers(-(1 << bits - 1), 1 << bits - 1, shape) >> random.integers(
+        0, bits, shape
+    )
+
+
+def near_ties(random, count):
+    """Accumulators and constants whose products lie within a few float32 steps of a tie."""
+    accumulators = any_size(random, 32, count)
+    whole = random.integers(0, 300, count) >> random.integers(0, 9, count)
+    target = whole + 0.5 + random.integers(-6, 7, count) * 2.0 ** random.integers(-27, -14, count)
+    ratios = target / np.maximum(np.abs(accumulators), 1)
+    shifts = np.clip(32 - np.frexp(ratios)[1] - random.choice([0, 0, 1, 8, 30], count), 0, 63)
+    multipliers = np.minimum(np.rint(ratios * 2.0**shifts), 2**32 - 1).astype(np.int64)
+    roundings = random.integers(0, len(Rounding), count)
+    return accumulators, Scaling(multipliers, shifts.astype(np.int64), roundings)
+
+
+def _number(codes, signed):
+    return np.asarray(codes).astype(np.uint8).view(np.int8 if signed else np.uint8).astype(np.int64)
+
+
+def _wrapped(offsets):
+    return (offsets + HALF) % (2 * HALF) - HALF
+
+
+def _pooled(codes, run):
+    """Of [group, y, x, lane]."""
+    for axis, padded in ((1, run["pool_pad_below"]), (2, run["pool_pad_right"])):
+        firsts = np.arange(0, codes.shape[axis] - (not padded), 2)
+        seconds = np.minimum(firsts + 1, codes.shape[axis] - 1)
+        codes = np.maximum(codes.take(firsts, axis), codes.take(seconds, axis))
+    return codes
+
+
+@dataclass
+class RandomRuns:
+    """A program that fills the buffers at random, runs tiles, and stores all the activations."""
+
+    config: object
+    random: np.random.Generator
+    commands: list = field(default_factory=list)
+    input: bytearray = field(default_factory=bytearray)
+    steps: int = 0
+
+    def __post_init__(self):
+        self._beats = {stage: [] for stage in STAGES}
+        content = {b: self.random.bytes(buffer_bytes(self.config, b)) for b in Buffer}
+        for buffer, data in content.items():
+            self._load(buffer, 0, data)
+        self.activations = np.frombuffer(content[Buffer.ACTIVATIONS], np.uint8).copy()
+        self._weights = np.frombuffer(content[Buffer.WEIGHTS], np.uint8)
+        self._weights = self._weights.reshape(-1, self.config.macs)
+        self._tables = np.frombuffer(content[Buffer.TABLES], "<i4")[:: self.config.bus_bytes // 4]
+
+    @property
+    def image(self):
+        store = copy(Opcode.STORE, Region.OUTPUT, 0, len(self.activations))
+        return b"".join([encode_header(self.config), *self.commands, store, END])
+
+    @property
+    def sizes(self):
+        program = (len(self.commands) + 3) * COMMAND_BYTES
+        return dict(zip(Region, (program, len(self.input), len(self.activations), 0), strict=True))
+
+    def beats(self, stage):
+        """[beat, lane], masked where a lane holds no channel."""
+        return np.ma.concatenate(self._beats[stage])
+
+    def _load(self, buffer, address, data):
+        place = {"buffer": buffer, "local_address": address}
+        self.commands.append(copy(Opcode.LOAD, Region.INPUT, len(self.input), len(data), **place))
+        self.input += data
+
+    def add_run(self, carries=False, **given):
+        """One tile, with random fields but for those `given`. It never reads what it writes.
+
+        If it `carries`, it is a single sum that a RUN before it begins.
+        """
+        if carries:
+            mode = (MacMode.DOT, MacMode.LANES)[self.random.integers(2)]
+            given |= {"mode": mode, "weight_source": WeightSource.BUFFER, "last_x": 0, "last_y": 0}
+            given["last_channel"] = self.random.integers(self.config.rows)
+        for _ in range(1000):
+            run = self._random_run(given)
+            codes, read = self._windows(run)
+            targets, real = self._targets(run)
+            if not np.isin(read, targets[np.broadcast_to(real, targets.shape)]).any():
+                break
+        else:
+            raise AssertionError(f"no tile with {given} leaves its own input alone")
+        zero_points = self.random.integers(0, 256, (len(real), real.shape[-1]))
+        if run["shared_records"]:
+            zero_points = zero_points[:1]
+        sums, runs = self._sums(run, codes, zero_points), [run]
+        if carries:
+            before = self._random_run(given) | {"first_record": run["first_record"]}
+            sums = sums + self._sums(before, self._windows(before)[0], zero_points)
+            runs.insert(0, before | {"keep_accumulators": 1})
+        results = self._finish(run, sums, zero_points, real)
+        real = np.broadcast_to(real, targets.shape)
+        self.activations[targets[real]] = results[real]
+        self.commands += [encode_command(Opcode.RUN, fields, {}) for fields in runs]
+
+    def _width(self, run):
+        wide = run["mode"] in (MacMode.LANES, MacMode.MAXIMUM)
+        return self.config.depthwise_lanes if wide else self.config.rows
+
+    def _random_run(self, given):
+        random, config = self.random, self.config
+        flags = ("input_signed", "weights_signed", "output_signed", "pool_pad_right")
+        run = {name: random.integers(2) for name in (*flags, "pool_pad_below")}
+        run |= {name: random.random() < 0.25 for name in ("pool", "shared_records")}
+        run |= {f"last_{n}": random.integers(5) for n in ("y", "x")}
+        run |= {f"last_kernel_{n}": random.integers(3) for n in ("y", "x")}
+        run |= {name: random.integers(256) for name in ("input_zero_point", "fill")}
+        for name in ("input_address", "output_address", "output_y_stride", "output_x_stride"):
+            run[name] = random.integers(2 * HALF)
+        run["mode"] = given.get("mode", list(MacMode)[random.integers(4)])
+        dot = run["mode"] == MacMode.DOT
+        run["weight_source"] = list(WeightSource)[0 if dot else random.integers(3)]
+        run["last_span_byte"] = random.integers(3 * config.columns) if dot else 0
+        run["last_channel"] = random.integers(3 * self._width(run))
+        run["first_weight_word"] = random.integers(config.weight_words)
+        run |= given
+        if run["weight_source"] == WeightSource.WINDOW:
+            run |= {"last_kernel_y": 0, "last_kernel_x": 1}
+        width = self._width(run)
+        groups = 1 if run["shared_records"] else run["last_channel"] // width + 1
+        run["first_record"] = width * random.integers(config.channel_records // width - groups + 1)
+
+        for axis, loops in (("row", ("y", "kernel_y")), ("column", ("group", "x", "kernel_x"))):
+            bits = random.choice([4, 5, 8, 12, 16, 19, OFFSET_BITS])
+            run |= {f"{n}_stride": random.integers(-(1 << bits - 3), 1 << bits - 1) for n in loops}
+            run[f"{axis}_start"] = any_size(random, bits)
+            run[f"{axis}_limit"] = random.integers(min(8 << bits, HALF))
+        return run | given
+
+    def _windows(self, run):
+        """The codes as [group, y, x, step, lane], and the addresses that they came from."""
+        config = self.config
+        dot = run["mode"] == MacMode.DOT
+        lasts = [run["last_channel"] // self._width(run)]
+        lasts += [run[f"last_{n}"] for n in ("y", "x", "kernel_y", "kernel_x")]
+        lasts += [run["last_span_byte"] // config.columns]
+        lasts += [(config.columns if dot else self._width(run)) - 1]
+        group, y, x, kernel_y, kernel_x, chunk, lane = np.ix_(*(range(n + 1) for n in lasts))
+        row = _wrapped(run["row_start"] + y * run["y_stride"] + kernel_y * run["kernel_y_stride"])
+        column = run["column_start"] + group * run["group_stride"] + x * run["x_stride"]
+        column = lane + _wrapped(
+            column + kernel_x * run["kernel_x_stride"] + chunk * config.columns
+        )
+        inside = (row >= 0) & (row < run["row_limit"]) & (column >= 0)
+        inside = inside & (column < run["column_limit"])
+        if dot:
+            inside &= chunk * config.columns + lane <= run["last_span_byte"]
+        addresses = (run["input_address"] + row + column) % config.activation_bytes
+        codes = np.where(inside, self.activations[addresses], run["fill"])
+        return codes.reshape(*codes.shape[:3], -1, codes.shape[-1]), addresses[inside]
+
+    def _targets(self, run):
+        """Each result's address as [group, y, x, lane], and which lanes hold a channel."""
+        width = self._width(run)
+        pixels = np.zeros((1, run["last_y"] + 1, run["last_x"] + 1, 1))
+        shape = (_pooled(pixels, run) if run["pool"] else pixels).shape[1:3]
+        group, y, x, lane = np.ix_(*map(range, (run["last_channel"] // width + 1, *shape, width)))
+        channel = group * width + lane
+        offsets = channel + y * run["output_y_stride"] + x * run["output_x_stride"]
+        addresses = (run["output_address"] + offsets) % self.config.activation_bytes
+        return addresses, channel <= run["last_channel"]
+
+    def _sums(self, run, codes, zero_points):
+        groups, _, _, steps, _ = codes.shape
+        self.steps += codes[..., 0].size
+        if run["weight_source"] == WeightSource.WINDOW:
+            first_beat, codes = codes[..., :1, :], codes[..., 1:, :]
+        if run["mode"] == MacMode.LOOKUP:
+            table = np.arange(codes.shape[3])[:, None] > 0
+            return self._tables[codes + 256 * table].sum(3, np.int64)
+        x = _number(codes, run["input_signed"])
+        x -= _number(run["input_zero_point"], run["input_signed"])
+        words = run["first_weight_word"] + np.arange(groups * steps).reshape(groups, 1, 1, steps)
+        w = self._weights[words % len(self._weights)]
+        zw = _number(zero_points, run["weights_signed"])[:, None, None, None]
+        if run["mode"] == MacMode.DOT:
+            w = _number(w, run["weights_signed"]).reshape(*words.shape, -1, self.config.rows)
+            return (x[..., None] * (w - zw[..., None, :])).sum((3, 4))
+        w = w[..., : x.shape[-1]] if run["weight_source"] == WeightSource.BUFFER else [1]
+        if run["weight_source"] == WeightSource.WINDOW:
+            w = first_beat
+        w = _number(w, run["weights_signed"]) - zw
+        return x.max(3) * w[..., -1, :] if run["mode"] == MacMode.MAXIMUM else (x * w).sum(3)
+
+    def _finish(self, run, sums, weight_zero_points, real):
+        """Load records that put each channel's first pixel near a tie. Returns the results."""
+        random, signed, shape = self.random, run["output_signed"], weight_zero_points.shape
+        aims, scaling = near_ties(random, (shape[0], 1, 1, shape[1]))
+        biases = wrap_int32(aims - sums[: shape[0], :1, :1])
+        lowest = -128 if signed else 0
+        zero_points = lowest + 128 + any_size(random, 8, aims.shape)
+        bounds = np.sort(np.clip(random.integers(-256, 512, (2, *aims.shape)), 0, 255), 0)
+        clamps = random.random(aims.shape) < 0.3
+        lower, upper = lowest + bounds[0] * clamps, lowest + np.where(clamps, bounds[1], 255)
+        fields = {"bias": biases, "multiplier": scaling.multipliers, "shift": scaling.shifts}
+        fields |= {"rounding": scaling.roundings, "zero_point": zero_points, "lower": lower}
+        fields |= {"upper": upper, "weight_zero_point": weight_zero_points}
+        records = pack_records(**{name: values.ravel() for name, values in fields.items()})
+        self._load(Buffer.RECORDS, run["first_record"] * RECORD_BYTES, records.tobytes())
+
+        accumulators = wrap_int32(sums + biases).astype(np.int64)
+        codes = np.zeros_like(accumulators)
+        for rounding in Rounding:
+            alike = Scaling(scaling.multipliers, scaling.shifts, np.array([rounding.value]))
+            own = hardware_codes(accumulators, alike, zero_points)
+            codes = np.where(scaling.roundings == rounding.value, own, codes)
+        codes = np.clip(codes, lowest, lowest + 255)
+        clamped = np.clip(codes, lower, upper)
+        results = _pooled(clamped, run) if run["pool"] else clamped
+        lanes = self.config.requant_lanes
+        for stage, values in zip(STAGES, (accumulators, codes, clamped, results), strict=True):
+            unused = ~np.broadcast_to(real, values.shape).reshape(-1, lanes)
+            beats = np.ma.array(values.reshape(-1, lanes), mask=unused)
+            self._beats[stage].append(beats[~unused[:, 0]])
+        return results
