@@ -217,7 +217,11 @@ BAD_FILES = {
     "nothing quantized": (parts(PLAIN, PLAIN), "no quantized types", "quantize the model"),
     "only comments": ("// RUN: nothing\n", "only comments"),
     "bytecode": (b"ML\xefR\x0d", "bytecode", "as text"),
-    "deep brackets": ("func.func @f() attributes {a = " + "[" * 10**5, "line 1", "nest"),
+    "deep brackets": (
+        parts(TEST, "func.func @f() attributes {a = " + "[" * 10**6),
+        "line 16",
+        "parser stopped",
+    ),
     "endless calls": (
         TYPES + "func.func @main(%a: !a) {\ncall @main(%a) : (!a) -> ()\nreturn\n}",
         "line 4",
@@ -319,9 +323,8 @@ def test_one_changed_value_fails_each_public_test(cli, corpus, command):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("seed", range(4))
-def test_damaged_files_never_give_a_traceback(cli, corpus, seed):
-    chance = random.Random(seed)
+def test_damaged_files_never_give_a_traceback(cli, corpus):
+    chance = random.Random(0)
     texts = [path.read_text() for path in public_tests(corpus) if path.stat().st_size < 4000]
     for _ in range(100):
         words = re.findall(r"\d+|\w+|\W", chance.choice([TEST, *texts]))

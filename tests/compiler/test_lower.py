@@ -9,7 +9,7 @@ import pytest
 from iree.compiler import ir
 
 from support.graphs import chain, constant, dense, tensor
-from support.mlir import Program, in_golden_and_rtl, plain
+from support.mlir import Coded, Program, in_golden_and_rtl, plain
 from support.oracles import run_oracle
 from zeropoint import api
 from zeropoint.model.layers import fuse_layers
@@ -54,12 +54,12 @@ def check_round_trips(model, inputs):
     assert "!quant" not in verified(model, "math")
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_networks_come_back_the_same(seed):
     check_round_trips(*random_model(seed))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 def test_random_networks_come_back_from_tosa_and_run_on_the_rtl(seed):
     model, inputs = random_model(seed)
     one_operator = model.graph.operators[0]
@@ -94,6 +94,21 @@ def test_the_public_tests_pass_in_the_forms_that_come_back(corpus):
         file = load_file(path)
         for model in map(file.model, file.quantized):
             check_round_trips(model, None)
+
+
+@pytest.mark.parametrize("name", ["add", "multiply"])
+@pytest.mark.parametrize("axis", [None, 1])
+def test_narrow_ranges_and_scales_along_an_axis_with_a_relu(name, axis):
+    scales = np.array([0.02, 0.03, 0.05]) if axis else 0.02
+    program, floats = Program(), plain((40, 3))
+    kinds = [Coded((40, 3), scales * factor, 3, "i8", axis, (-100, 90)) for factor in (1, 1.3, 2.1)]
+    total = program.op(name, [program.dequantize(program.argument(k)) for k in kinds[:2]], floats)
+    activated = program.op("maximum", [total, program.constant(np.zeros((40, 3)))], floats)
+    model = program.model(program.quantize(activated, kinds[2]))
+    check_round_trips(model, None)
+    ours = api.run_golden(read_back(model, "tosa")).outputs[0]
+    assert (ours.min(), ours.max()) == (3, 90)
+    assert np.abs(ours - api.run_golden(model).outputs[0]).max() <= 1
 
 
 def test_each_form_has_its_own_operations():

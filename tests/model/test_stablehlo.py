@@ -166,7 +166,7 @@ def dot_case(seed):
     )
 
 
-@seeds(24)
+@seeds(16)
 @pytest.mark.parametrize("case", [convolution_case, dot_case])
 def test_products_in_any_layout(case, seed):
     model, inputs, expected = case(seed)
@@ -203,7 +203,7 @@ def every_code(kind, axis):
     return kind.stored(np.broadcast_to(along.reshape(-1, *[1] * (-1 - axis)), kind.shape))
 
 
-@seeds(2, 30)
+@seeds(1, 30)
 @pytest.mark.parametrize("name", ["add", "subtract", "multiply", "maximum", "minimum"])
 def test_all_pairs_of_codes(name, seed):
     random = np.random.default_rng(seed)

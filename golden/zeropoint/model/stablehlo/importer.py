@@ -13,7 +13,7 @@ from zeropoint.model.stablehlo.casts import as_tensor, typed
 from zeropoint.model.stablehlo.converters import CONVERTERS
 from zeropoint.model.stablehlo.expectations import check_name, read_check
 from zeropoint.model.stablehlo.node import Node
-from zeropoint.model.stablehlo.parsing import parse_part
+from zeropoint.model.stablehlo.parsing import parse_parts
 from zeropoint.model.stablehlo.program import Function, Operation, Value
 from zeropoint.model.stablehlo.softmax import with_softmaxes
 from zeropoint.model.stablehlo.text import decode, split_parts
@@ -151,8 +151,7 @@ def _entries(functions: Sequence[Function]) -> Iterator[Function]:
 
 def import_stablehlo(source: bytes) -> list[Part]:
     parts = []
-    for lines_before, text in split_parts(decode(source)):
-        functions = parse_part(text, lines_before)
+    for functions in parse_parts(split_parts(decode(source))):
         by_name = {function.origin.name: function for function in functions}
         parts += [_part(entry, by_name) for entry in _entries(functions)]
     require(parts, "has no public function; give a StableHLO program with a func.func @main")

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +11,7 @@ from iree.compiler import ir
 
 from zeropoint.errors import printable
 from zeropoint.model.operators import Line
+from zeropoint.model.stablehlo.forking import in_child
 from zeropoint.model.stablehlo.program import (
     TENSOR_TYPE,
     Function,
@@ -22,7 +24,6 @@ from zeropoint.model.stablehlo.program import (
 from zeropoint.model.stablehlo.text import FOREIGN, respell
 from zeropoint.model.tensor import UnsupportedError, check_shape
 
-_NESTING_LIMIT = 200  # MLIR's parser recurses, and would overflow its stack
 _CONVERSIONS = ("stablehlo.uniform_quantize", "stablehlo.uniform_dequantize")
 
 
@@ -121,14 +122,6 @@ class _Reader:
                 found.append(self._function(operation))
         return found
 
-    def check_nesting(self) -> None:
-        codes = np.frombuffer(self._text.replace("->", "  ").encode(), np.uint8)
-        opens, closes = (np.isin(codes, list(brackets)) for brackets in (b"([{<", b")]}>"))
-        brackets = np.flatnonzero(opens | closes)
-        if (deep := brackets[np.cumsum(np.where(opens[brackets], 1, -1)) > _NESTING_LIMIT]).size:
-            line = 1 + int(np.count_nonzero(codes[: deep[0]] == ord("\n")))
-            raise self._error(line, f"brackets nest more than {_NESTING_LIMIT} deep", "close them")
-
     def check_types(self) -> None:
         """MLIR lets some bad quantized types pass, and answers others with a list of all types."""
         for number, text in enumerate(self._lines, 1):
@@ -168,16 +161,33 @@ def _reducer(operation: Any) -> str | None:
     return str(step.name) if is_direct else None
 
 
-def parse_part(text: str, lines_before: int) -> list[Function]:
+@functools.cache
+def _context() -> Any:
+    context = ir.Context()
+    context.allow_unregistered_dialects = True
+    context.enable_multithreading(False)
+    return context
+
+
+def _parse_part(text: str, lines_before: int) -> list[Function]:
     text = respell(text)
     reader = _Reader(text, lines_before)
-    reader.check_nesting()
     reader.check_types()
-    with ir.Context() as context:
-        context.allow_unregistered_dialects = True
-        context.enable_multithreading(False)
-        try:
-            module = ir.Module.parse(text)
-        except ir.MLIRError as error:
-            raise reader.explain(error) from None
-        return reader.functions(module.operation)
+    try:
+        module = ir.Module.parse(text, _context())
+    except ir.MLIRError as error:
+        raise reader.explain(error) from None
+    return reader.functions(module.operation)
+
+
+def parse_parts(parts: Sequence[tuple[int, str]]) -> list[list[Function]]:
+    """In a child process, because MLIR answers some bad programs by aborting."""
+    _context()
+    parsed = in_child(lambda part: _parse_part(part[1], part[0]), parts)
+    if len(parsed) < len(parts):
+        line = parts[len(parsed)][0] + 1
+        raise UnsupportedError(
+            f"MLIR's parser stopped on the program that starts at line {line}; "
+            "look there for a huge number, or for brackets that never close"
+        )
+    return parsed

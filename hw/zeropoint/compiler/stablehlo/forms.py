@@ -74,6 +74,8 @@ class Quantized:
         output = operator.output
         if operator.activation == ops.UNBOUNDED:
             return codes
+        if output.codes.axis is not None:
+            return self.clamped(self.dequantize(codes, on_last_axis(output, codes.shape)), operator)
         if (bounds := activation_range(operator, Match.STABLEHLO)) == output.limits:
             return codes
         lower, upper = (self.code(bound, output) for bound in bounds)
@@ -96,8 +98,11 @@ class Quantized:
 
     def binary(self, operator: ops.Binary, first: Value, second: Value) -> Value:
         tensors = (*operator.operands, operator.output)
-        if len({(tensor.dtype, tensor.limits, tensor.codes.axis) for tensor in tensors}) > 1:
-            return self.in_float(operator, first, second)  # MLIR wants these three to be alike
+        kinds = {(tensor.dtype, tensor.limits, tensor.codes.axis) for tensor in tensors}
+        # MLIR wants the three types alike in these, and allows an axis only in an add.
+        has_axis = operator.output.codes.axis is not None
+        if len(kinds) > 1 or (has_axis and operation_name(operator) != "add"):
+            return self.in_float(operator, first, second)
         element = self.element(operator.output)
         codes = self.function.apply(operation_name(operator), first, second, element=element)
         return self.activate(codes, operator)
@@ -108,6 +113,14 @@ class Quantized:
 
     def from_reals(self, reals: Value, operator: ops.Operator) -> Value:
         return self.activate(self.quantize(reals, operator.output), operator)
+
+    def clamped(self, reals: Value, operator: ops.Operator) -> Value:
+        """The output's codes, with the activation done on floats."""
+        if (bounds := operator.activation) != ops.UNBOUNDED:
+            ends = bounds.lower, bounds.upper
+            lower, upper = (self.function.constant(np.array(end, np.float32)) for end in ends)
+            reals = self.function.apply("clamp", lower, reals, upper)
+        return self.quantize(reals, on_last_axis(operator.output, reals.shape))
 
     def convolve(
         self, image: Value, weights: Value, window: Window, groups: int, element: str
@@ -144,11 +157,7 @@ class Qdq(Quantized):
     """Float operations, each between a dequantize and a quantize. Moves stay on codes."""
 
     def from_reals(self, reals: Value, operator: ops.Operator) -> Value:
-        if (bounds := operator.activation) != ops.UNBOUNDED:
-            ends = bounds.lower, bounds.upper
-            lower, upper = (self.function.constant(np.array(end, np.float32)) for end in ends)
-            reals = self.function.apply("clamp", lower, reals, upper)
-        return self.quantize(reals, on_last_axis(operator.output, reals.shape))
+        return self.clamped(reals, operator)
 
     def activate(self, codes: Value, operator: ops.Operator) -> Value:
         if operator.activation == ops.UNBOUNDED:

@@ -76,13 +76,11 @@ class Tosa(Quantized):
         return self.function.cast("bitcast_convert", codes, _signless(tensor))
 
     def _typed(self, plain: Value, output: Tensor) -> Value:
-        codes = self.function.cast("bitcast_convert", plain, self.element(output))
-        if output.is_wide or output.codes.limits is None:
-            return codes
-        lower, upper = (self.code(limit, output) for limit in output.limits)
-        whole = replace(output, quantization=replace(output.codes, limits=None))
-        unlimited = self.function.cast("bitcast_convert", plain, self.element(whole))
-        return self.function.apply("clamp", lower, unlimited, upper, element=codes.element)
+        """A rescale saturates to the whole type. A change to a narrow one then only clamps."""
+        limits = output.codes.limits if output.is_wide else None
+        whole = replace(output, quantization=replace(output.codes, limits=limits))
+        codes = self.function.cast("bitcast_convert", plain, self.element(whole))
+        return self.function.cast("uniform_quantize", codes, self.element(output))
 
     def change_type(
         self, codes: Value, source: Tensor, output: Tensor, stated: FixedPoint | None
