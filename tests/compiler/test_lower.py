@@ -101,7 +101,7 @@ def test_the_public_tests_pass_in_the_forms_that_come_back(corpus):
 def test_narrow_ranges_and_scales_along_an_axis_with_a_relu(name, axis):
     scales = np.array([0.02, 0.03, 0.05]) if axis else 0.02
     program, floats = Program(), plain((40, 3))
-    kinds = [Coded((40, 3), scales * factor, 3, "i8", axis, (-100, 90)) for factor in (1, 1.3, 2.1)]
+    kinds = [Coded((40, 3), scales * factor, 3, "i8", axis, (-100, 90)) for factor in (1, 1.3, 1.1)]
     total = program.op(name, [program.dequantize(program.argument(k)) for k in kinds[:2]], floats)
     activated = program.op("maximum", [total, program.constant(np.zeros((40, 3)))], floats)
     model = program.model(program.quantize(activated, kinds[2]))
