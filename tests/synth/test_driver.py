@@ -48,7 +48,10 @@ def firmware(tmp_path):
 
     def run(programs, steps, inputs=()):
         names = [f"p{n}" for n in range(len(programs))]
-        sources = {f"{n}.c": program_source(p, n) for n, p in zip(names, programs, strict=True)}
+        sources = {
+            f"{name}.c": program if isinstance(program, str) else program_source(program, name)
+            for name, program in zip(names, programs, strict=True)
+        }
         header = [f'#include "{name}.c"' for name in names]
         header.append(f"#define PROGRAMS {{{', '.join(f'&{name}_program' for name in names)}}}\n")
         for name, text in (driver_files() | sources | {"programs.h": "\n".join(header)}).items():
@@ -180,6 +183,13 @@ def test_every_host_operator_equals_golden_under_every_match(firmware):
             np.testing.assert_array_equal(ours, expected, f"{operator.origin}, {program.match}")
             got = got[expected.nbytes :]
     assert not got
+
+
+def test_a_program_of_format_1_still_runs(firmware):
+    """It quantizes at scale 0.5, multiplies by [[1, 2], [3, -4]], and dequantizes."""
+    stored = (HERE / "program_format_1.c").read_text()
+    run = firmware([stored], ["load 0", "infer"], [np.float32([1.5, -2.1])])
+    assert np.frombuffer(run.outputs, np.float32).tolist() == [-2.5, 12.5]
 
 
 def test_a_tensors_name_stays_text(firmware):
