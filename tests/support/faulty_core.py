@@ -19,7 +19,7 @@ from zeropoint.sim.simulate import simulate
 FAULTS = [
     *("none", "zero_point", "padding", "unsigned_input", "one_rounding", "truncation", "wrapping"),
     *("one_scale", "relu_against_0", "unsigned_relu", "late_value", "late_data", "dropped"),
-    *("doubled", "reversed", "noise"),
+    *("doubled", "reversed", "noise", "unsigned_codes"),
 ]
 _SWITCH = f'''
 from amaranth import Cat, Mux, Signal
@@ -54,11 +54,11 @@ _EDITS = {
     },
     "core/window_reader.py": {"run.fill)": "Mux(on('padding'), 0, run.fill))"},
     "blocks/mac.py": {
-        "widen(window.zero_point, window.signed)": (
-            "widen(Mux(on('zero_point'), 0, window.zero_point), window.signed)"
+        "(window.zero_point, window.signed)": (
+            "(Mux(on('zero_point'), 0, window.zero_point), window.signed & ~on('unsigned_input'))"
         ),
-        "centred(code, zx, window.signed)": (
-            "centred(code, zx, window.signed & ~on('unsigned_input'))"
+        "(window.codes, window.signed)": (
+            "(window.codes, window.signed & ~on('unsigned_input') & ~on('unsigned_codes'))"
         ),
     },
     "blocks/requant.py": {

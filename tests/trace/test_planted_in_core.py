@@ -24,6 +24,7 @@ MISTAKES = {  # the stage that shows it first, and the hint
     "doubled": ("relu", "a doubled beat"),
     "reversed": ("relu", "reversed byte lanes"),
     "unsigned_input": ("acc", r"signed read as \w*signed, in the input"),
+    "unsigned_codes": ("acc", "signed read as unsigned, in the input: its sign bit"),
     "unsigned_relu": ("relu", r"signed read as \w*signed, in the ReLU"),
     "nchw": ("acc", "input in NCHW order"),
     "one_rounding": ("requant", "another runtime's rounding"),
@@ -85,8 +86,10 @@ def test_a_planted_mistake_gives_its_cycle_stage_and_hint(planted, name, dtype):
         beats[f"none_{kind}"], beats[f"{name}_{kind}"]
     )
     assert (found.stage, found.layer_index, found.time_ns) == (stage, 0, 10 * found.cycle + 5)
-    assert len(verdict.hints) == 1, verdict.hints
-    assert re.search(hint, verdict.hints[0])
+    assert re.search(hint, verdict.hints[-1])
+    # Where the stage holds its data between beats, a late cycle is also a late beat.
+    others = [own for own in verdict.hints[:-1] if name != "late_data" or "(1 beat)" not in own]
+    assert others == []
 
 
 def test_no_fault_passes_and_noise_gets_no_hint(planted):

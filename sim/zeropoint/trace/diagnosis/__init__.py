@@ -10,7 +10,7 @@ from zeropoint.trace.comparator import Beats, Comparator, Difference, Mismatch
 from zeropoint.trace.diagnosis.arithmetic import arithmetic_mistakes
 from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.diagnosis.likeness import likely_mistakes
-from zeropoint.trace.diagnosis.order import BeatRun, layout_mistakes, order_mistakes
+from zeropoint.trace.diagnosis.order import BeatRun, blanked_lag, layout_mistakes, order_mistakes
 from zeropoint.trace.diagnosis.pattern import error_pattern
 
 __all__ = ["Diagnosis", "LayerRun", "diagnose", "diagnose_layer"]
@@ -34,7 +34,7 @@ def diagnose(
     told by the marks that it leaves.
     """
     *_, difference = stages.values()
-    found = next(filter(None, map(order_mistakes, runs)), [])
+    found = next(filter(None, map(order_mistakes, runs)), []) + blanked_lag(runs[-1])
     if difference.wrong.any() and not difference.unknown.any():
         found += layout_mistakes(difference)
         if layer:

@@ -126,6 +126,13 @@ def _sign_of_operands(run: LayerRun) -> Tries:
     other, zero_point = _recoded(source, other_sign=True), source.zero_point
     words = _misread(run.operands[0])
     yield f"{words}, in the input", _with(run, other, weights, zero_point)
+    codes, *others = run.operands
+    inverted = replace(
+        run, operands=[np.asarray(codes.view(np.uint8) ^ 128).view(codes.dtype), *others]
+    )
+    for padding in (zero_point, zero_point ^ (-128 if codes.dtype == np.int8 else 128)):
+        stages = _with(inverted, source, weights, padding)
+        yield f"{words}, in the input: its sign bit is inverted", stages
     if weights:
         other_weights = _recoded(weights, other_sign=True)
         in_weights = f"{_misread(np.zeros(0, weights.dtype))}, in the weights"

@@ -72,27 +72,31 @@ def _lag(run: BeatRun) -> Iterator[str]:
         if run.differing(glance, first).any():
             continue
         if not run.differing(run.sample(cycles[:shared] + lag)).any():
-            yield _lag_words(lag)
+            yield f"equals {_lag_words(lag)}"
             return
 
 
-def _masked_lag(run: BeatRun) -> Iterator[str]:
-    """Data that is blanked between beats shows a lag only where one beat gets another's."""
-    got = run.got[: len(run.want)]
-    for lag in _LAGS if run.sample and len(got) <= _MOST_EDITED else ():
+def blanked_lag(run: BeatRun) -> list[str]:
+    """Data that is 0 between beats shows a lag only where one beat gets another's."""
+    got = run.got[: min(len(run.want), _MOST_EDITED)]
+    idle = np.setdiff1d(got.cycles[:-1] + 1, got.cycles)
+    if not run.sample or not len(idle) or run.sample(idle).values.any():
+        return []
+    for lag in _LAGS:
         sources = np.searchsorted(got.cycles, got.cycles - lag).clip(max=len(got) - 1)
         takers = np.flatnonzero(got.cycles[sources] == got.cycles - lag)
         if 4 * len(takers) < len(got) or np.isin(takers, run.wrong).sum() < 2 * _EVIDENCE:
             continue
-        differs = (got.values[takers] != run.want[sources[takers]]) | got.unknowns[takers]
-        if not (differs & run.used[sources[takers]] & run.used[takers]).any():
-            yield _lag_words(lag)
-            return
+        due, matters = run.want[sources[takers]], run.used[sources[takers]] & run.used[takers]
+        differs = (got.values[takers] != due) | got.unknowns[takers]
+        if _varies(due[matters]) and not (differs & matters).any():
+            return [f"looks like {_lag_words(lag)}"]
+    return []
 
 
 def _lag_words(lag: int) -> str:
     return (
-        f"equals golden shifted by {_plural(abs(lag), 'cycle')}: "
+        f"golden shifted by {_plural(abs(lag), 'cycle')}: "
         f"the data comes that long {'after' if lag > 0 else 'before'} its valid"
     )
 
@@ -217,7 +221,7 @@ def order_mistakes(run: BeatRun) -> list[str]:
     if not len(run.got) or not len(run.want):
         return []
     tries = (_lag, _shift, _dropped_or_doubled, _reversal)
-    return [words for tried in tries for words in tried(run)] or list(_masked_lag(run))
+    return [words for tried in tries for words in tried(run)]
 
 
 def layout_mistakes(difference: Difference) -> list[str]:
