@@ -44,7 +44,7 @@ $(VENV)/.test: $(VENV)/.base
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.test
-	$(BIN)/pip install --quiet --editable ".[bench,lint,synth,test-ci]"
+	$(BIN)/pip install --quiet --editable ".[bench,cluster,lint,synth,test-ci]"
 	touch $@
 
 $(VENV)/.long: $(VENV)/.tools

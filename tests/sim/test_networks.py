@@ -19,7 +19,7 @@ from zeropoint.model.partition import partition
 from zeropoint.runtimes.oracles import run_runtime
 from zeropoint.sim.device import Timing, open_device
 from zeropoint.sim.generator import random_network
-from zeropoint.sim.regress import describe
+from zeropoint.sim.regress.sampling import describe
 from zeropoint.sim.simulate import simulate
 from zeropoint.trace.comparator import Comparator
 

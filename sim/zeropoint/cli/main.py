@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -86,6 +87,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["regress"]:  # its arrays are small, and BLAS's threads spin on every core
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     # Once it has freed a large block, glibc keeps NumPy's temporaries instead of unmapping each.
     bytes(1 << 24)

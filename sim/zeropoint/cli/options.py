@@ -11,6 +11,7 @@ from zeropoint.compiler.program import Program
 from zeropoint.compiler.zpx import is_program_file
 from zeropoint.errors import InputError, printable
 from zeropoint.golden.match import Match
+from zeropoint.hw.config import Config
 
 PATH = click.Path(path_type=Path, readable=False)  # checked later, with our own messages
 
@@ -50,7 +51,9 @@ def config_path(config: str | None) -> Path | None:
     return Path(config) if config and config.lower().endswith(".toml") else None
 
 
-def open_program(path: Path, config: str | None, match: str | None) -> Program:
+def open_program(
+    path: Path, config: str | Config | None, match: str | None, warns: bool = True
+) -> Program:
     """Compile a model, or load a program and check it against the config and match asked for."""
     wanted = load_config(config or "base")
     if not is_program_file(path):
@@ -66,5 +69,5 @@ def open_program(path: Path, config: str | None, match: str | None) -> Program:
                     f"{path}: was compiled for {flag} {printable(own)}, not for this {asked}; "
                     f"compile its model again with that --{flag}, or leave the flag out"
                 )
-    warn(program.all_warnings)
+    warn(program.all_warnings if warns else [])
     return program

@@ -1,21 +1,94 @@
 import shlex
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
 
 import click
 
+from zeropoint.api import load_program
 from zeropoint.api.config_file import load_config
 from zeropoint.cli import options
-from zeropoint.cli.display import print_table, showing_progress
+from zeropoint.cli.display import showing_progress
+from zeropoint.cli.main import INTERRUPTED
 from zeropoint.cli.output import print_json, say
+from zeropoint.cli.regress_report import Report
+from zeropoint.compiler.zpx import is_program_file
+from zeropoint.errors import InputError, SimulationError, ZeropointError
+from zeropoint.errors.files import check_writable
 from zeropoint.golden.match import Match
-from zeropoint.sim.regress import run_regression
+from zeropoint.sim.regress import KINDS, Results, Suite
+from zeropoint.sim.regress.cluster import cluster_pool
+from zeropoint.sim.regress.pools import Pool, local_pool
+from zeropoint.sim.regress.runner import run_regression
 
-_LISTED_FAILURES = 10
+_SEEDS_IN_A_TASK = 5  # random ones take so little that sending each alone would show
+
+
+def _suite(
+    models: Sequence[Path],
+    config: str | None,
+    match: str | None,
+    kinds: Sequence[str],
+    inferences: int | None,
+) -> Suite:
+    if models and kinds:
+        raise InputError("--kind picks among the random cases, which MODEL replaces; leave one out")
+    if inferences and not models:
+        raise InputError("--inferences counts those of your own models; give a MODEL")
+    suite = Suite(kinds=tuple(kind for kind in KINDS if kind in kinds or not kinds))
+    suite = replace(suite, matches=(Match(match),)) if match else suite
+    suite = replace(suite, configs=(load_config(config),)) if config else suite
+    if not models:
+        return suite
+    if not config and (compiled := next(filter(is_program_file, models), None)):
+        suite = replace(suite, configs=(load_program(compiled).config,))
+    programs = {
+        own: tuple(options.open_program(model, own, match, warns=not index) for model in models)
+        for index, own in enumerate(suite.configs)
+    }
+    matches = tuple(m for m in Match if any(p.match == m for p in programs[suite.configs[0]]))
+    return replace(suite, programs=programs, matches=matches, inferences=inferences or len(models))
+
+
+def _case_flags(
+    models: Sequence[Path], kinds: Sequence[str], **named: str | int | None
+) -> list[str]:
+    """The arguments that, with a seed, decide a case."""
+    paths = [f"./{model}" if str(model).startswith("-") else str(model) for model in models]
+    pairs = [*(("kind", kind) for kind in kinds), *named.items()]
+    return paths + [word for name, value in pairs if value for word in (f"--{name}", str(value))]
+
+
+def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: bool) -> int:
+    """An untimed run comes first, so that neither of the timed ones builds or imports anything."""
+    seconds, outcomes = [], []
+    with local_pool(suite, 1, say) as alone:
+        for label, runs_on in (("warming up", pool), ("one job", alone), ("all jobs", pool)):
+            results, began = Results(suite), time.perf_counter()
+            with showing_progress(label) as progress:
+                run_regression(results, seeds, runs_on, batch, 0, progress)
+            seconds.append(time.perf_counter() - began)
+            if failures := results.failures:
+                raise SimulationError(f"seed {failures[0].seed} fails; run it without --speed")
+            outcomes.append(results.bins)
+    if outcomes[1] != outcomes[2]:
+        raise SimulationError("the same seeds hit other bins with one job than with several")
+    _, one, several = seconds
+    if as_json:
+        print_json(True, speed={"one_job": one, "all_jobs": several, "ratio": one / several})
+    else:
+        print(f"{len(seeds):,} seeds take {one:.1f} s with one job and {several:.1f} s with all.")
+        print(f"That is {one / several:.2f} times as fast.")
+    return 0
 
 
 @click.command("regress")
+@click.argument("models", nargs=-1, type=options.PATH, metavar="[MODEL]...")
 @click.option(
     "--seeds",
-    type=click.IntRange(1),
+    type=click.IntRange(1, 10**9),
     default=100,
     metavar="N",
     help="How many cases (default 100).",
@@ -28,57 +101,114 @@ _LISTED_FAILURES = 10
     metavar="FIRST",
     help="The first case's seed.",
 )
-@options.config
+@click.option(
+    "--kind",
+    "kinds",
+    type=click.Choice(list(KINDS)),
+    multiple=True,
+    help="Only these kinds of case.",
+)
+@click.option(
+    "--inferences",
+    type=click.IntRange(1, 10**6),
+    metavar="N",
+    help="Of the MODELs in each seed, without a reset. By default one of each.",
+)
+@click.option(
+    "--config", metavar="NAME|FILE.toml", help="By default small, base and large in turn."
+)
+@click.option(
+    "--match",
+    type=click.Choice([match.value for match in Match]),
+    help="By default every rule in turn; for a MODEL, that of its format.",
+)
+@click.option(
+    "--jobs", type=click.IntRange(1, 1024), metavar="J", help="Processes on this machine."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+@click.option("--junit", type=options.PATH, metavar="FILE", help="Also write JUnit XML.")
+@click.option(
+    "--failures",
+    type=options.PATH,
+    default="regress-failures",
+    metavar="DIR",
+    help="Where to keep shrunk cases (default regress-failures).",
+)
+@click.option(
+    "--coverage",
+    type=options.PATH,
+    metavar="FILE.html",
+    help="Write bins, lines and toggles as a page.",
+)
+@click.option(
+    "--coverage-seeds",
+    type=click.IntRange(0),
+    default=300,
+    metavar="N",
+    help="In how many seeds --coverage counts lines and toggles, which is slow (default 300).",
+)
+@click.option("--speed", is_flag=True, help="Time --jobs or --scheduler against one job.")
 @options.as_json
-def command(seeds: int, first: int, config: str | None, as_json: bool) -> int:
-    """Run seeded random layers on the RTL, in every rounding rule."""
-    hardware = load_config(config or "base")
-    with showing_progress("regression") as progress:
-        result = run_regression(
-            range(first, first + seeds), hardware, say, lambda done: progress(done, seeds)
-        )
+def command(
+    models: tuple[Path, ...],
+    seeds: int,
+    first: int,
+    kinds: tuple[str, ...],
+    inferences: int | None,
+    config: str | None,
+    match: str | None,
+    jobs: int | None,
+    scheduler: str | None,
+    junit: Path | None,
+    failures: Path,
+    coverage: Path | None,
+    coverage_seeds: int,
+    speed: bool,
+    as_json: bool,
+) -> int:
+    """Run seeded random cases on the RTL, or each MODEL under random conditions."""
+    if jobs and scheduler is not None:
+        raise InputError("--jobs is for this machine, and --scheduler for a cluster; give only one")
+    if speed and (junit or coverage or not (jobs or scheduler)):
+        raise InputError("--speed only measures; give it --jobs or --scheduler, and no output file")
+    sources = [*models, options.config_path(config)]
+    for output, other in ((junit, coverage), (coverage, junit)):
+        if output:
+            check_writable(output, [*sources, other])
+    if failures.exists() and not failures.is_dir():
+        raise InputError(f"{failures}: is a file; give --failures a folder")
 
-    def replay(seed: int) -> str:
-        return shlex.join(
-            [
-                "zeropoint",
-                "regress",
-                "--seeds",
-                "1",
-                "--seed",
-                str(seed),
-                *(["--config", config] if config else []),
-            ]
-        )
+    suite, chosen = _suite(models, config, match, kinds, inferences), range(first, first + seeds)
+    flags = _case_flags(models, kinds, inferences=inferences, config=config, match=match)
 
-    names = sorted({name for name, _ in result.counts}, key=str.lower)
-    counts = {name: {match.value: result.counts[name, match] for match in Match} for name in names}
-    if as_json:
-        print_json(
-            not result.failures,
-            passed=result.passed,
-            failed=len(result.failures),
-            failures=[
-                {"seed": f.seed, "replay": replay(f.seed), "cause": f.cause}
-                for f in result.failures
-            ],
-            coverage={
-                "operators": counts,
-                "mostly_unsaturated": result.mostly_unsaturated,
-                "compared": result.compared,
-            },
-        )
-    else:
-        print_table(
-            ("operator", *(f">{match}" for match in Match)),
-            [(name, *row.values()) for name, row in counts.items()],
-        )
-        print(
-            f"\nIn {result.mostly_unsaturated:,} of {seeds:,} cases, "
-            "under half the codes are saturated."
-        )
-        print(f"{result.compared:,} values compared on {hardware.name}.")
-        for failure in result.failures[:_LISTED_FAILURES]:
-            print(f"FAIL seed {failure.seed}: {failure.cause}\n  replay: {replay(failure.seed)}")
-        print(f"{result.passed} passed, {len(result.failures)} failed")
-    return int(bool(result.failures))
+    def command_for(seeds: range) -> str:
+        numbers = ["--seeds", str(len(seeds)), "--seed", str(seeds.start)]
+        return shlex.join(["zeropoint", "regress", *flags, *numbers])
+
+    opening: AbstractContextManager[Pool] = (
+        local_pool(suite, min(jobs or 1, seeds), say)
+        if scheduler is None
+        else cluster_pool(suite, scheduler, say)
+    )
+    batch = 1 if models or seeds < 100 or not (scheduler or jobs) else _SEEDS_IN_A_TASK
+    if speed:
+        with opening as pool:
+            return _measure_speed(suite, chosen, pool, batch, as_json)
+
+    results = Results(suite)
+    report = Report(results, chosen, command_for, failures, junit, coverage)
+    try:
+        with opening as pool, showing_progress("regression") as progress:
+            counted = coverage_seeds if coverage else 0
+            run_regression(results, chosen, pool, batch, counted, progress)
+    except KeyboardInterrupt:
+        report.give(as_json, "interrupted")
+        return INTERRUPTED
+    except ZeropointError as error:
+        if not results.verdicts:
+            raise
+        report.give(as_json, str(error))
+        say(f"error: {error}")
+        return error.exit_status
+    report.give(as_json)
+    return int(bool(results.failures))

@@ -1,6 +1,7 @@
 """Running one block's Verilog under cocotb, with beats given and returned as fields by name."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from zeropoint.toolchain.process import first_error, run_tool
 class BlockRun:
     outputs: list[dict[str, list[int]]]  # raw bits; a field that is no array is a list of one
     cycles: dict[str, list[int]]  # of each beat that was taken, by stream
+    output_waits: int  # cycles in which the output was valid but not taken
 
 
 def run_block(
@@ -25,9 +27,15 @@ def run_block(
     input_stalls: float = 0.0,
     output_stalls: float = 0.0,
     seed: int = 0,
+    trace: Path | None = None,
+    say: builds.Say = lambda _: None,
+    coverage: Path | None = None,
 ) -> BlockRun:
-    """`inputs` are keyed by the prefix of their ports, such as "s_axis"."""
-    simulator = builds.simulator(design, "cocotb", "vcd", lambda _: None)
+    """`inputs` are keyed by the prefix of their ports, such as "s_axis".
+
+    `trace` and `coverage` are as for `open_device`.
+    """
+    simulator = builds.simulator(design, "cocotb", builds.recording(trace, coverage), say)
     ports = {port.name.removesuffix("_tdata"): port for port in design.ports()}
     job = {
         "inputs": {
@@ -46,12 +54,15 @@ def run_block(
             "ZEROPOINT_BENCH": name
         }
         log = folder / "simulator.log"
-        run_tool("cocotb", [simulator, *builds.random_start(seed)], folder, log, environment)
+        run_tool(
+            "cocotb", [simulator, *builds.cocotb_arguments(seed, trace)], folder, log, environment
+        )
         if not (folder / "result.json").exists():
             raise SimulationError(
                 f"the {design.block} bench failed with seed {seed}: {first_error(log)}"
             )
         result = json.loads((folder / "result.json").read_text())
-    return BlockRun(
-        [ports["m_axis"].unpack(int(bits, 16)) for bits in result["outputs"]], result["cycles"]
-    )
+        if coverage:
+            shutil.move(folder / builds.COVERAGE_FILE, coverage)
+    outputs = [ports["m_axis"].unpack(int(bits, 16)) for bits in result["outputs"]]
+    return BlockRun(outputs, result["cycles"], result["output_waits"])

@@ -14,6 +14,11 @@ from zeropoint.toolchain.verilator import build_simulator, require_verilator
 
 Say = Callable[[str], None]
 TRACE_FLAGS = {"vcd": "--trace", "fst": "--trace-fst"}
+COVERAGE = "coverage"  # in place of a trace format: a build that counts lines and toggles
+COVERAGE_FILE = "coverage.dat"  # which such a build writes into its working folder as it ends
+_RECORDING = {name: [flag] for name, flag in TRACE_FLAGS.items()} | {
+    COVERAGE: ["--trace", "--coverage-line", "--coverage-toggle", "--coverage-max-width", "1024"]
+}
 _BUILT: dict[object, Path] = {}
 _NATIVE = Path(__file__).with_name("native")
 # Little logic follows the inputs, so evaluating it costs less than looking for changes in them.
@@ -47,34 +52,41 @@ def native_build(design: Design, main: Path, flags: list[str], what: str, say: S
     return _build(design, files, flags, False, what, say)
 
 
-def _native_simulator(design: Design, trace_format: str, say: Say) -> Path:
-    flags = [TRACE_FLAGS[trace_format]]
-    return native_build(design, _NATIVE / "harness.cpp", flags, "the native harness", say)
+def _native_simulator(design: Design, records: str, say: Say) -> Path:
+    flags = _RECORDING[records]
+    what = "line and toggle coverage" if records == COVERAGE else "the native harness"
+    return native_build(design, _NATIVE / "harness.cpp", flags, what, say)
 
 
-def _cocotb_simulator(design: Design, trace_format: str, say: Say) -> Path:
+def _cocotb_simulator(design: Design, records: str, say: Say) -> Path:
     from cocotb_tools import config
 
     main = config.share_dir / "lib" / "verilator" / "verilator.cpp"
     version = importlib.metadata.version("cocotb")
     files = {"cocotb_main.cpp": f"// cocotb {version}\n{main.read_text()}"}
     linking = f"-Wl,-rpath,{config.libs_dir} -L{config.libs_dir} -lcocotbvpi_verilator"
-    flags = ["--vpi", TRACE_FLAGS[trace_format], "-LDFLAGS", linking]
+    flags = ["--vpi", *_RECORDING[records], "-LDFLAGS", linking]
     return _build(design, files, flags, True, "cocotb", say)
 
 
-def simulator(design: Design, harness: str, trace_format: str, say: Say) -> Path:
+def recording(trace: Path | None, coverage: Path | None) -> str:
+    """Which build writes the file that is asked for."""
+    return COVERAGE if coverage else trace.suffix[1:].lower() if trace else "vcd"
+
+
+def simulator(design: Design, harness: str, records: str, say: Say) -> Path:
     """The executable. A regression asks for each seed, so the answer is remembered."""
-    key = (design, harness, trace_format, cache_root())
+    key = (design, harness, records, cache_root())
     if key not in _BUILT or not _BUILT[key].exists():
         build = _native_simulator if harness == "native" else _cocotb_simulator
-        _BUILT[key] = build(design, trace_format, say)
+        _BUILT[key] = build(design, records, say)
     return _BUILT[key]
 
 
-def random_start(seed: int) -> list[str]:
-    """Arguments that fill a cocotb build's RAMs at random, so that a read before a write shows."""
-    return ["+verilator+rand+reset+2", f"+verilator+seed+{seed % 0x7FFFFFFE + 1}"]
+def cocotb_arguments(seed: int, trace: Path | None) -> list[str]:
+    """They also fill the RAMs at random, so that a read before a write shows."""
+    tracing = ["--trace", "--trace-file", str(trace.absolute())] if trace else []
+    return ["+verilator+rand+reset+2", f"+verilator+seed+{seed % 0x7FFFFFFE + 1}", *tracing]
 
 
 def cocotb_environment(design: Design, bench: str, folder: Path) -> dict[str, str]:

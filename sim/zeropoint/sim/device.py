@@ -1,6 +1,7 @@
 """A simulated core with its external memory, behind either harness."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import numpy as np
 from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointError
 from zeropoint.hw.config import Config
 from zeropoint.model.layers import STAGES
+from zeropoint.model.tensor import Array
 from zeropoint.sim import builds, protocol
 from zeropoint.sim.protocol import Request
 from zeropoint.synth.designs import Design
@@ -23,6 +25,10 @@ from zeropoint.trace.comparator import LANE_TYPES, Beats
 HARNESSES = ("native", "cocotb")
 LATENCIES = (2, 1_000_000)
 MOST_STALLS = 0.95
+_TRANSFER = np.dtype(
+    [("cycle", "<i8"), ("address", "<u4"), ("channel", "u1"), ("value", "u1"), ("waited", "?")],
+    align=True,
+)
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,9 @@ class Device:
     def write_register(self, offset: int, value: int) -> Reply:
         return self._ask(Request.WRITE_REGISTER, offset, value)
 
+    def write_register_byte(self, offset: int, value: int) -> Reply:
+        return self._ask(Request.WRITE_REGISTER_BYTE, offset, value)
+
     def read_register(self, offset: int) -> Reply:
         return self._ask(Request.READ_REGISTER, offset)
 
@@ -114,6 +123,13 @@ class Device:
         records = np.frombuffer(self._ask(Request.TAKE_EVENTS).payload, change)
         return Beats(records["cycle"], records["value"])
 
+    def watch_bus(self) -> None:
+        self._ask(Request.WATCH_BUS, 1)
+
+    def take_transfers(self) -> Array:
+        """Each handshake on `m_axi` since the last call, once `watch_bus` has been called."""
+        return np.frombuffer(self._ask(Request.TAKE_TRANSFERS).payload, _TRANSFER)
+
 
 class _Stopped(Exception):
     """The simulator ended before it had answered."""
@@ -126,10 +142,14 @@ def open_device(
     seed: int = 0,
     trace: Path | None = None,
     say: builds.Say = lambda _: None,
+    coverage: Path | None = None,
 ) -> Iterator[Device]:
-    """Build the simulator if need be, start it and reset the core. `seed` fills the RAMs."""
+    """Build the simulator if need be, start it and reset the core. `seed` fills the RAMs.
+
+    Verilator's line and toggle counts go to the file `coverage`, in place of any trace.
+    """
     design = Design(config)
-    simulator = builds.simulator(design, harness, trace.suffix[1:].lower() if trace else "vcd", say)
+    simulator = builds.simulator(design, harness, builds.recording(trace, coverage), say)
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="zeropoint-")))
@@ -142,8 +162,7 @@ def open_device(
         else:
             environment = builds.cocotb_environment(design, "core", folder)
             environment["ZEROPOINT_BENCH"] = " ".join(arguments)
-            arguments = builds.random_start(seed)
-            arguments += ["--trace", "--trace-file", str(trace.absolute())] if trace else []
+            arguments = builds.cocotb_arguments(seed, trace)
         log = folder / "simulator.log"
         with log.open("wb") as output:
             process = subprocess.Popen(
@@ -166,6 +185,8 @@ def open_device(
             requests.close()
             if process.wait():  # it finishes the trace as it ends
                 raise _Stopped
+            if coverage:
+                shutil.move(folder / builds.COVERAGE_FILE, coverage)
         except _Stopped:
             process.wait()
             raise _why_stopped(harness, log, started) from None

@@ -27,17 +27,23 @@ class Outcome:
     busy: bool
 
 
-class Driver:
-    """Gives the core one image and the regions that it needs."""
+def lay_out(sizes: Mapping[Region, int], base: int) -> tuple[dict[Region, int], range]:
+    """Each region's address, and all the memory that they take with their gaps."""
+    bases, end = {}, base
+    for region, size in sizes.items():
+        bases[region] = end + GAP
+        end = aligned(end + GAP + size)
+    return bases, range(base, end + GAP)
 
-    def __init__(self, device: Device, image: bytes, sizes: Mapping[Region, int]) -> None:
-        self.device = device
-        self.bases: dict[Region, int] = {}
-        end = MEMORY_BASE
-        for region, size in sizes.items():
-            self.bases[region] = end + GAP
-            end = aligned(end + GAP + size)
-        self.mapped = range(MEMORY_BASE, end + GAP)
+
+class Driver:
+    """Gives the core one image and the regions that it needs, in memory from `base` up."""
+
+    def __init__(
+        self, device: Device, image: bytes, sizes: Mapping[Region, int], base: int = MEMORY_BASE
+    ) -> None:
+        self.device, self.sizes = device, sizes
+        self.bases, self.mapped = lay_out(sizes, base)
         device.map_memory(self.mapped.start, len(self.mapped))
         device.write_memory(self.bases[Region.PROGRAM], image)
         for region, size in sizes.items():

@@ -10,6 +10,7 @@ from zeropoint.hw.config import RESET_CYCLES
 
 REQUEST = struct.Struct("<III")  # kind, first argument, second argument
 REPLY = struct.Struct("<QIIQ")  # cycle, value, AXI response, bytes that follow
+TRANSFER = struct.Struct("<QIBBBx")  # cycle, address, channel, value, whether it had to wait
 REGISTER_PATIENCE = 1000  # cycles
 CLOCK_PERIOD_NS = 10
 STALL_SCALE = 1 << 16
@@ -27,17 +28,32 @@ class Request(IntEnum):
     AWAIT_INTERRUPT = 8  # most cycles; the value is 1 if `irq` is high, the cycle when it rose
     TAKE_BEATS = 9  # stage: each beat since the last take, as a 64-bit cycle and its data
     TAKE_EVENTS = 10  # the same for each change of `probe_events`
+    WATCH_BUS = 11  # 1 or 0: whether to record the transfers on `m_axi`
+    TAKE_TRANSFERS = 12  # each since the last take, as a TRANSFER
+    WRITE_REGISTER_BYTE = 13  # offset of the byte, its value; one strobe is set
+
+
+class Channel(IntEnum):
+    """Of `m_axi`, with what a transfer's `value` holds."""
+
+    AR = 0  # arlen
+    R = 1  # rresp, and rlast above it
+    AW = 2  # awlen
+    W = 3  # wstrb
+    B = 4  # bresp
 
 
 def c_header() -> str:
-    kinds = ", ".join(f"{request.name} = {request.value}" for request in Request)
     constants = {
         "RESET_CYCLES": RESET_CYCLES,
         "REGISTER_PATIENCE": REGISTER_PATIENCE,
         "CLOCK_PERIOD_NS": CLOCK_PERIOD_NS,
         "STALL_SCALE": STALL_SCALE,
     }
-    lines = ["#pragma once", f"enum Request {{ {kinds} }};"]
+    lines = ["#pragma once"]
+    for kind, prefix in ((Request, ""), (Channel, "CHANNEL_")):
+        members = ", ".join(f"{prefix}{member.name} = {member.value}" for member in kind)
+        lines.append(f"enum {kind.__name__} {{ {members} }};")
     return (
         "\n".join(lines + [f"constexpr unsigned {k} = {v};" for k, v in constants.items()]) + "\n"
     )

@@ -16,7 +16,7 @@ from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, Tensor, stack_outputs
 from zeropoint.sim.against_runtime import RuntimeVerdict
 from zeropoint.sim.device import Device, Timing
-from zeropoint.sim.driver import Driver, Outcome
+from zeropoint.sim.driver import MEMORY_BASE, Driver, Outcome
 from zeropoint.trace.comparator import Beats, Comparator, Comparison, Mismatch
 
 
@@ -68,17 +68,18 @@ def simulate(
     timing: Timing = Timing(),  # noqa: B008
     advance: Callable[[int], None] = lambda _: None,
     observe: Callable[[int, Mapping[str, Beats]], None] = lambda *_: None,
+    base: int = MEMORY_BASE,
 ) -> Simulation:
     """`inputs` holds each inference's tensors. `advance` hears how many are finished.
 
-    `observe` gets each inference's number and beats.
+    `observe` gets each inference's number and beats. The regions lie in memory from `base` up.
     """
     graph = program.model.graph
     parts, layers = partition(graph), fuse_layers(graph)
     comparator = Comparator(program.schedule, layers)
     result = Simulation([LayerResult.of(layer) for layer in layers], parts.host_op_types)
     device.set_timing(timing)
-    driver = Driver(device, program.image, program.region_sizes)
+    driver = Driver(device, program.image, program.region_sizes, base)
     limit = program.cycle_limit(timing.latency, timing.stalls)
 
     for number, tensors in enumerate(inputs):

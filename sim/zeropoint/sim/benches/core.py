@@ -15,7 +15,7 @@ from zeropoint.hw.config import RESET_CYCLES
 from zeropoint.model.layers import STAGES
 from zeropoint.sim import protocol
 from zeropoint.sim.benches.memory import TimedMemory, set_stalls
-from zeropoint.sim.protocol import CLOCK_PERIOD_NS, Request
+from zeropoint.sim.protocol import CLOCK_PERIOD_NS, TRANSFER, Channel, Request
 
 Reply = tuple[int, int, int, bytes]  # cycle, value, AXI response, payload
 NOTHING: Reply = (0, 0, 0, b"")
@@ -29,7 +29,9 @@ class CoreBench:
         self.memory = TimedMemory(dut, self._random)
         self._host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axi"), dut.clk, dut.rst)
         self._beats = [bytearray() for _ in STAGES]
-        self._events = bytearray()
+        self._events, self._transfers = bytearray(), bytearray()
+        self._watches_bus = False
+        self._waiting: set[Channel] = set()
         self._cycle = self._write_cycle = self._interrupt_cycle = 0
         self._interrupt = Event()
         Clock(dut.clk, CLOCK_PERIOD_NS, "ns").start(start_high=False)
@@ -52,6 +54,8 @@ class CoreBench:
                         beats += int(data.value).to_bytes(len(data) // 8, "little")
                 if events != (events := int(dut.probe_events.value)):
                     self._events += self._cycle.to_bytes(8, "little") + bytes([events])
+                if self._watches_bus:
+                    self._watch_bus()
                 if dut.s_axi_wvalid.value and dut.s_axi_wready.value:
                     self._write_cycle = self._cycle
             if not dut.irq.value:
@@ -61,12 +65,27 @@ class CoreBench:
                 self._interrupt.set()
             self._cycle += 1
 
+    def _watch_bus(self) -> None:
+        for channel, field in zip(Channel, ("len", "resp", "len", "strb", "resp"), strict=True):
+
+            def port(name: str, stem: str = channel.name.lower()) -> int:
+                return int(getattr(self._dut, f"m_axi_{stem}{name}").value)
+
+            waited = channel in self._waiting
+            self._waiting.discard(channel)
+            if port("valid") and not port("ready"):
+                self._waiting.add(channel)
+            elif port("valid"):
+                address = port("addr") if field == "len" else 0
+                value = port(field) | (port("last") << 2 if channel == Channel.R else 0)
+                self._transfers += TRANSFER.pack(self._cycle, address, channel, value, waited)
+
     async def reset(self) -> None:
         self._dut.rst.value = 1
         await ClockCycles(self._dut.clk, RESET_CYCLES)
         self.memory.reset()
         self._dut.rst.value = 0
-        for records in (*self._beats, self._events):
+        for records in (*self._beats, self._events, self._transfers, self._waiting):
             records.clear()
 
     def set_timing(self, latency: int, stall_chance: float) -> None:
@@ -80,8 +99,8 @@ class CoreBench:
         await FallingEdge(self._dut.clk)  # the monitor has then seen the last edge
         return result
 
-    async def write_register(self, offset: int, value: int) -> Reply:
-        result = await self._answered(self._host.write(offset, value.to_bytes(4, "little")))
+    async def write_register(self, offset: int, value: int, size: int = 4) -> Reply:
+        result = await self._answered(self._host.write(offset, value.to_bytes(size, "little")))
         return self._write_cycle, 0, int(result.resp), b""
 
     async def read_register(self, offset: int) -> Reply:
@@ -110,12 +129,20 @@ class CoreBench:
                 return 0, 0, 0, bytes(self.memory.at(first, second))
             case Request.WRITE_REGISTER:
                 return await self.write_register(first, second)
+            case Request.WRITE_REGISTER_BYTE:
+                return await self.write_register(first, second, size=1)
+            case Request.WATCH_BUS:
+                self._watches_bus = bool(first)
             case Request.READ_REGISTER:
                 return await self.read_register(first)
             case Request.AWAIT_INTERRUPT:
                 return await self.await_interrupt(first)
-            case Request.TAKE_BEATS | Request.TAKE_EVENTS:
-                records = self._beats[first] if kind == Request.TAKE_BEATS else self._events
+            case Request.TAKE_BEATS | Request.TAKE_EVENTS | Request.TAKE_TRANSFERS:
+                others = {
+                    Request.TAKE_EVENTS: self._events,
+                    Request.TAKE_TRANSFERS: self._transfers,
+                }
+                records = others.get(kind, self._beats[first])
                 taken = bytes(records)
                 records.clear()
                 return 0, 0, 0, taken

@@ -41,7 +41,7 @@ async def stream_beats(dut: Any) -> None:
     ports = {name: end.bus for name, end in (sources | {"m_axis": sink}).items()}
     cycles: dict[str, list[int]] = {name: [] for name in ports}
     offered = None
-    cycle = last_beat = 0
+    cycle = last_beat = waits = 0
     while cycle - last_beat < QUIET_CYCLES:
         await RisingEdge(dut.clk)
         cycle += 1
@@ -51,7 +51,9 @@ async def stream_beats(dut: Any) -> None:
         now = int(sink.bus.tdata.value) if sink.bus.tvalid.value else None
         assert offered in (None, now), f"error: the output changed while stalled, at cycle {cycle}"
         offered = None if sink.bus.tready.value else now
+        waits += offered is not None
         assert len(cycles["m_axis"]) <= job["most_outputs"], "error: more beats than inputs allow"
 
     outputs = [f"{int(sink.recv_nowait().tdata):x}" for _ in range(sink.count())]
-    (folder / "result.json").write_text(json.dumps({"outputs": outputs, "cycles": cycles}))
+    result = {"outputs": outputs, "cycles": cycles, "output_waits": waits}
+    (folder / "result.json").write_text(json.dumps(result))

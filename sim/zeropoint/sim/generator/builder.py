@@ -25,6 +25,7 @@ class Style:
     format: str | None = None
     dtype: type = np.int8
     float_averages: bool = True  # False avoids what no integer rule reproduces in ONNX Runtime
+    saturates: bool = False  # extreme codes and biases, and output ranges that are too narrow
 
 
 class Builder:
@@ -51,7 +52,11 @@ class Builder:
 
     def codes(self, shape: Shape, dtype: Any = None) -> Array:
         lowest, highest = code_range(np.dtype(dtype or self.dtype))
-        return self.random.integers(lowest, highest + 1, shape).astype(dtype or self.dtype)
+        codes = self.random.integers(lowest, highest + 1, shape)
+        if self.style.saturates:
+            ends = self.random.choice(self.pick(([lowest], [highest], [lowest, highest])), shape)
+            codes = np.where(self.random.random(shape) < self.pick((0.3, 0.9)), ends, codes)
+        return codes.astype(dtype or self.dtype)
 
     def random_tensor(
         self, shape: Shape, scale: float | None = None, constant: bool = False
@@ -105,6 +110,8 @@ class Builder:
         lowest, highest = code_range(self.dtype)
         scale = (most - least) / (highest - lowest) * self.random.uniform(0.85, 1.3)
         zero_point = int(np.clip(round(lowest - least / scale), lowest, highest))
+        if self.style.saturates:
+            scale /= self.pick((1.5, 4, 16))
         if self.chance(_EXTREME_ZERO_POINTS):
             zero_point = self.pick((lowest, highest))
         return self.add(kind, source, shape, Quantization.of(scale, zero_point), **fields)

@@ -60,6 +60,8 @@ def _weights(b: Builder, x: Tensor, shape: Shape) -> dict[str, Tensor | None]:
     biases = (b.random.normal(0, 2000 * math.sqrt(depth), shape[0]) * b.chance(0.9)).astype(
         np.int32
     )
+    if b.style.saturates and b.chance(0.3):  # the sum then wraps, one way or the other
+        biases[b.between(0, shape[0] - 1)] = b.pick(code_range(biases.dtype))
     bias_scales = Quantization.of(x.scale * weights.codes.scales)
     return {
         "weights": weights,
@@ -71,8 +73,12 @@ def _convolve(b: Builder, x: Tensor, window: Window, groups: int, most_width: in
     pixels, depth = x.shape[0] * math.prod(window.outputs(*x.shape[1:3])), x.shape[3] // groups
     room = min(_MOST_ELEMENTS, _MOST_MACS // (depth * math.prod(window.kernel))) // pixels // groups
     channels = groups * channel_count(b, min(most_width, room, MOST_CHANNELS // groups))
+    return conv_to(b, x, channels, window, groups)
+
+
+def conv_to(b: Builder, x: Tensor, channels: int, window: Window, groups: int = 1) -> Tensor:
     shape = (x.shape[0], *window.outputs(*x.shape[1:3]), channels)
-    fields = _weights(b, x, (channels, *window.kernel, depth))
+    fields = _weights(b, x, (channels, *window.kernel, x.shape[3] // groups))
     return b.add_calibrated(
         ops.Conv, x, shape, window=window, groups=groups, activation=b.activation(), **fields
     )

@@ -22,7 +22,7 @@ class Network:
     inputs: list[Array]  # what it was calibrated on
 
 
-def _finish(b: Builder, outputs: Sequence[Tensor]) -> Network:
+def finish(b: Builder, outputs: Sequence[Tensor]) -> Network:
     graph = Graph(tuple(b.inputs), tuple(outputs), tuple(b.operators))
     return Network(graph, [b.values[tensor] for tensor in b.inputs])
 
@@ -65,7 +65,7 @@ def random_network(seed: Seed, style: Style, depth: range, large: bool = False) 
         x = b.add(ops.Softmax, x, x.shape, Quantization.of(1 / 256, code_range(b.dtype)[0]))
     if b.chance(0.2):
         x = b.add(ops.Dequantize, x, x.shape, None, np.float32)
-    return _finish(b, [tensor for tensor in (*outputs, x) if tensor not in b.inputs])
+    return finish(b, [tensor for tensor in (*outputs, x) if tensor not in b.inputs])
 
 
 def tie_network(
@@ -104,4 +104,4 @@ def tie_network(
     result = b.add(
         ops.Conv if as_conv else ops.Dense, source, (*source.shape[:-1], count), output, **fields
     )
-    return _finish(b, [result])
+    return finish(b, [result])

@@ -34,6 +34,8 @@ class AxiMemory {
         for (auto& byte : bytes_) byte = random_();
     }
 
+    bool stalls() { return stall_chance && random_() % STALL_SCALE < stall_chance; }
+
     // Null if the range is not mapped.
     uint8_t* at(uint32_t address, uint32_t size) {
         const bool inside = address >= base_ && uint64_t(address - base_) + size <= bytes_.size();
@@ -118,8 +120,6 @@ class AxiMemory {
             return valid && ready;
         }
     };
-
-    bool stalls() { return stall_chance && random_() % STALL_SCALE < stall_chance; }
 
     Burst burst(uint32_t address, uint32_t length, uint32_t size, uint64_t cycle) const {
         if (1u << size != sizeof(Word) || address % sizeof(Word)) {

@@ -21,12 +21,19 @@ struct Reply {
     uint64_t size = 0;
 };
 
-constexpr unsigned kEvents = 4;
+struct Transfer {
+    uint64_t cycle;
+    uint32_t address;
+    uint8_t channel, value, waited, unused = 0;
+};
+
+constexpr unsigned kEvents = 4, kTransfers = 5;
 
 class Bench {
   public:
     AxiMemory memory;
-    std::vector<uint8_t> beats[kEvents + 1];  // of the four stages, then the events
+    std::vector<uint8_t> beats[kTransfers + 1];  // of the four stages, the events and the bus
+    bool watches_bus = false;
 
     Bench(VerilatedContext& context, uint32_t seed, const char* trace_file)
         : memory(seed), top_(&context, "") {
@@ -46,18 +53,19 @@ class Bench {
         top_.s_axi_awvalid = top_.s_axi_wvalid = top_.s_axi_arvalid = 0;
         top_.s_axi_awprot = top_.s_axi_arprot = 0;
         top_.s_axi_bready = top_.s_axi_rready = 1;
-        top_.s_axi_wstrb = 0xF;
         memory.reset(top_);
         top_.rst = 1;
         for (unsigned count = 0; count < RESET_CYCLES; count++) tick();
         top_.rst = 0;
         for (auto& stage : beats) stage.clear();
+        for (bool& waiting : waiting_) waiting = false;
     }
 
-    Reply write_register(uint32_t offset, uint32_t value) {
+    Reply write_register(uint32_t offset, uint32_t value, uint8_t strobes = 0xF) {
         Reply reply;
         top_.s_axi_awaddr = offset;
         top_.s_axi_wdata = value;
+        top_.s_axi_wstrb = strobes;
         top_.s_axi_awvalid = top_.s_axi_wvalid = 1;
         for (unsigned waited = 0; top_.s_axi_awvalid || top_.s_axi_wvalid; waited++) {
             const bool address_taken = top_.s_axi_awready, data_taken = top_.s_axi_wready;
@@ -67,8 +75,7 @@ class Bench {
             if (data_taken) top_.s_axi_wvalid = 0;
         }
         for (unsigned waited = 0; !top_.s_axi_bvalid; waited++) tick_patiently(waited);
-        reply.response = top_.s_axi_bresp;
-        tick();
+        take_answer(top_.s_axi_bvalid, top_.s_axi_bready, [&] { reply.response = top_.s_axi_bresp; });
         return reply;
     }
 
@@ -79,8 +86,9 @@ class Bench {
         tick();
         top_.s_axi_arvalid = 0;
         for (unsigned waited = 0; !top_.s_axi_rvalid; waited++) tick_patiently(waited);
-        const Reply reply{cycle_, top_.s_axi_rdata, top_.s_axi_rresp};
-        tick();
+        Reply reply;
+        take_answer(top_.s_axi_rvalid, top_.s_axi_rready,
+                    [&] { reply = {cycle_, top_.s_axi_rdata, top_.s_axi_rresp}; });
         return reply;
     }
 
@@ -102,6 +110,7 @@ class Bench {
             record(3, top_.probe_pool_valid, top_.probe_pool_data);
             record(kEvents, top_.probe_events != events_, top_.probe_events);
             events_ = top_.probe_events;
+            if (watches_bus) watch_bus();
         }
         if (top_.irq && !interrupted_) interrupt_cycle_ = cycle_;
         interrupted_ = top_.irq;
@@ -120,6 +129,34 @@ class Bench {
         tick();
     }
 
+    // The host stalls as the memory does, and reads the answer only as it takes it.
+    template <typename Read>
+    void take_answer(const CData& valid, CData& ready, Read read) {
+        for (ready = 0; memory.stalls();) tick();
+        if (!valid) violation(cycle_, "a register's answer was withdrawn while it was stalled");
+        read();
+        ready = 1;
+        tick();
+    }
+
+    void watch_bus() {
+        const Vtop& t = top_;
+        watch(CHANNEL_AR, t.m_axi_arvalid, t.m_axi_arready, t.m_axi_araddr, t.m_axi_arlen);
+        watch(CHANNEL_R, t.m_axi_rvalid, t.m_axi_rready, 0, t.m_axi_rresp | t.m_axi_rlast << 2);
+        watch(CHANNEL_AW, t.m_axi_awvalid, t.m_axi_awready, t.m_axi_awaddr, t.m_axi_awlen);
+        watch(CHANNEL_W, t.m_axi_wvalid, t.m_axi_wready, 0, t.m_axi_wstrb);
+        watch(CHANNEL_B, t.m_axi_bvalid, t.m_axi_bready, 0, t.m_axi_bresp);
+    }
+
+    void watch(uint8_t channel, bool valid, bool ready, uint32_t address, uint8_t value) {
+        if (valid && ready) {
+            const Transfer transfer{cycle_, address, channel, value, waiting_[channel]};
+            const auto* bytes = reinterpret_cast<const uint8_t*>(&transfer);
+            beats[kTransfers].insert(beats[kTransfers].end(), bytes, bytes + sizeof transfer);
+        }
+        waiting_[channel] = valid && !ready;
+    }
+
     template <typename Data>
     void record(int stage, bool valid, const Data& data) {
         if (!valid) return;
@@ -134,4 +171,5 @@ class Bench {
     uint64_t cycle_ = 0, interrupt_cycle_ = 0;
     uint8_t events_ = 0;
     bool interrupted_ = false;
+    bool waiting_[CHANNEL_B + 1] = {};
 };

@@ -3,6 +3,10 @@
 
 #include "bench.h"
 
+#if VM_COVERAGE
+#include "verilated_cov.h"
+#endif
+
 int main(int argc, char** argv) {
     if (argc < 4) return 2;
     FILE* requests = fdopen(std::atoi(argv[1]), "rb");
@@ -36,11 +40,18 @@ int main(int argc, char** argv) {
                 reply.size = second;
                 break;
             case WRITE_REGISTER: reply = bench.write_register(first, second); break;
+            case WRITE_REGISTER_BYTE:
+                // The other bytes carry its complement, which shows if a strobe is ignored.
+                reply = bench.write_register(first, ~(second * 0x01010101) ^ 0xFFu << first % 4 * 8,
+                                             1 << first % 4);
+                break;
+            case WATCH_BUS: bench.watches_bus = first; break;
             case READ_REGISTER: reply = bench.read_register(first); break;
             case AWAIT_INTERRUPT: reply = bench.await_interrupt(first); break;
             case TAKE_BEATS:
             case TAKE_EVENTS:
-                taken = &bench.beats[kind == TAKE_BEATS ? first : kEvents];
+            case TAKE_TRANSFERS:
+                taken = &bench.beats[kind == TAKE_BEATS ? first : kind == TAKE_EVENTS ? kEvents : kTransfers];
                 payload = taken->data();
                 reply.size = taken->size();
                 break;
@@ -51,5 +62,8 @@ int main(int argc, char** argv) {
         std::fflush(replies);
         if (taken) taken->clear();
     }
+#if VM_COVERAGE
+    context.coveragep()->write("coverage.dat");
+#endif
     return 0;
 }
