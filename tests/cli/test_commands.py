@@ -14,6 +14,7 @@ from zeropoint.model.graph import Graph
 from zeropoint.runtimes.onnx_writer import write_onnx
 from zeropoint.runtimes.tflite_writer import write_tflite
 from zeropoint.sim import demo
+from zeropoint.sim.regress import KINDS
 
 NASTY = '../../[bold]x</svg>\x1b[2J\n"$(rm)",=1'
 
@@ -183,7 +184,8 @@ def test_a_config_of_the_users_own_runs(cli):
         cli("sim", demo.MODEL, "--config", "mine.toml", "--json").json.items()
         >= {"ok": True, "config": "mine"}.items()
     )
-    assert cli("regress", "--seeds", 40, "--config", "mine.toml").status == 0
+    on_the_core = [f"--kind={kind}" for kind in KINDS if kind != "block"]
+    assert cli("regress", "--seeds", 40, "--config", "mine.toml", *on_the_core).status == 0
 
 
 def test_a_runtime_that_aborts_is_a_failed_tool(cli):

@@ -14,6 +14,7 @@ from zeropoint.model.onnx import folding as onnx_folding
 from zeropoint.model.stablehlo import converters as stablehlo_converters
 from zeropoint.model.tflite import converters as tflite_converters
 from zeropoint.model.tflite import folding as tflite_folding
+from zeropoint.sim.regress.plan import features
 from zeropoint.synth.port_page import markdown_table, register_tables, waiver_table
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -60,7 +61,22 @@ def configs():
     return markdown_table(["", *(f"`{name}`" for name in CONFIGS)], rows)
 
 
+def plan():
+    rows = [
+        (
+            feature.name,
+            ", ".join(f"`{kind}`" for kind in feature.kinds),
+            ", ".join(f"`{test}*`" for test in feature.tests),
+            len(feature.bins),
+            feature.sampled_from,
+        )
+        for feature in features()
+    ]
+    return markdown_table(["feature", "kinds", "directed tests", "bins", "sampled from"], rows)
+
+
 TABLES = {
+    "plan": plan,
     "operators": operators,
     "stablehlo": stablehlo,
     "rounding": rounding,

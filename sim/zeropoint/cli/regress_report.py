@@ -45,8 +45,8 @@ class Report:
         if self.coverage:
             write_file(self.coverage, coverage_page(results, self.command_for(self.seeds)))
         if as_json:
-            error = {"error": stopped} if stopped else {}
-            print_json(not results.failures and not stopped, **self._json(), **error)
+            why = {"error": stopped} if stopped else {}
+            print_json(not results.failures and not stopped, **self._json(), **why)
         else:
             self._print(stopped)
 

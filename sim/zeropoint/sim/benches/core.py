@@ -85,8 +85,9 @@ class CoreBench:
         await ClockCycles(self._dut.clk, RESET_CYCLES)
         self.memory.reset()
         self._dut.rst.value = 0
-        for records in (*self._beats, self._events, self._transfers, self._waiting):
+        for records in (*self._beats, self._events, self._transfers):
             records.clear()
+        self._waiting.clear()
 
     def set_timing(self, latency: int, stall_chance: float) -> None:
         self.memory.set_timing(latency, stall_chance)

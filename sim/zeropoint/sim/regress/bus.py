@@ -48,7 +48,8 @@ class Traffic:
         """The address of each beat that the bursts on AR or AW ask for."""
         beats = self.beats(channel)
         within = np.arange(beats.sum()) - np.repeat(np.cumsum(beats) - beats, beats)
-        return np.repeat(self.channels[channel]["address"], beats) + within * self.word_bytes
+        starts = np.repeat(self.channels[channel]["address"], beats)
+        return np.asarray(starts + within * self.word_bytes)
 
     def ends(self, channel: Channel) -> Array:
         """The cycle in which each burst on AR or AW was finished."""

@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -56,7 +57,6 @@ def cluster_pool(suite: Suite, address: str, say: Say) -> Iterator[Pool]:
             '--scheduler needs Dask; run "pip install distributed", the extra "cluster"'
         )
     import distributed
-    from distributed.comm import CommClosedError
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we say what went wrong, once
     where = printable(address)
@@ -84,7 +84,8 @@ def cluster_pool(suite: Suite, address: str, say: Say) -> Iterator[Pool]:
 
     def run(task: Task[A, R], items: Iterable[A]) -> Iterator[tuple[A, R]]:
         def submit(item: A) -> "Future[bytes]":
-            return executor.submit(_work, _version(), shared, pickle.dumps((task, item)))
+            job = pickle.dumps((task, item))
+            return cast("Future[bytes]", executor.submit(_work, _version(), shared, job))
 
         for item, result in as_finished(submit, items, window):
             yield item, pickle.loads(result)
@@ -102,8 +103,8 @@ def cluster_pool(suite: Suite, address: str, say: Say) -> Iterator[Pool]:
         raise ToolError(
             f"{where}: the cluster cannot run zeropoint ({error}); install it there"
         ) from None
-    except (CancelledError, CommClosedError, distributed.client.ClosedClientError):
+    except (CancelledError, OSError, distributed.client.ClosedClientError):
         raise ToolError(f"{where}: the scheduler went away; start it again") from None
     finally:
-        with suppress(OSError, TimeoutError):
+        with suppress(OSError):
             client.close()  # which also cancels what has not started

@@ -1,14 +1,14 @@
 """Cases of loads and stores alone, aimed at the boundaries of words, bursts and regions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.hw import registers
 from zeropoint.hw.bus.axi import MAX_BURST_BEATS
-from zeropoint.hw.commands import COMMAND_BYTES, NO_WAIT, Buffer, Opcode, Region, buffer_bytes
+from zeropoint.hw.commands import NO_WAIT, Buffer, Opcode, Region, buffer_bytes
 from zeropoint.hw.config import Config
 from zeropoint.hw.registers import ErrorCode
 from zeropoint.sim.device import Timing
@@ -75,18 +75,25 @@ class CopyCase:
     config: Config
     moves: tuple[Move, ...]
     size: int  # of each region but the program's
-    base: int
-    skew: int
-    timing: Timing
+    base: int = 0
+    skew: int = 0
+    timing: Timing = field(default_factory=Timing)
 
-    def run(self, rig: Rig) -> None:
+    @property
+    def image(self) -> bytes:
         free = dict.fromkeys(("loads", "stores", "runs"), NO_WAIT)
         image = encode_header(self.config)
         image += b"".join(move.command(Opcode.LOAD, free) for move in self.moves)
         image += b"".join(move.command(Opcode.STORE, free | {"loads": 0}) for move in self.moves)
-        image += b"".join(_last_word_loads(self.config)) + encode_command(Opcode.END, {}, {})
+        return image + b"".join(_last_word_loads(self.config)) + encode_command(Opcode.END, {}, {})
+
+    @property
+    def sizes(self) -> dict[Region, int]:
+        return dict.fromkeys(Region, self.size) | {Region.PROGRAM: len(self.image)}
+
+    def run(self, rig: Rig) -> None:
         with rig.core(self.config, self.timing) as device:
-            driver = Driver(device, image, _sizes(self.size, len(image)), self.base)
+            driver = Driver(device, self.image, self.sizes, self.base)
             for region in (Region.INPUT, Region.OUTPUT, Region.SCRATCH):
                 driver.bases[region] += self.skew
                 driver.write(registers.REGION_BASE[region], driver.bases[region])
@@ -110,7 +117,7 @@ class CopyCase:
             after[at] == expected[at],
             f"the byte at {self.base + at:#x} is wrong (expected {expected[at]}, got {after[at]})",
         )
-        sample_commands(image, reached, self.config, rig.bins)
+        sample_commands(self.image, reached, self.config, rig.bins)
 
     def smaller(self) -> Iterator["CopyCase"]:
         for moves in fewer(self.moves):
@@ -118,7 +125,7 @@ class CopyCase:
         for index, move in enumerate(self.moves):
             for name in ("planes", "rows", "length"):
                 if (size := getattr(move, name)) > 1:
-                    half = replace(move, **{name: size // 2})
+                    half = replace(move, **{name: (size + 1) // 2})
                     yield replace(self, moves=(*self.moves[:index], half, *self.moves[index + 1 :]))
         for timing in plainer(self.timing):
             yield replace(self, timing=timing)
@@ -127,10 +134,6 @@ class CopyCase:
         moved = sum(move.length * move.rows * move.planes for move in self.moves)
         summary = f"copies {len(self.moves)}, bytes {moved:,}, {show_timing(self.timing)}"
         return [summary, f"memory at {self.base:#x}, skew {self.skew}", *map(str, self.moves)]
-
-
-def _sizes(size: int, image_bytes: int) -> dict[Region, int]:
-    return dict.fromkeys(Region, size) | {Region.PROGRAM: image_bytes}
 
 
 def _last_word_loads(config: Config) -> Iterator[bytes]:
@@ -168,7 +171,7 @@ def random_copies(random: Random, config: Config) -> CopyCase:
             target = side((Region.OUTPUT, Region.SCRATCH), *shape)
             moves.append(Move(*shape, address, source, target))
             address += length * rows * planes
-    commands = 2 + 2 * len(moves) + len(Buffer)
-    base = random_base(random, _sizes(size, commands * COMMAND_BYTES))
+    case = CopyCase(config, tuple(moves), size)
+    base = random_base(random, case.sizes)
     skew = pick(random, (0, int(random.integers(GAP))))
-    return CopyCase(config, tuple(moves), size, base, skew, random_timing(random))
+    return replace(case, base=base, skew=skew, timing=random_timing(random))

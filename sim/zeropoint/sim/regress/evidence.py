@@ -24,7 +24,9 @@ def shrink(case: Case, seed: int, say: Say) -> Case:
     """Take the first smaller case that still fails, until none does."""
     candidates = case.smaller()
     for _ in range(MOST_ATTEMPTS):
-        if (candidate := next(candidates, None)) is None:
+        try:
+            candidate = next(candidates)
+        except Exception:  # there is none, or the fault keeps the compiler from making it
             break
         if attempt(candidate, Rig(seed, say)) is not None:
             case, candidates = candidate, candidate.smaller()

@@ -88,7 +88,8 @@ class Step:
                 compiled = compile_model(model, program.config, program.match)
             except InputError:
                 continue
-            yield replace(self, program=compiled, inputs=network.inputs)
+            if lay_out(compiled.region_sizes, self.base)[1].stop <= 2**32:
+                yield replace(self, program=compiled, inputs=network.inputs)
 
     def describe(self) -> list[str]:
         program = self.program

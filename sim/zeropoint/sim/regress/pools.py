@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
@@ -45,12 +46,22 @@ def as_finished(
 @contextmanager
 def local_pool(suite: Suite, jobs: int, say: Say) -> Iterator[Pool]:
     """Open it before any thread starts, as it may fork. `say` must be a module's function."""
-    if jobs == 1:
-        yield lambda task, items: ((item, task(suite, item, say)) for item in items)
-        return
+    # All temporary files lie in one folder, so that it can go even if a job could not clean up.
+    with tempfile.TemporaryDirectory(prefix="zeropoint-", ignore_cleanup_errors=True) as folder:
+        usual, tempfile.tempdir = tempfile.tempdir, folder
+        try:
+            if jobs == 1:
+                yield lambda task, items: ((item, task(suite, item, say)) for item in items)
+            else:
+                yield from _processes(suite, jobs, say, folder)
+        finally:
+            tempfile.tempdir = usual
+
+
+def _processes(suite: Suite, jobs: int, say: Say, folder: str) -> Iterator[Pool]:
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     others = set(multiprocessing.active_children())
-    executor = ProcessPoolExecutor(jobs, context, _start_job, (suite, say))
+    executor = ProcessPoolExecutor(jobs, context, _start_job, (suite, say, folder))
 
     def run(task: Task[A, R], items: Iterable[A]) -> Iterator[tuple[A, R]]:
         return as_finished(lambda item: executor.submit(_work, task, item), items, lambda: 2 * jobs)
@@ -75,7 +86,8 @@ def local_pool(suite: Suite, jobs: int, say: Say) -> Iterator[Pool]:
 _job: dict[str, Any] = {}
 
 
-def _start_job(suite: Suite, say: Say) -> None:
+def _start_job(suite: Suite, say: Say, folder: str) -> None:
+    tempfile.tempdir = folder
     _job.update(suite=suite, say=say)
     # Ctrl-C is for the parent, which ends its jobs. Their simulators inherit this.
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -66,8 +66,12 @@ class SeedRun:
 
 def cause_of(error: Exception) -> str:
     """A crash in the compiler or the checker is that seed's failure, and not the whole run's."""
-    if isinstance(error, ToolError | OSError | MemoryError):
+    if isinstance(error, ToolError):
         raise error
+    if isinstance(error, OSError | MemoryError):
+        raise ToolError(
+            f"a machine could not run a case ({error!r}); check its memory and its disk's space"
+        ) from None
     known = isinstance(error, SimulationError | InputError)
     return str(error) if known else f"zeropoint itself failed: {error!r}"
 
