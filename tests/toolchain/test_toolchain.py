@@ -11,7 +11,7 @@ from zeropoint.errors import ToolError
 from zeropoint.sim import demo
 from zeropoint.toolchain import conda, fpga, verilator
 from zeropoint.toolchain.cache import cached
-from zeropoint.toolchain.process import run_tool
+from zeropoint.toolchain.process import first_error, run_tool
 
 
 @pytest.fixture
@@ -116,3 +116,8 @@ def test_nextpnr_installs_itself_into_the_cache(without_fpga_tools, monkeypatch,
     assert tool.version() != "unknown"
     assert fpga.require_tool("nextpnr-ice40", said.append) == tool
     assert len(said) == 1
+
+
+def test_a_signal_called_error_is_not_taken_for_the_tools_error(tmp_path):
+    (log := tmp_path / "yosys.log").write_text("Checking \\status.error: fine\nERROR: no top\n")
+    assert first_error(log) == "ERROR: no top"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from zeropoint.errors import ToolError, printable
 
-_ERROR = re.compile(r"ERROR|Error\b|\berror( at cycle \d+)?:")
+_ERROR = re.compile(r"ERROR|%?Error\b|\berror( at cycle \d+)?:")
 
 
 def run_tool(
@@ -50,7 +50,8 @@ def run_tool(
 
 def first_error(log: Path) -> str:
     lines = [line.strip() for line in log.read_text(errors="replace").splitlines() if line.strip()]
-    errors = [line for line in lines if _ERROR.search(line)]
+    # A line that starts as an error comes first: another may only name a signal called "error".
+    errors = [line for found in (_ERROR.match, _ERROR.search) for line in lines if found(line)]
     return printable((errors or lines[-1:] or ["it printed nothing"])[0], limit=300)
 
 
