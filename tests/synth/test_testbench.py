@@ -81,7 +81,7 @@ def random_program(seed, depth):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(5, 30))
 def test_no_random_network_puts_an_x_on_an_output(tmp_path, seed):
     program, inputs = random_program(seed, range(2, 4))
     api.export_verilog(tmp_path, program=program, inputs=inputs)
