@@ -44,11 +44,11 @@ $(VENV)/.test: $(VENV)/.base
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.test
-	$(BIN)/pip install --quiet --editable ".[bench,cluster,lint,synth,test-ci]"
+	$(BIN)/pip install --quiet --editable ".[bench,lint,synth,test-ci]"
 	touch $@
 
 $(VENV)/.long: $(VENV)/.tools
-	$(BIN)/pip install --quiet --editable ".[test-long]"
+	$(BIN)/pip install --quiet --editable ".[cluster,test-long]"
 	touch $@
 
 # These pin packages that clash with ours, so each gets an environment of its own.

@@ -157,7 +157,7 @@ def dask_cluster(tmp_path):
         yield address, scheduler, workers
 
 
-@pytest.mark.ci
+@pytest.mark.long
 def test_killing_a_worker_loses_and_repeats_no_result(dask_cluster, tmp_path):
     address, _, (victim, _) = dask_cluster
     seeds = range(60)
