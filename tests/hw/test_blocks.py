@@ -17,6 +17,7 @@ from zeropoint.hw.blocks import MacMode, MacShape, MaxPool, Relu, Requantizer
 from zeropoint.hw.config import BASE
 from zeropoint.model.tensor import code_range
 from zeropoint.sim.block_runs import run_block
+from zeropoint.sim.generator.beats import positions
 from zeropoint.synth.designs import Design
 
 LANES = BASE.requant_lanes
@@ -201,24 +202,6 @@ def test_relu_clamps_between_the_zero_point_and_the_upper_bound(stalls):
     if not any(stalls):
         assert_one_beat_a_cycle(run.cycles["s_axis"])
         assert run.cycles["m_axis"][0] - run.cycles["s_axis"][0] == Relu.latency
-
-
-def positions(height, width, pixel_beats, padded=False, bypass=False, terse=False):
-    """If `terse`, an end flag that another one implies is left out."""
-    for y, x, beat in np.ndindex(height, width, pixel_beats):
-        ends_pixel = beat == pixel_beats - 1
-        flags = {
-            "end_of_pixel": ends_pixel,
-            "end_of_row": ends_pixel and x == width - 1,
-            "end_of_frame": ends_pixel and x == width - 1 and y == height - 1,
-            "pad_right": padded and x == width - 1,
-            "pad_below": padded and y == height - 1,
-            "bypass": bypass,
-        }
-        if terse:
-            flags["end_of_pixel"] &= not flags["end_of_row"]
-            flags["end_of_row"] &= not flags["end_of_frame"]
-        yield {f"position.{name}": value for name, value in flags.items()}
 
 
 @cache

@@ -133,9 +133,14 @@ def _relu(b: Builder, design: Design, match: Match) -> Exchange:
 
 
 def positions(
-    height: int, width: int, pixel_beats: int, padded: bool = False, bypass: bool = False
+    height: int,
+    width: int,
+    pixel_beats: int,
+    padded: bool = False,
+    bypass: bool = False,
+    terse: bool = False,
 ) -> Iterator[dict[str, int]]:
-    """The pool's flags for each beat of a frame."""
+    """The pool's flags for each beat of a frame. If `terse`, none that another one implies."""
     for y, x, beat in np.ndindex(height, width, pixel_beats):
         ends_pixel = beat == pixel_beats - 1
         flags = {
@@ -146,6 +151,9 @@ def positions(
             "pad_below": padded and y == height - 1,
             "bypass": bypass,
         }
+        if terse:
+            flags["end_of_pixel"] &= not flags["end_of_row"]
+            flags["end_of_row"] &= not flags["end_of_frame"]
         yield {f"position.{name}": value for name, value in flags.items()}
 
 
