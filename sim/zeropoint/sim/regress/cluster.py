@@ -58,7 +58,8 @@ def cluster_pool(suite: Suite, address: str, say: Say) -> Iterator[Pool]:
         )
     import distributed
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we say what went wrong, once
+    for name in ("distributed", "distributed.client"):  # we say what went wrong, once
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     where = printable(address)
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
