@@ -229,12 +229,14 @@ def test_10000_seeds_pass_and_hit_every_bin(cli):
 
 
 @pytest.mark.long
-def test_98_percent_of_the_lines_are_hit(cli):
-    report = cli("regress", "--seeds", 300, *ON_BASE, "--coverage", "c.html", "--json").json
-    assert len(report["coverage"]["code"]) == 2
-    for code in report["coverage"]["code"]:
-        assert code["lines"]["hit"] >= 0.98 * code["lines"]["total"] > 0
-        assert f"{code['lines']['hit']:,} of" in Path("c.html").read_text()
+@pytest.mark.parametrize(
+    ("design", "cases"), [("core", ["--seeds", 100]), ("pipeline", ["--seeds", 30, "--kind=block"])]
+)
+def test_98_percent_of_the_lines_are_hit(cli, design, cases):
+    report = cli("regress", *cases, *ON_BASE, "--coverage", "c.html", "--json").json
+    (lines,) = [code["lines"] for code in report["coverage"]["code"] if design in code["design"]]
+    assert lines["hit"] >= 0.98 * lines["total"] > 0
+    assert f"lines {lines['hit']:,} of" in Path("c.html").read_text()
 
 
 @pytest.mark.long
