@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8
 
-.PHONY: demo test test-ci test-long lint docs clean
+.PHONY: demo test test-ci test-long mutate prove lint docs clean
 
 demo: $(VENV)/.base
 	$(BIN)/zeropoint demo
@@ -18,6 +18,13 @@ test-ci: test $(VENV)/.tools
 
 test-long: $(VENV)/.long $(VENV)/oracles/tensorflow/.done $(VENV)/oracles/tosa/.done
 	ZEROPOINT_ORACLES=$(abspath $(VENV))/oracles $(PYTEST) -m long
+
+# Both are part of test-long; see docs/mutation-and-proofs.md.
+mutate: $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python -m mutation $(OPTIONS)
+
+prove: $(VENV)/.tools
+	$(PYTEST) -m long tests/formal $(OPTIONS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

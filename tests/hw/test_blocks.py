@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 import pytest
 
-from support.commands import near_ties
+from support.commands import near_ties, requantized
 from support.graphs import flat, random_codes, window
 from support.native_blocks import run_block_natively
-from zeropoint.compiler.scaling import fit_scaling, hardware_codes
+from zeropoint.compiler.scaling import fit_scaling
 from zeropoint.golden import tensors
 from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import saturate, wrap_int32
@@ -156,23 +156,32 @@ def test_requantizer_follows_each_rule_on_near_ties_at_one_beat_a_cycle(match):
 
 
 @cache
-def any_constants_job():
+def any_constants_job(count=2500):
     random = np.random.default_rng(4)
-    beats, expected = [], []
-    for _ in range(2500):
-        dtype = TYPES[random.integers(2)]
-        zero_point = int(random_codes((), dtype, random))
-        accumulators, scaling = near_ties(random, LANES)
-        fields = scaling_fields(scaling, zero_point, range(LANES))
-        beats.append(fields | {"signed": dtype.kind == "i", "accumulators": flat(accumulators)})
-        expected += raw(saturate(hardware_codes(accumulators, scaling, zero_point), dtype))
-    return {"s_axis": beats}, expected
+    lowest = -128 * random.integers(2, size=(count, 1))
+    zero_points = lowest + random.integers(256, size=(count, LANES))
+    accumulators, scaling = near_ties(random, zero_points)
+    columns = {"multiplier": scaling.multipliers, "shift": scaling.shifts}
+    columns |= {"rounding": scaling.roundings, "zero_point": zero_points}
+    fields = {f"scalings[{n}].{name}": c[:, n] for name, c in columns.items() for n in range(LANES)}
+    fields |= {"accumulators": accumulators, "signed": lowest[:, 0] < 0}
+    rows = zip(*(column.tolist() for column in fields.values()), strict=True)
+    beats = [dict(zip(fields, row, strict=True)) for row in rows]
+    codes = np.clip(requantized(accumulators, scaling, zero_points), lowest, lowest + 255)
+    return {"s_axis": beats}, raw(codes)
 
 
 @with_stalls
 def test_requantizer_is_the_formula_that_the_proof_uses_for_any_constants(stalls):
     streams, expected = any_constants_job()
     assert field(run_block(Design(BASE, "requant"), streams, *stalls), "codes") == expected
+
+
+@pytest.mark.long
+def test_requantizer_keeps_every_bit_of_many_near_ties_through_stalls():
+    streams, expected = any_constants_job(50_000)
+    run = run_block_natively(Design(BASE, "requant"), streams, 0.1, 0.4)
+    assert field(run, "codes") == expected
 
 
 @cache
@@ -204,6 +213,21 @@ def test_relu_clamps_between_the_zero_point_and_the_upper_bound(stalls):
         assert run.cycles["m_axis"][0] - run.cycles["s_axis"][0] == Relu.latency
 
 
+def without_implied_ends(flags):
+    return flags | {
+        "position.end_of_pixel": flags["position.end_of_pixel"] > flags["position.end_of_row"],
+        "position.end_of_row": flags["position.end_of_row"] > flags["position.end_of_frame"],
+    }
+
+
+def pooled(image, padded, bypass):
+    if bypass:
+        return image
+    if not padded and min(image.shape[1:3]) == 1:
+        return image[:0]
+    return tensors.max_pool(image, window(image.shape[1:3], 2, 2, padded))
+
+
 @cache
 def pool_job():
     random = np.random.default_rng(5)
@@ -218,15 +242,14 @@ def pool_job():
     for number, (height, width, pixel_beats) in enumerate(sizes):
         dtype, padded, bypass = TYPES[number % 2], number % 3 == 1, number % 7 == 6
         image = random_codes((1, height, width, pixel_beats * LANES), dtype, random)
-        flags = positions(height, width, pixel_beats, padded, bypass, terse=number % 5 == 4)
+        flags = positions(height, width, pixel_beats, padded, bypass)
+        if number % 5 == 4:
+            flags = map(without_implied_ends, flags)
         beats += [
             at | {"codes": row, "signed": dtype.kind == "i"}
             for at, row in zip(flags, raw(image), strict=True)
         ]
-        if bypass or padded or min(height, width) > 1:
-            expected += raw(
-                image if bypass else tensors.max_pool(image, window((height, width), 2, 2, padded))
-            )
+        expected += raw(pooled(image, padded, bypass))
     return {"s_axis": beats}, expected
 
 
@@ -269,8 +292,7 @@ def convolution_job():
     for number, at in enumerate(positions(7, 6, 2)):
         own = {"biases": int(biases[number % 2]), "lower": zy, "upper": 127, "signed": 1}
         streams["s_axis_channels"].append(at | own | scaling_fields(scaling, zy, [number % 2]))
-    pooled = tensors.max_pool(activated, window((7, 6), 2, 2))
-    return streams, pooled.view(np.uint8).reshape(-1, 1).tolist()
+    return streams, pooled(activated, False, False).view(np.uint8).reshape(-1, 1).tolist()
 
 
 @with_stalls
@@ -282,6 +304,44 @@ def test_a_4_mac_pipeline_convolves_requantizes_clamps_and_pools(stalls):
     assert field(run, "codes") == expected
     if not any(stalls):
         assert_one_beat_a_cycle(run.cycles["s_axis_windows"])
+
+
+@cache
+def random_frames_job(shape):
+    """Sums of every mode, with biases that move them next to ties. For one lane."""
+    random = np.random.default_rng(6)
+    streams = {"s_axis_windows": [], "s_axis_weights": [], "s_axis_channels": []}
+    stages = {"acc": [], "requant": [], "relu": [], "pool": []}
+    sizes = [(2, BASE.pool_columns, 2), *random.integers(1, (9, 9, 3), (400, 3)).tolist()]
+    for number, (height, width, pixel_beats) in enumerate(sizes):
+        dtype, padded, bypass = TYPES[number % 2], number % 3 == 1, number % 7 == 6
+        own, biased = mac_job(number, shape, height * width, pixel_beats)
+        sums = np.ravel(biased) - flat([beat["biases"] for beat in own["s_axis_biases"]])
+        zero_points = random_codes(len(sums), dtype, random).astype(int)
+        accumulators, scaling = near_ties(random, zero_points)
+        lower, upper = np.sort(random_codes((2, len(sums)), dtype, random), 0)
+        codes = saturate(requantized(accumulators, scaling, zero_points), dtype)
+        image = tensors.relu(codes, lower, upper).reshape(1, height, width, pixel_beats)
+        for name in ("s_axis_windows", "s_axis_weights"):
+            streams[name] += own[name]
+        for n, at in enumerate(positions(height, width, pixel_beats, padded, bypass)):
+            fields = {"biases": accumulators[n] - sums[n], "lower": lower[n], "upper": upper[n]}
+            fields |= scaling_fields(scaling, zero_points[n], [n]) | {"signed": dtype.kind == "i"}
+            streams["s_axis_channels"].append(at | fields)
+        results = (accumulators % 2**32, codes, image, pooled(image, padded, bypass))
+        for stage, values in zip(stages.values(), results, strict=True):
+            stage += flat(values if values is results[0] else values.view(np.uint8))
+    return streams, stages
+
+
+@pytest.mark.long
+@with_stalls
+def test_a_pipeline_shows_every_stage_of_random_frames_on_its_probe(stalls):
+    design = Design(BASE, "pipeline", macs=4)
+    streams, stages = random_frames_job(design.shape)
+    run = run_block_natively(design, streams, *stalls)
+    assert run.probes == {f"probe_{stage}_data": values for stage, values in stages.items()}
+    assert flat(field(run, "codes")) == stages["pool"]
 
 
 RESETS = {

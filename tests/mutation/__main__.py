@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,9 +41,14 @@ TARGETS = {"blocks": 0.95, "core": 0.85}
 OUTCOMES = ("caught", "proved equivalent", "equivalent by reason", "unexplained")
 
 
-def catchers(name, drawn, numbers):
+def catchers(name, drawn, numbers, jobs):
+    def progress(number, catcher):
+        click.echo(
+            f"{name} {number}: {f'caught by {catcher}' if catcher else 'survived'}", err=True
+        )
+
     subject = SUBJECTS[name]
-    campaign = Campaign(subject.design, drawn.verilog, numbers)
+    campaign = Campaign(subject.design, drawn.verilog, numbers, jobs, progress)
     options = ["-m", "", "-k", subject.tests, "--tb=line", "--assert=plain", "--capture=no"]
     with contextlib.redirect_stdout(io.StringIO()):
         status = pytest.main([str(TESTS), *options, "-p", "no:cacheprovider"], plugins=[campaign])
@@ -52,12 +58,12 @@ def catchers(name, drawn, numbers):
     return campaign.catchers
 
 
-def judge(name, seed, only, verbose):
+def judge(name, seed, only, proves, jobs):
     """Each mutant's outcome."""
     subject = SUBJECTS[name]
     drawn = draw(subject.design, subject.count, seed)
     mutants = [mutant for mutant in drawn.mutants if not only or mutant.number in only]
-    caught = catchers(name, drawn, [mutant.number for mutant in mutants])
+    caught = catchers(name, drawn, [mutant.number for mutant in mutants], jobs)
     reasons = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text()).get(name, {})
     for mutant in mutants:
         label = f"{mutant.number} {mutant.place}"
@@ -65,11 +71,11 @@ def judge(name, seed, only, verbose):
             outcome = "caught"
         elif seed == SEED and (detail := reasons.get(label)):
             outcome = "equivalent by reason"
-        elif is_proved_equivalent(subject.design, drawn.netlist, mutant):
+        elif proves and is_proved_equivalent(subject.design, drawn.netlist, mutant):
             outcome, detail = "proved equivalent", mutant.source
         else:
             outcome, detail = "unexplained", mutant.source
-        if verbose or outcome != "caught":
+        if outcome != "caught":
             click.echo(f"{name} {label}\n    {outcome}: {detail[:400]}")
         yield outcome
 
@@ -90,11 +96,12 @@ def report(name, outcomes):
 @click.argument("names", nargs=-1, type=click.Choice(list(SUBJECTS)))
 @click.option("--seed", default=SEED, type=click.IntRange(1, 2**31 - 1), help="Draws the mutants.")
 @click.option("--only", multiple=True, type=int, help="A mutant's number; may be repeated.")
-@click.option("--verbose", is_flag=True, help="Also name the test that caught each mutant.")
-def main(names, seed, only, verbose):
+@click.option("--prove/--no-prove", "proves", default=True, help="Whether ABC sees the survivors.")
+@click.option("--jobs", default=os.cpu_count(), type=click.IntRange(1), help="Mutants at once.")
+def main(names, seed, only, proves, jobs):
     """Fails if a survivor is unexplained, or a whole group misses its target."""
     try:
-        results = {name: list(judge(name, seed, only, verbose)) for name in names or SUBJECTS}
+        results = {name: list(judge(name, seed, only, proves, jobs)) for name in names or SUBJECTS}
     except ZeropointError as error:
         raise click.ClickException(str(error)) from None
     if not all(results.values()):

@@ -1,7 +1,9 @@
 """A pytest plugin that runs the tests of one design once for each of its mutants."""
 
+import multiprocessing
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pytest
@@ -13,6 +15,8 @@ from zeropoint.errors import SimulationError
 from zeropoint.sim.device import Device
 from zeropoint.synth.designs import Design
 
+_forked = None  # the campaign that a worker inherits; pytest's items cannot be pickled
+
 
 @dataclass
 class Campaign:
@@ -21,11 +25,13 @@ class Campaign:
     design: Design
     verilog: str
     numbers: list[int]
+    jobs: int
+    progress: Callable[[int, str | None], None]
     catchers: dict[int, str | None] = field(default_factory=dict)
     broken: str | None = None  # why the tests prove nothing
 
     def __post_init__(self):
-        self._cycles = []
+        self._cycles, self._expected, self._seconds, self._catches = [], {}, {}, Counter()
 
     def pytest_runtestloop(self, session):
         if session.testsfailed or not session.items:
@@ -60,27 +66,42 @@ class Campaign:
             patch.setattr(module, "run_block", timed_block, raising=False)
 
     def _run(self, item):
-        """The failure if there is one, the cycles, and the seconds that it took."""
+        """The failure if there is one, and the cycles."""
         self._cycles = []
         reports = runtestprotocol(item, log=False)
-        failure = next((str(report.longrepr) for report in reports if not report.passed), None)
-        return failure, self._cycles, sum(report.duration for report in reports)
+        self._seconds[item] = sum(report.duration for report in reports)
+        return next((str(one.longrepr) for one in reports if not one.passed), None), self._cycles
 
     def _run_all(self, items):
-        expected, seconds, catches = {}, {}, Counter()
+        global _forked
         for item in items:
-            # Twice: the first run fills the caches, and the second shows that it repeats.
-            for _ in range(2):
-                failure, cycles, seconds[item] = self._run(item)
-                if failure or expected.setdefault(item, cycles) != cycles:
-                    self.broken = f"{item.name} fails or varies with no mutant: {failure}"
+            failure, self._expected[item] = self._run(item)
+            if failure:
+                self.broken = f"{item.name} fails with no mutant: {failure}"
+                return
+        _forked = self
+        with multiprocessing.get_context("fork").Pool(self.jobs) as pool:
+            # Number 0 is no mutant. If it is caught, the tests do not repeat.
+            for number, catcher in pool.imap_unordered(_try_in_worker, [0, *self.numbers]):
+                if number:
+                    self.catchers[number] = catcher
+                    self.progress(number, catcher)
+                elif catcher:
+                    self.broken = f"{catcher} varies from run to run with no mutant"
                     return
-        for number in self.numbers:
-            os.environ[CHOICE] = str(number)
-            self.catchers[number] = None
-            for item in sorted(items, key=lambda item: seconds[item] / (catches[item] + 0.1)):
-                failure, cycles, _ = self._run(item)
-                if failure or cycles != expected[item]:
-                    self.catchers[number] = item.name + ("" if failure else " (cycles)")
-                    catches[item] += 1
-                    break
+
+    def catcher_of(self, number):
+        """The tests that have caught the most in the least time go first."""
+        os.environ[CHOICE] = str(number)
+        for item in sorted(
+            self._expected, key=lambda i: self._seconds[i] / (self._catches[i] + 0.1)
+        ):
+            failure, cycles = self._run(item)
+            if failure or cycles != self._expected[item]:
+                self._catches[item] += 1
+                return item.name + ("" if failure else " (cycles)")
+        return None
+
+
+def _try_in_worker(number):
+    return number, _forked.catcher_of(number)

@@ -37,16 +37,41 @@ def any_size(random, bits, shape=None):
     )
 
 
-def near_ties(random, count):
-    """Accumulators and constants whose products lie within a few float32 steps of a tie."""
-    accumulators = any_size(random, 32, count)
-    whole = random.integers(0, 300, count) >> random.integers(0, 9, count)
-    target = whole + 0.5 + random.integers(-6, 7, count) * 2.0 ** random.integers(-27, -14, count)
+def requantized(accumulators, scaling, zero_points):
+    """Before saturation. Each element may have its own rounding."""
+    codes = 0
+    for rounding in Rounding:
+        alike = Scaling(scaling.multipliers, scaling.shifts, np.array([rounding.value]))
+        own = hardware_codes(accumulators, alike, zero_points)
+        codes = np.where(scaling.roundings == rounding.value, own, codes)
+    return codes
+
+
+def near_ties(random, zero_points):
+    """Accumulators and constants whose products lie within a few float32 steps of a tie.
+
+    Some accumulators are powers of two, which alone can give a long product that is exactly on a
+    tie. Some then move to the very edge between two codes, where their own rounding decides.
+    """
+    shape = zero_points.shape
+    powers = random.choice([-1, 1], shape) << random.integers(0, 31, shape)
+    kind = random.integers(3, size=shape)
+    accumulators = np.where(kind == 0, powers, any_size(random, 32, shape))
+    whole = random.integers(0, 300, shape) >> random.integers(0, 9, shape)
+    steps = random.integers(-6, 7, shape) * (random.random(shape) < 0.7)
+    target = whole + 0.5 + steps * 2.0 ** random.integers(-32, -14, shape)
     ratios = target / np.maximum(np.abs(accumulators), 1)
-    shifts = np.clip(32 - np.frexp(ratios)[1] - random.choice([0, 0, 1, 8, 30], count), 0, 63)
+    shifts = np.clip(32 - np.frexp(ratios)[1] - random.choice([0, 0, 1, 8, 30], shape), 0, 63)
     multipliers = np.minimum(np.rint(ratios * 2.0**shifts), 2**32 - 1).astype(np.int64)
-    roundings = random.integers(0, len(Rounding), count)
-    return accumulators, Scaling(multipliers, shifts.astype(np.int64), roundings)
+    roundings = random.integers(0, len(Rounding), shape)
+    scaling = Scaling(multipliers, shifts.astype(np.int64), roundings)
+
+    edge = np.clip(accumulators - 2048, -(2**31), 2**31 - 4097)
+    code = requantized(edge, scaling, zero_points)
+    for step in 2 ** np.arange(11, -1, -1):
+        edge += step * (requantized(edge + step, scaling, zero_points) == code)
+    moves = (kind == 1) & (np.abs(accumulators) > 2**20)
+    return np.where(moves, edge + random.integers(2, size=shape), accumulators), scaling
 
 
 def _number(codes, signed):
@@ -227,10 +252,10 @@ class RandomRuns:
     def _finish(self, run, sums, weight_zero_points, real):
         """Load records that put each channel's first pixel near a tie. Returns the results."""
         random, signed, shape = self.random, run["output_signed"], weight_zero_points.shape
-        aims, scaling = near_ties(random, (shape[0], 1, 1, shape[1]))
-        biases = wrap_int32(aims - sums[: shape[0], :1, :1])
         lowest = -128 if signed else 0
-        zero_points = lowest + 128 + any_size(random, 8, aims.shape)
+        zero_points = lowest + 128 + any_size(random, 8, (shape[0], 1, 1, shape[1]))
+        aims, scaling = near_ties(random, zero_points)
+        biases = wrap_int32(aims - sums[: shape[0], :1, :1])
         bounds = np.sort(np.clip(random.integers(-256, 512, (2, *aims.shape)), 0, 255), 0)
         clamps = random.random(aims.shape) < 0.3
         lower, upper = lowest + bounds[0] * clamps, lowest + np.where(clamps, bounds[1], 255)
@@ -241,12 +266,7 @@ class RandomRuns:
         self._load(Buffer.RECORDS, run["first_record"] * RECORD_BYTES, records.tobytes())
 
         accumulators = wrap_int32(sums + biases).astype(np.int64)
-        codes = np.zeros_like(accumulators)
-        for rounding in Rounding:
-            alike = Scaling(scaling.multipliers, scaling.shifts, np.array([rounding.value]))
-            own = hardware_codes(accumulators, alike, zero_points)
-            codes = np.where(scaling.roundings == rounding.value, own, codes)
-        codes = np.clip(codes, lowest, lowest + 255)
+        codes = np.clip(requantized(accumulators, scaling, zero_points), lowest, lowest + 255)
         clamped = np.clip(codes, lower, upper)
         results = _pooled(clamped, run) if run["pool"] else clamped
         lanes = self.config.requant_lanes

@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -9,10 +10,20 @@ import numpy as np
 
 from zeropoint.errors import SimulationError
 from zeropoint.hw.config import RESET_CYCLES
-from zeropoint.sim.block_runs import BlockRun
 from zeropoint.toolchain.verilator import build_simulator
 
 _PACKED = {}
+
+
+@dataclass(frozen=True)
+class NativeRun:
+    outputs: list  # as in `BlockRun`, and so are the cycles
+    cycles: dict
+    probes: dict  # each beat's bits, by port
+
+
+def _probes(design):
+    return [port for port in design.ports() if port.name.endswith("_data")]
 
 
 @cache
@@ -25,9 +36,11 @@ def _streams(design):
 @cache
 def _simulator(design):
     inputs = ", ".join(f"STREAM({name})" for name in list(_streams(design))[:-1])
+    probes = ", ".join(f"PROBE({port.name.removesuffix('_data')})" for port in _probes(design))
+    macros = {"INPUT_STREAMS": inputs, "PROBES": probes, "RESET_CYCLES": RESET_CYCLES}
     files = {
         "design.v": design.verilog(),
-        "streams.h": f"#define INPUT_STREAMS {inputs}\n#define RESET_CYCLES {RESET_CYCLES}\n",
+        "streams.h": "".join(f"#define {name} {value}\n" for name, value in macros.items()),
         "stream_bench.cpp": Path(__file__).with_name("stream_bench.cpp").read_text(),
     }
     flags = ["--top-module", design.top, "--x-initial", "unique", "-Wno-fatal"]
@@ -62,7 +75,10 @@ def run_block_natively(design, inputs, input_stalls=0, output_stalls=0, seed=0, 
     def receive():
         return reply.read(int.from_bytes(reply.read(4), "little"))
 
+    def words(port):
+        data, size = receive(), _stored_bytes(port)
+        return [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
+
     cycles = {name: np.frombuffer(receive(), "<u4").tolist() for name in streams}
-    data, size = receive(), _stored_bytes(streams[output])
-    words = (int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size))
-    return BlockRun([streams[output].unpack(word) for word in words], cycles)
+    outputs = [streams[output].unpack(word) for word in words(streams[output])]
+    return NativeRun(outputs, cycles, {port.name: words(port) for port in _probes(design)})

@@ -19,6 +19,8 @@ struct Stream {
     uint8_t &valid, &ready;
     std::vector<char> beats;
     std::vector<uint32_t> cycles;  // of each beat that was taken
+
+    std::vector<char> shown() const { return {static_cast<char*>(data), static_cast<char*>(data) + size}; }
 };
 
 [[noreturn]] void fail(uint32_t cycle, const char* what) {
@@ -47,6 +49,8 @@ int main(int argc, char** argv) {
 #define STREAM(name) Stream{&top.name##_tdata, sizeof top.name##_tdata, top.name##_tvalid, top.name##_tready}
     std::vector<Stream> inputs{INPUT_STREAMS};
     Stream output = STREAM(m_axis);
+#define PROBE(name) Stream{&top.name##_data, sizeof top.name##_data, top.name##_valid, top.name##_valid}
+    std::vector<Stream> probes{PROBES};
     size_t most_outputs = 0;
     for (auto& input : inputs) {
         uint32_t count;
@@ -60,6 +64,7 @@ int main(int argc, char** argv) {
     const auto reset = [&] {
         for (auto& input : inputs) input.valid = 0, input.cycles.clear();
         output.ready = 0, output.cycles.clear(), output.beats.clear();
+        for (auto& probe : probes) probe.beats.clear();
         top.rst = 1;
         for (unsigned count = 0; count < RESET_CYCLES; count++) clock(0), clock(1);
         top.rst = 0;
@@ -81,8 +86,12 @@ int main(int argc, char** argv) {
         for (auto& input : inputs) {
             if (input.valid && input.ready) input.cycles.push_back(last_beat = cycle);
         }
-        const char* data = static_cast<char*>(output.data);
-        const std::vector<char> now(data, data + output.valid * output.size);
+        for (auto& probe : probes) {
+            const auto now = probe.shown();
+            if (probe.valid) probe.beats.insert(probe.beats.end(), now.begin(), now.end());
+            if (!probe.valid && now != std::vector<char>(probe.size)) fail(cycle, "an idle probe is not 0");
+        }
+        const auto now = output.valid ? output.shown() : std::vector<char>{};
         if (!offered.empty() && offered != now) fail(cycle, "the output changed while stalled");
         offered = now;
         if (output.valid && output.ready) {
@@ -96,5 +105,6 @@ int main(int argc, char** argv) {
     for (auto& input : inputs) send(input.cycles);
     send(output.cycles);
     send(output.beats);
+    for (auto& probe : probes) send(probe.beats);
     return 0;
 }

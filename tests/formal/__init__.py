@@ -1,0 +1,1 @@
+"""Properties of the emitted Verilog, proved with SymbiYosys and ABC."""
