@@ -1,15 +1,17 @@
 """Commands with every field at random, against a model that shares nothing with the compiler."""
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
 
 from support.commands import END, RandomRuns, any_size, copy
-from zeropoint.compiler.image import encode_header
+from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.hw import registers
 from zeropoint.hw.commands import (
     COMMAND_BYTES,
+    NO_WAIT,
     OFFSET_BITS,
     Buffer,
     Opcode,
@@ -42,12 +44,16 @@ def near_ties(program):
     program.add_run(**ONE_STEP | widest, mode=MacMode.LANES, output_x_stride=8)
 
 
-def longest_loops(program):
-    for loop in ("channel", "y", "x", "kernel_y", "kernel_x", "span_byte"):
-        fields = ONE_STEP | {"last_channel": 0, "last_span_byte": 0, f"last_{loop}": 2**16 - 1}
+def long_loops(program, lasts=(45, 150, 300, 700, 1500, 2300)):
+    for loop, last in product(("channel", "y", "x", "kernel_y", "kernel_x", "span_byte"), lasts):
+        fields = ONE_STEP | {"last_channel": 0, "last_span_byte": 0, f"last_{loop}": last}
         fields |= {"mode": MacMode.DOT, "shared_records": 1, "pool": 0}
         fields |= {"output_x_stride": 0, "output_y_stride": 0}
         program.add_run(**fields | ({"row_limit": 0} if loop == "channel" else {}))
+
+
+def longest_loops(program):
+    long_loops(program, [2**16 - 1])
 
 
 @cache
@@ -57,7 +63,10 @@ def program_with(tiles):
     return program, program.image, {stage: program.beats(stage) for stage in STAGES}
 
 
-@pytest.mark.parametrize("tiles", [random_tiles, near_ties, longest_loops])
+@pytest.mark.parametrize(
+    "tiles",
+    [random_tiles, near_ties, long_loops, pytest.param(longest_loops, marks=pytest.mark.long)],
+)
 def test_runs_give_the_right_beats_memory_and_counts(small_device, tiles):
     device, (program, image, stages) = small_device, program_with(tiles)
     device.set_timing(Timing(8))
@@ -147,6 +156,38 @@ def test_each_high_bit_of_a_copy_takes_it_outside_its_buffer(small_device, opcod
             driver = Driver(small_device, image, {Region.PROGRAM: len(image), Region.OUTPUT: 64})
             driver.write(registers.REGION_SIZE[Region.OUTPUT], 2**31)
             assert driver.run(1000).error == ErrorCode.OUT_OF_RANGE, fields
+
+
+@pytest.mark.parametrize("kind", ["loads", "stores", "runs"])
+def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(small_device, kind):
+    """Three slow commands, and then a slow one of another kind that waits for them."""
+    small_device.set_timing(Timing(150))
+    free = dict.fromkeys(("loads", "stores", "runs"), NO_WAIT)
+    slow = {
+        "loads": lambda waits: copy(Opcode.LOAD, Region.INPUT, 0, 64, waits),
+        "stores": lambda waits: copy(Opcode.STORE, Region.OUTPUT, 0, 64, waits),
+        "runs": lambda waits: encode_command(Opcode.RUN, {"last_kernel_x": 200}, waits),
+    }
+    cycles = []
+    for allowed in (0, 1, 2, 4, 8, NO_WAIT):
+        waiting = slow["stores" if kind == "runs" else "runs"](free | {kind: allowed})
+        image = encode_header(SMALL) + 3 * slow[kind](free) + waiting + END
+        driver = Driver(small_device, image, dict.fromkeys(Region, len(image)))
+        outcome = driver.run(5000)
+        assert outcome.error == ErrorCode.NONE
+        cycles.append(outcome.cycles)
+    assert cycles == sorted(cycles, reverse=True)
+    assert cycles[0] > cycles[1]
+    assert cycles[3] == cycles[-1]
+
+
+def test_only_the_registers_own_addresses_answer(small_device):
+    access = {register.offset: register.access for register in registers.REGISTERS}
+    for offset in range(0, 1 << registers.ADDRESS_BITS, 4):
+        read, written = small_device.read_register(offset), small_device.write_register(offset, 0)
+        assert (read.response == 0) == ("r" in access.get(offset, "")), hex(offset)
+        assert (written.response == 0) == ("w" in access.get(offset, "")), hex(offset)
+        assert read.response == 0 or read.value == 0
 
 
 def test_each_register_keeps_each_of_its_bits_until_a_reset(small_device):

@@ -8,7 +8,7 @@ from pathlib import Path
 from support.provers import programs, run_yosys
 from zeropoint.hw.config import RESET_CYCLES
 
-SECONDS = 20
+SECONDS = 120
 _CHANNEL = re.compile(r"(m_axis_t|[ms]_axi_(?:aw|ar|w|r|b))(?!valid|ready)")
 
 
