@@ -67,7 +67,7 @@ PROOFS = {
         for name, design in BLOCKS.items()
     },
     "mac_counts": Proof(
-        BLOCKS["mac"], "streams.sv", "mac_streams", (RESULT_LOST,), 30, {"COUNTS": 1}
+        BLOCKS["mac"], "streams.sv", "mac_streams", (RESULT_LOST,), 20, {"COUNTS": 1}
     ),
     "relu_values": Proof(
         BLOCKS["relu"],

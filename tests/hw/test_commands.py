@@ -26,6 +26,8 @@ from zeropoint.model.layers import STAGES
 from zeropoint.sim.device import Timing
 from zeropoint.sim.driver import Driver
 
+FREE = dict.fromkeys(("loads", "stores", "runs"), NO_WAIT)
+HASTY_END = encode_command(Opcode.END, {}, FREE)  # which must wait for everything all the same
 ONE_STEP = dict.fromkeys(("last_x", "last_y", "last_kernel_x", "last_kernel_y"), 0) | {
     "weight_source": WeightSource.BUFFER
 }
@@ -41,7 +43,11 @@ def near_ties(program):
         every_record = {"last_channel": SMALL.channel_records - 1, "shared_records": 0, "pool": 0}
         program.add_run(**ONE_STEP, **every_record, last_span_byte=0)
     widest = {"last_x": SMALL.pool_columns - 1, "last_y": 3, "last_channel": 7, "pool": 1}
-    program.add_run(**ONE_STEP | widest, mode=MacMode.LANES, output_x_stride=8)
+    widest |= {"input_address": 0, "row_start": 0, "column_start": 0, "x_stride": 8}
+    widest |= {"y_stride": 2048, "row_limit": 8192, "column_limit": 2048, "output_x_stride": 8}
+    widest |= {"output_address": 8192, "output_y_stride": 1024, "mode": MacMode.LANES}
+    for _ in range(2):
+        program.add_run(**ONE_STEP | widest)
 
 
 def long_loops(program, lasts=(45, 150, 300, 700, 1500, 2300)):
@@ -108,7 +114,10 @@ def random_copy(random, length, rows, planes):
 
 @pytest.mark.parametrize("stalls", [0, 0.5])
 def test_copies_work_at_any_address_and_up_to_the_last_byte_of_a_region(small_device, stalls):
-    """Bases wrap, so that offsets of any size lead to the little memory that there is."""
+    """Bases wrap, so that offsets of any size lead to the little memory that there is.
+
+    Meanwhile a RUN competes for the activation memory, and writes to its first 8 bytes.
+    """
     device, random = small_device, np.random.default_rng([2, stalls > 0])
     driver = Driver(device, b"", dict.fromkeys(Region, 0))
     for number in range(60):
@@ -117,25 +126,30 @@ def test_copies_work_at_any_address_and_up_to_the_last_byte_of_a_region(small_de
         start = int(np.clip(carry - random.integers(4 * SPACE), 0, 2**32 - 4 * SPACE)) & -64
         device.map_memory(start, 4 * SPACE)
         length, rows, planes = (int(n) for n in random.integers(1, (300 >> number % 7, 6, 5)))
-        stride = length + int(random.integers(SMALL.activation_bytes // rows // planes - length))
+        stride = length + int(
+            random.integers((SMALL.activation_bytes - 8) // rows // planes - length)
+        )
         spare = SMALL.activation_bytes - (rows * planes - 1) * stride - length
-        local = {"local_row_stride": stride, "local_address": random.integers(spare + 1)}
+        local = {"local_row_stride": stride, "local_address": random.integers(8, spare + 1)}
         regions = Region.INPUT, (Region.OUTPUT, Region.SCRATCH)[number % 2]
         too_small = regions[number // 5 % 2] if number % 5 == 4 else None
 
-        commands, places = [encode_header(SMALL)], []
+        rival = {"mode": MacMode.LANES, "last_x": random.integers(100)}
+        rival |= {"last_channel": random.integers(8), "last_kernel_x": random.integers(4)}
+        commands, places = [encode_header(SMALL), encode_command(Opcode.RUN, rival, {})], []
         for opcode, region in zip((Opcode.LOAD, Opcode.STORE), regions, strict=True):
             fields, offsets = random_copy(random, length, rows, planes)
             skipped = int(random.integers(2**32 - SPACE) >> random.choice([0, 0, 8, 16]))
-            commands.append(copy(opcode, region, skipped + offsets[0], length, **fields, **local))
+            fields |= local | {"waits": {"runs": NO_WAIT}}
+            commands.append(copy(opcode, region, skipped + offsets[0], length, **fields))
             places.append(region.value * SPACE + offsets)
             base, size = start + region.value * SPACE - skipped, skipped + offsets.max() + length
             driver.write(registers.REGION_BASE[region], base % 2**32)
             driver.write(registers.REGION_SIZE[region], size - (region == too_small))
         program = start + 64 * int(random.integers(200))
-        device.write_memory(program, b"".join([*commands, END]))
+        device.write_memory(program, b"".join([*commands, HASTY_END]))
         driver.write(registers.REGION_BASE[Region.PROGRAM], program)
-        driver.write(registers.REGION_SIZE[Region.PROGRAM], 256 << int(random.integers(24)))
+        driver.write(registers.REGION_SIZE[Region.PROGRAM], 320 << int(random.integers(23)))
 
         expected = bytearray(device.read_memory(start, 4 * SPACE))
         for source, target in zip(*places, strict=True):
@@ -162,7 +176,6 @@ def test_each_high_bit_of_a_copy_takes_it_outside_its_buffer(small_device, opcod
 def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(small_device, kind):
     """Three slow commands, and then a slow one of another kind that waits for them."""
     small_device.set_timing(Timing(150))
-    free = dict.fromkeys(("loads", "stores", "runs"), NO_WAIT)
     slow = {
         "loads": lambda waits: copy(Opcode.LOAD, Region.INPUT, 0, 64, waits),
         "stores": lambda waits: copy(Opcode.STORE, Region.OUTPUT, 0, 64, waits),
@@ -170,8 +183,8 @@ def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(small_device,
     }
     cycles = []
     for allowed in (0, 1, 2, 4, 8, NO_WAIT):
-        waiting = slow["stores" if kind == "runs" else "runs"](free | {kind: allowed})
-        image = encode_header(SMALL) + 3 * slow[kind](free) + waiting + END
+        waiting = slow["stores" if kind == "runs" else "runs"](FREE | {kind: allowed})
+        image = encode_header(SMALL) + 3 * slow[kind](FREE) + waiting + HASTY_END
         driver = Driver(small_device, image, dict.fromkeys(Region, len(image)))
         outcome = driver.run(5000)
         assert outcome.error == ErrorCode.NONE
@@ -179,6 +192,10 @@ def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(small_device,
     assert cycles == sorted(cycles, reverse=True)
     assert cycles[0] > cycles[1]
     assert cycles[3] == cycles[-1]
+    for end in (END, HASTY_END):
+        image = encode_header(SMALL) + slow[kind](FREE) + end
+        cycles.append(Driver(small_device, image, dict.fromkeys(Region, 192)).run(5000).cycles)
+    assert cycles[-1] == cycles[-2]
 
 
 def test_only_the_registers_own_addresses_answer(small_device):
@@ -192,11 +209,16 @@ def test_only_the_registers_own_addresses_answer(small_device):
 
 def test_each_register_keeps_each_of_its_bits_until_a_reset(small_device):
     device, random = small_device, np.random.default_rng(3)
+    device.set_timing(Timing(stalls=0.4))
     writable = [register for register in registers.REGISTERS if register.access == "rw"]
     for _ in range(12):
         values = random.integers(2**32, size=len(writable)).tolist()
         for register, value in zip(writable, values, strict=True):
             device.write_register(register.offset, value)
+        for index, register in enumerate(writable):
+            byte, value = int(random.integers(4)), int(random.integers(256))
+            device.write_register_byte(register.offset + byte, value)
+            values[index] = values[index] & ~(0xFF << 8 * byte) | value << 8 * byte
         assert [device.read_register(register.offset).value for register in writable] == values
         device.reset()
         for register in writable:

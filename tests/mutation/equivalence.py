@@ -46,6 +46,7 @@ def is_proved_equivalent(design, netlist, mutant):
             folder,
             f'read_rtlil "{netlist}"',
             "read_verilog observed.v",
+            "proc",
             "design -save original",
             *_flattened("gold"),
             "design -load original",
