@@ -37,7 +37,7 @@ module open_bursts(
   always @* at_most_8: assert (count <= 8);
 endmodule
 
-// RULES picks the channels' rules (0), or those that count read (1) or write (2) beats.
+// RULES picks the channels' rules (0), or those that count reads (1), writes (2) or responses (3).
 module dma #(parameter BYTES = 4, RULES = 0) (
   input clk, rst, m_axi_arready, m_axi_awready, m_axi_wready, m_axi_rvalid, m_axi_bvalid,
   input [8*BYTES-1:0] m_axi_rdata, input [1:0] m_axi_rresp, m_axi_bresp
@@ -73,21 +73,23 @@ module dma #(parameter BYTES = 4, RULES = 0) (
       assume (any || !m_axi_rvalid);
       burst_ends: cover (read_beat && m_axi_rlast);
     end
-  end else begin : write
+  end else if (RULES == 2) begin : write
     open_bursts bursts(
       clk, rst, m_axi_awvalid, m_axi_awready, m_axi_awlen[3:0], write_beat, any, on_last_beat);
-    reg [3:0] addressed = 0, written = 0;  // bursts that wait for their response
-    wire answered = m_axi_bvalid && m_axi_bready;
-    always @(posedge clk) begin
-      addressed <= rst ? 0 : addressed + (m_axi_awvalid && m_axi_awready) - answered;
-      written <= rst ? 0 : written + (write_beat && m_axi_wlast) - answered;
-    end
+    reg was_inside_a_burst = 0;
+    always @(posedge clk) was_inside_a_burst <= write_beat && !m_axi_wlast;
     always @* begin
-      assume (addressed != 0 && written != 0 || !m_axi_bvalid);
       wlast_ends_each_burst: assert (!m_axi_wvalid || any && m_axi_wlast == on_last_beat);
-      at_most_8_unanswered: assert (addressed <= 8);
-      data_before_its_address: cover (write_beat && m_axi_wlast && addressed == 0);
-      eight_unanswered: cover (addressed == 8);
+      second_beat_ends_a_burst: cover (write_beat && m_axi_wlast && was_inside_a_burst);
+    end
+  end else begin : response
+    reg [3:0] unanswered = 0;
+    wire answered = m_axi_bvalid && m_axi_bready;
+    always @(posedge clk) unanswered <= rst ? 0 : unanswered + (m_axi_awvalid && m_axi_awready) - answered;
+    always @* begin
+      assume (unanswered != 0 || !m_axi_bvalid);
+      at_most_8_unanswered: assert (unanswered <= 8);
+      eight_unanswered: cover (unanswered == 8);
     end
   end
 endmodule

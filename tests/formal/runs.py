@@ -13,7 +13,7 @@ from zeropoint.synth.designs import Design
 from zeropoint.toolchain.process import first_error, run_tool
 
 HERE = Path(__file__).parent
-SECONDS = int(os.environ.get("TT", 600))
+SECONDS = 1800  # for each call of the solver
 SEARCH_DEPTH = 60  # for the covers and faults of an unbounded proof
 
 

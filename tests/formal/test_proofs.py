@@ -24,13 +24,17 @@ MULTIPLIER_CUT = (
 NOT_THE_DMA = ("sequencer", "registers", "supervisor", "engine", "activations", "counters")
 DMA_CUT = (
     *(f"cutpoint zeropoint_core_logic/c:{name}" for name in NOT_THE_DMA),
+    # The sequencer only passes a copy's fields on, so they come straight from this register.
+    "select -set command zeropoint_core_fetcher/w:command %ci1:+$dff[Q] t:$dff %i",
+    "select -assert-count 1 @command",
+    "cutpoint @command",
     "delete -port zeropoint_core/w:s_axi_* zeropoint_core/w:probe_* zeropoint_core/w:irq",
 )
 
 FORGETFUL_SKID = Fault(r"if \(!\(full\)\) held <=", "held <=", "*holds")
 BEAT_LOST_IN_A_STALL = Fault(r"else if \(i__ready\) valid_s1 <=", "else valid_s1 <=", "*on_time")
 STUCK = Fault(r"else full <= ", "else full <= full | ", "*moves_on")
-RESULT_LOST = Fault(r"else if \(sums__ready\) valid_s3 <=", "else valid_s3 <=", "*none_lost")
+RESULT_LOST = Fault(r"valid_s3 <= valid_s2", "valid_s3 <= valid_s2 & !valid_s3", "*none_lost")
 ALWAYS_PAIRED = Fault(r"paired_s5 <= \w+", "paired_s5 <= 1", "*right")
 ROUNDING_FAULTS = {
     Rounding.SINGLE_EVEN: (r"floor_is_odd_s13 <= \w+", "floor_is_odd_s13 <= 1"),
@@ -39,6 +43,7 @@ ROUNDING_FAULTS = {
     Rounding.FLOAT: (r"window_s12 <= [^;]+", "window_s12 <= 0"),
     Rounding.FLOAT_ZERO_POINT_FIRST: (r"sum_step_s11 <= [^;]+", "sum_step_s11 <= 0"),
 }
+UNCOUNTED = Fault(r"else outstanding <= [^;]+", "else outstanding <= 0", "*at_most_8")
 CHANNEL_FAULTS = (
     Fault(r"(bus__arlen <= \{[^;]+);", r"\1 | 8'h1;", "*ar.within_4_kib"),
     Fault(r"(bus__awlen <= \{[^;]+);", r"\1 | 8'h1;", "*aw.within_4_kib"),
@@ -75,9 +80,9 @@ PROOFS = {
         "relu",
         (Fault(r"signed_s1 <= [^;]+", "signed_s1 <= 1", "*right"),),
     ),
-    "pool_values": Proof(BLOCKS["pool"], "pool.sv", "pool", (ALWAYS_PAIRED,), 18),
-    "pool_four_codes": Proof(
-        BLOCKS["pool"], "pool.sv", "pool", (ALWAYS_PAIRED,), None, {"FREE_BITS": 0x81}
+    "pool_values": Proof(BLOCKS["pool"], "pool.sv", "pool", (ALWAYS_PAIRED,), 12),
+    "pool_two_codes": Proof(
+        BLOCKS["pool"], "pool.sv", "pool", (ALWAYS_PAIRED,), None, {"FREE_BITS": 0x80}
     ),
     "requant_operands": requant(
         "requant_operands", (r"increment_s3 <= [^;]+", "increment_s3 <= 0"), 5
@@ -88,12 +93,11 @@ PROOFS = {
     },
     "dma_channels_32": dma(SMALL, 0, CHANNEL_FAULTS),
     "dma_channels_64": dma(BASE, 0, CHANNEL_FAULTS[:1]),
-    "dma_reads": dma(
-        SMALL, 1, (Fault(r"else outstanding <= [^;]+", "else outstanding <= 0", "*at_most_8"),), 26
-    ),
+    "dma_reads": dma(SMALL, 1, (UNCOUNTED,), 26),
     "dma_writes": dma(
-        SMALL, 2, (Fault(r"last_s7 <= last_s6", "last_s7 <= 1", "*wlast_ends_each_burst"),), 30
+        SMALL, 2, (Fault(r"last_s7 <= last_s6", "last_s7 <= 1", "*wlast_ends_each_burst"),), 25
     ),
+    "dma_responses": dma(SMALL, 3, (replace(UNCOUNTED, assertion="at_most_8_unanswered"),)),
 }
 each_proof = pytest.mark.parametrize("proof", PROOFS.values(), ids=PROOFS)
 

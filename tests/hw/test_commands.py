@@ -20,7 +20,7 @@ from zeropoint.hw.commands import (
     buffer_bytes,
 )
 from zeropoint.hw.config import SMALL
-from zeropoint.hw.modes import MacMode
+from zeropoint.hw.modes import MacMode, Rounding
 from zeropoint.hw.registers import COUNTERS, EVENTS, Activity, ErrorCode
 from zeropoint.model.layers import STAGES
 from zeropoint.sim.device import Timing
@@ -50,6 +50,21 @@ def near_ties(program):
         program.add_run(**ONE_STEP | widest)
 
 
+def float_window_edges(program):
+    """Where adding the zero point in float32 just does or does not round a value onto a tie."""
+    channels = []
+    for before, after, odd in product(range(7), range(1, 7), range(2)):
+        shift, own_step, sum_step = 31 - before, 1 << 7, 1 << 7 + after - before
+        tie, zero_point = (1 << 31) + (1 << shift - 1), (1 << after) + odd - (1 << before)
+        edges = own_step, sum_step, own_step + sum_step
+        for edge, side, nudge in product(edges, (-1, 1), (-1, 0, 1)):
+            aim = 1, tie + side * edge + nudge, shift, Rounding.FLOAT_ZERO_POINT_FIRST.value
+            channels += [(*aim, zero_point)] * SMALL.requant_lanes
+    for some in np.reshape(channels, (6, -1, 5)):
+        fields = {"last_channel": len(some) - 1, "shared_records": 0, "pool": 0, "output_signed": 1}
+        program.add_run(aims=some.T, **ONE_STEP, **fields, last_span_byte=0)
+
+
 def long_loops(program, lasts=(45, 150, 300, 700, 1500, 2300)):
     for loop, last in product(("channel", "y", "x", "kernel_y", "kernel_x", "span_byte"), lasts):
         fields = ONE_STEP | {"last_channel": 0, "last_span_byte": 0, f"last_{loop}": last}
@@ -71,10 +86,34 @@ def program_with(tiles):
 
 @pytest.mark.parametrize(
     "tiles",
-    [random_tiles, near_ties, long_loops, pytest.param(longest_loops, marks=pytest.mark.long)],
+    [
+        random_tiles,
+        near_ties,
+        float_window_edges,
+        long_loops,
+        pytest.param(longest_loops, marks=pytest.mark.long),
+    ],
 )
 def test_runs_give_the_right_beats_memory_and_counts(small_device, tiles):
-    device, (program, image, stages) = small_device, program_with(tiles)
+    assert_runs_as_modelled(small_device, tiles)
+
+
+def every_lane(program):
+    program.add_run(mode=MacMode.LANES, last_channel=7)
+
+
+def test_a_sum_that_is_cut_short_leaves_nothing_in_any_lane(small_device):
+    endless = {"mode": MacMode.LANES, "last_channel": 7, "last_kernel_x": 2**16 - 1, "fill": 5}
+    image = encode_header(SMALL) + encode_command(Opcode.RUN, endless, {}) + END
+    driver = Driver(small_device, image, {Region.PROGRAM: len(image)})
+    assert driver.run(300).error == ErrorCode.TIMEOUT
+    small_device.await_interrupt(100)
+    small_device.take_events()
+    assert_runs_as_modelled(small_device, every_lane)
+
+
+def assert_runs_as_modelled(device, tiles):
+    program, image, stages = program_with(tiles)
     device.set_timing(Timing(8))
     driver = Driver(device, image, program.sizes)
     device.write_memory(driver.bases[Region.INPUT], bytes(program.input))

@@ -130,10 +130,11 @@ class RandomRuns:
         self.commands.append(copy(Opcode.LOAD, Region.INPUT, len(self.input), len(data), **place))
         self.input += data
 
-    def add_run(self, carries=False, **given):
+    def add_run(self, carries=False, aims=None, **given):
         """One tile, with random fields but for those `given`. It never reads what it writes.
 
-        If it `carries`, it is a single sum that a RUN before it begins.
+        If it `carries`, it is a single sum that a RUN before it begins. `aims` are each channel's
+        first accumulator, multiplier, shift, rounding and zero point, in place of near-ties.
         """
         if carries:
             mode = (MacMode.DOT, MacMode.LANES)[self.random.integers(2)]
@@ -155,7 +156,7 @@ class RandomRuns:
             before = self._random_run(given) | {"first_record": run["first_record"]}
             sums = sums + self._sums(before, self._windows(before)[0], zero_points)
             runs.insert(0, before | {"keep_accumulators": 1})
-        results = self._finish(run, sums, zero_points, real)
+        results = self._finish(run, sums, zero_points, real, aims)
         real = np.broadcast_to(real, targets.shape)
         self.activations[targets[real]] = results[real]
         self.commands += [encode_command(Opcode.RUN, fields, {}) for fields in runs]
@@ -249,12 +250,17 @@ class RandomRuns:
         w = _number(w, run["weights_signed"]) - zw
         return x.max(3) * w[..., -1, :] if run["mode"] == MacMode.MAXIMUM else (x * w).sum(3)
 
-    def _finish(self, run, sums, weight_zero_points, real):
+    def _finish(self, run, sums, weight_zero_points, real, aims):
         """Load records that put each channel's first pixel near a tie. Returns the results."""
         random, signed, shape = self.random, run["output_signed"], weight_zero_points.shape
         lowest = -128 if signed else 0
-        zero_points = lowest + 128 + any_size(random, 8, (shape[0], 1, 1, shape[1]))
-        aims, scaling = near_ties(random, zero_points)
+        by_channel = (shape[0], 1, 1, shape[1])
+        if aims is None:
+            zero_points = lowest + 128 + any_size(random, 8, by_channel)
+            aims, scaling = near_ties(random, zero_points)
+        else:
+            aims, *constants, zero_points = (np.reshape(column, by_channel) for column in aims)
+            scaling = Scaling(*constants)
         biases = wrap_int32(aims - sums[: shape[0], :1, :1])
         bounds = np.sort(np.clip(random.integers(-256, 512, (2, *aims.shape)), 0, 255), 0)
         clamps = random.random(aims.shape) < 0.3
