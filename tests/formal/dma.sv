@@ -1,5 +1,5 @@
-// The AXI4 rules of the core's DMA. The sequencer, registers, supervisor, engine and activation
-// memory are cut out, so any copy, region and abort can come at any time.
+// The AXI4 rules of the core's DMA. What surrounds it is cut out (DMA_CUT in test_proofs.py), so
+// any copy, region and abort can come at any time.
 
 module address_rules #(parameter BYTES = 4) (
   input clk, rst, valid, ready, id, lock,
@@ -85,7 +85,8 @@ module dma #(parameter BYTES = 4, RULES = 0) (
   end else begin : response
     reg [3:0] unanswered = 0;
     wire answered = m_axi_bvalid && m_axi_bready;
-    always @(posedge clk) unanswered <= rst ? 0 : unanswered + (m_axi_awvalid && m_axi_awready) - answered;
+    always @(posedge clk)
+      unanswered <= rst ? 0 : unanswered + (m_axi_awvalid && m_axi_awready) - answered;
     always @* begin
       assume (unanswered != 0 || !m_axi_bvalid);
       at_most_8_unanswered: assert (unanswered <= 8);

@@ -213,13 +213,6 @@ def test_relu_clamps_between_the_zero_point_and_the_upper_bound(stalls):
         assert run.cycles["m_axis"][0] - run.cycles["s_axis"][0] == Relu.latency
 
 
-def without_implied_ends(flags):
-    return flags | {
-        "position.end_of_pixel": flags["position.end_of_pixel"] > flags["position.end_of_row"],
-        "position.end_of_row": flags["position.end_of_row"] > flags["position.end_of_frame"],
-    }
-
-
 def pooled(image, padded, bypass):
     if bypass:
         return image
@@ -242,9 +235,7 @@ def pool_job():
     for number, (height, width, pixel_beats) in enumerate(sizes):
         dtype, padded, bypass = TYPES[number % 2], number % 3 == 1, number % 7 == 6
         image = random_codes((1, height, width, pixel_beats * LANES), dtype, random)
-        flags = positions(height, width, pixel_beats, padded, bypass)
-        if number % 5 == 4:
-            flags = map(without_implied_ends, flags)
+        flags = positions(height, width, pixel_beats, padded, bypass, terse=number % 5 == 4)
         beats += [
             at | {"codes": row, "signed": dtype.kind == "i"}
             for at, row in zip(flags, raw(image), strict=True)
