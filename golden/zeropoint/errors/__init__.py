@@ -1,16 +1,20 @@
 """The errors that users see. Each kind has its own exit status."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 __all__ = [
     "ArgumentError",
     "InputError",
+    "Say",
     "SimulationError",
     "ToolError",
     "ZeropointError",
     "printable",
     "quoted",
 ]
+
+Say = Callable[[str], None]  # hears a note for the user, such as that a build has begun
 
 
 class ZeropointError(Exception):

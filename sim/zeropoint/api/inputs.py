@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.api import array_files, pictures
-from zeropoint.errors import InputError, quoted
+from zeropoint.errors import InputError, Say, quoted
 from zeropoint.errors.files import read_file
 from zeropoint.golden.host import quantize
 from zeropoint.golden.match import Match
 from zeropoint.model.tensor import Array, Tensor, show_shape
 
 Inputs = Array | Sequence[Array] | Mapping[str, Array] | str | os.PathLike[str] | None
-Say = Callable[[str], None]
 OnQuantized = Callable[[Tensor, Array, Array], None]  # the input, its floats, and their codes
 _RAW_SUFFIXES = (".bin", ".raw")
 

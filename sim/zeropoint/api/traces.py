@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.api import array_files
-from zeropoint.api.inputs import Inputs, Say, prepare_inputs
+from zeropoint.api.inputs import Inputs, prepare_inputs
 from zeropoint.api.models import PathLike, quiet
 from zeropoint.compiler.program import Program
-from zeropoint.errors import InputError
+from zeropoint.errors import InputError, Say
 from zeropoint.errors.files import check_writable, read_file, write_file
 from zeropoint.golden.network import infer
 from zeropoint.model.layers import STAGES

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zeropoint.compiler.program import Program
+from zeropoint.errors import Say
 from zeropoint.hw.config import Config
 from zeropoint.hw.registers import Activity
 from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.operators import Weighted
 from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, Tensor
-from zeropoint.sim.builds import Say
 from zeropoint.sim.device import Timing, open_device
 from zeropoint.sim.simulate import LayerResult, simulate
 from zeropoint.sim.vela import vela_cycles

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from zeropoint.errors import SimulationError
+from zeropoint.errors import Say, SimulationError
 from zeropoint.sim import builds
 from zeropoint.synth.designs import Design
 from zeropoint.synth.ports import Fields
@@ -28,7 +28,7 @@ def run_block(
     output_stalls: float = 0.0,
     seed: int = 0,
     trace: Path | None = None,
-    say: builds.Say = lambda _: None,
+    say: Say = lambda _: None,
     coverage: Path | None = None,
 ) -> BlockRun:
     """`inputs` are keyed by the prefix of their ports, such as "s_axis".

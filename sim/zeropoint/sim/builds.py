@@ -3,16 +3,14 @@
 import importlib.metadata
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
-from zeropoint.errors import ToolError
+from zeropoint.errors import Say, ToolError
 from zeropoint.sim import protocol
 from zeropoint.synth.designs import Design
 from zeropoint.toolchain.cache import cache_root
 from zeropoint.toolchain.verilator import build_simulator, require_verilator
 
-Say = Callable[[str], None]
 TRACE_FLAGS = {"vcd": "--trace", "fst": "--trace-fst"}
 COVERAGE = "coverage"  # in place of a trace format: a build that counts lines and toggles
 COVERAGE_FILE = "coverage.dat"  # which such a build writes into its working folder as it ends

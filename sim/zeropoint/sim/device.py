@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointError
+from zeropoint.errors import InputError, Say, SimulationError, ToolError, ZeropointError
 from zeropoint.hw.config import Config
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array
@@ -141,7 +141,7 @@ def open_device(
     harness: str = "native",
     seed: int = 0,
     trace: Path | None = None,
-    say: builds.Say = lambda _: None,
+    say: Say = lambda _: None,
     coverage: Path | None = None,
 ) -> Iterator[Device]:
     """Build the simulator if need be, start it and reset the core. `seed` fills the RAMs.

@@ -6,10 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from zeropoint.errors import ToolError
+from zeropoint.errors import Say, ToolError
 from zeropoint.hw.config import Config
 from zeropoint.model.load import Model
-from zeropoint.sim.builds import Say
 from zeropoint.toolchain.process import first_error, run_tool
 
 _U55_SIZES = (32, 64, 128, 256)

@@ -1,10 +1,10 @@
 """The files that `zeropoint verilog` writes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from zeropoint.compiler.program import Program
 from zeropoint.compiler.zpx import encode_program
-from zeropoint.errors import InputError
+from zeropoint.errors import InputError, Say
 from zeropoint.model.tensor import Array
 from zeropoint.synth.designs import Design
 from zeropoint.synth.driver.program import program_source
@@ -19,7 +19,7 @@ def bundle_files(
     design: Design,
     program: Program | None,
     inputs: Sequence[Sequence[Array]],
-    say: Callable[[str], None],
+    say: Say,
 ) -> dict[str, bytes]:
     """The design's Verilog comes first. `inputs` holds the tensors of each of the inferences."""
     texts, binaries = {f"{design.top}.v": design.verilog()}, {}

@@ -1,17 +1,15 @@
 """From a design to its area and clock rate on one FPGA, or to the reason why it does not fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zeropoint.errors import InputError
+from zeropoint.errors import InputError, Say
 from zeropoint.hw.config import CONFIGS
 from zeropoint.synth.designs import MAC_COUNTS, Design
 from zeropoint.synth.mapping import map_to_cells
 from zeropoint.synth.routing import place_and_route
 from zeropoint.synth.targets import TARGETS, Resources, Target
-
-Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)

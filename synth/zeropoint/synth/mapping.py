@@ -3,10 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from zeropoint.errors import Say
 from zeropoint.synth import wrapper
 from zeropoint.synth.designs import Design
 from zeropoint.synth.targets import Family, Resources
@@ -23,9 +23,7 @@ class Mapped:
     yosys_version: str
 
 
-def map_to_cells(
-    design: Design, family: Family, say: Callable[[str], None], wrapped: bool = True
-) -> Mapped:
+def map_to_cells(design: Design, family: Family, say: Say, wrapped: bool = True) -> Mapped:
     """If `wrapped`, the top module is the timing wrapper, and the probe is left open."""
     yosys = require_tool("yosys", say)
     sources = {f"{design.top}.v": design.verilog()}

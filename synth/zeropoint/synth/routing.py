@@ -4,12 +4,12 @@ import json
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zeropoint.errors import ToolError
+from zeropoint.errors import Say, ToolError
 from zeropoint.synth import wrapper
 from zeropoint.synth.mapping import NETLIST, Mapped
 from zeropoint.synth.targets import Resources, Target
@@ -33,9 +33,7 @@ class Routed:
     tools: dict[str, str]
 
 
-def place_and_route(
-    target: Target, mapped: Mapped, seed: int, say: Callable[[str], None]
-) -> Routed:
+def place_and_route(target: Target, mapped: Mapped, seed: int, say: Say) -> Routed:
     nextpnr = require_tool(f"nextpnr-{target.family.name}", say)
     arguments = [*target.nextpnr, "--json", NETLIST, "--report", _REPORT, "--seed", str(seed)]
     arguments += ["--freq", str(target.goal_mhz), "--timing-allow-fail"]

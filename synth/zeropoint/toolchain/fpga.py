@@ -5,11 +5,11 @@ import re
 import shutil
 import sys
 import sysconfig
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from zeropoint.errors import ToolError
+from zeropoint.errors import Say, ToolError
 from zeropoint.toolchain import cache, conda
 from zeropoint.toolchain.process import run_tool, tool_output
 
@@ -45,7 +45,7 @@ def find_tool(name: str) -> FpgaTool | None:
     return FpgaTool(name, Path(program)) if program else None
 
 
-def require_tool(name: str, say: Callable[[str], None]) -> FpgaTool:
+def require_tool(name: str, say: Say) -> FpgaTool:
     """Find the tool, or say so and install YoWASP's build into the cache."""
     if tool := find_tool(name):
         return tool

@@ -4,11 +4,11 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from zeropoint.errors import ToolError
+from zeropoint.errors import Say, ToolError
 from zeropoint.toolchain import cache, conda
 from zeropoint.toolchain.process import run_tool, tool_output
 
@@ -64,7 +64,7 @@ def why_missing() -> str:
     return "Verilator is not on PATH"
 
 
-def require_verilator(say: Callable[[str], None]) -> Verilator:
+def require_verilator(say: Say) -> Verilator:
     """Find Verilator, or say so and install conda-forge's into the cache."""
     if found := find_verilator():
         return found
@@ -108,7 +108,7 @@ def build_simulator(
     files: Mapping[str, str],
     arguments: Sequence[str],
     description: str,
-    say: Callable[[str], None],
+    say: Say,
 ) -> Path:
     """Build an executable from Verilog, C++ and control files, or take it from the cache."""
     verilator = require_verilator(say)

@@ -9,10 +9,9 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from zeropoint.errors import SimulationError
+from zeropoint.errors import Say, SimulationError
 from zeropoint.hw.config import Config
 from zeropoint.sim.block_runs import BlockRun, run_block
-from zeropoint.sim.builds import Say
 from zeropoint.sim.device import Device, Timing, open_device
 from zeropoint.synth.designs import Design
 from zeropoint.synth.ports import Fields

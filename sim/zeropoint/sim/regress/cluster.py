@@ -13,8 +13,7 @@ from typing import cast
 import numpy as np
 
 import zeropoint
-from zeropoint.errors import InputError, ToolError, printable, quoted
-from zeropoint.sim.builds import Say
+from zeropoint.errors import InputError, Say, ToolError, printable, quoted
 from zeropoint.sim.regress.pools import A, Pool, R, Task, as_finished
 from zeropoint.sim.regress.suite import Suite
 from zeropoint.toolchain.cache import digest

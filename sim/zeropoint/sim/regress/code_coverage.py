@@ -10,10 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from zeropoint.errors import SimulationError, ToolError
+from zeropoint.errors import Say, SimulationError, ToolError
 from zeropoint.hw.config import Config
 from zeropoint.sim.block_runs import BlockRun, run_block
-from zeropoint.sim.builds import Say
 from zeropoint.sim.device import Device, Timing, open_device
 from zeropoint.sim.regress.blocks import BlockCase
 from zeropoint.sim.regress.case import Rig

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zeropoint.errors import InputError
-from zeropoint.sim.builds import Say
+from zeropoint.errors import InputError, Say
 from zeropoint.sim.regress.case import Case, Rig
 from zeropoint.sim.regress.inferences import InferenceCase, Step
 from zeropoint.sim.regress.results import Evidence, attempt

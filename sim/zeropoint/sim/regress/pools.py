@@ -14,8 +14,7 @@ from itertools import islice
 from multiprocessing.connection import wait as await_handles
 from typing import Any, Protocol, TypeVar
 
-from zeropoint.errors import ToolError
-from zeropoint.sim.builds import Say
+from zeropoint.errors import Say, ToolError
 from zeropoint.sim.regress.suite import Suite
 
 A = TypeVar("A")

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from zeropoint.errors import InputError, SimulationError, ToolError
-from zeropoint.sim.builds import Say
+from zeropoint.errors import InputError, Say, SimulationError, ToolError
 from zeropoint.sim.regress.case import Bins, Case, Rig
 from zeropoint.sim.regress.code_coverage import CodeCoverage
 from zeropoint.sim.regress.plan import Feature, features
