@@ -1,4 +1,4 @@
-"""Small pieces that the blocks and the core share: pipelining, buffering and RAM."""
+"""Small pieces that the blocks and the core share: lanes, buffers and RAM."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -57,99 +57,6 @@ def rotate_down(m: Module, value: Value, amount: Value, step: int) -> Value:
 def ram(shape: ShapeLike, depth: int) -> memory.Memory:
     """A RAM that never needs a word in the cycle that writes it, so it maps without glue."""
     return memory.Memory(shape=shape, depth=depth, init=[], attrs={"no_rw_check": 1})
-
-
-class Stages:
-    """A pipeline, written one register stage at a time.
-
-    `step(a=...)` registers its values as the next stage. `stages.a` is that value in the
-    current stage: one from an earlier stage is delayed as far as needed. Only `valid` has a
-    reset. With `advance` the whole pipeline holds while that signal is low.
-
-    After `skip_bubbles()` a stage loads only valid beats. Where those are rare, the logic then
-    rests in between, in an FPGA and in a simulator.
-    """
-
-    def __init__(self, m: Module, advance: Value | None = None, **inputs: Any) -> None:
-        self._m = m
-        self._advance = advance
-        self._values: dict[str, tuple[Any, int]] = {}
-        self._valid: dict[int, Value] = {}
-        self._enables: dict[int, Value] = {}
-        self._leader: Stages | None = None
-        self._skips_from = 0
-        self.depth = 0
-        self.name(**inputs)
-
-    def skip_bubbles(self, leader: "Stages | None" = None) -> None:
-        """From the current stage on. `leader` has the `valid`, if this pipeline has none."""
-        self._leader, self._skips_from = leader or self, self.depth
-
-    def _valid_at(self, depth: int) -> Value:
-        if depth not in self._valid:
-            self._valid[depth] = self._register("valid", self._valid_at(depth - 1), depth)
-        return self._valid[depth]
-
-    @property
-    def valid(self) -> Value:
-        return self._valid_at(self.depth)
-
-    def name(self, **values: Any) -> None:
-        """Add values that are already in step with the current stage."""
-        if "valid" in values:
-            self._valid[self.depth] = values.pop("valid")
-        self._values.update({name: (value, self.depth) for name, value in values.items()})
-
-    def arriving(self, **values: Any) -> None:
-        """Add values that will be in step with the next stage, such as a RAM's output."""
-        self._values.update({name: (value, self.depth + 1) for name, value in values.items()})
-
-    def step(self, **values: Any) -> None:
-        self.depth += 1
-        self.name(**{name: self._register(name, v, self.depth) for name, v in values.items()})
-
-    def wait(self, steps: int) -> None:
-        self.depth += steps
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._values:
-            raise AttributeError(f"no pipeline value is named {name}")
-        value, depth = self._values[name]
-        assert depth <= self.depth, f"{name} has not arrived yet"
-        for stage in range(depth + 1, self.depth + 1):
-            value = self._register(name, value, stage)
-        self._values[name] = (value, self.depth)
-        return value
-
-    def wire(self, name: str, value: Value) -> Signal:
-        return wire(self._m, f"{name}_s{self.depth}", value)
-
-    def _register(self, name: str, value: Any, stage: int) -> Any:
-        # A delay made on first use inside `m.If` would silently get that condition as its enable.
-        assert self._m.d._depth == 0, f"read {name} before the conditional block that uses it"
-        if isinstance(value, list):
-            return [self._register(f"{name}{i}", item, stage) for i, item in enumerate(value)]
-        if not len(Value.cast(value)):
-            return value
-        register = Signal(value.shape(), name=f"{name}_s{stage}", reset_less=name != "valid")
-        enable = self._advance
-        if self._leader and name != "valid" and stage > self._skips_from:
-            enable = self._leader._loads(stage)
-        if enable is None:
-            self._m.d.sync += register.eq(value)
-        else:
-            with self._m.If(enable):
-                self._m.d.sync += register.eq(value)
-        return register
-
-    def _loads(self, stage: int) -> Value:
-        if stage not in self._enables:
-            valid = self._valid_at(stage - 1)
-            stalls = self._advance is not None
-            self._enables[stage] = (
-                wire(self._m, f"load_s{stage}", valid & self._advance) if stalls else valid
-            )
-        return self._enables[stage]
 
 
 class SkidBuffer(wiring.Component):

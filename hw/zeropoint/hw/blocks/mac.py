@@ -13,7 +13,6 @@ from zeropoint.hw.modes import MacMode
 from zeropoint.hw.parts import (
     BeatCounter,
     SkidBuffer,
-    Stages,
     codes,
     pack,
     ram,
@@ -22,6 +21,7 @@ from zeropoint.hw.parts import (
     taking,
     unsigned_codes,
 )
+from zeropoint.hw.stages import Stages
 
 PRODUCT_BITS = 17  # 255 * 255, with a sign
 TABLE_WRITE = data.StructLayout({"enable": 1, "index": range(TABLE_ENTRIES), "value": 32})

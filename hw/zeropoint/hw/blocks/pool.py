@@ -4,7 +4,8 @@ from amaranth import Cat, Module, Mux, ShapeLike, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.parts import Stages, codes, pack, ram, stalling_output, taking, widen
+from zeropoint.hw.parts import codes, pack, ram, stalling_output, taking, widen
+from zeropoint.hw.stages import Stages
 
 POSITION = data.StructLayout(
     {

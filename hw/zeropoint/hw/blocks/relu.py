@@ -4,7 +4,8 @@ from amaranth import Module, Mux, ShapeLike
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.parts import Stages, codes, pack, stalling_output, taking, widen
+from zeropoint.hw.parts import codes, pack, stalling_output, taking, widen
+from zeropoint.hw.stages import Stages
 
 
 class Relu(wiring.Component):

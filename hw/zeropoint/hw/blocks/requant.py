@@ -5,7 +5,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.modes import Rounding
-from zeropoint.hw.parts import Stages, codes, pack, stalling_output, taking, widen
+from zeropoint.hw.parts import codes, pack, stalling_output, taking, widen
+from zeropoint.hw.stages import Stages
 
 SCALING = data.StructLayout({"multiplier": 32, "shift": 6, "rounding": Rounding, "zero_point": 8})
 

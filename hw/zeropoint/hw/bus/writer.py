@@ -7,7 +7,8 @@ from amaranth.lib.wiring import In, Out
 from zeropoint.hw.bus import axi
 from zeropoint.hw.bus.bursts import BeatWalker, burst_layout, offer_address, transfer_layout
 from zeropoint.hw.config import Config
-from zeropoint.hw.parts import Queue, Stages
+from zeropoint.hw.parts import Queue
+from zeropoint.hw.stages import Stages
 
 QUEUED_BEATS = 16
 

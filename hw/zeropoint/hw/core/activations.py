@@ -5,7 +5,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.config import Config
-from zeropoint.hw.parts import Stages, at_least, ram, rotate_down
+from zeropoint.hw.parts import at_least, ram, rotate_down
+from zeropoint.hw.stages import Stages
 
 
 def write_layout(config: Config) -> data.StructLayout:

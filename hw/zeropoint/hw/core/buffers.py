@@ -6,7 +6,8 @@ from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.commands import OFFSET_BITS, RECORD_BYTES
 from zeropoint.hw.config import Config
-from zeropoint.hw.parts import Stages, codes, ram
+from zeropoint.hw.parts import codes, ram
+from zeropoint.hw.stages import Stages
 from zeropoint.hw.structs import RECORD
 
 READ_LATENCY = 2

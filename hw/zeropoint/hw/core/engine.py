@@ -13,7 +13,8 @@ from zeropoint.hw.core.activations import write_layout
 from zeropoint.hw.core.loops import RunLoops
 from zeropoint.hw.core.result_placer import ResultPlacer, destination_layout
 from zeropoint.hw.core.window_reader import WindowReader
-from zeropoint.hw.parts import Stages, pack
+from zeropoint.hw.parts import pack
+from zeropoint.hw.stages import Stages
 from zeropoint.hw.structs import RUN
 
 

@@ -11,7 +11,8 @@ from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import ActivationMemory
 from zeropoint.hw.core.loops import offset, step_layout
 from zeropoint.hw.modes import MacMode
-from zeropoint.hw.parts import Stages, codes, lanes_from, lanes_through, pack, select
+from zeropoint.hw.parts import codes, lanes_from, lanes_through, pack, select
+from zeropoint.hw.stages import Stages
 from zeropoint.hw.structs import RUN
 
 ADDRESS_STAGES = 4
