@@ -27,7 +27,7 @@ _COMMON = ["--timescale-override", "1ns/1ns", "--x-initial", "unique", "--x-assi
 def _build(
     design: Design, files: dict[str, str], flags: list[str], public: bool, what: str, say: Say
 ) -> Path:
-    require_verilator(say)  # a missing tool should show before the slow work, not after it
+    verilator = require_verilator(say)  # a missing tool should show before the slow work
     ports = ["clk", "rst", *(port.name for port in design.ports())]
     # A trace shows the ports alone: the four stages and the buses.
     control = ["`verilator_config", 'tracing_off -scope "*"']
@@ -37,6 +37,8 @@ def _build(
     files = {"ports.vlt": "\n".join(control) + "\n", "design.v": design.verilog()} | files
     name = design.block or f"{design.config.name} core"
     arguments = ["--top-module", design.top, *_COMMON, "-Wno-fatal", *flags]
+    if not public and verilator.knows(_ALWAYS_SETTLE):
+        arguments.append(_ALWAYS_SETTLE)
     return build_simulator(files, arguments, f"the {name} for {what}", say)
 
 
@@ -45,8 +47,6 @@ def native_build(design: Design, main: Path, flags: list[str], what: str, say: S
     sources = (main, _NATIVE / "bench.h", _NATIVE / "axi_memory.h")
     files = {path.name: path.read_text() for path in sources} | {"protocol.h": protocol.c_header()}
     flags = [*flags, "-O3", "-CFLAGS", "-std=c++17"]
-    if require_verilator(say).knows(_ALWAYS_SETTLE):
-        flags.append(_ALWAYS_SETTLE)
     return _build(design, files, flags, False, what, say)
 
 
