@@ -8,9 +8,8 @@ from zeropoint.hw import registers
 from zeropoint.hw.commands import Region
 from zeropoint.hw.registers import CONTROL_FIELDS, STATUS_FIELDS, ErrorCode
 from zeropoint.sim.device import Device
+from zeropoint.synth.memory_map import MEMORY_BASE
 
-# Just below a 4 KiB boundary and in the upper half of the address space, as faults hide at 0.
-MEMORY_BASE = 0x8000_0F40
 GAP = 64  # unused bytes around each region
 WAIT_SLICE = 20_000  # cycles between two looks at the progress
 

@@ -16,7 +16,8 @@ from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, Tensor, stack_outputs
 from zeropoint.sim.against_runtime import RuntimeVerdict
 from zeropoint.sim.device import Device, Timing
-from zeropoint.sim.driver import MEMORY_BASE, Driver, Outcome
+from zeropoint.sim.driver import Driver, Outcome
+from zeropoint.synth.memory_map import MEMORY_BASE
 from zeropoint.trace.comparator import Beats, Comparator, Comparison, Mismatch
 
 

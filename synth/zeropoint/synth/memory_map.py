@@ -8,6 +8,10 @@ from zeropoint.hw.commands import Region
 from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Tensor
 
+# Where the benches put their memory.
+# Just below a 4 KiB boundary and in the upper half of the address space, as faults hide at 0.
+MEMORY_BASE = 0x8000_0F40
+
 
 @dataclass(frozen=True)
 class MemoryMap:

@@ -13,7 +13,7 @@ from zeropoint.hw.config import CONFIGS
 from zeropoint.model.layers import fuse_layers
 from zeropoint.model.tensor import Array, show_shape
 from zeropoint.sim.device import Device, Timing
-from zeropoint.sim.driver import MEMORY_BASE, Driver, lay_out
+from zeropoint.sim.driver import Driver, lay_out
 from zeropoint.sim.generator import Network
 from zeropoint.sim.protocol import Channel
 from zeropoint.sim.regress.bus import Traffic
@@ -22,6 +22,7 @@ from zeropoint.sim.regress.cutting import smaller_networks
 from zeropoint.sim.regress.disturbances import Disturbance, disturb
 from zeropoint.sim.regress.sampling import ENDED_WELL, describe, sample_commands, sample_values
 from zeropoint.sim.simulate import simulate
+from zeropoint.synth.memory_map import MEMORY_BASE
 from zeropoint.trace.comparator import Beats
 
 

@@ -8,10 +8,8 @@ from zeropoint.hw import registers
 from zeropoint.hw.registers import CONTROL_FIELDS, STATUS_FIELDS
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.synth.designs import Design
-from zeropoint.synth.memory_map import MemoryMap
+from zeropoint.synth.memory_map import MEMORY_BASE, MemoryMap
 from zeropoint.synth.testbench.frame import Vector, bench_files, fill, indented
-
-MEMORY_BASE = 0x8000_0F40
 
 
 def _calls(task: str, offsets: Mapping[Tensor, int]) -> str:
