@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.graphs import tensor
-from zeropoint.runtimes.tflite_file import TfliteFile
+from zeropoint.formats.tflite.file_builder import TfliteFile
 from zeropoint.sim import demo
 
 

@@ -8,13 +8,13 @@ import pytest
 
 from support.graphs import chain, make, pool, random_codes, tensor
 from zeropoint import api
-from zeropoint.golden.match import Match
+from zeropoint.formats.onnx.writer import write_onnx
+from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
-from zeropoint.runtimes.onnx_writer import write_onnx
-from zeropoint.runtimes.tflite_writer import write_tflite
+from zeropoint.model.match import Match
+from zeropoint.regress import KINDS
 from zeropoint.sim import demo
-from zeropoint.sim.regress import KINDS
 
 NASTY = '../../[bold]x</svg>\x1b[2J\n"$(rm)",=1'
 

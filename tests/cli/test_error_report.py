@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from support.graphs import chain, constant, dense, random_codes, tensor
+from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.golden.error_report import ErrorReport
-from zeropoint.golden.match import Match
 from zeropoint.golden.network import infer
 from zeropoint.model import operators as ops
-from zeropoint.runtimes.tflite_writer import write_tflite
+from zeropoint.model.match import Match
+from zeropoint.regress.generator import Style, random_network
 from zeropoint.sim import demo
-from zeropoint.sim.generator import Style, random_network
 
 
 def errors_of(cli, operator, values, *flags):

@@ -11,8 +11,8 @@ from support.graphs import flat, random_codes, tensor
 from zeropoint.api.config_file import load_config
 from zeropoint.api.inputs import prepare_inputs
 from zeropoint.errors import InputError
-from zeropoint.golden.match import Match
-from zeropoint.hw.config import BASE, SMALL
+from zeropoint.isa.config import BASE, SMALL
+from zeropoint.model.match import Match
 
 
 def read(path, wanted):

@@ -12,10 +12,10 @@ from support.graphs import chain, constant, dense, tensor
 from support.mlir import Coded, Program, in_golden_and_rtl, plain
 from support.oracles import run_oracle
 from zeropoint import api
+from zeropoint.formats.load import Model, load_file, parse_model
 from zeropoint.model.layers import fuse_layers
-from zeropoint.model.load import Model, load_file, parse_model
+from zeropoint.regress.generator import Style, random_network
 from zeropoint.sim import demo
-from zeropoint.sim.generator import Style, random_network
 
 FORMS = ("quantized", "qdq", "math", "tosa")
 

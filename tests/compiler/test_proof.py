@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from support.graphs import chain, constant, dense, make, on_rtl, pool, program_of, shaped, tensor
 from zeropoint.compiler.scaling import fit_scaling, hardware_codes
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import ExactRescale
 from zeropoint.golden.rules import product_rescale
-from zeropoint.hw.config import BASE
+from zeropoint.isa.config import BASE
 from zeropoint.model import operators as ops
+from zeropoint.model.match import Match
 from zeropoint.model.tensor import all_codes
 from zeropoint.sim.device import open_device
 from zeropoint.sim.simulate import simulate

@@ -15,8 +15,8 @@ from support.graphs import (
     random_codes,
     tensor,
 )
-from zeropoint.hw.commands import Region
-from zeropoint.hw.config import SMALL
+from zeropoint.isa.commands import Region
+from zeropoint.isa.config import SMALL
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.window import Slide, Window

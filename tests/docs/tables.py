@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from zeropoint.golden.match import Match
+from zeropoint.formats.onnx import converters as onnx_converters
+from zeropoint.formats.onnx import folding as onnx_folding
+from zeropoint.formats.stablehlo import converters as stablehlo_converters
+from zeropoint.formats.tflite import converters as tflite_converters
+from zeropoint.formats.tflite import folding as tflite_folding
 from zeropoint.golden.rounding import StatedRescale, fixed_point_of
 from zeropoint.golden.rules import product_rescale
-from zeropoint.hw.config import BASE, CONFIGS
-from zeropoint.model.onnx import converters as onnx_converters
-from zeropoint.model.onnx import folding as onnx_folding
-from zeropoint.model.stablehlo import converters as stablehlo_converters
-from zeropoint.model.tflite import converters as tflite_converters
-from zeropoint.model.tflite import folding as tflite_folding
-from zeropoint.sim.regress.plan import features
+from zeropoint.isa.config import BASE, CONFIGS
+from zeropoint.model.match import Match
+from zeropoint.regress.plan import features
 from zeropoint.synth.port_page import markdown_table, register_tables, waiver_table
 
 DOCS = Path(__file__).parents[2] / "docs"

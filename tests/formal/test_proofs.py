@@ -6,8 +6,8 @@ import pytest
 
 from formal.runs import HERE, Fault, Proof, elaborate, holds, is_reached, is_violated
 from support.tools import passing
-from zeropoint.hw.config import BASE, SMALL
-from zeropoint.hw.modes import Rounding
+from zeropoint.isa.config import BASE, SMALL
+from zeropoint.isa.modes import Rounding
 from zeropoint.synth.designs import BLOCK_NAMES, Design
 
 pytestmark = pytest.mark.long

@@ -6,12 +6,12 @@ import pytest
 from support.files import FORMS, as_file, runtime_differences, style_for
 from support.graphs import chain, make, random_codes, tensor
 from zeropoint.golden.doubts import doubt
-from zeropoint.golden.match import Match
 from zeropoint.golden.network import infer
 from zeropoint.model import operators as ops
+from zeropoint.model.match import Match
 from zeropoint.model.tensor import all_codes
+from zeropoint.regress.generator import Network, random_network, tie_network
 from zeropoint.runtimes.oracles import run_runtime
-from zeropoint.sim.generator import Network, random_network, tie_network
 
 each_form = pytest.mark.parametrize("form", FORMS)
 

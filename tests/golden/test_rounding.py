@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import quantize_multiplier
 from zeropoint.golden.rules import product_rescale
+from zeropoint.model.match import Match
 
 
 def single(value):

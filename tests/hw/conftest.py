@@ -1,6 +1,6 @@
 import pytest
 
-from zeropoint.hw.config import SMALL
+from zeropoint.isa.config import SMALL
 from zeropoint.sim.device import open_device
 
 

@@ -10,14 +10,14 @@ from support.graphs import flat, random_codes, window
 from support.native_blocks import run_block_natively
 from zeropoint.compiler.scaling import fit_scaling
 from zeropoint.golden import tensors
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import saturate, wrap_int32
 from zeropoint.golden.rules import product_rescale
 from zeropoint.hw.blocks import MacMode, MacShape, MaxPool, Relu, Requantizer
-from zeropoint.hw.config import BASE
+from zeropoint.isa.config import BASE
+from zeropoint.model.match import Match
 from zeropoint.model.tensor import code_range
-from zeropoint.sim.block_runs import run_block
-from zeropoint.sim.generator.beats import positions
+from zeropoint.regress.block_runs import run_block
+from zeropoint.regress.generator.beats import positions
 from zeropoint.synth.designs import Design
 
 LANES = BASE.requant_lanes

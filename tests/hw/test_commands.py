@@ -8,8 +8,8 @@ import pytest
 
 from support.commands import END, RandomRuns, any_size, copy
 from zeropoint.compiler.image import encode_command, encode_header
-from zeropoint.hw import registers
-from zeropoint.hw.commands import (
+from zeropoint.isa import registers
+from zeropoint.isa.commands import (
     COMMAND_BYTES,
     NO_WAIT,
     OFFSET_BITS,
@@ -19,9 +19,9 @@ from zeropoint.hw.commands import (
     WeightSource,
     buffer_bytes,
 )
-from zeropoint.hw.config import SMALL
-from zeropoint.hw.modes import MacMode, Rounding
-from zeropoint.hw.registers import COUNTERS, EVENTS, Activity, ErrorCode
+from zeropoint.isa.config import SMALL
+from zeropoint.isa.modes import MacMode, Rounding
+from zeropoint.isa.registers import COUNTERS, EVENTS, Activity, ErrorCode
 from zeropoint.model.layers import STAGES
 from zeropoint.sim.device import Timing
 from zeropoint.sim.driver import Driver

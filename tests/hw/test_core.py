@@ -9,10 +9,10 @@ import pytest
 from support.commands import END, copy
 from support.graphs import chain, constant, conv, dense, pool, program_of, random_codes, tensor
 from zeropoint.compiler.image import encode_command, encode_header
-from zeropoint.hw import registers
-from zeropoint.hw.commands import COMMAND_BYTES, Buffer, Opcode, Region, WeightSource
-from zeropoint.hw.config import BASE, LARGE, SMALL
-from zeropoint.hw.registers import ErrorCode
+from zeropoint.isa import registers
+from zeropoint.isa.commands import COMMAND_BYTES, Buffer, Opcode, Region, WeightSource
+from zeropoint.isa.config import BASE, LARGE, SMALL
+from zeropoint.isa.registers import ErrorCode
 from zeropoint.model import operators as ops
 from zeropoint.sim.device import HARNESSES, Timing, open_device
 from zeropoint.sim.driver import ABORT, START, Driver

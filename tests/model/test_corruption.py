@@ -6,8 +6,8 @@ import pytest
 from support.files import as_file, style_for
 from zeropoint import api
 from zeropoint.errors import InputError
-from zeropoint.model.load import parse_model
-from zeropoint.sim.generator import random_network
+from zeropoint.formats.load import parse_model
+from zeropoint.regress.generator import random_network
 
 FORMATS = {"tflite": ("tflite-micro",), "onnx": ("qdq", "qoperator")}
 

@@ -8,7 +8,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantTy
 
 from zeropoint import api
 from zeropoint.errors import InputError
-from zeropoint.model.load import import_file, parse_model
+from zeropoint.formats.load import import_file, parse_model
 
 HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
 RESIDUAL = """net (float[N,3,9,8] x) => (float[N,5] y) {

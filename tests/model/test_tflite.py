@@ -5,12 +5,12 @@ import pytest
 
 from support.graphs import constant, on_rtl, random_codes, tensor
 from zeropoint.errors import InputError
-from zeropoint.golden.match import Match
+from zeropoint.formats.load import import_file, parse_model
+from zeropoint.formats.tflite.file_builder import TfliteFile
 from zeropoint.model.layers import fuse_layers
-from zeropoint.model.load import import_file, parse_model
+from zeropoint.model.match import Match
 from zeropoint.model.tensor import Tensor
 from zeropoint.runtimes.oracles import run_runtime
-from zeropoint.runtimes.tflite_file import TfliteFile
 
 
 def sizes(values):
@@ -100,7 +100,7 @@ def test_slice_and_a_1d_convolution_between_expand_dims_and_squeeze():
 
 
 def test_an_opcode_that_is_only_in_the_newer_field_is_read(monkeypatch):
-    monkeypatch.setattr("zeropoint.runtimes.tflite_file._LAST_OLD_OPCODE", 0)
+    monkeypatch.setattr("zeropoint.formats.tflite.file_builder._LAST_OLD_OPCODE", 0)
     x, y, file = tensor((2,)), tensor((3,)), TfliteFile()
     file.add("PAD", [x, sizes([[1, 0]])], [y])
     (operator,) = parse_model(file.finish([x], [y]), "m.tflite").graph.operators

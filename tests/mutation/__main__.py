@@ -14,7 +14,7 @@ from mutation.campaign import Campaign
 from mutation.equivalence import is_proved_equivalent
 from mutation.mutants import draw
 from zeropoint.errors import ToolError, ZeropointError
-from zeropoint.hw.config import BASE, SMALL
+from zeropoint.isa.config import BASE, SMALL
 from zeropoint.synth.designs import Design
 
 SEED = 1  # survivors.toml describes this seed's mutants

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from support.provers import programs, run_yosys
-from zeropoint.hw.config import RESET_CYCLES
+from zeropoint.isa.config import RESET_CYCLES
 
 SECONDS = 120
 _CHANNEL = re.compile(r"(m_axis_t|[ms]_axi_(?:aw|ar|w|r|b))(?!valid|ready)")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from zeropoint import api
-from zeropoint.hw.config import BASE
+from zeropoint.isa.config import BASE
 from zeropoint.sim.device import open_device
 from zeropoint.sim.simulate import simulate
 

@@ -8,18 +8,18 @@ import pytest
 from support.files import FORMS, as_file, runtime_differences, style_for
 from zeropoint.compiler.compile import compile_model
 from zeropoint.golden.host import run_on_host
-from zeropoint.golden.match import Match
 from zeropoint.golden.network import operands_of, run_host_part
-from zeropoint.hw.commands import Region
-from zeropoint.hw.config import BASE, SMALL
+from zeropoint.isa.commands import Region
+from zeropoint.isa.config import BASE, SMALL
 from zeropoint.model import operators as ops
 from zeropoint.model.layers import fuse_layers
+from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
 from zeropoint.model.partition import partition
+from zeropoint.regress.generator import random_network
+from zeropoint.regress.sampling import describe
 from zeropoint.runtimes.oracles import run_runtime
 from zeropoint.sim.device import Timing, open_device
-from zeropoint.sim.generator import random_network
-from zeropoint.sim.regress.sampling import describe
 from zeropoint.sim.simulate import simulate
 from zeropoint.trace.comparator import Comparator
 

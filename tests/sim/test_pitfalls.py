@@ -18,11 +18,11 @@ from support.graphs import (
     shaped,
     tensor,
 )
+from zeropoint.formats.load import parse_model
+from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
-from zeropoint.model.load import parse_model
 from zeropoint.runtimes.oracles import run_runtime
-from zeropoint.runtimes.tflite_writer import write_tflite
 
 ONES = constant(np.ones((1, 3, 3, 1)))
 

@@ -16,19 +16,19 @@ import pytest
 
 import zeropoint.hw
 from zeropoint.compiler import runs
-from zeropoint.golden.match import Match
-from zeropoint.hw import registers
-from zeropoint.hw.commands import Region
-from zeropoint.hw.config import BASE, SMALL
+from zeropoint.isa import registers
+from zeropoint.isa.commands import Region
+from zeropoint.isa.config import BASE, SMALL
+from zeropoint.model.match import Match
+from zeropoint.regress import KINDS, Suite, copies, run_seed
+from zeropoint.regress.case import Rig
+from zeropoint.regress.code_coverage import CodeCoverage
+from zeropoint.regress.evidence import investigate, shrink
+from zeropoint.regress.plan import features
+from zeropoint.regress.results import attempt
 from zeropoint.sim import demo
 from zeropoint.sim.device import HARNESSES, Timing, open_device
 from zeropoint.sim.driver import Driver
-from zeropoint.sim.regress import KINDS, Suite, copies, run_seed
-from zeropoint.sim.regress.case import Rig
-from zeropoint.sim.regress.code_coverage import CodeCoverage
-from zeropoint.sim.regress.evidence import investigate, shrink
-from zeropoint.sim.regress.plan import features
-from zeropoint.sim.regress.results import attempt
 from zeropoint.synth.designs import Design
 
 ON_BASE = ("--config", "base")

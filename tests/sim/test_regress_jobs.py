@@ -16,11 +16,11 @@ import pytest
 
 from zeropoint import api
 from zeropoint.errors import ToolError
-from zeropoint.hw.config import BASE
+from zeropoint.isa.config import BASE
+from zeropoint.regress import Results, Suite, cluster, run_seed
+from zeropoint.regress.pools import local_pool
+from zeropoint.regress.runner import run_regression
 from zeropoint.sim import demo
-from zeropoint.sim.regress import Results, Suite, cluster, run_seed
-from zeropoint.sim.regress.pools import local_pool
-from zeropoint.sim.regress.runner import run_regression
 
 QUICK = Suite((BASE,), kinds=("copies", "registers", "ties"))
 FLAGS = ["--config", "base", *(f"--kind={kind}" for kind in QUICK.kinds)]

@@ -6,8 +6,8 @@ import pytest
 from support.graphs import chain, constant, conv, dense, flat, make, on_rtl, pool, tensor
 from zeropoint import api, golden
 from zeropoint.golden.host import dequantize, quantize
-from zeropoint.golden.match import Match
 from zeropoint.model import operators as ops
+from zeropoint.model.match import Match
 
 
 def quarters(shape):

@@ -8,7 +8,7 @@ from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.compiler.packing import pack_records
 from zeropoint.compiler.scaling import Scaling, hardware_codes
 from zeropoint.golden.rounding import wrap_int32
-from zeropoint.hw.commands import (
+from zeropoint.isa.commands import (
     COMMAND_BYTES,
     OFFSET_BITS,
     RECORD_BYTES,
@@ -18,7 +18,7 @@ from zeropoint.hw.commands import (
     WeightSource,
     buffer_bytes,
 )
-from zeropoint.hw.modes import MacMode, Rounding
+from zeropoint.isa.modes import MacMode, Rounding
 from zeropoint.model.layers import STAGES
 
 END = encode_command(Opcode.END, {}, {})

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import zeropoint.hw
-from zeropoint.hw import registers
+from zeropoint.isa import registers
 from zeropoint.sim.device import open_device
 from zeropoint.sim.simulate import simulate
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from support.graphs import chain, constant, conv, dense, pool, random_codes, tensor
+from zeropoint.formats.load import parse_model
+from zeropoint.formats.onnx.writer import in_file_order, write_onnx
+from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.golden.host import run_on_host
-from zeropoint.golden.match import Match
 from zeropoint.golden.network import operands_of
-from zeropoint.model.load import parse_model
-from zeropoint.runtimes.onnx_writer import in_file_order, write_onnx
-from zeropoint.runtimes.tflite_writer import write_tflite
-from zeropoint.sim.generator import Style
+from zeropoint.model.match import Match
+from zeropoint.regress.generator import Style
 
 FORMS = {
     "tflite-micro": Match.TFLITE_MICRO,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zeropoint import api
-from zeropoint.model.load import parse_model
+from zeropoint.formats.load import parse_model
 
 LIMITS = {"i8": (-128, 127), "u8": (0, 255), "i32": (-(2**31), 2**31 - 1)}
 DTYPES = {"i8": np.int8, "u8": np.uint8, "i32": np.int32}

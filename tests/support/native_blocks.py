@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.errors import SimulationError
-from zeropoint.hw.config import RESET_CYCLES
+from zeropoint.isa.config import RESET_CYCLES
 from zeropoint.toolchain.verilator import build_simulator
 
 _PACKED = {}

@@ -12,18 +12,18 @@ from support.files import small_model
 from support.graphs import chain, constant, dense, make, program_of, random_codes, tensor
 from support.tools import passing
 from zeropoint import api
-from zeropoint.golden.match import Match
+from zeropoint.driver.program import c_identifier, program_source
+from zeropoint.driver.sources import SOURCES, driver_files
 from zeropoint.golden.network import infer
-from zeropoint.hw.commands import Region
-from zeropoint.hw.config import BASE
-from zeropoint.hw.registers import ERROR_MEANINGS, ErrorCode
+from zeropoint.isa.commands import Region
+from zeropoint.isa.config import BASE
+from zeropoint.isa.registers import ERROR_MEANINGS, ErrorCode
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
+from zeropoint.model.match import Match
 from zeropoint.sim.builds import native_build
 from zeropoint.synth.designs import Design
-from zeropoint.synth.driver.program import c_identifier, program_source
-from zeropoint.synth.driver.sources import SOURCES, driver_files
 
 pytestmark = pytest.mark.ci
 

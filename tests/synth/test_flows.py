@@ -8,7 +8,7 @@ import pytest
 from support import ecp5_hard_blocks
 from support.files import small_model
 from support.tools import passing
-from zeropoint.hw.config import BASE, SMALL
+from zeropoint.isa.config import BASE, SMALL
 from zeropoint.synth.designs import Design
 from zeropoint.synth.mapping import map_to_cells
 from zeropoint.synth.targets import ECP5, ICE40, TARGETS

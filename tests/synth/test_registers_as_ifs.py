@@ -3,7 +3,7 @@
 import pytest
 
 from zeropoint.errors import ToolError
-from zeropoint.hw.config import SMALL
+from zeropoint.isa.config import SMALL
 from zeropoint.synth import emit
 from zeropoint.synth.designs import Design
 from zeropoint.synth.registers_as_ifs import registers_as_ifs

@@ -8,8 +8,8 @@ import pytest
 from support.files import FORMS, as_file, small_model, style_for
 from support.tools import documented, passing, shell
 from zeropoint import api
+from zeropoint.regress.generator import random_network
 from zeropoint.sim import demo
-from zeropoint.sim.generator import random_network
 from zeropoint.synth.designs import BLOCK_NAMES
 
 pytestmark = pytest.mark.ci

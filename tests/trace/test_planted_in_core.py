@@ -10,8 +10,8 @@ from support.faulty_core import simulate_with_faults
 from support.graphs import program_of
 from support.traces import two_layers
 from zeropoint import api
-from zeropoint.golden.match import Match
 from zeropoint.model.layers import STAGES
+from zeropoint.model.match import Match
 from zeropoint.sim import demo
 from zeropoint.sim.device import Timing
 

@@ -9,7 +9,6 @@ from functools import lru_cache
 import numpy as np
 
 from zeropoint.golden.converting import dequantize, quantize
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import (
     IDENTITY,
     DoubleRescale,
@@ -25,6 +24,7 @@ from zeropoint.golden.rounding import (
     wrap_int32,
 )
 from zeropoint.golden.rules import rescale
+from zeropoint.model.match import Match
 from zeropoint.model.operators import Add, Binary, Extremum, Multiply, Requantize
 from zeropoint.model.tensor import Array, Quantization, Tensor, all_codes, centred_codes
 

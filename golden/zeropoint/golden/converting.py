@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import round_half_away, to_integers
+from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, Tensor
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from zeropoint.golden import fixed_point
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import (
     Integers,
     StepRescale,
@@ -19,6 +18,7 @@ from zeropoint.golden.rounding import (
     shift_right_half_away,
     to_integers,
 )
+from zeropoint.model.match import Match
 from zeropoint.model.operators import Curve, Table
 from zeropoint.model.tensor import Array, centred_codes
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from zeropoint.golden import rules
 from zeropoint.golden.curves import real_steps
-from zeropoint.golden.match import Match
 from zeropoint.model import operators as ops
+from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, code_range
 
 _FLOAT32_ERROR = 2.0**-24

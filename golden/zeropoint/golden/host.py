@@ -7,7 +7,6 @@ import numpy as np
 
 from zeropoint.golden import fixed_point
 from zeropoint.golden.converting import dequantize, quantize
-from zeropoint.golden.match import Match
 from zeropoint.golden.operators import run_operator
 from zeropoint.golden.rounding import (
     Integers,
@@ -19,6 +18,7 @@ from zeropoint.golden.rounding import (
     to_integers,
 )
 from zeropoint.model import operators as ops
+from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Array
 

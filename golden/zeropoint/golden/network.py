@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from zeropoint.golden.host import run_on_host
-from zeropoint.golden.match import Match
 from zeropoint.golden.operators import Stages, run_operator
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.match import Match
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Operator
 from zeropoint.model.partition import partition

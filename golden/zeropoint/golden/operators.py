@@ -9,10 +9,10 @@ import numpy as np
 from zeropoint.golden import adding, rules, tensors
 from zeropoint.golden.converting import quantize
 from zeropoint.golden.curves import curve_table
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import saturate, to_integers, wrap_int32
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels, varying_axes
+from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Array
 from zeropoint.model.window import Window

@@ -11,20 +11,20 @@ from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering, copy_records
 from zeropoint.compiler.ordering import overlap_loads
 from zeropoint.compiler.placement import Constants, plan_memory
-from zeropoint.compiler.program import Program, Slot
 from zeropoint.compiler.tiling import can_pool_in_one_pass
 from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB
+from zeropoint.formats.imported import Refusal, describe_refusals
+from zeropoint.formats.load import Model
 from zeropoint.golden.doubts import doubt
-from zeropoint.golden.match import DEFAULT_MATCH, Match
 from zeropoint.golden.rules import missing_rules
-from zeropoint.hw.commands import Region
-from zeropoint.hw.config import BASE, Config
-from zeropoint.model.imported import Refusal, describe_refusals
+from zeropoint.isa.commands import Region
+from zeropoint.isa.config import BASE, Config
 from zeropoint.model.layers import STAGES, Layer, fuse_layers
-from zeropoint.model.load import Model
+from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Tensor, UnsupportedError, require
+from zeropoint.program.program import Program, Slot
 
 MEMORY_LIMIT = 1024 * MIB  # external, for all regions together
 

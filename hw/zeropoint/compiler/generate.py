@@ -10,9 +10,9 @@ from zeropoint.compiler.placement import Constants, MemoryPlan, aligned
 from zeropoint.compiler.steps import Access, Command, Fields, Step
 from zeropoint.compiler.tiling import Tile, Tiler, reads_spans, tiles
 from zeropoint.compiler.transfers import Ring, copy_view, load_constant
-from zeropoint.hw.commands import RECORD_BYTES, Buffer, Opcode, buffer_bytes
-from zeropoint.hw.config import Config
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.commands import RECORD_BYTES, Buffer, Opcode, buffer_bytes
+from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
 from zeropoint.model.layers import STAGES
 from zeropoint.model.schedule import Nest, Schedule
 from zeropoint.model.tensor import require

@@ -6,9 +6,9 @@ from enum import Enum
 from zeropoint.compiler.ordering import with_waits
 from zeropoint.compiler.packing import pack_fields
 from zeropoint.compiler.steps import Command
-from zeropoint.hw import commands as layouts
-from zeropoint.hw.commands import COMMAND_BYTES, Opcode, Region
-from zeropoint.hw.config import Config
+from zeropoint.isa import commands as layouts
+from zeropoint.isa.commands import COMMAND_BYTES, Opcode, Region
+from zeropoint.isa.config import Config
 
 
 def encode_header(config: Config) -> bytes:

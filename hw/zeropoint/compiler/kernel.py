@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from zeropoint.hw.config import Config
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.model.window import Window

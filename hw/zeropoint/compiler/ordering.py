@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from zeropoint.compiler.steps import Command, Step
-from zeropoint.hw.commands import NO_WAIT, Opcode
+from zeropoint.isa.commands import NO_WAIT, Opcode
 
 _WAIT_FIELDS = {Opcode.LOAD: "loads", Opcode.STORE: "stores", Opcode.RUN: "runs"}
 LOAD_START_CYCLES = 100  # about what a load takes before its first byte is on chip

@@ -6,9 +6,9 @@ from enum import Enum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zeropoint.hw.bit_layout import BitLayout
-from zeropoint.hw.commands import RECORD, RECORD_BYTES, TABLE_ENTRIES
-from zeropoint.hw.config import Config
+from zeropoint.isa.bit_layout import BitLayout
+from zeropoint.isa.commands import RECORD, RECORD_BYTES, TABLE_ENTRIES
+from zeropoint.isa.config import Config
 from zeropoint.model.tensor import Array, UnsupportedError
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from zeropoint.compiler.kernel import Kernel
-from zeropoint.hw.commands import COMMAND_BYTES, Region
-from zeropoint.hw.config import Config
+from zeropoint.isa.commands import COMMAND_BYTES, Region
+from zeropoint.isa.config import Config
 from zeropoint.model.movement import Reshape
 from zeropoint.model.partition import Partition
 from zeropoint.model.tensor import Tensor

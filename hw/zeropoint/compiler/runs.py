@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.steps import Access, Command, Fields
 from zeropoint.compiler.tiling import Tile, clip, reached, reads_spans, whole_size
-from zeropoint.hw.commands import OFFSET_BITS, Buffer, Opcode, WeightSource
-from zeropoint.hw.config import Config
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.commands import OFFSET_BITS, Buffer, Opcode, WeightSource
+from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
 from zeropoint.model.schedule import Nest
 from zeropoint.model.tensor import require
 from zeropoint.model.window import Slide

@@ -20,7 +20,7 @@ from zeropoint.golden.rounding import (
     StepRescale,
     clamp,
 )
-from zeropoint.hw.modes import Rounding
+from zeropoint.isa.modes import Rounding
 from zeropoint.model.tensor import Array, code_range
 
 MOST_SHIFT = 63

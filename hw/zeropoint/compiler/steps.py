@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from zeropoint.hw.commands import Buffer, Opcode, Region
+from zeropoint.isa.commands import Buffer, Opcode, Region
 
 Fields = dict[str, int | Enum]
 Access = tuple[Buffer | Region, range]

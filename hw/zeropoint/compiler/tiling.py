@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.placement import least_staging
-from zeropoint.hw.commands import COUNT_BITS
-from zeropoint.hw.config import Config
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.commands import COUNT_BITS
+from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
 from zeropoint.model.window import Slide
 
 MOST_COUNT = 1 << COUNT_BITS

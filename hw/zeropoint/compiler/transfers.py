@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from zeropoint.compiler.kernel import View
 from zeropoint.compiler.steps import Command, Fields
-from zeropoint.hw.commands import Buffer, Opcode, Region
-from zeropoint.hw.config import Config
+from zeropoint.isa.commands import Buffer, Opcode, Region
+from zeropoint.isa.config import Config
 
 
 class Ring:

@@ -5,8 +5,8 @@ from typing import Any
 from amaranth import signed
 from amaranth.lib import data
 
-from zeropoint.hw import commands
-from zeropoint.hw.bit_layout import BitLayout, Kind, Signed
+from zeropoint.isa import commands
+from zeropoint.isa.bit_layout import BitLayout, Kind, Signed
 
 
 def _shape(kind: Kind) -> Any:

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from zeropoint.api.simulation import simulate
     from zeropoint.api.traces import compare_stream, compare_trace
     from zeropoint.api.uniform_add import simulate_uniform_quantized_add
-    from zeropoint.compiler.program import Program
+    from zeropoint.formats.load import Model
     from zeropoint.golden.operators import Stages
-    from zeropoint.model.load import Model
+    from zeropoint.program.program import Program
     from zeropoint.sim.simulate import Simulation
     from zeropoint.trace.comparator import Mismatch
     from zeropoint.trace.verdict import TraceVerdict
@@ -55,9 +55,9 @@ _MODULES = {
     "api.models": ["compile_model", "load_model", "load_program", "save_program"],
     "api.simulation": ["simulate"],
     "api.traces": ["compare_stream", "compare_trace"],
-    "compiler.program": ["Program"],
+    "program.program": ["Program"],
     "golden.operators": ["Stages"],
-    "model.load": ["Model"],
+    "formats.load": ["Model"],
     "sim.simulate": ["Simulation"],
     "trace.verdict": ["TraceVerdict"],
     "trace.comparator": ["Mismatch"],

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from zeropoint.api.models import choose_match
 from zeropoint.compiler.compile import CompileError, compile_model
-from zeropoint.compiler.program import Program
-from zeropoint.hw.config import Config
-from zeropoint.model.imported import Refusal
-from zeropoint.model.load import load_file
+from zeropoint.formats.imported import Refusal
+from zeropoint.formats.load import load_file
+from zeropoint.isa.config import Config
+from zeropoint.program.program import Program
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from zeropoint.errors import InputError, quoted
 from zeropoint.errors.files import MIB, read_file
-from zeropoint.hw.config import BASE, CONFIGS, Config
+from zeropoint.isa.config import BASE, CONFIGS, Config
 
 VERSION = 1
 

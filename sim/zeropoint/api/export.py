@@ -5,9 +5,9 @@ from pathlib import Path
 from zeropoint.api.config_file import load_config
 from zeropoint.api.inputs import Inputs, prepare_inputs
 from zeropoint.api.models import ConfigLike, PathLike, quiet
-from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError, Say
 from zeropoint.errors.folders import check_replaceable, replacing_folder
+from zeropoint.program.program import Program
 from zeropoint.synth.bundle import bundle_files
 from zeropoint.synth.designs import Design
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from zeropoint.api.inputs import Inputs, prepare_inputs
 from zeropoint.api.models import golden_match, quiet
+from zeropoint.formats.load import Model
 from zeropoint.golden.network import infer
 from zeropoint.golden.operators import Stages
 from zeropoint.model.layers import fuse_layers
-from zeropoint.model.load import Model
 from zeropoint.model.tensor import Array, stack, stack_outputs
 
 

@@ -10,7 +10,7 @@ from zeropoint.api import array_files, pictures
 from zeropoint.errors import InputError, Say, quoted
 from zeropoint.errors.files import read_file
 from zeropoint.golden.host import quantize
-from zeropoint.golden.match import Match
+from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, Tensor, show_shape
 
 Inputs = Array | Sequence[Array] | Mapping[str, Array] | str | os.PathLike[str] | None

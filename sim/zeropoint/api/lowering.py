@@ -1,8 +1,8 @@
 """A model as StableHLO."""
 
-from zeropoint.compiler.stablehlo.writer import FORMS, write_stablehlo
 from zeropoint.errors import InputError
-from zeropoint.model.load import Model
+from zeropoint.formats.load import Model
+from zeropoint.formats.stablehlo.writer.graph import FORMS, write_stablehlo
 
 ROUNDINGS = ("double", "single")
 

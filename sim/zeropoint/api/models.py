@@ -4,17 +4,17 @@ import os
 from pathlib import Path
 
 from zeropoint.api.config_file import load_config
-from zeropoint.compiler import zpx
 from zeropoint.compiler.compile import compile_model as compile_graph
-from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError
 from zeropoint.errors.files import write_file
-from zeropoint.golden.match import DEFAULT_MATCH, Match
+from zeropoint.formats import load
+from zeropoint.formats.imported import describe_refusals
+from zeropoint.formats.load import Model
 from zeropoint.golden.rules import missing_rules
-from zeropoint.hw.config import Config
-from zeropoint.model import load
-from zeropoint.model.imported import describe_refusals
-from zeropoint.model.load import Model
+from zeropoint.isa.config import Config
+from zeropoint.model.match import DEFAULT_MATCH, Match
+from zeropoint.program import zpx
+from zeropoint.program.program import Program
 
 PathLike = str | os.PathLike[str]
 ConfigLike = str | Path | Config

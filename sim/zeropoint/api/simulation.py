@@ -8,9 +8,9 @@ from pathlib import Path
 from zeropoint.api.inputs import Inputs, prepare_inputs
 from zeropoint.api.models import PathLike, quiet
 from zeropoint.api.self_checks import failed_check
-from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError, Say
 from zeropoint.errors.files import replacing
+from zeropoint.program.program import Program
 from zeropoint.sim import simulate as engine
 from zeropoint.sim.against_runtime import ask_runtime, compare_with_runtime
 from zeropoint.sim.builds import TRACE_FLAGS

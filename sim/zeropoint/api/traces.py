@@ -10,12 +10,12 @@ import numpy as np
 from zeropoint.api import array_files
 from zeropoint.api.inputs import Inputs, prepare_inputs
 from zeropoint.api.models import PathLike, quiet
-from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError, Say
 from zeropoint.errors.files import check_writable, read_file, write_file
 from zeropoint.golden.network import infer
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array, stack
+from zeropoint.program.program import Program
 from zeropoint.trace.core_check import CoreCheck, Workload
 from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.probe import find_core
@@ -96,7 +96,7 @@ def _open(trace: PathLike, radix: str | None, html: PathLike | None, *others: ob
 
 
 def _events() -> dict[str, int]:
-    from zeropoint.hw.registers import EVENTS, Activity
+    from zeropoint.isa.registers import EVENTS, Activity
 
     return {
         "array works" if name == Activity.WORKING else f"waits for {name}": EVENTS[name].offset

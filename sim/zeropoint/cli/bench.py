@@ -6,16 +6,16 @@ from typing import Any
 import click
 
 from zeropoint.api.inputs import prepare_inputs
+from zeropoint.bench import speed
+from zeropoint.bench.compare_speed import CompareSpeed, measure_compare
+from zeropoint.bench.cycle_chart import chart_svg
+from zeropoint.bench.profiles import Benchmark, Profile, benchmark
 from zeropoint.cli import options
 from zeropoint.cli.display import print_table, showing_progress
 from zeropoint.cli.output import print_json, say
 from zeropoint.cli.reports import mismatch_json, short_name
-from zeropoint.compiler.program import Program
 from zeropoint.errors.files import check_writable, write_file
-from zeropoint.sim import speed
-from zeropoint.sim.benchmark import Benchmark, Profile, benchmark
-from zeropoint.sim.chart import chart_svg
-from zeropoint.sim.compare_speed import CompareSpeed, measure_compare
+from zeropoint.program.program import Program
 from zeropoint.sim.device import Timing
 
 

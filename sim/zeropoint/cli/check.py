@@ -8,10 +8,10 @@ from zeropoint.api.config_file import load_config
 from zeropoint.cli import options
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count, print_json
-from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError
 from zeropoint.model.layers import fuse_layers
 from zeropoint.model.partition import partition
+from zeropoint.program.program import Program
 
 
 def _memory(program: Program) -> dict[str, int]:

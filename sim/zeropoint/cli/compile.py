@@ -5,8 +5,8 @@ import click
 from zeropoint import api
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, warn
-from zeropoint.compiler.zpx import VERSION
 from zeropoint.errors.files import check_writable, write_file
+from zeropoint.program.zpx import VERSION
 
 
 @click.command("compile")
@@ -38,7 +38,7 @@ def command(
     warn(program.all_warnings)
     version, defines = VERSION, ""
     if file_format == "c":
-        from zeropoint.synth.driver.program import FORMAT, c_identifier, program_source
+        from zeropoint.driver.program import FORMAT, c_identifier, program_source
 
         name = c_identifier(output.stem)
         write_file(output, program_source(program, name).encode())

@@ -21,12 +21,12 @@ from zeropoint.cli.reports import short_name
 from zeropoint.errors import InputError, quoted
 from zeropoint.errors.files import check_writable, write_file
 from zeropoint.errors.folders import replacing_folder
+from zeropoint.formats.load import Model, load_file
 from zeropoint.golden.error_report import ErrorReport
-from zeropoint.golden.match import Match
 from zeropoint.golden.network import Inference, infer
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import STAGES, Layer, fuse_layers
-from zeropoint.model.load import Model, load_file
+from zeropoint.model.match import Match
 from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, show_shape, stack_outputs
 
@@ -111,7 +111,7 @@ def _run(request: _Request, loaded: Model) -> Run:
     if request.output:
         write_outputs(request.output, graph.outputs, outputs)
     if request.plot:
-        from zeropoint.sim.error_chart import error_chart_svg
+        from zeropoint.bench.error_chart import error_chart_svg
 
         write_file(request.plot, error_chart_svg(rows, title).encode())
 

@@ -7,11 +7,11 @@ import click
 from zeropoint.api import compile_model, load_model, load_program
 from zeropoint.api.config_file import load_config
 from zeropoint.cli.output import warn
-from zeropoint.compiler.program import Program
-from zeropoint.compiler.zpx import is_program_file
 from zeropoint.errors import InputError, printable
-from zeropoint.golden.match import Match
-from zeropoint.hw.config import Config
+from zeropoint.isa.config import Config
+from zeropoint.model.match import Match
+from zeropoint.program.program import Program
+from zeropoint.program.zpx import is_program_file
 
 PATH = click.Path(path_type=Path, readable=False)  # checked later, with our own messages
 

@@ -8,8 +8,8 @@ from typing import Any
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count, print_json, say
 from zeropoint.errors import InputError
-from zeropoint.model.imported import Part
-from zeropoint.model.load import Model, ModelFile
+from zeropoint.formats.imported import Part
+from zeropoint.formats.load import Model, ModelFile
 from zeropoint.trace.comparator import Mismatch
 
 _SUMMED = ("inferences", "sim_seconds", "compared")

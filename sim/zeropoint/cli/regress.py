@@ -14,14 +14,14 @@ from zeropoint.cli.display import showing_progress
 from zeropoint.cli.main import INTERRUPTED
 from zeropoint.cli.output import print_json, say
 from zeropoint.cli.regress_report import Report
-from zeropoint.compiler.zpx import is_program_file
 from zeropoint.errors import InputError, SimulationError, ZeropointError
 from zeropoint.errors.files import check_writable
-from zeropoint.golden.match import Match
-from zeropoint.sim.regress import KINDS, Results, Suite
-from zeropoint.sim.regress.cluster import cluster_pool
-from zeropoint.sim.regress.pools import Pool, local_pool
-from zeropoint.sim.regress.runner import run_regression
+from zeropoint.model.match import Match
+from zeropoint.program.zpx import is_program_file
+from zeropoint.regress import KINDS, Results, Suite
+from zeropoint.regress.cluster import cluster_pool
+from zeropoint.regress.pools import Pool, local_pool
+from zeropoint.regress.runner import run_regression
 
 _SEEDS_IN_A_TASK = 5  # random ones take so little that sending each alone would show
 

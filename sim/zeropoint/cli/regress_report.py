@@ -11,11 +11,11 @@ from zeropoint.cli.output import print_json, say
 from zeropoint.errors import InputError, printable
 from zeropoint.errors.files import write_file
 from zeropoint.errors.folders import check_replaceable, replacing_folder
-from zeropoint.sim.regress import Results
-from zeropoint.sim.regress.code_coverage import CodeCoverage
-from zeropoint.sim.regress.plan import OPERATORS
-from zeropoint.sim.regress.reports import bins_hit, coverage_page, junit_xml
-from zeropoint.sim.regress.sampling import ENDED_WELL, MOSTLY_UNSATURATED
+from zeropoint.regress import Results
+from zeropoint.regress.code_coverage import CodeCoverage
+from zeropoint.regress.plan import OPERATORS
+from zeropoint.regress.reports import bins_hit, coverage_page, junit_xml
+from zeropoint.regress.sampling import ENDED_WELL, MOSTLY_UNSATURATED
 
 _LISTED_FAILURES = 10
 _LISTED_BINS = 8

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count
-from zeropoint.compiler.program import Program
 from zeropoint.errors import printable
+from zeropoint.program.program import Program
 from zeropoint.trace.comparator import Mismatch
 
 if TYPE_CHECKING:  # the simulator is slow to import

@@ -9,10 +9,10 @@ from zeropoint.cli import options, reports
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import say, warn
 from zeropoint.cli.parts import Run, report, run_file
-from zeropoint.compiler.program import Program
-from zeropoint.compiler.zpx import is_program_file
 from zeropoint.errors.files import check_writable
-from zeropoint.model.load import Model, load_file
+from zeropoint.formats.load import Model, load_file
+from zeropoint.program.program import Program
+from zeropoint.program.zpx import is_program_file
 from zeropoint.sim.device import HARNESSES
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from zeropoint.errors import ToolError, printable
+from zeropoint.formats.tflite.flatbuffer import read_flatbuffer
 from zeropoint.model.graph import Graph
 from zeropoint.model.operators import Conv, Origin
 from zeropoint.model.tensor import Array, Quantization, Tensor
-from zeropoint.model.tflite.flatbuffer import read_flatbuffer
 from zeropoint.model.window import Window
 
 
@@ -99,7 +99,7 @@ def _session(source: bytes, *settings: str) -> Any:
 @cache
 def _sums_saturate() -> bool:
     """On x86 without VNNI, ONNX Runtime's default kernels saturate pairs of products at 16 bits."""
-    from zeropoint.runtimes.onnx_writer import write_onnx
+    from zeropoint.formats.onnx.writer import write_onnx
 
     codes, dtype = np.full((1, 1, 1, 2), 127, np.int8), np.dtype(np.int8)
     source = Tensor("x", codes.shape, dtype, Quantization.of(1, -128))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError, ToolError
 from zeropoint.golden.network import infer
 from zeropoint.model.tensor import Array
+from zeropoint.program.program import Program
 from zeropoint.runtimes.isolated import run_isolated
 from zeropoint.runtimes.oracles import RUNTIMES, Answer
 from zeropoint.trace.comparator import Mismatch

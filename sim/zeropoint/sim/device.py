@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from zeropoint.errors import InputError, Say, SimulationError, ToolError, ZeropointError
-from zeropoint.hw.config import Config
+from zeropoint.isa.config import Config
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array
 from zeropoint.sim import builds, protocol

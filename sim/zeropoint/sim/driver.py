@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from zeropoint.compiler.placement import aligned
-from zeropoint.hw import registers
-from zeropoint.hw.commands import Region
-from zeropoint.hw.registers import CONTROL_FIELDS, STATUS_FIELDS, ErrorCode
+from zeropoint.isa import registers
+from zeropoint.isa.commands import Region
+from zeropoint.isa.registers import CONTROL_FIELDS, STATUS_FIELDS, ErrorCode
+from zeropoint.program.memory_map import MEMORY_BASE
 from zeropoint.sim.device import Device
-from zeropoint.synth.memory_map import MEMORY_BASE
 
 GAP = 64  # unused bytes around each region
 WAIT_SLICE = 20_000  # cycles between two looks at the progress

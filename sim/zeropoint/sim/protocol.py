@@ -6,7 +6,7 @@ A request is its header, and for WRITE_MEMORY the bytes. Every request gets one 
 import struct
 from enum import IntEnum
 
-from zeropoint.hw.config import RESET_CYCLES
+from zeropoint.isa.config import RESET_CYCLES
 
 REQUEST = struct.Struct("<III")  # kind, first argument, second argument
 REPLY = struct.Struct("<QIIQ")  # cycle, value, AXI response, bytes that follow

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from zeropoint.compiler.program import Program
 from zeropoint.errors import SimulationError
 from zeropoint.golden.network import Inference, infer, run_host_part
-from zeropoint.hw import registers
-from zeropoint.hw.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
+from zeropoint.isa import registers
+from zeropoint.isa.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
 from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, Tensor, stack_outputs
+from zeropoint.program.memory_map import MEMORY_BASE
+from zeropoint.program.program import Program
 from zeropoint.sim.against_runtime import RuntimeVerdict
 from zeropoint.sim.device import Device, Timing
 from zeropoint.sim.driver import Driver, Outcome
-from zeropoint.synth.memory_map import MEMORY_BASE
 from zeropoint.trace.comparator import Beats, Comparator, Comparison, Mismatch
 
 

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from zeropoint.golden.match import Match
 from zeropoint.golden.network import Inference, infer
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import STAGES, fuse_layers
+from zeropoint.model.match import Match
 from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Array
 from zeropoint.trace import alignment, excerpts

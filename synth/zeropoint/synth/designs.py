@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import zeropoint.hw
+import zeropoint.isa
 from zeropoint.errors import InputError, printable
 from zeropoint.hw.blocks import MacArray, MacShape, MaxPool, Pipeline, Relu, Requantizer
-from zeropoint.hw.config import Config
 from zeropoint.hw.core.top import Core
+from zeropoint.isa.config import Config
 from zeropoint.synth import emit, ports, registers_as_ifs, top_module
 from zeropoint.synth.ports import Field, Port, describe_ports
 from zeropoint.toolchain.cache import cached, digest
@@ -113,7 +114,8 @@ class Design:
 @cache
 def _generator_digest() -> str:
     """Changes whenever the same design could give other Verilog."""
-    hardware = sorted(Path(zeropoint.hw.__file__).parent.rglob("*.py"))
+    packages = (Path(package.__file__ or "").parent for package in (zeropoint.hw, zeropoint.isa))
+    hardware = [path for package in packages for path in sorted(package.rglob("*.py"))]
     modules = emit, ports, registers_as_ifs, top_module
     writers = [Path(__file__), *(Path(str(module.__file__)) for module in modules)]
     sources = [path.read_bytes() for path in (*hardware, *writers)]

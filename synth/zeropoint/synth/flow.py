@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zeropoint.errors import InputError, Say
-from zeropoint.hw.config import CONFIGS
+from zeropoint.isa.config import CONFIGS
 from zeropoint.synth.designs import MAC_COUNTS, Design
 from zeropoint.synth.mapping import map_to_cells
 from zeropoint.synth.routing import place_and_route

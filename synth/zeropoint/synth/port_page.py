@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from enum import Enum
 
-from zeropoint.hw.config import RESET_CYCLES
-from zeropoint.hw.modes import MacMode, Rounding
-from zeropoint.hw.registers import ERROR_MEANINGS, REGISTERS
+from zeropoint.isa.config import RESET_CYCLES
+from zeropoint.isa.modes import MacMode, Rounding
+from zeropoint.isa.registers import ERROR_MEANINGS, REGISTERS
 from zeropoint.synth.designs import Design
 from zeropoint.synth.emit import WAIVERS
 from zeropoint.synth.ports import Port

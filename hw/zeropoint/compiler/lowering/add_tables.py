@@ -8,9 +8,9 @@ import numpy as np
 
 from zeropoint.compiler.scaling import Scaling, fit_scaling, hardware_codes
 from zeropoint.golden.adding import add_table, add_terms, centred_operands
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import Integers, saturate
-from zeropoint.hw.modes import Rounding
+from zeropoint.isa.modes import Rounding
+from zeropoint.model.match import Match
 from zeropoint.model.operators import Add
 from zeropoint.model.tensor import Array, code_range, require
 

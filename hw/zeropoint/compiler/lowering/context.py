@@ -10,11 +10,11 @@ from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.packing import pack_records
 from zeropoint.compiler.scaling import Miss, Scaling, fit_scaling
 from zeropoint.golden import rules
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import DoubleRescale, Rescale
-from zeropoint.hw.config import Config
-from zeropoint.hw.modes import MacMode, Rounding
+from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode, Rounding
 from zeropoint.model.layers import Layer
+from zeropoint.model.match import Match
 from zeropoint.model.operators import Operator
 from zeropoint.model.tensor import Array, Tensor, code_range, require
 

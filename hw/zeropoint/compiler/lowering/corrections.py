@@ -7,7 +7,7 @@ import numpy as np
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.context import UNSCALED, Lowering, copy_records, unbounded
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.modes import MacMode
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array, Quantization, Tensor, centred_codes, require
 

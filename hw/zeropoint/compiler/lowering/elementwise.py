@@ -20,7 +20,7 @@ from zeropoint.golden import rules
 from zeropoint.golden.converting import quantize
 from zeropoint.golden.curves import curve_table
 from zeropoint.golden.rounding import saturate
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels
 from zeropoint.model.layers import STAGES

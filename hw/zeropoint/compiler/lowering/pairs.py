@@ -11,10 +11,10 @@ from zeropoint.compiler.lowering.context import UNSCALED, Lowering, copy_records
 from zeropoint.compiler.lowering.corrections import corrected
 from zeropoint.compiler.scaling import Scaling, hardware_codes, scaling_between
 from zeropoint.golden.adding import add_table, extremum_tables, onnxruntime_variants, product_table
-from zeropoint.golden.match import Match
 from zeropoint.golden.rounding import Integers, saturate
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
+from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, all_codes, centred_codes, code_range
 
 

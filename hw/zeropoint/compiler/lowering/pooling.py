@@ -10,7 +10,7 @@ from zeropoint.compiler.lowering.context import UNSCALED, Lowering, check_kernel
 from zeropoint.compiler.lowering.strided import Loop, packed_strides, points, simplify
 from zeropoint.compiler.tiling import clip, reached
 from zeropoint.golden import rules
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import Array, code_range, require
 from zeropoint.model.window import Slide, Window

@@ -9,7 +9,7 @@ from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.computed_weights import lay_out_weights
 from zeropoint.compiler.lowering.context import Lowering, check_kernel_count
 from zeropoint.compiler.lowering.pooling import with_pool
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels
 from zeropoint.model.tensor import Array

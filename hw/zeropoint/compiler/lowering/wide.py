@@ -7,7 +7,7 @@ import numpy as np
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.context import INT32, Lowering, check_kernel_count
 from zeropoint.compiler.lowering.strided import Loop, copy_bytes, packed_strides, points, simplify
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels
 from zeropoint.model.tensor import Tensor

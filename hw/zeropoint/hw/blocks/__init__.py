@@ -5,7 +5,7 @@ from zeropoint.hw.blocks.pipeline import Pipeline
 from zeropoint.hw.blocks.pool import MaxPool
 from zeropoint.hw.blocks.relu import Relu
 from zeropoint.hw.blocks.requant import Requantizer
-from zeropoint.hw.modes import MacMode, Rounding
+from zeropoint.isa.modes import MacMode, Rounding
 
 __all__ = [
     "MacArray",

@@ -7,9 +7,6 @@ from amaranth import Cat, EnableInserter, Module, Mux, ShapeLike, Signal, Value,
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.commands import TABLE_ENTRIES
-from zeropoint.hw.config import Config
-from zeropoint.hw.modes import MacMode
 from zeropoint.hw.parts import (
     BeatCounter,
     SkidBuffer,
@@ -22,6 +19,9 @@ from zeropoint.hw.parts import (
     unsigned_codes,
 )
 from zeropoint.hw.stages import Stages
+from zeropoint.isa.commands import TABLE_ENTRIES
+from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
 
 PRODUCT_BITS = 17  # 255 * 255, with a sign
 TABLE_WRITE = data.StructLayout({"enable": 1, "index": range(TABLE_ENTRIES), "value": 32})

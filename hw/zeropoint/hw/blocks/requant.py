@@ -4,9 +4,9 @@ from amaranth import Cat, Const, Module, Mux, ShapeLike, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.modes import Rounding
 from zeropoint.hw.parts import codes, pack, stalling_output, taking, widen
 from zeropoint.hw.stages import Stages
+from zeropoint.isa.modes import Rounding
 
 SCALING = data.StructLayout({"multiplier": 32, "shift": 6, "rounding": Rounding, "zero_point": 8})
 

@@ -7,10 +7,10 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus import axi
-from zeropoint.hw.commands import OFFSET_BITS, Buffer, Region, buffer_bytes
-from zeropoint.hw.config import Config
 from zeropoint.hw.parts import lanes_from, lanes_through, select
 from zeropoint.hw.structs import COPY
+from zeropoint.isa.commands import OFFSET_BITS, Buffer, Region, buffer_bytes
+from zeropoint.isa.config import Config
 
 REGIONS = data.ArrayLayout(data.StructLayout({"base": 32, "size": 32}), len(Region))
 BEAT_BITS = (axi.MAX_BURST_BEATS - 1).bit_length()

@@ -6,9 +6,9 @@ from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus import axi
 from zeropoint.hw.bus.bursts import BeatWalker, burst_layout, offer_address, transfer_layout
-from zeropoint.hw.commands import Buffer
-from zeropoint.hw.config import Config
 from zeropoint.hw.parts import Queue, SkidBuffer
+from zeropoint.isa.commands import Buffer
+from zeropoint.isa.config import Config
 
 
 class BusReader(wiring.Component):

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus import axi
 from zeropoint.hw.parts import wire
-from zeropoint.hw.registers import ADDRESS_BITS, Register
+from zeropoint.isa.registers import ADDRESS_BITS, Register
 
 
 class RegisterFile(wiring.Component):

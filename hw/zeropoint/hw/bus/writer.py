@@ -6,9 +6,9 @@ from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus import axi
 from zeropoint.hw.bus.bursts import BeatWalker, burst_layout, offer_address, transfer_layout
-from zeropoint.hw.config import Config
 from zeropoint.hw.parts import Queue
 from zeropoint.hw.stages import Stages
+from zeropoint.isa.config import Config
 
 QUEUED_BEATS = 16
 

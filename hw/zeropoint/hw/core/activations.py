@@ -4,9 +4,9 @@ from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.config import Config
 from zeropoint.hw.parts import at_least, ram, rotate_down
 from zeropoint.hw.stages import Stages
+from zeropoint.isa.config import Config
 
 
 def write_layout(config: Config) -> data.StructLayout:

@@ -4,11 +4,11 @@ from amaranth import Cat, Module, Shape, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.commands import OFFSET_BITS, RECORD_BYTES
-from zeropoint.hw.config import Config
 from zeropoint.hw.parts import codes, ram
 from zeropoint.hw.stages import Stages
 from zeropoint.hw.structs import RECORD
+from zeropoint.isa.commands import OFFSET_BITS, RECORD_BYTES
+from zeropoint.isa.config import Config
 
 READ_LATENCY = 2
 

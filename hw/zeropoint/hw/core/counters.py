@@ -4,7 +4,7 @@ from amaranth import Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.registers import EVENTS, Activity
+from zeropoint.isa.registers import EVENTS, Activity
 
 
 class Counters(wiring.Component):

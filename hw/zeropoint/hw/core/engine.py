@@ -7,7 +7,6 @@ from amaranth.lib.wiring import In, Out
 from zeropoint.hw.blocks.mac import TABLE_WRITE, MacShape
 from zeropoint.hw.blocks.pipeline import Pipeline, probe_signature
 from zeropoint.hw.blocks.requant import SCALING
-from zeropoint.hw.config import Config
 from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import write_layout
 from zeropoint.hw.core.loops import RunLoops
@@ -16,6 +15,7 @@ from zeropoint.hw.core.window_reader import WindowReader
 from zeropoint.hw.parts import pack
 from zeropoint.hw.stages import Stages
 from zeropoint.hw.structs import RUN
+from zeropoint.isa.config import Config
 
 
 class Engine(wiring.Component):

@@ -5,9 +5,9 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus.bursts import REGIONS, burst_layout
-from zeropoint.hw.commands import COMMAND_BYTES
-from zeropoint.hw.config import Config
 from zeropoint.hw.parts import Queue
+from zeropoint.isa.commands import COMMAND_BYTES
+from zeropoint.isa.config import Config
 
 QUEUED_COMMANDS = 8
 ALIGNMENT_BITS = COMMAND_BYTES.bit_length() - 1

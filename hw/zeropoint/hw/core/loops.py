@@ -6,11 +6,11 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.commands import COUNT_BITS
-from zeropoint.hw.config import Config
-from zeropoint.hw.modes import MacMode
 from zeropoint.hw.parts import BeatCounter, wire
 from zeropoint.hw.structs import RUN
+from zeropoint.isa.commands import COUNT_BITS
+from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
 
 LEVELS = ("chunk", "kernel_x", "kernel_y", "x", "y", "group")  # innermost first
 _FLAGS = data.StructLayout(dict.fromkeys(LEVELS, 1))

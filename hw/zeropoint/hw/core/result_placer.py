@@ -5,11 +5,11 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.blocks.pool import POSITION
-from zeropoint.hw.config import Config
 from zeropoint.hw.core.loops import offset, step_layout, uses_every_lane
 from zeropoint.hw.parts import BeatCounter, at_least, pack
 from zeropoint.hw.stages import Stages
 from zeropoint.hw.structs import RUN
+from zeropoint.isa.config import Config
 
 
 def destination_layout(config: Config) -> data.StructLayout:

@@ -4,7 +4,8 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.commands import (
+from zeropoint.hw.structs import COMMAND, COPY, HEADER, RUN, WAITS
+from zeropoint.isa.commands import (
     COMMAND_BYTES,
     IMAGE_MAGIC,
     IMAGE_VERSION,
@@ -14,10 +15,9 @@ from zeropoint.hw.commands import (
     Region,
     WeightSource,
 )
-from zeropoint.hw.config import Config
-from zeropoint.hw.modes import MacMode
-from zeropoint.hw.registers import ErrorCode
-from zeropoint.hw.structs import COMMAND, COPY, HEADER, RUN, WAITS
+from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
+from zeropoint.isa.registers import ErrorCode
 
 ENGINES = {"loads": Opcode.LOAD, "stores": Opcode.STORE, "runs": Opcode.RUN}
 

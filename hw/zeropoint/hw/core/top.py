@@ -6,22 +6,22 @@ from amaranth import Cat, Module, ResetInserter, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw import registers
 from zeropoint.hw.blocks.pipeline import probe_signature
 from zeropoint.hw.bus import axi
 from zeropoint.hw.bus.bursts import REGIONS, BurstPlanner
 from zeropoint.hw.bus.reader import BusReader
 from zeropoint.hw.bus.register_file import RegisterFile
 from zeropoint.hw.bus.writer import BusWriter
-from zeropoint.hw.commands import IMAGE_VERSION, Buffer, Region
-from zeropoint.hw.config import Config
 from zeropoint.hw.core.activations import ActivationMemory
 from zeropoint.hw.core.counters import Counters
 from zeropoint.hw.core.engine import Engine
 from zeropoint.hw.core.fetcher import ALIGNMENT_BITS, Fetcher
 from zeropoint.hw.core.sequencer import Sequencer
 from zeropoint.hw.core.supervisor import Supervisor
-from zeropoint.hw.registers import ErrorCode
+from zeropoint.isa import registers
+from zeropoint.isa.commands import IMAGE_VERSION, Buffer, Region
+from zeropoint.isa.config import Config
+from zeropoint.isa.registers import ErrorCode
 
 
 class Core(wiring.Component):

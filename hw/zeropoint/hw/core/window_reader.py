@@ -5,15 +5,15 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.blocks.mac import MacShape
-from zeropoint.hw.commands import OFFSET_BITS, WeightSource
-from zeropoint.hw.config import Config
 from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import ActivationMemory
 from zeropoint.hw.core.loops import offset, step_layout
-from zeropoint.hw.modes import MacMode
 from zeropoint.hw.parts import codes, lanes_from, lanes_through, pack, select
 from zeropoint.hw.stages import Stages
 from zeropoint.hw.structs import RUN
+from zeropoint.isa.commands import OFFSET_BITS, WeightSource
+from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
 
 ADDRESS_STAGES = 4
 

@@ -11,7 +11,7 @@ from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, Event, FallingEdge, First, RisingEdge, Timer, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster
 
-from zeropoint.hw.config import RESET_CYCLES
+from zeropoint.isa.config import RESET_CYCLES
 from zeropoint.model.layers import STAGES
 from zeropoint.sim import protocol
 from zeropoint.sim.benches.memory import TimedMemory, set_stalls

@@ -11,7 +11,7 @@ from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi.stream import define_stream
 
-from zeropoint.hw.config import RESET_CYCLES
+from zeropoint.isa.config import RESET_CYCLES
 from zeropoint.sim.benches.memory import random_pauses
 from zeropoint.sim.protocol import CLOCK_PERIOD_NS
 

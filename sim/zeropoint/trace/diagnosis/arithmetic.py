@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zeropoint.golden import rules, tensors
-from zeropoint.golden.match import Match
 from zeropoint.golden.operators import Stages
 from zeropoint.golden.rounding import (
     DoubleRescale,
@@ -20,6 +19,7 @@ from zeropoint.golden.rounding import (
     wrap_int32,
 )
 from zeropoint.model import operators as ops
+from zeropoint.model.match import Match
 from zeropoint.model.movement import Pad
 from zeropoint.model.tensor import (
     CODE_TYPES,

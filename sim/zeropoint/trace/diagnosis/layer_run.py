@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zeropoint.golden import adding, rules, tensors
-from zeropoint.golden.match import Match
 from zeropoint.golden.network import Inference, operands_of
 from zeropoint.golden.operators import Stages, run_operator
 from zeropoint.golden.rounding import Rescale, saturate
@@ -17,6 +16,7 @@ from zeropoint.model import operators as ops
 from zeropoint.model.channels import Channel, split_channels
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.match import Match
 from zeropoint.model.movement import Reshape
 from zeropoint.model.tensor import Array, Shape, UnsupportedError
 from zeropoint.trace.comparator import Mismatch

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from zeropoint.compiler.program import Program
 from zeropoint.model.tensor import Array
+from zeropoint.program.program import Program
 from zeropoint.synth.designs import Design
 from zeropoint.synth.testbench.frame import Vector, bench_files, fill
 from zeropoint.synth.testbench.layer_beats import layer_beats

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from zeropoint.compiler.program import Program
 from zeropoint.golden.network import infer
-from zeropoint.hw import registers
-from zeropoint.hw.registers import CONTROL_FIELDS, STATUS_FIELDS
+from zeropoint.isa import registers
+from zeropoint.isa.registers import CONTROL_FIELDS, STATUS_FIELDS
 from zeropoint.model.tensor import Array, Tensor
+from zeropoint.program.memory_map import MEMORY_BASE, MemoryMap
+from zeropoint.program.program import Program
 from zeropoint.synth.designs import Design
-from zeropoint.synth.memory_map import MEMORY_BASE, MemoryMap
 from zeropoint.synth.testbench.frame import Vector, bench_files, fill, indented
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from zeropoint.hw.config import RESET_CYCLES
-from zeropoint.synth import templates
+from zeropoint.driver import templates
+from zeropoint.isa.config import RESET_CYCLES
 from zeropoint.synth.designs import Design
 
 TOP = "zeropoint_tb"

@@ -7,15 +7,15 @@ import numpy as np
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering
-from zeropoint.compiler.program import Program
 from zeropoint.errors import InputError
 from zeropoint.golden.network import infer
 from zeropoint.hw.blocks import MacShape
 from zeropoint.hw.blocks.requant import SCALING
-from zeropoint.hw.commands import RECORD
-from zeropoint.hw.modes import MacMode
+from zeropoint.isa.commands import RECORD
+from zeropoint.isa.modes import MacMode
 from zeropoint.model.layers import fuse_layers
 from zeropoint.model.tensor import Array
+from zeropoint.program.program import Program
 from zeropoint.synth.designs import Design
 from zeropoint.synth.ports import Fields
 

@@ -1,0 +1,1 @@
+"""Model files: each format's reader and writer."""

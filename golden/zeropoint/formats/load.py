@@ -1,0 +1,138 @@
+"""From a file to a model, by the importer for its format."""
+
+import importlib.util
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from zeropoint.errors import InputError, ToolError
+from zeropoint.errors.files import MIB, read_file
+from zeropoint.formats.imported import Imported, Part, Shown, describe_refusals
+from zeropoint.formats.tflite.importer import import_tflite
+from zeropoint.model.checks import Check
+from zeropoint.model.graph import Graph
+from zeropoint.model.operators import Origin
+from zeropoint.model.tensor import Tensor, UnsupportedError
+
+MODEL_LIMIT = 256 * MIB
+_ONNX_START = b"\x08"  # protobuf field 1, the IR version
+
+# First bytes of files that users mistake for a model, and what to do about each.
+_LOOK_ALIKES = {
+    b"ZPX\0": "is a compiled program; give the model that it was compiled from",
+    b"\x93NUMPY": "is a NumPy array; give it with --input, and a model here",
+    b"PK\3\4": "is a zip archive (Keras or PyTorch); convert it to a quantized .tflite or .onnx",
+    b"\x89HDF": "is an HDF5 (Keras) file; convert the model to a quantized .tflite or .onnx",
+    b"ML\xefR": "is MLIR bytecode; print it as text with stablehlo-translate or stablehlo-opt",
+    b"\x1f\x8b": "is compressed with gzip; unpack it first",
+    b"<!DOCTYPE": "is a web page; download the raw model file, not the page that shows it",
+    b"<html": "is a web page; download the raw model file, not the page that shows it",
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A quantized graph, with the file that it came from."""
+
+    name: str  # the file as the user gave it, for messages
+    format: str
+    source: bytes
+    graph: Graph
+    warnings: tuple[str, ...] = ()
+    shown: Mapping[Tensor, Shown] = field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """All that an importer found. Only an .mlir file can have several parts."""
+
+    name: str
+    format: str
+    source: bytes
+    parts: Sequence[Part]
+
+    @property
+    def quantized(self) -> list[Imported]:
+        return [part.imported for part in self.parts if part.imported]
+
+    def nothing_to_run(self) -> InputError:
+        return InputError(
+            f"{self.name}: has no quantized types (!quant.uniform), so nothing in it runs; "
+            "quantize the model first"
+        )
+
+    def model(self, imported: Imported | None = None) -> Model:
+        """By default the file's only quantized program."""
+        if not self.quantized:
+            raise self.nothing_to_run()
+        if imported is None and len(self.quantized) > 1:
+            raise InputError(
+                f"{self.name}: holds {len(self.quantized)} quantized programs, which only golden, "
+                "sim and check take together; put one in a file of its own"
+            )
+        own = imported or self.quantized[0]
+        if own.graph is None:
+            raise InputError(f"{self.name}: {describe_refusals(own.refusals)}")
+        found = own.graph, own.warnings, own.shown, own.checks
+        return Model(self.name, self.format, self.source, *found)
+
+
+def load_model(path: Path) -> Model:
+    return load_file(path).model()
+
+
+def load_file(path: Path) -> ModelFile:
+    return import_file(read_file(path, "model", MODEL_LIMIT), str(path))
+
+
+def parse_model(source: bytes, name: str) -> Model:
+    return import_file(source, name).model()
+
+
+def import_file(source: bytes, name: str) -> ModelFile:
+    """A fault of the whole file raises."""
+
+    def whole(model_format: str, imported: Imported) -> ModelFile:
+        return ModelFile(name, model_format, source, [Part(Origin(0, "model", name), imported)])
+
+    try:
+        if source[4:8] == b"TFL3":
+            return whole("tflite", import_tflite(source))
+        for start, remedy in _LOOK_ALIKES.items():
+            if source[:256].lstrip().lower().startswith(start.lower()):
+                raise UnsupportedError(remedy)
+        if source.startswith(_ONNX_START) or name.lower().endswith(".onnx"):
+            return whole("onnx", _import_onnx(source, name))
+        if name.lower().endswith(".mlir") or _is_mlir(source):
+            return ModelFile(name, "mlir", source, _import_stablehlo(source, name))
+        raise UnsupportedError(
+            "is not a TFLite, ONNX or StableHLO model, or its start is cut off or damaged; "
+            "give a quantized .tflite, .onnx or .mlir file"
+        )
+    except UnsupportedError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _is_mlir(source: bytes) -> bool:
+    from zeropoint.formats.stablehlo.text import is_mlir
+
+    return is_mlir(source)
+
+
+def _import_stablehlo(source: bytes, name: str) -> list[Part]:
+    if not (importlib.util.find_spec("iree") and importlib.util.find_spec("iree.compiler")):
+        raise ToolError(
+            f'{name}: reading StableHLO needs MLIR; run "pip install iree-base-compiler"'
+        )
+    from zeropoint.formats.stablehlo.importer import import_stablehlo
+
+    return import_stablehlo(source)
+
+
+def _import_onnx(source: bytes, name: str) -> Imported:
+    if importlib.util.find_spec("onnx") is None:
+        raise ToolError(f'{name}: reading ONNX needs the onnx package; run "pip install onnx"')
+    from zeropoint.formats.onnx.importer import import_onnx
+
+    return import_onnx(source)

@@ -1,0 +1,277 @@
+"""Converters for the ONNX operators that compute, in their float (QDQ) form."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from zeropoint.formats.onnx.node import Node
+from zeropoint.formats.onnx.quantizing import quantize_constant
+from zeropoint.formats.onnx.values import Coding, Held, Pending, Value
+from zeropoint.model import operators as ops
+from zeropoint.model.tensor import Quantization, Shape, Tensor, require
+from zeropoint.model.window import Slide, Window
+
+Finish = Callable[[Tensor], Held]
+
+
+def _pending(
+    node: Node,
+    kind: type[ops.Operator],
+    source: Tensor,
+    shape: Shape,
+    finish: Finish,
+    **fields: Any,
+) -> Pending:
+    def build(coding: Coding) -> Held:
+        ends: dict[str, Any] = {
+            "origin": node.origin,
+            "input": source,
+            "output": coding.tensor(shape),
+        }
+        return finish(node.builder.add(kind(**ends, activation=coding.activation, **fields)))
+
+    return Pending(node.origin, build)
+
+
+def _as_image(node: Node, value: Held) -> tuple[Tensor, Finish]:
+    """The value as NHWC, a sequence as one row; and the way back for the result."""
+    rank = len(value.axes)
+    require(rank in (3, 4), f"its input has {rank - 2} spatial axes; only 1 or 2 run")
+    tensor = node.builder.arrange(node.origin, value, (0, *range(2, rank), 1))
+    if rank == 4:
+        return tensor, lambda result: Held(result, (0, 3, 1, 2))
+
+    def finish(result: Tensor) -> Held:
+        return Held(
+            node.builder.reshape(node.origin, result, (result.shape[0], *result.shape[2:])),
+            (0, 2, 1),
+        )
+
+    return node.builder.reshape(
+        node.origin, tensor, (tensor.shape[0], 1, *tensor.shape[1:])
+    ), finish
+
+
+def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
+    rank = len(sizes)
+    strides, dilations = (
+        node.integers(name, default=[1] * rank) for name in ("strides", "dilations")
+    )
+    pads, mode = node.integers("pads", default=[0] * 2 * rank), node.attribute("auto_pad", "NOTSET")
+    require(
+        len(kernel) == len(strides) == len(dilations) == len(pads) / 2 == rank,
+        "its window has the wrong rank",
+    )
+    require(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), "its auto_pad is unknown")
+    slides = [Slide()] * (2 - rank)
+    for axis, size in enumerate(sizes):
+        steps = (kernel[axis], strides[axis], dilations[axis])
+        slide = Slide(*steps, *pads[axis::rank]) if mode == "NOTSET" else Slide(*steps)
+        if mode.startswith("SAME"):
+            slide = Slide.same(size, *steps)
+        if mode == "SAME_LOWER":
+            slide = replace(slide, before=slide.after, after=slide.before)
+        # ceil_mode adds a last, partial window, if that starts inside the input.
+        unused = (size + slide.before + slide.after - slide.extent) % slide.stride
+        if (
+            node.attribute("ceil_mode", 0)
+            and unused
+            and slide.outputs(size) * slide.stride < size + slide.before
+        ):
+            require(
+                not node.attribute("count_include_pad", 0) or not any(pads),
+                "it counts padding and has ceil_mode",
+            )
+            slide = replace(slide, after=slide.after + slide.stride - unused)
+        slides.append(slide)
+    return Window(*slides)
+
+
+def _bias(node: Node, source: Tensor, weights: Tensor) -> Tensor | None:
+    if node.operand(2) is None:
+        return None
+    bias = node.held(2).tensor
+    channels = weights.shape[0]
+    require(bias.size in (1, channels), f"it has {bias.size} biases for {channels} channels")
+    values = np.broadcast_to(bias.constant.ravel(), channels)
+    flat = Tensor(bias.name, (channels,), bias.dtype, bias.quantization, values)
+    if not flat.is_float:
+        return flat
+    return quantize_constant(
+        flat, np.dtype(np.int32), Quantization.of(source.scale * weights.codes.scales)
+    )
+
+
+def conv(node: Node) -> Value:
+    value, stored = node.real(0), node.real(1)
+    image, finish = _as_image(node, value)
+    require(len(stored.axes) == len(value.axes), "its weights and its input differ in rank")
+    weights, _ = _as_image(node, stored)
+    window = _window(node, value.shape[2:], stored.shape[2:])
+    shape = (image.shape[0], *window.outputs(*image.shape[1:3]), weights.shape[0])
+    fields = {"weights": weights, "bias": _bias(node, image, weights), "window": window}
+    return _pending(
+        node, ops.Conv, image, shape, finish, groups=node.attribute("group", 1), **fields
+    )
+
+
+def _dense(node: Node, weights_are_transposed: bool) -> Value:
+    value, stored = node.real(0), node.real(1)
+    require(stored.tensor.data is not None, "it multiplies two computed tensors")
+    require(len(stored.axes) == 2 and value.axes, "its weights are not a matrix")
+    weights = node.builder.arrange(
+        node.origin, stored, (0, 1) if weights_are_transposed else (1, 0)
+    )
+    source = node.builder.arrange(node.origin, value)
+    require(source.shape[-1] == weights.shape[1], "its input's last axis does not fit its weights")
+    shape = (*source.shape[:-1], weights.shape[0])
+    return _pending(
+        node,
+        ops.Dense,
+        source,
+        shape,
+        Held.plain,
+        weights=weights,
+        bias=_bias(node, source, weights),
+    )
+
+
+def gemm(node: Node) -> Value:
+    require(
+        node.attribute("alpha", 1.0) == node.attribute("beta", 1.0) == 1,
+        "its alpha or beta is not 1",
+    )
+    require(not node.attribute("transA", 0), "it transposes its input")
+    return _dense(node, bool(node.attribute("transB", 0)))
+
+
+def matmul(node: Node) -> Value:
+    return _dense(node, False)
+
+
+def _pool_window(node: Node, value: Held) -> Window:
+    is_global = "Global" in node.origin.type
+    return _window(
+        node, value.shape[2:], value.shape[2:] if is_global else node.integers("kernel_shape")
+    )
+
+
+def max_pool(node: Node) -> Value:
+    """Works on the codes, whether the file has dequantized them or not."""
+    value = node.held(0)
+    require(not any(node.outputs[1:]), "it also gives the indices of the maxima")
+    image, finish = _as_image(node, value)
+    window = _pool_window(node, value)
+    shape = (image.shape[0], *window.outputs(*image.shape[1:3]), image.shape[3])
+    output = Tensor(node.outputs[0], shape, image.dtype, image.quantization)
+    operator = ops.MaxPool(origin=node.origin, input=image, output=output, window=window)
+    return replace(finish(node.builder.add(operator)), dequantized=value.dequantized)
+
+
+def average_pool(node: Node) -> Value:
+    value = node.real(0)
+    image, finish = _as_image(node, value)
+    window = _pool_window(node, value)
+    shape = (image.shape[0], *window.outputs(*image.shape[1:3]), image.shape[3])
+    padded = any(node.integers("pads", default=[])) or node.attribute("auto_pad", "").startswith(
+        "SAME"
+    )
+    counts_padding = bool(node.attribute("count_include_pad", 0)) and padded
+    return _pending(
+        node, ops.AveragePool, image, shape, finish, window=window, counts_padding=counts_padding
+    )
+
+
+def _mean(node: Node, axes: Sequence[int], keeps_axes: bool) -> Value:
+    value = node.real(0)
+    reduced = tuple(sorted({value.axes[axis] for axis in axes}))
+    sizes = enumerate(value.tensor.shape)
+    if keeps_axes:
+        shape, left = tuple(1 if axis in reduced else size for axis, size in sizes), value.axes
+    else:
+        shape = tuple(size for axis, size in sizes if axis not in reduced)
+        kept = [axis for axis in value.axes if axis not in reduced]
+        left = tuple(sorted(kept).index(axis) for axis in kept)
+    return _pending(
+        node, ops.Mean, value.tensor, shape, lambda result: Held(result, left), axes=reduced
+    )
+
+
+def global_average_pool(node: Node) -> Value:
+    return _mean(node, range(2, len(node.real(0).axes)), keeps_axes=True)
+
+
+def reduce_mean(node: Node) -> Value:
+    rank = len(node.real(0).axes)
+    axes = ops.positive_axes(node.integers("axes", 1, default=[]), rank)
+    everything = () if node.attribute("noop_with_empty_axes", 0) else range(rank)
+    return _mean(node, axes or everything, bool(node.attribute("keepdims", 1)))
+
+
+def binary(kind: type[ops.Binary], node: Node, **fields: Any) -> Value:
+    """The result is stored in the order of the larger computed operand."""
+    values = [node.real(0), node.real(1)]
+    rank = max(len(value.axes) for value in values)
+    for n, value in enumerate(values):
+        if extra := rank - len(value.axes):
+            tensor = node.builder.reshape(
+                node.origin, value.tensor, (1,) * extra + value.tensor.shape
+            )
+            values[n] = Held(tensor, (*range(extra), *(axis + extra for axis in value.axes)))
+    leader = max(values, key=lambda value: (value.tensor.data is None, value.tensor.size))
+    first, second = (node.builder.arrange(node.origin, value, leader.order) for value in values)
+    shape = ops.broadcast_shape(first.shape, second.shape)
+    return _pending(
+        node, kind, first, shape, lambda result: Held(result, leader.axes), second=second, **fields
+    )
+
+
+def table(curve: ops.Curve, node: Node) -> Value:
+    value = node.real(0)
+    slope = (
+        node.attribute("alpha", float(np.float32(0.01))) if curve == ops.Curve.LEAKY_RELU else 0.0
+    )
+    source = value.tensor
+    return _pending(
+        node,
+        ops.Table,
+        source,
+        source.shape,
+        lambda result: Held(result, value.axes),
+        curve=curve,
+        slope=slope,
+    )
+
+
+def softmax(node: Node) -> Value:
+    """Before opset 13, it runs over all the axes from `axis` on."""
+    value, builder, origin = node.held(0), node.builder, node.origin
+    rank, is_old = len(value.axes), node.attribute("opset", node.opset) < 13
+    axis = node.axis(rank, 1 if is_old else -1)
+    order = list(range(rank)) if is_old else [*(n for n in range(rank) if n != axis), axis]
+    arranged = builder.arrange(origin, value, order)
+    length = math.prod(value.shape[axis:]) if is_old else value.shape[axis]
+    rows = builder.reshape(origin, arranged, (arranged.size // length, length))
+
+    def finish(result: Tensor) -> Held:
+        return Held(
+            builder.reshape(origin, result, arranged.shape), tuple(np.argsort(order).tolist())
+        )
+
+    def in_float() -> Held:
+        reals = rows if rows.is_float else dequantized(node, rows)
+        output = Tensor(node.outputs[0], rows.shape, np.dtype(np.float32))
+        return finish(builder.add(ops.Softmax(origin=origin, input=reals, output=output)))
+
+    if not value.dequantized:
+        return in_float()
+    return replace(_pending(node, ops.Softmax, rows, rows.shape, finish), in_float=in_float)
+
+
+def dequantized(node: Node, codes: Tensor) -> Tensor:
+    origin = replace(node.origin, type="DequantizeLinear")
+    output = Tensor(f"{codes.name} (dequantized)", codes.shape, np.dtype(np.float32))
+    return node.builder.add(ops.Dequantize(origin=origin, input=codes, output=output))

@@ -1,0 +1,115 @@
+"""One converter for each ONNX operator, found by its name.
+
+A QOperator is read as its float operator between DequantizeLinear and QuantizeLinear.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from zeropoint.formats.onnx import computing, moves, quantizing
+from zeropoint.formats.onnx.moves import keeps_codes
+from zeropoint.formats.onnx.node import Node, Operand, realise
+from zeropoint.formats.onnx.values import Held, Pending, Value
+from zeropoint.model import operators as ops
+from zeropoint.model.tensor import require
+
+Converter = Callable[[Node], Value | list[Value]]
+
+
+def _fused(
+    convert: Callable[[Node], Value],
+    inputs: Sequence[int],
+    output: int,
+    node: Node,
+    bias: int | None = None,
+    weight_axis: int = 0,
+) -> Value:
+    """`inputs` and `output` are positions: of codes that a scale follows, and of the last scale."""
+    operands: list[Operand] = []
+    for position in inputs:
+        value = node.held(position)
+        axis = value.axes[weight_axis] if len(value.axes) > 1 else 0
+        operands.append(
+            node.builder.read_as(node.origin, value, node.quantization(position + 1, axis))
+        )
+    first = operands[0]
+    assert isinstance(first, Held)
+    require(node.operand(output) is not None, "its output is not quantized")
+    coding = node.coding(output, first.tensor.dtype)
+    # ONNX Runtime's pools can be told that their tensors are NHWC.
+    channels_last = node.attribute("channels_last", 0) and len(first.axes) > 2
+    if channels_last:
+        operands[0] = replace(first, axes=(first.axes[0], first.axes[-1], *first.axes[1:-1]))
+    pending = convert(
+        replace(node, operands=operands + ([] if bias is None else [node.operand(bias)]))
+    )
+    assert isinstance(pending, Pending)
+    result = realise(pending, coding)
+    return (
+        replace(result, axes=(result.axes[0], *result.axes[2:], result.axes[1]))
+        if channels_last
+        else result
+    )
+
+
+def _fused_gemm(node: Node) -> Value:
+    return _fused(
+        computing.gemm, (0, 3), 7, node, bias=6, weight_axis=0 if node.attribute("transB", 0) else 1
+    )
+
+
+def _fused_concat(node: Node) -> Value:
+    require(len(node.operands) > 2, "it has no input")
+    return _fused(moves.concat, range(2, len(node.operands), 3), 0, node)
+
+
+_add = partial(computing.binary, ops.Add)
+_multiply = partial(computing.binary, ops.Multiply)
+_sigmoid = partial(computing.table, ops.Curve.LOGISTIC)
+_leaky_relu = partial(computing.table, ops.Curve.LEAKY_RELU)
+
+CONVERTERS: dict[str, Converter] = {
+    "Add": _add,
+    "AveragePool": computing.average_pool,
+    "Clip": quantizing.clip,
+    "Concat": moves.concat,
+    "Conv": computing.conv,
+    "DequantizeLinear": quantizing.dequantize,
+    "Dropout": keeps_codes(moves.identity),
+    "Flatten": keeps_codes(moves.flatten),
+    "Gemm": computing.gemm,
+    "GlobalAveragePool": computing.global_average_pool,
+    "GlobalMaxPool": keeps_codes(computing.max_pool),
+    "HardSwish": partial(computing.table, ops.Curve.HARD_SWISH),
+    "Identity": keeps_codes(moves.identity),
+    "LeakyRelu": _leaky_relu,
+    "MatMul": computing.matmul,
+    "MaxPool": keeps_codes(computing.max_pool),
+    "Mul": _multiply,
+    "Pad": moves.pad,
+    "QGemm": _fused_gemm,
+    "QLinearAdd": partial(_fused, _add, (0, 3), 6),
+    "QLinearAveragePool": partial(_fused, computing.average_pool, (0,), 3),
+    "QLinearConcat": _fused_concat,
+    "QLinearConv": partial(_fused, computing.conv, (0, 3), 6, bias=8),
+    "QLinearGlobalAveragePool": partial(_fused, computing.global_average_pool, (0,), 3),
+    "QLinearLeakyRelu": partial(_fused, _leaky_relu, (0,), 3),
+    "QLinearMatMul": partial(_fused, computing.matmul, (0, 3), 6, weight_axis=-1),
+    "QLinearMul": partial(_fused, _multiply, (0, 3), 6),
+    "QLinearSigmoid": partial(_fused, _sigmoid, (0,), 3),
+    "QLinearSoftmax": partial(_fused, computing.softmax, (0,), 3),
+    "QuantizeLinear": quantizing.quantize,
+    "ReduceMean": computing.reduce_mean,
+    "Relu": quantizing.relu,
+    "Reshape": keeps_codes(moves.reshape),
+    "Sigmoid": _sigmoid,
+    "Slice": keeps_codes(moves.strided_slice),
+    "Softmax": computing.softmax,
+    "Split": moves.split,
+    "Squeeze": keeps_codes(moves.squeeze),
+    "Sub": partial(computing.binary, ops.Add, subtracts=True),
+    "Tanh": partial(computing.table, ops.Curve.TANH),
+    "Transpose": keeps_codes(moves.transpose),
+    "Unsqueeze": keeps_codes(moves.unsqueeze),
+}

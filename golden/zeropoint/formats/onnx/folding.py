@@ -1,0 +1,106 @@
+"""Shape arithmetic, done while the model is read."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from zeropoint.formats.onnx.node import Node
+from zeropoint.formats.onnx.values import Held
+from zeropoint.model.operators import broadcast_shape, positive_axes
+from zeropoint.model.tensor import Array, UnsupportedError, check_shape, require
+
+_CAST_TYPES = {1: np.float32, 2: np.uint8, 3: np.int8, 6: np.int32, 7: np.int64}
+
+
+def _constant(node: Node) -> Array:
+    for name, dtype in (
+        ("value", None),
+        ("value_float", np.float32),
+        ("value_int", np.int64),
+        ("value_ints", np.int64),
+        ("value_floats", np.float32),
+    ):
+        if node.attributes.get(name) is not None and not isinstance(node.attributes[name], str):
+            with np.errstate(all="ignore"):
+                return np.asarray(node.attributes[name]).astype(
+                    dtype or np.asarray(node.attributes[name]).dtype
+                )
+    raise UnsupportedError("its value is not a number or a tensor")
+
+
+def _shape(node: Node) -> Array:
+    shape = node.held(0).shape
+    return np.array(shape[node.attribute("start", 0) : node.attribute("end", len(shape))], np.int64)
+
+
+def _filled(node: Node) -> Array:
+    shape, value = (
+        tuple(node.integers("sizes", 0)),
+        node.attribute("value", np.zeros(1, np.float32)),
+    )
+    require(value.size == 1, "its value is not one number")
+    check_shape("its output", shape, value.dtype)
+    return np.full(shape, value.ravel()[0])
+
+
+def _gather(node: Node) -> Array:
+    values = node.integers("sizes", 0)
+    require(node.constant(0).ndim == 1, "it gathers from more than a list of sizes")
+    picked = [values[index] for index in positive_axes(node.integers("indices", 1), len(values))]
+    return np.array(picked, np.int64).reshape(node.constant(1).shape)
+
+
+def _cast(node: Node) -> Array:
+    dtype = _CAST_TYPES.get(node.attribute("to", 0))
+    require(
+        dtype and node.constant(0).dtype.kind in "iuf",
+        "it casts to or from a type that is not supported",
+    )
+    with np.errstate(all="ignore"):
+        return np.asarray(node.constant(0).astype(dtype))
+
+
+def _elementwise(function: Callable[[Array, Array], Array]) -> Callable[[Node], Array]:
+    def fold(node: Node) -> Array:
+        first, second = node.constant(0), node.constant(1)
+        require(
+            first.dtype.kind in "iuf" and first.dtype == second.dtype, "its inputs differ in type"
+        )
+        check_shape("its output", broadcast_shape(first.shape, second.shape), first.dtype)
+        with np.errstate(all="ignore"):
+            return np.asarray(function(first, second)).astype(first.dtype)
+
+    return fold
+
+
+ARITHMETIC: dict[str, Callable[[Node], Array]] = {
+    "Add": _elementwise(np.add),
+    "Cast": _cast,
+    "Constant": _constant,
+    "ConstantOfShape": _filled,
+    "Div": _elementwise(np.divide),
+    "Gather": _gather,
+    "Mul": _elementwise(np.multiply),
+    "ReduceProd": lambda node: np.array(node.integers("sizes", 0)).prod(
+        keepdims=bool(node.attribute("keepdims", 1))
+    ),
+    "Shape": _shape,
+    "Sub": _elementwise(np.subtract),
+}
+
+
+def fold(node: Node) -> Array | None:
+    """The operator's result, if it follows from constants and shapes alone."""
+    constant = all(
+        operand is None
+        or isinstance(operand, np.ndarray)
+        or (
+            isinstance(operand, Held)
+            and operand.tensor.data is not None
+            and not operand.dequantized
+        )
+        for operand in node.operands
+    )
+    if node.origin.type in ARITHMETIC and (constant or node.origin.type == "Shape"):
+        return np.asarray(ARITHMETIC[node.origin.type](node))
+    return None

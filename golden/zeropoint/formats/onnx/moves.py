@@ -1,0 +1,185 @@
+"""Converters for the ONNX operators that only move values, and for shape arithmetic."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from zeropoint.formats.onnx.node import Node, Operand, realise
+from zeropoint.formats.onnx.values import Coding, Held, Pending, Value
+from zeropoint.model.movement import Concatenate, Pad, Slice, along_axis, resolve_shape
+from zeropoint.model.operators import positive_axes
+from zeropoint.model.tensor import code_range, require
+
+
+def keeps_codes(convert: Callable[[Node], Value]) -> Callable[[Node], Value]:
+    """For an operator that commutes with quantizing: its float input takes the later coding."""
+
+    def converter(node: Node) -> Value:
+        operand = node.operand(0)
+        if not isinstance(operand, Pending):
+            return convert(node)
+
+        def build(coding: Coding) -> Held:
+            codes = realise(operand, replace(coding, name=operand.origin.name))
+            moved = convert(replace(node, operands=[codes, *node.operands[1:]]))
+            assert isinstance(moved, Held)
+            return moved
+
+        return Pending(operand.origin, build)
+
+    return converter
+
+
+def _reshaped(node: Node, shape: Sequence[int]) -> Value:
+    value = node.held(0)
+    tensor = node.builder.reshape(node.origin, node.builder.arrange(node.origin, value), shape)
+    return Held.plain(tensor, value.dequantized)
+
+
+def identity(node: Node) -> Value:
+    return node.held(0)
+
+
+def reshape(node: Node) -> Value:
+    old, sizes = node.held(0).shape, node.integers("shape", 1)
+    sizes = [old[n] if size == 0 and n < len(old) else size for n, size in enumerate(sizes)]
+    return _reshaped(node, resolve_shape(sizes, math.prod(old)))
+
+
+def flatten(node: Node) -> Value:
+    shape, axis = node.held(0).shape, node.attribute("axis", 1)
+    return _reshaped(node, (math.prod(shape[:axis]), math.prod(shape[axis:])))
+
+
+def squeeze(node: Node) -> Value:
+    shape = node.held(0).shape
+    ones = [axis for axis, size in enumerate(shape) if size == 1]
+    axes = positive_axes(node.integers("axes", 1, default=ones), len(shape))
+    return _reshaped(node, [size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def unsqueeze(node: Node) -> Value:
+    shape, given = list(node.held(0).shape), node.integers("axes", 1)
+    for axis in sorted(positive_axes(given, len(shape) + len(given))):
+        shape.insert(axis, 1)
+    return _reshaped(node, shape)
+
+
+def transpose(node: Node) -> Value:
+    value = node.held(0)
+    rank = len(value.axes)
+    order = node.integers("perm", default=list(reversed(range(rank))))
+    require(sorted(order) == list(range(rank)), f"{order} is no order of {rank} axes")
+    return replace(value, axes=tuple(value.axes[axis] for axis in order))
+
+
+def _sliced(node: Node, value: Held, indices: Sequence[range], name: str) -> Held:
+    origin, shape = replace(node.origin, name=name), tuple(map(len, indices))
+    return replace(
+        value, tensor=node.builder.move(Slice, origin, value.tensor, shape, indices=tuple(indices))
+    )
+
+
+def strided_slice(node: Node) -> Value:
+    value, starts, ends = node.held(0), node.integers("starts", 1), node.integers("ends", 2)
+    axes = positive_axes(
+        node.integers("axes", 3, default=list(range(len(starts)))), len(value.axes)
+    )
+    steps = node.integers("steps", 4, default=[1] * len(starts))
+    require(
+        len(starts) == len(ends) == len(axes) == len(steps) and all(steps), "its slice is malformed"
+    )
+    indices = [range(size) for size in value.tensor.shape]
+    for axis, *cut in zip(axes, starts, ends, steps, strict=True):
+        indices[value.axes[axis]] = indices[value.axes[axis]][slice(*cut)]
+    return _sliced(node, value, indices, node.origin.name)
+
+
+def split(node: Node) -> list[Value]:
+    value, count = node.held(0), len(node.outputs)
+    axis = value.axes[node.axis(len(value.axes), 0)]
+    length = value.tensor.shape[axis]
+    even = -(-length // count)
+    sizes = node.integers("split", 1, default=[even] * (count - 1) + [length - even * (count - 1)])
+    require(
+        len(sizes) == count and sum(sizes) == length and min(sizes) > 0,
+        "its pieces do not add up to its input",
+    )
+    stops = np.cumsum(sizes).tolist()
+    return [
+        _sliced(node, value, along_axis(value.tensor.shape, axis, range(stop - size, stop)), name)
+        for name, size, stop in zip(node.outputs, sizes, stops, strict=True)
+    ]
+
+
+def pad(node: Node) -> Value:
+    value, sizes = node.held(0), node.integers("pads", 1)
+    tensor, rank = value.tensor, len(value.axes)
+    require(node.attribute("mode", "constant") == "constant", "it pads with other than a constant")
+    axes = positive_axes(node.integers("axes", 3, default=list(range(rank))), rank)
+    require(len(sizes) == 2 * len(axes), "its padding does not name every axis")
+    margins = [(0, 0)] * rank
+    for n, axis in enumerate(axes):
+        margins[value.axes[axis]] = sizes[n], sizes[n + len(axes)]
+    fill = node.number(2, node.attribute("value", 0.0))
+    if not tensor.is_float:
+        steps = np.rint(fill / tensor.scale) + tensor.zero_point if value.dequantized else fill
+        fill = int(
+            np.clip(
+                np.nan_to_num(steps),
+                *code_range(np.dtype(np.int32) if tensor.dtype.itemsize > 1 else tensor.dtype),
+            )
+        )
+    shape = tuple(size + sum(margin) for size, margin in zip(tensor.shape, margins, strict=True))
+    return replace(
+        value,
+        tensor=node.builder.move(
+            Pad, node.origin, tensor, shape, margins=tuple(margins), value=fill
+        ),
+    )
+
+
+def concat(node: Node) -> Value:
+    """Inputs whose scale is not the output's are requantized first."""
+    builder, origin = node.builder, node.origin
+
+    def join(values: list[Held]) -> Held:
+        leader = next((value for value in values if value.tensor.data is None), values[0])
+        require(
+            all(len(value.axes) == len(leader.axes) for value in values),
+            "its inputs differ in rank",
+        )
+        axis = leader.axes[node.axis(len(leader.axes), 0)]
+        if (quantization := leader.tensor.quantization) is not None:
+            # Bare codes are joined as they are, whatever they stood for before.
+            values = [builder.read_as(origin, value, quantization) for value in values]
+        first, *others = (builder.arrange(origin, value, leader.order) for value in values)
+        length = sum(tensor.shape[axis] for tensor in (first, *others))
+        shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
+        return Held(
+            builder.move(Concatenate, origin, first, shape, others=tuple(others), axis=axis),
+            leader.axes,
+        )
+
+    def build(coding: Coding) -> Held:
+        parts = []
+        for position, operand in enumerate(node.operands):
+            own = replace(coding, name=f"{coding.name} input {position}")
+            if isinstance(operand, Pending):
+                parts.append(realise(operand, own))
+            else:
+                parts.append(
+                    builder.requantize(replace(origin, name=own.name), node.real(position), own)
+                )
+        return join(parts)
+
+    require(node.operands, "it has no input")
+    if not any(map(_is_real, node.operands)):
+        return join([node.held(position) for position in range(len(node.operands))])
+    return Pending(origin, build)
+
+
+def _is_real(operand: Operand) -> bool:
+    return isinstance(operand, Pending) or (isinstance(operand, Held) and operand.dequantized)

@@ -1,0 +1,144 @@
+"""One ONNX operator, as its converter sees it."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from zeropoint.formats.onnx.values import Builder, Coding, Held, Pending, Value
+from zeropoint.model.operators import Origin, positive_axes
+from zeropoint.model.tensor import (
+    CODE_TYPES,
+    Array,
+    Quantization,
+    Tensor,
+    UnsupportedError,
+    require,
+)
+
+T = TypeVar("T")
+Operand = Value | Array | None  # an array is a constant; None is an input that is left out
+NOT_QUANTIZED = "its result is not quantized (no QuantizeLinear follows it)"
+_MOST_INTEGERS = 1024
+
+
+class BlamedError(UnsupportedError):
+    """A refusal that is another operator's than the one being read."""
+
+    def __init__(self, origin: Origin, reason: str) -> None:
+        super().__init__(reason)
+        self.origin = origin
+
+
+@dataclass(frozen=True)
+class Node:
+    origin: Origin
+    operands: list[Operand]
+    attributes: dict[str, Any]
+    outputs: tuple[str, ...]
+    opset: int
+    builder: Builder
+
+    def operand(self, position: int) -> Operand:
+        return self.operands[position] if position < len(self.operands) else None
+
+    def held(self, position: int) -> Held:
+        operand = self.operand(position)
+        if isinstance(operand, Pending):
+            raise BlamedError(operand.origin, NOT_QUANTIZED)
+        if operand is None:
+            raise UnsupportedError(f"its input {position} is missing")
+        if isinstance(operand, Held):
+            return operand
+        return Held.plain(
+            Tensor(
+                f"{self.origin.name} input {position}", operand.shape, operand.dtype, data=operand
+            )
+        )
+
+    def real(self, position: int) -> Held:
+        """An input that comes from a DequantizeLinear."""
+        value = self.held(position)
+        require(
+            value.dequantized,
+            f"its input {position} is {value.tensor.dtype}, and not dequantized codes",
+        )
+        return value
+
+    def constant(self, position: int) -> Array:
+        operand = self.operand(position)
+        if isinstance(operand, np.ndarray):
+            return operand
+        value = self.held(position)
+        require(
+            not value.dequantized,
+            f"its input {position} is quantized, where a plain constant is needed",
+        )
+        return value.tensor.constant.transpose(value.axes)
+
+    def number(self, position: int, default: float) -> float:
+        """A constant real number, quantized or not."""
+        if self.operand(position) is None:
+            return default
+        value = self.held(position)
+        tensor = value.tensor
+        require(
+            tensor.size == 1 and tensor.dtype.kind in "iuf",
+            f"its input {position} is not one number",
+        )
+        stored = float(tensor.constant.item())
+        return (stored - tensor.zero_point) * tensor.scale if value.dequantized else stored
+
+    def attribute(self, name: str, default: T) -> T:
+        value = self.attributes.get(name, default)
+        require(type(value) is type(default), f"its attribute {name} has the wrong type")
+        return value  # type: ignore[no-any-return]
+
+    def integers(
+        self, name: str, position: int | None = None, default: list[int] | None = None
+    ) -> list[int]:
+        """A list that older opsets give as an attribute, and newer ones as an input."""
+        if position is not None and self.operand(position) is not None:
+            values = self.constant(position)
+            require(
+                values.dtype.kind == "i" and values.size <= _MOST_INTEGERS,
+                f"its {name} are no list",
+            )
+            return [int(value) for value in values.ravel()]
+        require(name in self.attributes or default is not None, f"its {name} are missing")
+        return self.attribute(name, default or [])
+
+    def axis(self, rank: int, default: int) -> int:
+        return positive_axes([self.attribute("axis", default)], rank)[0]
+
+    def quantization(self, position: int, axis: int = 0) -> Quantization:
+        """From the scale at `position`, and the zero point after it."""
+        scales = self.constant(position)
+        zero_points = 0 if self.operand(position + 1) is None else self.constant(position + 1)
+        require(
+            scales.dtype == np.float32 and scales.size, f"its scale is {scales.dtype}, not float32"
+        )
+        require(
+            np.asarray(zero_points).dtype.kind in "iu", "its zero point is not an 8-bit integer"
+        )
+        require(
+            np.squeeze(scales).ndim <= 1 and not self.attribute("block_size", 0),
+            "it is quantized in blocks",
+        )
+        return Quantization.of(scales, zero_points, axis)
+
+    def coding(self, position: int, default_type: Any = np.uint8, axis: int = 0) -> Coding:
+        """The output's coding, whose type is its zero point's."""
+        has_zero_point = self.operand(position + 1) is not None
+        dtype = self.constant(position + 1).dtype if has_zero_point else np.dtype(default_type)
+        require(dtype in CODE_TYPES, f"it quantizes to {dtype}, where only int8 and uint8 run")
+        return Coding(self.outputs[0], dtype, self.quantization(position, axis))
+
+
+def realise(pending: Pending, coding: Coding) -> Held:
+    try:
+        return pending.build(coding)
+    except BlamedError:
+        raise
+    except UnsupportedError as error:
+        raise BlamedError(pending.origin, str(error)) from None

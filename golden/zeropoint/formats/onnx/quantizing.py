@@ -1,0 +1,92 @@
+"""QuantizeLinear, DequantizeLinear and the clamps that go with them."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from zeropoint.formats.onnx.node import Node, realise
+from zeropoint.formats.onnx.values import Coding, Held, Pending, Value
+from zeropoint.model.operators import Bounds, Quantize
+from zeropoint.model.tensor import Quantization, Tensor, code_range, require
+
+_OUTPUT_TYPES = {0: np.uint8, 2: np.uint8, 3: np.int8}  # TensorProto's numbers
+
+
+def _scale_axis(node: Node, value: Held) -> int:
+    """As the tensor stores it. It matters only if there are several scales."""
+    return value.axes[node.axis(len(value.axes), 1)] if node.constant(1).size > 1 else 0
+
+
+def dequantize(node: Node) -> Value:
+    value = node.held(0)
+    require(
+        value.tensor.dtype.kind in "iu" and not value.dequantized, "its input is not integer codes"
+    )
+    return node.builder.read_as(node.origin, value, node.quantization(1, _scale_axis(node, value)))
+
+
+def quantize_constant(
+    tensor: Tensor, dtype: np.dtype[np.generic], quantization: Quantization
+) -> Tensor:
+    axis, rank = quantization.axis, len(tensor.shape)
+    require(
+        axis is None or tensor.shape[axis] == quantization.scales.size,
+        "its scales do not fit its axis",
+    )
+    along = [-1 if n == axis else 1 for n in range(rank)]
+    with np.errstate(all="ignore"):
+        steps = np.rint(tensor.constant / quantization.scales.astype(np.float32).reshape(along))
+    codes = np.nan_to_num(steps).astype(np.float64) + quantization.zero_points.reshape(along)
+    data = np.asarray(np.clip(codes, *code_range(dtype))).astype(dtype)
+    return Tensor(tensor.name, tensor.shape, dtype, quantization, data)
+
+
+def quantize(node: Node) -> Value:
+    operand, default_type = (
+        node.operand(0),
+        _OUTPUT_TYPES.get(node.attribute("output_dtype", 0), np.int64),
+    )
+    if isinstance(operand, Pending):
+        return realise(operand, node.coding(1, default_type))
+    value = node.held(0)
+    coding = node.coding(1, default_type, _scale_axis(node, value))
+    if value.dequantized:
+        return node.builder.requantize(node.origin, value, coding)
+    source = value.tensor
+    require(source.is_float, f"its input is {source.dtype}, not float32")
+    if source.data is not None:
+        return Held(quantize_constant(source, coding.dtype, coding.quantization), value.axes)
+    operator = Quantize(origin=node.origin, input=source, output=coding.tensor(source.shape))
+    return Held(node.builder.add(operator), value.axes)
+
+
+def _clamp(node: Node, lower: float, upper: float) -> Value:
+    operand, origin, builder = node.operand(0), node.origin, node.builder
+    bounds = Bounds(lower, upper)
+
+    def within(coding: Coding) -> Coding:
+        later = coding.activation
+        ends = (min(max(end, later.lower), later.upper) for end in (bounds.lower, bounds.upper))
+        return replace(coding, activation=Bounds(*ends))
+
+    if isinstance(operand, Pending):
+        return Pending(operand.origin, lambda coding: realise(operand, within(coding)))
+    value = node.held(0)
+    if value.dequantized:
+        return Pending(origin, lambda coding: builder.requantize(origin, value, within(coding)))
+    # On the codes themselves, the bounds are codes too.
+    tensor = value.tensor
+    reals = Bounds(*((code - tensor.zero_point) * tensor.scale for code in (lower, upper)))
+    return builder.requantize(
+        origin, value, Coding(node.outputs[0], tensor.dtype, tensor.codes, reals)
+    )
+
+
+def relu(node: Node) -> Value:
+    return _clamp(node, 0.0, math.inf)
+
+
+def clip(node: Node) -> Value:
+    lower = node.number(1, node.attribute("min", -math.inf))
+    return _clamp(node, lower, node.number(2, node.attribute("max", math.inf)))

@@ -1,0 +1,130 @@
+"""What an ONNX value stands for while a model is read, and the operators made on the way.
+
+The graph is NHWC and ONNX is NCHW. Each value notes how its tensor is transposed, and data moves
+only when an operator needs another order.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from zeropoint.formats.imported import Shown
+from zeropoint.model.movement import Movement, Reshape, Transpose
+from zeropoint.model.operators import UNBOUNDED, Bounds, Operator, Origin, Requantize
+from zeropoint.model.tensor import Quantization, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Held:
+    """A value that a tensor holds: the file's is `tensor.transpose(axes)`.
+
+    If `dequantized`, the file means the real numbers that the tensor's codes stand for.
+    """
+
+    tensor: Tensor
+    axes: tuple[int, ...]
+    dequantized: bool = False
+
+    @classmethod
+    def plain(cls, tensor: Tensor, dequantized: bool = False) -> "Held":
+        return cls(tensor, tuple(range(len(tensor.shape))), dequantized)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.tensor.shape[axis] for axis in self.axes)
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """The file's axes, in the order in which the tensor stores them."""
+        return tuple(np.argsort(self.axes).tolist())
+
+
+@dataclass(frozen=True)
+class Coding:
+    """What a QuantizeLinear says about a result, with the clamp that comes before it."""
+
+    name: str
+    dtype: np.dtype[Any]
+    quantization: Quantization
+    activation: Bounds = UNBOUNDED
+
+    def tensor(self, shape: Shape) -> Tensor:
+        return Tensor(self.name, shape, self.dtype, self.quantization)
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A float operator's result. It becomes an operator once a QuantizeLinear gives its coding."""
+
+    origin: Origin
+    build: Callable[[Coding], Held]
+    in_float: Callable[[], Held] | None = None  # set if the host can compute it unquantized
+
+
+Value = Held | Pending
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.operators: list[Operator] = []
+        self.shown: dict[Tensor, Shown] = {}
+        self._arranged: dict[tuple[Tensor, tuple[int, ...]], Tensor] = {}
+
+    def add(self, operator: Operator) -> Tensor:
+        """Returns the operator's output. Moving constants is done at once."""
+        if isinstance(operator, Movement) and all(t.data is not None for t in operator.operands):
+            data = operator.move([operand.constant for operand in operator.operands])
+            return replace(operator.output, data=data)
+        self.operators.append(operator)
+        return operator.output
+
+    def move(
+        self, kind: type[Movement], origin: Origin, source: Tensor, shape: Shape, **fields: Any
+    ) -> Tensor:
+        quantization = source.quantization
+        if quantization is not None and quantization.axis is not None and kind is Transpose:
+            quantization = replace(quantization, axis=fields["axes"].index(quantization.axis))
+        output = Tensor(origin.name, shape, source.dtype, quantization)
+        return self.add(kind(origin=origin, input=source, output=output, **fields))
+
+    def reshape(self, origin: Origin, source: Tensor, shape: Sequence[int]) -> Tensor:
+        return (
+            source
+            if source.shape == tuple(shape)
+            else self.move(Reshape, origin, source, tuple(shape))
+        )
+
+    def arrange(self, origin: Origin, value: Held, order: Sequence[int] | None = None) -> Tensor:
+        """A tensor that stores the file's axes in this order; by default, as the file has them."""
+        source = value.tensor
+        axes = tuple(
+            value.axes[axis] for axis in (range(len(value.axes)) if order is None else order)
+        )
+        shape = tuple(source.shape[axis] for axis in axes)
+        long_axes = [axis for axis in axes if source.shape[axis] > 1]
+        if long_axes == sorted(long_axes) and source.data is None:
+            return self.reshape(origin, source, shape)
+        if (source, axes) not in self._arranged:
+            moving = replace(origin, type="Transpose", name=f"{source.name} (transposed)")
+            self._arranged[source, axes] = self.move(Transpose, moving, source, shape, axes=axes)
+        return self._arranged[source, axes]
+
+    def read_as(self, origin: Origin, value: Held, quantization: Quantization) -> Held:
+        """The same codes, standing for real numbers by this quantization."""
+        tensor = value.tensor
+        if tensor.quantization is None or not tensor.quantization.equals(quantization):
+            output = replace(tensor, quantization=quantization, data=None)
+            tensor = self.add(Reshape(origin=origin, input=tensor, output=output))
+        return Held(tensor, value.axes, dequantized=True)
+
+    def requantize(self, origin: Origin, value: Held, coding: Coding) -> Held:
+        """The real numbers that `value` stands for, in another coding."""
+        output = coding.tensor(value.tensor.shape)
+        if coding.activation == UNBOUNDED and output.is_coded_like(value.tensor):
+            return Held(value.tensor, value.axes)
+        operator = Requantize(
+            origin=origin, input=value.tensor, output=output, activation=coding.activation
+        )
+        return Held(self.add(operator), value.axes)

@@ -1,0 +1,146 @@
+"""One converter for each TFLite operator, found by its name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from zeropoint.formats.tflite import composites, moves
+from zeropoint.formats.tflite.node import Node
+from zeropoint.model import operators as ops
+from zeropoint.model.tensor import Tensor, require
+
+Operators = list[ops.Operator]
+
+
+def _symmetric(weights: Tensor) -> Tensor:
+    require(
+        not (weights.is_signed and weights.codes.zero_points.any()),
+        "its int8 weights have a zero point, which TFLite's kernels ignore or refuse",
+    )
+    return weights
+
+
+def _conv(node: Node) -> Operators:
+    weights = _symmetric(node.input(1))
+    window = node.window(weights.shape[1:-1])
+    return [
+        ops.Conv(
+            **node.ends,
+            weights=weights,
+            bias=node.optional_input(2),
+            window=window,
+            groups=node.input(0).shape[3] // weights.shape[3],
+            activation=node.activation,
+        )
+    ]
+
+
+def _depthwise(node: Node) -> Operators:
+    """A convolution with one group for each input channel."""
+    stored = _symmetric(node.input(1))
+    window = node.window(stored.shape[1:-1])
+    require(stored.codes.axis in (None, 3), "its weights have scales along another axis than 3")
+    values = stored.constant.transpose(3, 1, 2, 0)
+    by_channel = replace(stored.codes, axis=None if stored.codes.axis is None else 0)
+    return [
+        ops.Conv(
+            **node.ends,
+            weights=Tensor(stored.name, values.shape, stored.dtype, by_channel, values),
+            bias=node.optional_input(2),
+            window=window,
+            groups=node.input(0).shape[3],
+            activation=node.activation,
+        )
+    ]
+
+
+def _dense(node: Node) -> Operators:
+    require(node.option("WeightsFormat", 0) == 0, "its weights are stored shuffled")
+    weights = node.input(1)
+    return [
+        ops.Dense(
+            **node.ends,
+            weights=weights if weights.codes.axis is None else _symmetric(weights),
+            bias=node.optional_input(2),
+            activation=node.activation,
+        )
+    ]
+
+
+def _pool(kind: type[ops.Pool], node: Node) -> Operators:
+    window = node.window((node.option("FilterHeight"), node.option("FilterWidth")))
+    return [kind(**node.ends, window=window, activation=node.activation)]
+
+
+def _relu(bounds: ops.Bounds, node: Node) -> Operators:
+    return [ops.Requantize(**node.ends, activation=bounds)]
+
+
+def _mean(node: Node) -> Operators:
+    axes = ops.positive_axes(node.integers(1), len(node.input(0).shape))
+    return [ops.Mean(**node.ends, axes=tuple(sorted(set(axes))))]
+
+
+def _add(subtracts: bool, node: Node) -> Operators:
+    second, activation = node.input(1), node.activation
+    return [ops.Add(**node.ends, second=second, subtracts=subtracts, activation=activation)]
+
+
+def _multiply(node: Node) -> Operators:
+    return [ops.Multiply(**node.ends, second=node.input(1), activation=node.activation)]
+
+
+def _table(curve: ops.Curve, node: Node) -> Operators:
+    slope = node.option("Alpha") if curve == ops.Curve.LEAKY_RELU else 0.0
+    return [ops.Table(**node.ends, curve=curve, slope=slope)]
+
+
+def _softmax(node: Node) -> Operators:
+    return [ops.Softmax(**node.ends, beta=node.option("Beta"))]
+
+
+def _quantize(node: Node) -> Operators:
+    return [(ops.Quantize if node.input(0).is_float else ops.Requantize)(**node.ends)]
+
+
+def _dequantize(node: Node) -> Operators:
+    return [ops.Dequantize(**node.ends)]
+
+
+CONVERTERS: dict[str, Callable[[Node], Operators]] = {
+    "ADD": partial(_add, False),
+    "AVERAGE_POOL_2D": partial(_pool, ops.AveragePool),
+    "BATCH_TO_SPACE_ND": composites.batch_to_space,
+    "CONCATENATION": moves.concatenation,
+    "CONV_2D": _conv,
+    "DEPTHWISE_CONV_2D": _depthwise,
+    "DEQUANTIZE": _dequantize,
+    "EXPAND_DIMS": moves.expand_dims,
+    "FULLY_CONNECTED": _dense,
+    "HARD_SWISH": partial(_table, ops.Curve.HARD_SWISH),
+    "LEAKY_RELU": partial(_table, ops.Curve.LEAKY_RELU),
+    "LOGISTIC": partial(_table, ops.Curve.LOGISTIC),
+    "MAX_POOL_2D": partial(_pool, ops.MaxPool),
+    "MEAN": _mean,
+    "MUL": _multiply,
+    "PACK": moves.pack,
+    "PAD": moves.pad,
+    "PADV2": moves.pad,
+    "QUANTIZE": _quantize,
+    "REDUCE_MAX": composites.reduce_max,
+    "RELU": partial(_relu, ops.RELU),
+    "RELU6": partial(_relu, ops.RELU6),
+    "RELU_N1_TO_1": partial(_relu, ops.Bounds(-1.0, 1.0)),
+    "RESHAPE": moves.reshape,
+    "SLICE": moves.plain_slice,
+    "SOFTMAX": _softmax,
+    "SPACE_TO_BATCH_ND": composites.space_to_batch,
+    "SPLIT": moves.split,
+    "SPLIT_V": moves.split_v,
+    "SQUEEZE": moves.squeeze,
+    "STRIDED_SLICE": moves.strided_slice,
+    "SUB": partial(_add, True),
+    "TANH": partial(_table, ops.Curve.TANH),
+    "TRANSPOSE": moves.transpose,
+    "UNPACK": moves.unpack,
+}

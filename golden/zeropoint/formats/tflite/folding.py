@@ -1,0 +1,68 @@
+"""Shape arithmetic, and movement of constants, done while the model is read."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from zeropoint.formats.tflite.node import Node
+from zeropoint.model.movement import Movement
+from zeropoint.model.operators import Operator, broadcast_shape, positive_axes
+from zeropoint.model.tensor import Array, Tensor, require
+
+
+def _elementwise(function: Callable[[Array, Array], Array]) -> Callable[[Node], Array]:
+    def fold(node: Node) -> Array:
+        first, second = node.input(0), node.input(1)
+        fits = broadcast_shape(first.shape, second.shape) == node.output.shape
+        require(fits, "its output's shape does not fit its inputs")
+        with np.errstate(all="ignore"):
+            return function(first.constant, second.constant)
+
+    return fold
+
+
+def _gather(node: Node) -> Array:
+    values, indices = node.integers(0), node.integers(1)
+    require(len(node.input(0).shape) == 1, "it gathers from more than a list of sizes")
+    return np.array([values[index] for index in positive_axes(indices, len(values))])
+
+
+ARITHMETIC: dict[str, Callable[[Node], Array]] = {
+    "ADD": _elementwise(np.add),
+    "CAST": lambda node: node.input(0).constant,
+    "FLOOR_DIV": _elementwise(np.floor_divide),
+    "GATHER": _gather,
+    "MUL": _elementwise(np.multiply),
+    "REDUCE_PROD": lambda node: np.array(node.integers(0)).prod(),
+    "SHAPE": lambda node: np.array(node.input(0).shape),
+    "SUB": _elementwise(np.subtract),
+}
+
+
+def _set_constant(node: Node, output: Tensor, values: Array) -> None:
+    require(values.size == output.size, "its output's shape does not fit its inputs")
+    index = next(index for index in node.raw.outputs if node.tensors[index] is output)
+    with np.errstate(all="ignore"):
+        data = np.asarray(values).astype(output.dtype).reshape(output.shape)
+    node.tensors[index] = replace(output, data=data)
+
+
+def fold_arithmetic(node: Node) -> bool:
+    """Returns whether the operator worked on sizes, and is done with."""
+    if node.raw.type not in ARITHMETIC or node.output.dtype not in (np.int32, np.int64):
+        return False
+    _set_constant(node, node.output, ARITHMETIC[node.raw.type](node))
+    return True
+
+
+def fold_movement(node: Node, operators: list[Operator]) -> list[Operator]:
+    """Returns the operators that are left to run."""
+    left = []
+    for operator in operators:
+        if isinstance(operator, Movement) and all(t.data is not None for t in operator.operands):
+            values = operator.move([operand.constant for operand in operator.operands])
+            _set_constant(node, operator.output, values)
+        else:
+            left.append(operator)
+    return left

@@ -1,0 +1,76 @@
+"""From a .tflite file's records to the graph."""
+
+from zeropoint.errors import quoted
+from zeropoint.formats.imported import Imported, Refusal, Shown, assemble, damaged
+from zeropoint.formats.tflite.converters import CONVERTERS
+from zeropoint.formats.tflite.flatbuffer import RawModel, read_flatbuffer
+from zeropoint.formats.tflite.folding import fold_arithmetic, fold_movement
+from zeropoint.formats.tflite.node import Node, Tensors
+from zeropoint.model.operators import Operator, Origin, OutputShapeError
+from zeropoint.model.tensor import UnsupportedError, require
+
+_QUANTIZE = (
+    "convert it with full-integer quantization (a representative_dataset, and "
+    "supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8])"
+)
+_OTHER_ACCELERATORS = {"ethos-u": "an Arm Ethos-U, by Vela", "edgetpu-custom-op": "an Edge TPU"}
+
+
+def import_tflite(source: bytes) -> Imported:
+    raw = read_flatbuffer(source)
+    _check_kind(raw)
+    tensors = Tensors(raw.tensors)
+    operators: list[Operator] = []
+    refusals = []
+    for index, operator in enumerate(raw.operators):
+        name = raw.tensors[operator.outputs[0]].name if operator.outputs else ""
+        origin = Origin(index, operator.type, name or f"{operator.type.lower()}_{index}")
+        try:
+            if operator.type == "CUSTOM":
+                raise UnsupportedError(f"it is the custom operator {quoted(operator.custom_code)}")
+            node = Node(origin, operator, tensors)
+            if not fold_arithmetic(node):
+                require(operator.type in CONVERTERS, "zeropoint has no such operator")
+                operators += fold_movement(node, _convert(node))
+        except UnsupportedError as error:
+            refusals.append(Refusal(origin, str(error)))
+    if refusals:
+        return Imported(None, tuple(refusals), tuple(tensors.warnings))
+    try:
+        inputs, outputs = ([tensors[index] for index in ends] for ends in (raw.inputs, raw.outputs))
+        written = {raw.tensors[index].name for op in raw.operators for index in op.outputs}
+        results = (operator.output for operator in operators)
+        shown = {tensor: Shown(tensor.name) for tensor in results if tensor.name in written}
+        return assemble(inputs, outputs, operators, tensors.warnings, shown)
+    except UnsupportedError as error:
+        raise damaged(str(error)) from None
+
+
+def _convert(node: Node) -> list[Operator]:
+    """Each operator works out its output's shape, so a dynamic one can be put right."""
+    convert = CONVERTERS[node.raw.type]
+    for index in node.raw.outputs:
+        try:
+            return convert(node)
+        except OutputShapeError as error:
+            if error.output is node.tensors[index]:
+                node.tensors.resize(index, error.shape)
+    return convert(node)
+
+
+def _check_kind(raw: RawModel) -> None:
+    """Name the kinds of model that no change of one operator would make run."""
+    for operator in raw.operators:
+        if accelerator := _OTHER_ACCELERATORS.get(operator.custom_code):
+            raise UnsupportedError(
+                f"is compiled for another NPU ({accelerator}); "
+                "give the quantized model from before that step"
+            )
+    computed = {raw.tensors[index].type for op in raw.operators for index in op.outputs}
+    if computed & {"int8", "uint8"}:
+        return
+    require("int16" not in computed, f"has 16-bit activations, and only 8 bits run; {_QUANTIZE}")
+    if any(name.startswith("float") for name in computed):
+        weights_only = any(tensor.type == "int8" for tensor in raw.tensors)
+        kind = "a float model with only its weights quantized" if weights_only else "a float model"
+        raise UnsupportedError(f"is {kind}; {_QUANTIZE}")

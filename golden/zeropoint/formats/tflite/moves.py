@@ -1,0 +1,144 @@
+"""Converters for the TFLite operators that only move values."""
+
+from dataclasses import replace
+
+from zeropoint.formats.tflite.node import Node
+from zeropoint.model.movement import (
+    Concatenate,
+    Pad,
+    Reshape,
+    Slice,
+    Transpose,
+    along_axis,
+    resolve_shape,
+)
+from zeropoint.model.operators import UNBOUNDED, Operator, positive_axes
+from zeropoint.model.tensor import Tensor, require
+
+
+def reshape(node: Node) -> list[Operator]:
+    sizes = node.optional_input(1)
+    if sizes is not None and sizes.data is not None and sizes.data.ndim == 1:
+        node.resized_output(resolve_shape(node.integers(1), node.input(0).size))
+    return [Reshape(**node.ends)]
+
+
+def expand_dims(node: Node) -> list[Operator]:
+    shape = node.input(0).shape
+    for axis in positive_axes(node.integers(1)[:1], len(shape) + 1):
+        node.resized_output((*shape[:axis], 1, *shape[axis:]))
+    return [Reshape(**node.ends)]
+
+
+def squeeze(node: Node) -> list[Operator]:
+    """Only a batch that SPACE_TO_BATCH_ND has multiplied can be other than the file says."""
+    node.resized_output(resolve_shape((-1, *node.output.shape[1:]), node.input(0).size))
+    return [Reshape(**node.ends)]
+
+
+def transpose(node: Node) -> list[Operator]:
+    return [Transpose(**node.ends, axes=positive_axes(node.integers(1), len(node.input(0).shape)))]
+
+
+def pad(node: Node) -> list[Operator]:
+    sizes, given, output = node.integers(1), node.optional_input(2), node.output
+    if given is not None:
+        require(given.size == 1 and given.dtype == output.dtype, "its value is not one code")
+        value = given.constant.item()
+    else:
+        value = 0 if output.quantization is None else output.zero_point
+    return [
+        Pad(**node.ends, margins=tuple(zip(sizes[::2], sizes[1::2], strict=False)), value=value)
+    ]
+
+
+def concatenation(node: Node) -> list[Operator]:
+    require(node.activation == UNBOUNDED, "it has a fused activation")
+    (axis,) = positive_axes([node.option("Axis", 0)], len(node.input(0).shape))
+    return [Concatenate(**node.ends, others=tuple(node.inputs[1:]), axis=axis)]
+
+
+def pack(node: Node) -> list[Operator]:
+    """Give each input the new axis, then concatenate."""
+    (axis,) = positive_axes([node.option("Axis", 0)], len(node.input(0).shape) + 1)
+    operators: list[Operator] = []
+    parts = []
+    for tensor in node.inputs:
+        shape = (*tensor.shape[:axis], 1, *tensor.shape[axis:])
+        data = None if tensor.data is None else tensor.data.reshape(shape)
+        parts.append(replace(tensor, name=f"{tensor.name} (packed)", shape=shape, data=data))
+        if data is None:
+            operators.append(Reshape(origin=node.origin, input=tensor, output=parts[-1]))
+    return [
+        *operators,
+        Concatenate(
+            origin=node.origin,
+            input=parts[0],
+            output=node.output,
+            others=tuple(parts[1:]),
+            axis=axis,
+        ),
+    ]
+
+
+def plain_slice(node: Node) -> list[Operator]:
+    shape, starts, sizes = node.input(0).shape, node.integers(1), node.integers(2)
+    require(len(shape) == len(starts) == len(sizes), "its slice does not name every axis")
+    indices = (
+        range(start, length if size == -1 else start + size)
+        for start, size, length in zip(starts, sizes, shape, strict=True)
+    )
+    return [Slice(**node.ends, indices=tuple(indices))]
+
+
+def strided_slice(node: Node) -> list[Operator]:
+    shape, starts, stops, steps = node.input(0).shape, *(node.integers(n) for n in (1, 2, 3))
+    require(len(starts) == len(stops) == len(steps) and all(steps), "its slice is malformed")
+    require(not node.option("Offset", False), "its ends are given as offsets")
+
+    def marked(mask: str, position: int) -> bool:
+        return bool(node.option(f"{mask}Mask", 0) >> position & 1)
+
+    cuts: list[slice] = []
+    named = sum(not (marked("NewAxis", n) or marked("Ellipsis", n)) for n in range(len(starts)))
+    for n, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
+        if marked("Ellipsis", n):
+            cuts += [slice(None)] * (len(shape) - named)
+        elif not marked("NewAxis", n):
+            first = None if marked("Begin", n) else start
+            if marked("ShrinkAxis", n):
+                cuts.append(slice(first, (first or 0) + 1 or None))
+            else:
+                cuts.append(slice(first, None if marked("End", n) else stop, step))
+    require(len(cuts) <= len(shape), "it slices more axes than there are")
+    cuts += [slice(None)] * (len(shape) - len(cuts))
+    indices = tuple(range(size)[cut] for size, cut in zip(shape, cuts, strict=True))
+    return [Slice(**node.ends, indices=indices)]
+
+
+def _pieces(node: Node, whole: Tensor, named_axis: list[int]) -> list[Operator]:
+    """One slice for each output, whose own shape says how long it is."""
+    require(len(named_axis) == 1, "its axis is not one number")
+    (axis,) = positive_axes(named_axis, len(whole.shape))
+    operators: list[Operator] = []
+    start = 0
+    for output in node.outputs:
+        stop = start + (output.shape[axis] if len(output.shape) == len(whole.shape) else 1)
+        indices = along_axis(whole.shape, axis, range(start, stop))
+        origin = replace(node.origin, name=output.name or node.origin.name)
+        operators.append(Slice(origin=origin, input=whole, output=output, indices=indices))
+        start = stop
+    require(start == whole.shape[axis], "its outputs do not add up to its input")
+    return operators
+
+
+def split(node: Node) -> list[Operator]:
+    return _pieces(node, node.input(1), node.integers(0))
+
+
+def split_v(node: Node) -> list[Operator]:
+    return _pieces(node, node.input(0), node.integers(2))
+
+
+def unpack(node: Node) -> list[Operator]:
+    return _pieces(node, node.input(0), [node.option("Axis", 0)])

@@ -1,0 +1,141 @@
+"""One TFLite operator, as its converter sees it."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from zeropoint.errors import quoted
+from zeropoint.formats.tflite.flatbuffer import RawOperator, RawTensor
+from zeropoint.model.operators import RELU, RELU6, UNBOUNDED, Bounds, Origin
+from zeropoint.model.tensor import (
+    Quantization,
+    Shape,
+    Tensor,
+    UnsupportedError,
+    check_shape,
+    require,
+)
+from zeropoint.model.window import Slide, Window
+
+PADDING_SAME, PADDING_VALID = 0, 1
+FUSED_ACTIVATIONS = {0: UNBOUNDED, 1: RELU, 2: Bounds(-1.0, 1.0), 3: RELU6}
+_TYPES = ("int8", "uint8", "int16", "int32", "int64", "float32")
+
+
+class Tensors:
+    """The file's tensors, each checked when it is first used."""
+
+    def __init__(self, raw: list[RawTensor]) -> None:
+        self._raw = raw
+        self._made: dict[int, Tensor] = {}
+        self.warnings: list[str] = []
+
+    def __getitem__(self, index: int) -> Tensor:
+        if index not in self._made:
+            self._made[index] = self._make(self._raw[index])
+        return self._made[index]
+
+    def __setitem__(self, index: int, tensor: Tensor) -> None:
+        self._made[index] = tensor
+
+    def resize(self, index: int, shape: Shape) -> None:
+        """Give a dynamic tensor the shape that has been worked out for it."""
+        if self._raw[index].is_dynamic and self[index].data is None:
+            self[index] = replace(self[index], shape=shape)
+
+    def _make(self, raw: RawTensor) -> Tensor:
+        label = f"tensor {quoted(raw.name)}"
+        require(raw.type in _TYPES, f"{label} is {raw.type}, where only int8 and uint8 run")
+        require(not raw.is_sparse, f"{label} is stored sparse")
+        dtype = np.dtype(raw.type)
+        check_shape(label, raw.shape, dtype)
+        data = None
+        if raw.content.size:
+            needed = math.prod(raw.shape) * dtype.itemsize
+            require(
+                raw.content.size >= needed, f"{label} has {raw.content.size} of its {needed} bytes"
+            )
+            data = raw.content[:needed].view(dtype).reshape(raw.shape)
+
+        quantization = None
+        if raw.scales.size:
+            axis = raw.axis
+            if len(raw.shape) == 1 and axis != 0 and raw.scales.size > 1:
+                self.warnings.append(f"{label} has one axis but names axis {axis}; taken as axis 0")
+                axis = 0
+            zero_points = raw.zero_points if raw.zero_points.size else 0
+            quantization = Quantization.of(raw.scales, zero_points, axis)
+        return Tensor(raw.name, raw.shape, dtype, quantization, data)
+
+
+@dataclass(frozen=True)
+class Node:
+    origin: Origin
+    raw: RawOperator
+    tensors: Tensors
+
+    def optional_input(self, position: int) -> Tensor | None:
+        inputs = self.raw.inputs
+        present = position < len(inputs) and inputs[position] != -1
+        return self.tensors[inputs[position]] if present else None
+
+    def input(self, position: int) -> Tensor:
+        if tensor := self.optional_input(position):
+            return tensor
+        raise UnsupportedError(f"its input {position} is missing")
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        require(self.raw.inputs, "it has no input")
+        return [self.input(position) for position in range(len(self.raw.inputs))]
+
+    def integers(self, position: int) -> list[int]:
+        """A constant input that holds axes, sizes or the like."""
+        tensor = self.input(position)
+        require(
+            tensor.dtype.kind == "i" and tensor.size <= 1024, f"{tensor.label} is no list of sizes"
+        )
+        return [int(value) for value in tensor.constant.ravel()]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        require(self.raw.outputs, "it has no output")
+        return [self.tensors[index] for index in self.raw.outputs]
+
+    @property
+    def output(self) -> Tensor:
+        require(len(self.raw.outputs) == 1, f"it has {len(self.raw.outputs)} outputs, not 1")
+        return self.tensors[self.raw.outputs[0]]
+
+    def resized_output(self, shape: Shape) -> Tensor:
+        if self.output.shape != shape:
+            self.tensors.resize(self.raw.outputs[0], shape)
+        return self.output
+
+    def option(self, name: str, default: Any = None) -> Any:
+        value = self.raw.options.get(name, default)
+        require(value is not None, f"its option {name} is missing")
+        return value
+
+    @property
+    def ends(self) -> dict[str, Any]:
+        """The arguments that every operator has."""
+        return {"origin": self.origin, "input": self.input(0), "output": self.output}
+
+    @property
+    def activation(self) -> Bounds:
+        number = self.option("FusedActivationFunction", 0)
+        require(number in FUSED_ACTIVATIONS, "its fused activation is not a ReLU")
+        return FUSED_ACTIVATIONS[number]
+
+    def window(self, kernel: tuple[int, ...]) -> Window:
+        shape, padding = self.input(0).shape, self.option("Padding")
+        require(len(shape) == 4 and len(kernel) == 2, "its input or its weights do not have 4 axes")
+        require(padding in (PADDING_SAME, PADDING_VALID), "its padding is neither SAME nor VALID")
+        slides = []
+        for axis, size, taps in zip("HW", shape[1:3], kernel, strict=True):
+            steps = (taps, self.option(f"Stride{axis}"), self.option(f"Dilation{axis}Factor", 1))
+            slides.append(Slide.same(size, *steps) if padding == PADDING_SAME else Slide(*steps))
+        return Window(*slides)

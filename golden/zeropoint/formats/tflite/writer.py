@@ -1,0 +1,191 @@
+"""A graph as a .tflite file, so that the real runtimes can run what golden runs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from zeropoint.formats.tflite.file_builder import TfliteFile
+from zeropoint.formats.tflite.node import FUSED_ACTIVATIONS, PADDING_SAME, PADDING_VALID
+from zeropoint.model import movement
+from zeropoint.model import operators as ops
+from zeropoint.model.graph import Graph
+from zeropoint.model.tensor import Quantization, Tensor, require
+from zeropoint.model.window import Slide
+
+_CURVES = {
+    ops.Curve.LOGISTIC: "LOGISTIC",
+    ops.Curve.TANH: "TANH",
+    ops.Curve.HARD_SWISH: "HARD_SWISH",
+}
+_FUSED = {bounds: number for number, bounds in FUSED_ACTIVATIONS.items()}
+
+
+def write_tflite(graph: Graph) -> bytes:
+    file = TfliteFile()
+    for operator in graph.operators:
+        _write(operator, file)
+    return file.finish(graph.inputs, graph.outputs)
+
+
+def integers(operator: ops.Operator, role: str, values: Sequence[Any]) -> Tensor:
+    data = np.array(values, np.int32)
+    return Tensor(f"{operator.output.name}_{role}", data.shape, data.dtype, data=data)
+
+
+def _window_options(operator: ops.Conv | ops.Pool) -> dict[str, int]:
+    slides = (operator.window.y, operator.window.x)
+    padded = any(slide.before or slide.after for slide in slides)
+    same = [
+        Slide.same(size, slide.kernel, slide.stride, slide.dilation) == slide
+        for size, slide in zip(operator.input.shape[1:3], slides, strict=True)
+    ]
+    require(all(same) or not padded, "TFLite has only SAME and VALID padding")
+    return {
+        "Padding": PADDING_SAME if padded else PADDING_VALID,
+        "StrideH": slides[0].stride,
+        "StrideW": slides[1].stride,
+        "FusedActivationFunction": _FUSED[operator.activation],
+    }
+
+
+def _bias(operator: ops.Weighted) -> Tensor:
+    """TFLite wants a bias, with the scale of the products."""
+    if operator.bias is not None and operator.bias.quantization is not None:
+        return operator.bias
+    scales = Quantization.of(operator.input.scale * operator.weights.codes.scales)
+    data = operator.biases().astype(np.int32)
+    return Tensor(f"{operator.output.name}_bias", data.shape, data.dtype, scales, data)
+
+
+@singledispatch
+def _write(operator: ops.Operator, file: TfliteFile) -> None:
+    raise NotImplementedError(type(operator).__name__)
+
+
+@_write.register
+def _conv(operator: ops.Conv, file: TfliteFile) -> None:
+    options = _window_options(operator)
+    options["DilationHFactor"] = operator.window.y.dilation
+    options["DilationWFactor"] = operator.window.x.dilation
+    name, table, weights = "CONV_2D", "Conv2DOptions", operator.weights
+    if operator.groups == operator.input.shape[3] > 1:
+        name, table = "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions"
+        options["DepthMultiplier"] = operator.channels // operator.groups
+        values = weights.constant.transpose(3, 1, 2, 0)
+        by_channel = replace(weights.codes, axis=None if weights.codes.axis is None else 3)
+        weights = Tensor(weights.name, values.shape, weights.dtype, by_channel, values)
+    file.add(name, [operator.input, weights, _bias(operator)], [operator.output], table, **options)
+
+
+@_write.register
+def _dense(operator: ops.Dense, file: TfliteFile) -> None:
+    file.add(
+        "FULLY_CONNECTED",
+        [operator.input, operator.weights, _bias(operator)],
+        [operator.output],
+        "FullyConnectedOptions",
+        FusedActivationFunction=_FUSED[operator.activation],
+        KeepNumDims=len(operator.output.shape) != 2,
+    )
+
+
+@_write.register
+def _pool(operator: ops.Pool, file: TfliteFile) -> None:
+    height, width = operator.window.kernel
+    options = _window_options(operator) | {"FilterHeight": height, "FilterWidth": width}
+    name = "MAX_POOL_2D" if isinstance(operator, ops.MaxPool) else "AVERAGE_POOL_2D"
+    file.add(name, [operator.input], [operator.output], "Pool2DOptions", **options)
+
+
+@_write.register
+def _requantize(operator: ops.Requantize, file: TfliteFile) -> None:
+    names = {ops.UNBOUNDED: "QUANTIZE", ops.RELU: "RELU", ops.RELU6: "RELU6"}
+    file.add(names[operator.activation], [operator.input], [operator.output])
+
+
+@_write.register
+def _reshape(operator: movement.Reshape, file: TfliteFile) -> None:
+    shape = integers(operator, "shape", operator.output.shape)
+    file.add("RESHAPE", [operator.input, shape], [operator.output])
+
+
+@_write.register
+def _mean(operator: ops.Mean, file: TfliteFile) -> None:
+    inputs = [operator.input, integers(operator, "axes", operator.axes)]
+    keeps = len(operator.output.shape) == len(operator.input.shape)
+    file.add("MEAN", inputs, [operator.output], "ReducerOptions", KeepDims=keeps)
+
+
+@_write.register
+def _binary(operator: ops.Binary, file: TfliteFile) -> None:
+    name = ("Sub" if operator.subtracts else "Add") if isinstance(operator, ops.Add) else "Mul"
+    fused = {"FusedActivationFunction": _FUSED[operator.activation]}
+    file.add(name.upper(), operator.operands, [operator.output], f"{name}Options", **fused)
+
+
+@_write.register
+def _table(operator: ops.Table, file: TfliteFile) -> None:
+    if operator.curve == ops.Curve.LEAKY_RELU:
+        file.add(
+            "LEAKY_RELU",
+            [operator.input],
+            [operator.output],
+            "LeakyReluOptions",
+            Alpha=operator.slope,
+        )
+    else:
+        file.add(_CURVES[operator.curve], [operator.input], [operator.output])
+
+
+@_write.register
+def _host(operator: ops.HostOperator, file: TfliteFile) -> None:
+    if isinstance(operator, ops.Softmax):
+        file.add(
+            "SOFTMAX", [operator.input], [operator.output], "SoftmaxOptions", Beta=operator.beta
+        )
+    else:
+        file.add(type(operator).__name__.upper(), [operator.input], [operator.output])
+
+
+@_write.register
+def _transpose(operator: movement.Transpose, file: TfliteFile) -> None:
+    inputs = [operator.input, integers(operator, "axes", operator.axes)]
+    file.add("TRANSPOSE", inputs, [operator.output])
+
+
+@_write.register
+def _slice(operator: movement.Slice, file: TfliteFile) -> None:
+    columns = zip(*((kept.start, kept.stop, kept.step) for kept in operator.indices), strict=True)
+    bounds = [
+        integers(operator, *named)
+        for named in zip(("begin", "end", "strides"), columns, strict=True)
+    ]
+    to_the_start = sum((kept.stop < 0) << axis for axis, kept in enumerate(operator.indices))
+    inputs = [operator.input, *bounds]
+    file.add(
+        "STRIDED_SLICE", inputs, [operator.output], "StridedSliceOptions", EndMask=to_the_start
+    )
+
+
+@_write.register
+def _pad(operator: movement.Pad, file: TfliteFile) -> None:
+    output = operator.output
+    inputs = [operator.input, integers(operator, "margins", operator.margins)]
+    if operator.value != output.zero_point:
+        value = np.array([operator.value], output.dtype)
+        inputs.append(replace(output, name=f"{output.name}_value", shape=(1,), data=value))
+    file.add("PAD" if len(inputs) == 2 else "PADV2", inputs, [output])
+
+
+@_write.register
+def _concatenate(operator: movement.Concatenate, file: TfliteFile) -> None:
+    file.add(
+        "CONCATENATION",
+        operator.operands,
+        [operator.output],
+        "ConcatenationOptions",
+        Axis=operator.axis,
+    )

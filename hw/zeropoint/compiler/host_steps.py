@@ -1,0 +1,179 @@
+"""Host operators as the table-driven steps of zeropoint_host.c."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import singledispatchmethod
+
+import numpy as np
+
+from zeropoint.compiler.placement import aligned
+from zeropoint.golden import host
+from zeropoint.model import operators as ops
+from zeropoint.model.match import Match
+from zeropoint.model.movement import Concatenate, Movement, Pad, Reshape
+from zeropoint.model.tensor import (
+    CODE_TYPES,
+    Array,
+    Tensor,
+    UnsupportedError,
+    all_codes,
+    code_range,
+    require,
+)
+from zeropoint.program.memory_map import MemoryMap
+
+_SIGN_BIT = 1 << 31
+_INFINITY_RANKS = 0x007F_FFFF, 0xFF80_0000
+_SOFTMAX_KINDS = {
+    Match.TFLITE_MICRO: ("SOFTMAX_FIXED", np.int32),
+    Match.LITERT: ("SOFTMAX_RECIPROCAL", np.float32),
+    Match.ONNXRUNTIME: ("SOFTMAX_DIVIDING", np.float32),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A `zp_step`. The table of a COPY has one row for each axis."""
+
+    kind: str
+    source: int
+    target: int
+    count: int
+    table: Array | None
+    depth: int = 0
+    width: int = 1
+    input_signed: bool = False
+    lowest: int = 0
+    zero_point: int = 0
+    factor: float = 0.0
+
+
+class HostPlan:
+    """Steps in order, and a place for each of the host's tensors after the core's regions."""
+
+    def __init__(self, memory: MemoryMap, match: Match) -> None:
+        self.steps: list[Step] = []
+        self.size = memory.size
+        self._offsets = memory.inputs | memory.outputs
+        self._match = match
+
+    def offset(self, tensor: Tensor) -> int:
+        if tensor not in self._offsets:
+            self._offsets[tensor] = self.size
+            if tensor.data is not None:
+                content = _bytes_of(tensor.data)
+                self.steps.append(Step("CONSTANT", 0, self.size, len(content), content))
+            self.size += aligned(tensor.size * tensor.dtype.itemsize)
+        return self._offsets[tensor]
+
+    def _elementwise(self, kind: str, operator: ops.Operator, table: Array | None) -> Step:
+        given, output = operator.input, operator.output
+        step = Step(kind, self.offset(given), self.offset(output), output.size, table)
+        step = replace(step, width=output.dtype.itemsize, input_signed=given.is_signed)
+        if output.is_float:
+            return step
+        return replace(step, lowest=code_range(output.dtype)[0], zero_point=output.zero_point)
+
+    @singledispatchmethod
+    def add(self, operator: ops.Operator) -> None:
+        raise UnsupportedError("the C driver has no such host operator")
+
+    @add.register
+    def _(self, operator: ops.Dequantize | ops.Requantize) -> None:
+        given, output = operator.input, operator.output
+        require(given.dtype in CODE_TYPES, f"the C driver does not convert from {given.dtype}")
+        require(given.scale and (output.is_float or output.scale), "it has no scale")
+        codes = all_codes(given.dtype)
+        on_all = replace(
+            operator,
+            input=replace(given, shape=codes.shape, data=None),
+            output=replace(output, shape=codes.shape),
+        )
+        table = _bytes_of(host.run_on_host(on_all, [codes], self._match))
+        self.steps.append(self._elementwise("LOOK_UP", operator, table))
+
+    @add.register
+    def _(self, operator: ops.Quantize) -> None:
+        thresholds = _thresholds(operator.output, self._match)
+        of_nan = host.quantize(np.array(np.nan, np.float32), operator.output, self._match)
+        step = self._elementwise("QUANTIZE", operator, thresholds)
+        self.steps.append(replace(step, zero_point=int(of_nan)))
+
+    @add.register
+    def _(self, operator: ops.Softmax) -> None:
+        match, output = self._match, operator.output
+        if output.is_float:
+            step = replace(
+                self._elementwise("SOFTMAX_OF_FLOATS", operator, None), factor=operator.beta
+            )
+        else:
+            kind, dtype = _SOFTMAX_KINDS.get(match, ("SOFTMAX_DOUBLE", np.float64))
+            powers = host.softmax_powers(operator, -np.arange(256), match).astype(dtype)
+            step = replace(self._elementwise(kind, operator, powers), factor=output.scale)
+            if match == Match.TFLITE_MICRO:
+                step = replace(step, zero_point=step.lowest)
+            elif match == Match.ONNXRUNTIME:
+                step = replace(step, factor=host.whole_steps(output.scale))
+        self.steps.append(replace(step, depth=output.shape[-1]))
+
+    @add.register
+    def _(self, operator: Movement) -> None:
+        targets = _indices(operator.output)
+        if isinstance(operator, Reshape):
+            self._copy(operator.input, targets.ravel(), operator.output, targets.ravel())
+        elif isinstance(operator, Concatenate):
+            ends = np.cumsum([operand.shape[operator.axis] for operand in operator.operands])
+            pieces = np.split(targets, ends[:-1], operator.axis)
+            for operand, piece in zip(operator.operands, pieces, strict=True):
+                self._copy(operand, _indices(operand), operator.output, piece)
+        elif isinstance(operator, Pad):
+            value = np.array(operator.value, operator.output.dtype)
+            filler = Tensor("padding", (), value.dtype, data=value)
+            self._copy(filler, np.zeros_like(targets), operator.output, targets)
+            spans = zip(operator.margins, operator.input.shape, strict=True)
+            inside = tuple(slice(before, before + size) for (before, _), size in spans)
+            self._copy(operator.input, _indices(operator.input), operator.output, targets[inside])
+        else:
+            sources = operator.move([_indices(operator.input)])
+            self._copy(operator.input, sources, operator.output, targets)
+
+    def _copy(self, source: Tensor, taken: Array, target: Tensor, filled: Array) -> None:
+        """`taken` and `filled` hold the flat indices of the elements that are copied."""
+        width = target.dtype.itemsize
+        strides = zip(taken.shape, _strides(taken), _strides(filled), strict=True)
+        axes = [(size, width * one, width * other) for size, one, other in strides if size > 1]
+        start = self.offset(source) + width * int(taken.flat[0])
+        end = self.offset(target) + width * int(filled.flat[0])
+        table = np.array(axes, np.int32) if axes else None
+        self.steps.append(Step("COPY", start, end, len(axes), table, width=width))
+
+
+def _bytes_of(values: Array) -> Array:
+    return np.frombuffer(values.tobytes(), np.uint8)
+
+
+def _indices(tensor: Tensor) -> Array:
+    return np.arange(tensor.size, dtype=np.int32).reshape(tensor.shape)
+
+
+def _strides(indices: Array) -> Sequence[int]:
+    steps = [np.unique(np.diff(indices, axis=axis)) for axis in range(indices.ndim)]
+    require(all(len(step) <= 1 for step in steps), "the C driver copies only at even strides")
+    return [int(step.sum()) for step in steps]
+
+
+def _thresholds(output: Tensor, match: Match) -> Array:
+    """For each code but the lowest, the rank of the least float that gives it or more."""
+    require(output.scale, "it has no scale")
+    lowest, highest = code_range(output.dtype)
+    codes = np.arange(lowest + 1, highest + 1)
+    coded_as = replace(output, shape=codes.shape)
+    below, above = np.full(255, _INFINITY_RANKS[0] - 1), np.full(255, _INFINITY_RANKS[1] + 1)
+    while (above - below > 1).any():
+        middle = (below + above) // 2
+        bits = np.where(middle & _SIGN_BIT, middle ^ _SIGN_BIT, ~middle).astype(np.uint32)
+        reached = host.quantize(bits.view(np.float32), coded_as, match) >= codes
+        unsettled = above - below > 1
+        above = np.where(unsettled & reached, middle, above)
+        below = np.where(unsettled & ~reached, middle, below)
+    return above.astype(np.uint32)

@@ -1,0 +1,1 @@
+"""Configs, commands, records and registers as plain data."""

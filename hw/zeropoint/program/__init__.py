@@ -1,0 +1,1 @@
+"""A compiled program, and its file."""

@@ -1,0 +1,1 @@
+"""Cycle profiles, speed measurements and charts."""

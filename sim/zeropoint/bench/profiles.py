@@ -1,0 +1,91 @@
+"""Where a model's cycles go, layer by layer, from the core's own counters."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from zeropoint.bench.vela import vela_cycles
+from zeropoint.errors import Say
+from zeropoint.isa.config import Config
+from zeropoint.isa.registers import Activity
+from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.operators import Weighted
+from zeropoint.model.partition import partition
+from zeropoint.model.tensor import Array, Tensor
+from zeropoint.program.program import Program
+from zeropoint.sim.device import Timing, open_device
+from zeropoint.sim.simulate import LayerResult, simulate
+from zeropoint.trace.comparator import Mismatch
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A layer, or a whole model. `limit` names what bounds it from below, at `limit_cycles`."""
+
+    name: str
+    op: str
+    macs: int
+    cycles: int
+    utilisation: float
+    limit: str
+    limit_cycles: int
+    bytes_read: int
+    bytes_written: int
+    working: int
+    waits: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    total: Profile
+    layers: list[Profile]
+    vela_cycles: int | None
+    first_mismatch: Mismatch | None
+
+
+def _needed_bytes(layer: Layer, edges: set[Tensor]) -> int:
+    """What must cross the bus whatever the compiler does: weights, and the model's own ends."""
+    operator = layer.operator
+    weights = operator.weights.size if isinstance(operator, Weighted) else 0
+    crossing = (t for t in (*operator.operands, layer.output) if t in edges or t.data is not None)
+    return weights + sum(tensor.size for tensor in crossing)
+
+
+def _profile(layer: LayerResult, needed_bytes: int, config: Config) -> Profile:
+    cycles, counts = (
+        layer.cycles or 0,
+        dict.fromkeys([*Activity, "read_beats", "write_beats"], 0) | layer.counts,
+    )
+    limits = {"macs": -(-layer.macs // config.macs), "bus": -(-needed_bytes // config.bus_bytes)}
+    limit = max(limits, key=lambda name: limits[name])
+    return Profile(
+        name=layer.name,
+        op=" + ".join([layer.op, *layer.fused]),
+        macs=layer.macs,
+        cycles=cycles,
+        utilisation=layer.macs / max(cycles * config.macs, 1),
+        limit=limit,
+        limit_cycles=limits[limit],
+        bytes_read=counts["read_beats"] * config.bus_bytes,
+        bytes_written=counts["write_beats"] * config.bus_bytes,
+        working=counts[Activity.WORKING],
+        waits={cause.value: counts[cause] for cause in Activity if cause != Activity.WORKING},
+    )
+
+
+def benchmark(program: Program, inputs: list[Array], timing: Timing, say: Say) -> Benchmark:
+    """One inference is enough, because cycles do not depend on the data."""
+    model, config = program.model, program.config
+    with open_device(config, say=say) as device:
+        run = simulate(program, [inputs], device, timing)
+    parts = partition(model.graph)
+    edges = {*parts.core_inputs, *parts.core_outputs}
+    needs = [_needed_bytes(layer, edges) for layer in fuse_layers(model.graph)]
+    layers = [_profile(layer, need, config) for layer, need in zip(run.layers, needs, strict=True)]
+    macs = sum(layer.macs for layer in layers)
+    whole = LayerResult(Path(model.name).stem, "", [], macs, run.cycles[0], run.counts)
+    return Benchmark(
+        _profile(whole, sum(needs), config),
+        layers,
+        vela_cycles(model, config, say),
+        run.first_mismatch,
+    )

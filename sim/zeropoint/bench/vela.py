@@ -1,0 +1,62 @@
+"""Arm's estimate for an Ethos-U55 with as many multipliers, from its Vela compiler."""
+
+import csv
+import importlib.util
+import sys
+import tempfile
+from pathlib import Path
+
+from zeropoint.errors import Say, ToolError
+from zeropoint.formats.load import Model
+from zeropoint.isa.config import Config
+from zeropoint.toolchain.process import first_error, run_tool
+
+_U55_SIZES = (32, 64, 128, 256)
+_SETTINGS = (
+    "--optimise Performance --config Arm/vela.ini "
+    "--system-config Ethos_U55_High_End_Embedded --memory-mode Sram_Only"
+)
+
+
+def vela_command(model: Model, config: Config, folder: Path) -> list[str] | None:
+    """Puts the model in `folder`. None if Vela is not installed, or has no such model or size."""
+    installed = importlib.util.find_spec("ethosu") is not None
+    if not installed or model.format != "tflite" or config.macs not in _U55_SIZES:
+        return None
+    (folder / "model.tflite").write_bytes(model.source)
+    size = ["--accelerator-config", f"ethos-u55-{config.macs}"]
+    return [
+        sys.executable,
+        "-m",
+        "ethosu.vela",
+        "model.tflite",
+        *size,
+        *_SETTINGS.split(),
+        "--output-dir",
+        ".",
+    ]
+
+
+def _rows(folder: Path, pattern: str) -> list[dict[str, str]]:
+    with next(folder.glob(pattern)).open(newline="", errors="replace") as file:
+        return list(csv.DictReader(file))
+
+
+def vela_cycles(model: Model, config: Config, say: Say) -> int | None:
+    """Total cycles less the softmax's, which we run on the host."""
+    with tempfile.TemporaryDirectory(prefix="zeropoint-") as name:
+        folder = Path(name)
+        if (command := vela_command(model, config, folder)) is None:
+            return None
+        log = folder / "vela.log"
+        try:
+            run_tool("Vela", [*command, "--verbose-performance"], folder, log)
+            total = float(_rows(folder, "*_summary_*.csv")[0]["cycles_total"])
+            layers = _rows(folder, "*_per-layer.csv")
+            softmax = sum(
+                float(row["Op Cycles"]) for row in layers if row["Original Operator"] == "Softmax"
+            )
+        except (ToolError, StopIteration, LookupError, ValueError):
+            say(f"{model.name}: Vela gave no estimate: {first_error(log)}")
+            return None
+    return round(total - softmax)

@@ -1,0 +1,75 @@
+"""Shrinking a failed case, and recording the small one's waveform."""
+
+import io
+import tempfile
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from zeropoint.errors import InputError, Say
+from zeropoint.regress.case import Case, Rig
+from zeropoint.regress.inferences import InferenceCase, Step
+from zeropoint.regress.results import Evidence, attempt
+from zeropoint.regress.suite import Suite
+
+MOST_ATTEMPTS = 300  # a count and not a time, so that a replay shrinks to the same case
+_WAVEFORM = "waveform.vcd"
+_LARGEST_WAVEFORM = 256 << 20
+
+
+def shrink(case: Case, seed: int, say: Say) -> Case:
+    """Take the first smaller case that still fails, until none does."""
+    candidates = case.smaller()
+    for _ in range(MOST_ATTEMPTS):
+        try:
+            candidate = next(candidates)
+        except Exception:  # there is none, or the fault keeps the compiler from making it
+            break
+        if attempt(candidate, Rig(seed, say)) is not None:
+            case, candidates = candidate, candidate.smaller()
+    return case
+
+
+def investigate(suite: Suite, seed: int, say: Say) -> Evidence:
+    try:
+        original = suite.case(seed)
+    except Exception:
+        return Evidence(
+            "the case could not be made", {"report.txt": traceback.format_exc().encode()}
+        )
+    case = shrink(original, seed, say)
+    files = {}
+    with tempfile.TemporaryDirectory(prefix="zeropoint-") as folder:
+        trace = Path(folder) / _WAVEFORM
+        cause = attempt(case, Rig(seed, say, trace)) or "it passed when it was run again"
+        lines = ["Shrunk to:", *case.describe(), "", f"Which fails with: {cause}", ""]
+        if trace.exists() and trace.stat().st_size > _LARGEST_WAVEFORM:
+            lines += [f"Its waveform has {trace.stat().st_size >> 20:,} MiB, too many to keep.", ""]
+        elif trace.exists():
+            files[_WAVEFORM] = trace.read_bytes()
+            if isinstance(case, InferenceCase) and len(case.steps) == 1 and not case.disturbance:
+                files |= _inference_files(case.steps[0], trace)
+    lines += ["The seed's own case:", *original.describe(), ""]
+    return Evidence(case.describe()[0], files | {"report.txt": "\n".join(lines).encode()})
+
+
+def _inference_files(step: Step, trace: Path) -> dict[str, bytes]:
+    """Its input and image, and the page that `zeropoint compare` would make."""
+    from zeropoint.trace.core_check import CoreCheck, Workload
+    from zeropoint.trace.page import render_page
+    from zeropoint.trace.probe import find_core
+    from zeropoint.trace.readers import open_trace
+
+    program, inputs = step.program, io.BytesIO()
+    np.savez(inputs, *step.inputs)
+    files = {"inputs.npz": inputs.getvalue(), "image.bin": program.image}
+    workload = Workload(program.model.graph, program.schedule, [step.inputs], program.match, {})
+    with suppress(InputError):  # a simulator that stopped at a protocol error cuts its trace off
+        source = open_trace(trace, None)
+        ports = find_core(source, program.schedule.lanes, None, None)
+        verdict = CoreCheck(source, ports, workload, False, True, lambda _: None).run()
+        if verdict.first_mismatch:
+            files["report.html"] = render_page(verdict, _WAVEFORM, program.model.name).encode()
+    return files

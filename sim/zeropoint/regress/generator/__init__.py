@@ -1,0 +1,7 @@
+"""Seeded random networks, with scales calibrated on their own input, and beats for the blocks."""
+
+from zeropoint.regress.generator.boundaries import boundary_network
+from zeropoint.regress.generator.builder import Style
+from zeropoint.regress.generator.networks import Network, random_network, tie_network
+
+__all__ = ["Network", "Style", "boundary_network", "random_network", "tie_network"]

@@ -1,0 +1,158 @@
+"""Cases that run compiled networks on the core, one after the other and without a reset."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from zeropoint.compiler.compile import compile_model
+from zeropoint.errors import InputError, printable, quoted
+from zeropoint.isa import registers
+from zeropoint.isa.config import CONFIGS
+from zeropoint.model.layers import fuse_layers
+from zeropoint.model.tensor import Array, show_shape
+from zeropoint.program.memory_map import MEMORY_BASE
+from zeropoint.program.program import Program
+from zeropoint.regress.bus import Traffic
+from zeropoint.regress.case import Rig, expect, fewer, plainer, show_timing
+from zeropoint.regress.cutting import smaller_networks
+from zeropoint.regress.disturbances import Disturbance, disturb
+from zeropoint.regress.generator import Network
+from zeropoint.regress.sampling import ENDED_WELL, describe, sample_commands, sample_values
+from zeropoint.sim.device import Device, Timing
+from zeropoint.sim.driver import Driver, lay_out
+from zeropoint.sim.protocol import Channel
+from zeropoint.sim.simulate import simulate
+from zeropoint.trace.comparator import Beats
+
+
+@dataclass(frozen=True)
+class Step:
+    """One inference, with its regions in memory from `base` up."""
+
+    program: Program
+    inputs: Sequence[Array]
+    base: int = MEMORY_BASE
+
+    def run(self, device: Device, timing: Timing, rig: Rig) -> tuple[Traffic, int]:
+        """Returns its traffic and its cycles."""
+        program, bins = self.program, rig.bins
+        beats: list[Mapping[str, Beats]] = []
+        result = simulate(
+            program,
+            [self.inputs],
+            device,
+            timing,
+            observe=lambda _, b: beats.append(b),
+            base=self.base,
+        )
+        rig.compared += result.compared
+        hints = "".join(f"; {hint}" for hint in result.hints[:1])
+        expect(result.ok, f"{printable(program.model.name)}: {result.first_mismatch}{hints}")
+
+        traffic = Traffic.take(device)
+        traffic.check(lay_out(program.region_sizes, self.base)[0], program.region_sizes)
+        for register, counted in (
+            (registers.CYCLES, result.cycles[0]),
+            (registers.COUNTERS["read_beats"], len(traffic.channels[Channel.R])),
+            (registers.COUNTERS["write_beats"], len(traffic.channels[Channel.W])),
+        ):
+            value = device.read_register(register.offset).value
+            expect(
+                value == counted, f"{register.name} reads {value}; the harness counted {counted}"
+            )
+
+        traffic.sample(bins)
+        sample_values(program, beats[0], bins)
+        reached = device.read_register(registers.COMMAND_INDEX.offset).value
+        sample_commands(program.image, reached, program.config, bins)
+        bins.update({f"array/{name}": result.counts[name] for name in registers.Activity})
+        fingerprint = device.read_register(registers.CONFIG.offset).value
+        for name, config in CONFIGS.items():
+            bins[f"config {name}/{program.match}"] += config.fingerprint == fingerprint
+        bins[ENDED_WELL] += 1
+        return traffic, result.cycles[0]
+
+    def with_other_inputs(self) -> "Step":
+        """So that what an earlier run left on chip is not the right answer."""
+        return replace(self, inputs=[np.roll(values, 1) for values in self.inputs])
+
+    def smaller(self) -> Iterator["Step"]:
+        program = self.program
+        if self.base != MEMORY_BASE:
+            yield replace(self, base=MEMORY_BASE)
+        for network in smaller_networks(
+            Network(program.model.graph, [*self.inputs]), program.match
+        ):
+            model = replace(program.model, graph=network.graph, shown={}, checks=())
+            try:
+                compiled = compile_model(model, program.config, program.match)
+            except InputError:
+                continue
+            if lay_out(compiled.region_sizes, self.base)[1].stop <= 2**32:
+                yield replace(self, program=compiled, inputs=network.inputs)
+
+    def describe(self) -> list[str]:
+        program = self.program
+        lines = [f"{printable(program.model.name)}, matching {program.match}, at {self.base:#x}"]
+        for index, layer in enumerate(fuse_layers(program.model.graph)):
+            source, operator = layer.operator.input, layer.operator
+            kinds = ", ".join(map(describe, layer.operators))
+            window = getattr(operator, "window", None)
+            lines.append(
+                f"  layer {index} {quoted(layer.name)}: {kinds}, "
+                f"{source.dtype} {show_shape(source.shape)} to {show_shape(layer.output.shape)}"
+                + (f", y {window.y}, x {window.x}" if window else "")
+            )
+        return lines
+
+
+@dataclass(frozen=True)
+class InferenceCase:
+    """With a `disturbance`, the last step then runs twice more: disturbed, and to its end."""
+
+    steps: tuple[Step, ...]
+    timing: Timing
+    disturbance: Disturbance | None = None
+    share: float = 0.5  # of the run that lies before the disturbance
+
+    def run(self, rig: Rig) -> None:
+        last = self.steps[-1]
+        program, timing = last.program, self.timing
+        with rig.core(program.config, timing) as device:
+            for step, before in zip(self.steps, (None, *self.steps), strict=False):
+                traffic, cycles = step.run(device, timing, rig)
+                history = "power-on"
+                if before:
+                    history = (
+                        "the same model" if before.program is step.program else "another model"
+                    )
+                rig.bins[f"an inference after/{history}"] += 1
+            if self.disturbance:
+                driver = Driver(device, program.image, program.region_sizes, last.base)
+                limit = program.cycle_limit(timing.latency, timing.stalls)
+                disturb(driver, self.disturbance, self.share, traffic, cycles, limit, rig.bins)
+                last.with_other_inputs().run(device, timing, rig)
+                rig.bins[f"an inference after/{self.disturbance}"] += 1
+
+    def smaller(self) -> Iterator["InferenceCase"]:
+        if self.disturbance:
+            yield replace(self, disturbance=None)
+        for steps in fewer(self.steps):
+            yield replace(self, steps=steps)
+        for index, step in enumerate(self.steps):
+            for smaller in step.smaller():
+                yield replace(self, steps=(*self.steps[:index], smaller, *self.steps[index + 1 :]))
+        for timing in plainer(self.timing):
+            yield replace(self, timing=timing)
+
+    def describe(self) -> list[str]:
+        layers = [layer for s in self.steps for layer in fuse_layers(s.program.model.graph)]
+        values = sum(layer.output.size for layer in layers)
+        summary = (
+            f"inferences {len(self.steps):,}, layers {len(layers):,}, output values {values:,}, "
+            f"{show_timing(self.timing)}"
+        )
+        if self.disturbance:
+            summary += f", then {self.disturbance} after {self.share:.0%} of a run"
+        return [summary, *(line for step in self.steps for line in step.describe())]

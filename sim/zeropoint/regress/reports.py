@@ -1,0 +1,59 @@
+"""A regression's results as JUnit XML, and its coverage as one page."""
+
+from collections.abc import Callable, Sequence
+from importlib.resources import files
+from xml.etree import ElementTree
+
+import jinja2
+
+from zeropoint.errors import printable
+from zeropoint.regress.code_coverage import Share
+from zeropoint.regress.results import Results
+
+_LONGEST_TEXT = 10_000
+
+
+def junit_xml(
+    results: Results, details: Callable[[int], Sequence[str]], stopped: str | None = None
+) -> bytes:
+    """`details` gives the lines under a failed seed. `stopped` says why seeds are missing."""
+    counts = {
+        "name": "zeropoint regress",
+        "tests": str(len(results.verdicts) + bool(stopped)),
+        "failures": str(len(results.failures)),
+        "errors": str(int(bool(stopped))),
+        "time": f"{sum(verdict.seconds for verdict in results.verdicts):.3f}",
+    }
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts)
+
+    def text(line: str) -> str:
+        return printable(line, _LONGEST_TEXT)  # XML has no way to hold a control character
+
+    for verdict in sorted(results.verdicts, key=lambda verdict: verdict.seed):
+        seed = verdict.seed
+        group = text(f"regress.{results.suite.config(seed).name}.{results.suite.kind(seed)}")
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=group, name=f"seed {seed}", time=f"{verdict.seconds:.3f}"
+        )
+        if verdict.cause is not None:
+            failure = ElementTree.SubElement(case, "failure", message=text(verdict.cause))
+            failure.text = "\n".join(map(text, [verdict.cause, *details(seed)]))
+    if stopped:  # or a run that was cut short would look like one that passed
+        case = ElementTree.SubElement(suite, "testcase", classname="regress", name="the whole run")
+        ElementTree.SubElement(case, "error", message=text(stopped))
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def bins_hit(results: Results, names: Sequence[str]) -> Share:
+    return Share(sum(results.bins[name] > 0 for name in names), len(names))
+
+
+def coverage_page(results: Results, command: str) -> bytes:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": "{:,}".format, "hit": lambda names: bins_hit(results, names)}
+    template = environment.from_string((files(__package__) / "coverage.html").read_text("utf-8"))
+    return template.render(results=results, command=printable(command, _LONGEST_TEXT)).encode()

@@ -1,0 +1,98 @@
+"""Running seeds, and what comes of them."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from zeropoint.errors import InputError, Say, SimulationError, ToolError
+from zeropoint.regress.case import Bins, Case, Rig
+from zeropoint.regress.code_coverage import CodeCoverage
+from zeropoint.regress.plan import Feature, features
+from zeropoint.regress.suite import Suite
+
+
+@dataclass(frozen=True)
+class Verdict:
+    seed: int
+    cause: str | None  # of its failure
+    seconds: float = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A failure after shrinking. The files come as bytes, so a worker needs no shared folder."""
+
+    shrunk: str
+    files: dict[str, bytes]
+
+
+@dataclass
+class Results:
+    """Only seeds that pass add to `bins`."""
+
+    suite: Suite
+    verdicts: list[Verdict] = field(default_factory=list)
+    bins: Bins = field(default_factory=Counter)
+    compared: int = 0
+    evidence: dict[int, Evidence] = field(default_factory=dict)
+    code: dict[str, CodeCoverage] = field(default_factory=dict)  # by the design's summary
+    counted_seeds: int = 0
+
+    @property
+    def failures(self) -> list[Verdict]:
+        return sorted((v for v in self.verdicts if v.cause is not None), key=lambda v: v.seed)
+
+    @property
+    def passed(self) -> int:
+        return len(self.verdicts) - len(self.failures)
+
+    @property
+    def plan(self) -> list[Feature]:
+        return features(self.suite.configs, self.suite.matches)
+
+    @property
+    def planned_bins(self) -> dict[str, int]:
+        return {name: self.bins[name] for feature in self.plan for name in feature.bins}
+
+
+@dataclass(frozen=True)
+class SeedRun:
+    verdict: Verdict
+    bins: Bins
+    compared: int
+
+
+def cause_of(error: Exception) -> str:
+    """A crash in the compiler or the checker is that seed's failure, and not the whole run's."""
+    if isinstance(error, ToolError):
+        raise error
+    if isinstance(error, OSError | MemoryError):
+        raise ToolError(
+            f"a machine could not run a case ({error!r}); check its memory and its disk's space"
+        ) from None
+    known = isinstance(error, SimulationError | InputError)
+    return str(error) if known else f"zeropoint itself failed: {error!r}"
+
+
+def attempt(case: Case, rig: Rig) -> str | None:
+    """Why the case fails, or None."""
+    try:
+        case.run(rig)
+    except Exception as error:
+        return cause_of(error)
+    return None
+
+
+def run_seed(suite: Suite, seed: int, say: Say = lambda _: None) -> SeedRun:
+    began, rig = time.perf_counter(), Rig(seed, say)
+    try:
+        cause = attempt(suite.case(seed), rig)
+    except Exception as error:
+        cause = cause_of(error)
+    verdict = Verdict(seed, cause, time.perf_counter() - began)
+    return SeedRun(verdict, +rig.bins if cause is None else Counter(), rig.compared)
+
+
+def run_seeds(suite: Suite, seeds: Sequence[int], say: Say) -> list[SeedRun]:
+    return [run_seed(suite, seed, say) for seed in seeds]

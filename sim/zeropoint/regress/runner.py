@@ -1,0 +1,52 @@
+"""A whole regression: the seeds, then the evidence for its failures, then code coverage."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from zeropoint.regress.code_coverage import count_code
+from zeropoint.regress.evidence import investigate
+from zeropoint.regress.pools import Pool
+from zeropoint.regress.results import Results, run_seeds
+
+T = TypeVar("T")
+INVESTIGATED = 3  # failures; the replay of any other shrinks that one
+_COUNTED_TOGETHER = 100  # seeds
+
+Progress = Callable[[int, int], None]  # seeds done in the present phase, and their total
+
+
+def _batches(seeds: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (seeds[start : start + size] for start in range(0, len(seeds), size))
+
+
+def run_regression(
+    results: Results,
+    seeds: range,
+    pool: Pool,
+    batch: int = 1,
+    counted: int = 0,
+    progress: Progress = lambda *_: None,
+) -> None:
+    """Fills `results` as it goes, so they are there however it ends.
+
+    A task has `batch` seeds. Lines and toggles are counted for the first `counted` that pass.
+    """
+    for _, runs in pool(run_seeds, _batches(seeds, batch)):
+        for run in runs:
+            results.bins.update(run.bins)
+            results.compared += run.compared
+            results.verdicts.append(run.verdict)
+        progress(len(results.verdicts), len(seeds))
+
+    failed = [failure.seed for failure in results.failures[:INVESTIGATED]]
+    for seed, evidence in pool(investigate, failed):
+        results.evidence[seed] = evidence
+        progress(len(results.evidence), len(failed))
+
+    passed = sorted(verdict.seed for verdict in results.verdicts if verdict.cause is None)[:counted]
+    for together, coverages in pool(count_code, _batches(passed, _COUNTED_TOGETHER)):
+        for coverage in coverages:
+            earlier = results.code.get(key := coverage.design.summary, coverage)
+            results.code[key] = earlier.merged(coverage)
+        results.counted_seeds += len(together)
+        progress(results.counted_seeds, len(passed))

@@ -1,0 +1,140 @@
+"""From a seed to a case."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from zeropoint.compiler.compile import compile_model
+from zeropoint.formats.load import Model
+from zeropoint.isa.config import CONFIGS, Config
+from zeropoint.model.match import Match
+from zeropoint.model.tensor import Array, Tensor
+from zeropoint.program.program import Program
+from zeropoint.regress import generator
+from zeropoint.regress.blocks import random_beats
+from zeropoint.regress.bus import random_base
+from zeropoint.regress.case import Case, Random, pick, random_timing
+from zeropoint.regress.copies import random_copies
+from zeropoint.regress.corruption import CorruptCase, random_damage
+from zeropoint.regress.disturbances import Disturbance
+from zeropoint.regress.generator.beats import least_exponent
+from zeropoint.regress.inferences import InferenceCase, Step
+from zeropoint.regress.register_accesses import random_accesses
+
+MODELS = "models"  # the one kind of a suite that has the user's
+_DISTURBED = 0.3  # the share of cases
+_DAMAGES = 6
+
+
+@dataclass(frozen=True)
+class _Draw:
+    """The choices that the kinds of case have in common."""
+
+    random: Random
+    config: Config
+    match: Match
+
+    def seed(self) -> int:
+        return int(self.random.integers(2**63))
+
+    def style(self, saturates: bool = False) -> generator.Style:
+        dtype = np.uint8 if self.random.random() < 0.4 else np.int8
+        return generator.Style(None, dtype, self.match != Match.ONNXRUNTIME, saturates)
+
+    def step(self, network: generator.Network) -> Step:
+        model = Model("a random network", "random", b"", network.graph)
+        return self.placed(compile_model(model, self.config, self.match), network.inputs)
+
+    def placed(self, program: Program, inputs: list[Array]) -> Step:
+        return Step(program, inputs, random_base(self.random, program.region_sizes))
+
+    def network(self, depth: range, saturates: bool = False, large: bool = False) -> Step:
+        return self.step(generator.random_network(self.seed(), self.style(saturates), depth, large))
+
+    def case(self, *steps: Step) -> InferenceCase:
+        random = self.random
+        disturbance = pick(random, list(Disturbance)) if random.random() < _DISTURBED else None
+        return InferenceCase(steps, random_timing(random), disturbance, random.random())
+
+
+def _ties(draw: _Draw) -> Case:
+    exponents, as_conv = (least_exponent(draw.match), 0), draw.random.random() < 0.5
+    network = generator.tie_network(draw.seed(), draw.style(), exponents, as_conv=as_conv)
+    return draw.case(draw.step(network))
+
+
+def _boundary(draw: _Draw) -> Case:
+    return draw.case(draw.step(generator.boundary_network(draw.seed(), draw.style(), draw.config)))
+
+
+def _sequence(draw: _Draw) -> Case:
+    steps = [draw.network(range(1, 2)) for _ in range(2)]
+    steps += [step.with_other_inputs() for step in steps]
+    return draw.case(*(steps[index] for index in draw.random.permutation(len(steps))))
+
+
+def _corrupt(draw: _Draw) -> Case:
+    step = draw.network(range(1, 3))
+    damages = tuple(random_damage(draw.random, step.program) for _ in range(_DAMAGES))
+    return CorruptCase(step, damages, random_timing(draw.random))
+
+
+# Each kind's share of the seeds, in percent, and what makes one.
+KINDS: dict[str, tuple[int, Callable[[_Draw], Case]]] = {
+    "layer": (27, lambda draw: draw.case(draw.network(range(1, 2)))),
+    "network": (16, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
+    "ties": (14, _ties),
+    "saturation": (8, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
+    "boundary": (14, _boundary),
+    "sequence": (3, _sequence),
+    "copies": (7, lambda draw: random_copies(draw.random, draw.config)),
+    "corrupt": (6, _corrupt),
+    "registers": (2, lambda draw: random_accesses(draw.random, draw.config)),
+    "block": (3, lambda draw: random_beats(draw.random, draw.config, draw.match)),
+}
+
+
+@dataclass(frozen=True)
+class Suite:
+    """All that decides a seed's case. With `programs`, it runs `inferences` of those instead."""
+
+    configs: tuple[Config, ...] = tuple(CONFIGS.values())
+    matches: tuple[Match, ...] = tuple(Match)
+    kinds: tuple[str, ...] = tuple(KINDS)
+    programs: Mapping[Config, tuple[Program, ...]] = field(default_factory=dict)
+    inferences: int = 0
+
+    def config(self, seed: int) -> Config:
+        """Configs take turns, as rules do, so 15 seeds in a row hold every pair."""
+        return self.configs[seed % len(self.configs)]
+
+    def kind(self, seed: int) -> str:
+        if self.programs:
+            return MODELS
+        shares = np.array([KINDS[kind][0] for kind in self.kinds])
+        return self.kinds[
+            np.random.default_rng([seed, 0]).choice(len(shares), p=shares / shares.sum())
+        ]
+
+    def case(self, seed: int) -> Case:
+        match = self.matches[seed % len(self.matches)]
+        draw = _Draw(np.random.default_rng([seed, 1]), self.config(seed), match)
+        if not self.programs:
+            return KINDS[self.kind(seed)][1](draw)
+        programs = self.programs[draw.config]
+        steps = []
+        for turn in draw.random.permutation(self.inferences) + seed % len(programs):
+            program = programs[turn % len(programs)]
+            inputs = [_random_input(draw.random, tensor) for tensor in program.model.graph.inputs]
+            steps.append(draw.placed(program, inputs))
+        return draw.case(*steps)
+
+
+def _random_input(random: Random, tensor: Tensor) -> Array:
+    """Any codes, only the two extreme ones, or one code everywhere."""
+    lowest, highest = (-1, 1) if tensor.is_float else tensor.limits
+    shares = random.random(tensor.shape)
+    shares = pick(random, (shares, shares, shares, shares.round(), 0 * shares + random.random()))
+    values = lowest + shares * (highest - lowest)
+    return np.asarray(values if tensor.is_float else np.rint(values), tensor.dtype)

@@ -1,7 +1,0 @@
-"""Seeded random networks, with scales calibrated on their own input, and beats for the blocks."""
-
-from zeropoint.sim.generator.boundaries import boundary_network
-from zeropoint.sim.generator.builder import Style
-from zeropoint.sim.generator.networks import Network, random_network, tie_network
-
-__all__ = ["Network", "Style", "boundary_network", "random_network", "tie_network"]
