@@ -12,8 +12,8 @@ from support.graphs import chain, constant, dense, tensor
 from support.mlir import Coded, Program, in_golden_and_rtl, plain
 from support.oracles import run_oracle
 from zeropoint import api
-from zeropoint.formats.load import Model, load_file, parse_model
-from zeropoint.model.layers import fuse_layers
+from zeropoint.formats.load import load_file, parse_model
+from zeropoint.model.model import Model
 from zeropoint.regress.generator import Style, random_network
 from zeropoint.sim import demo
 
@@ -83,7 +83,7 @@ def test_real_models_come_back_the_same(corpus, name):
     for form in "quantized", "qdq", "tosa":
         back = read_back(model, form)
         if (form, name) != ("tosa", "digits_qop_uint8"):  # TOSA reaches uint8 only through int8
-            assert len(fuse_layers(back.graph)) == len(fuse_layers(model.graph))
+            assert len(back.graph.layers) == len(model.graph.layers)
         assert api.simulate(api.compile_model(back), inputs[:2]).ok
 
 
@@ -235,7 +235,7 @@ def test_each_rescale_of_digits_on_the_rtl_is_the_tosa_reference_models(corpus, 
     model, inputs = from_corpus(corpus, "digits_int8")
     text = verified(model, "tosa")
     back = parse_model(text.encode(), "tosa.mlir")
-    assert text.count("DOUBLE_ROUND") == len(rescales_in(text)) == len(fuse_layers(back.graph)) == 3
+    assert text.count("DOUBLE_ROUND") == len(rescales_in(text)) == len(back.graph.layers) == 3
     # The RTL's own `acc` and `requant` are compared with golden's, value by value.
     assert api.simulate(api.compile_model(back), inputs).ok
     for lines, layer in zip(rescales_in(text), api.run_golden(back, inputs).layers, strict=True):

@@ -15,7 +15,6 @@ from support.mlir import (
 )
 from zeropoint import api
 from zeropoint.errors import InputError
-from zeropoint.model.layers import fuse_layers
 
 
 def seeds(quick, more=200):
@@ -407,7 +406,7 @@ def test_a_float_function_of_one_tensor_is_one_table():
     reals = source.reals(codes)
     expected = np.where(reals > 0.1, np.tanh(reals.astype(np.float64)), reals * np.float32(0.1))
     np.testing.assert_array_equal(in_golden_and_rtl(model, [codes]), output.quantize(expected))
-    assert len(fuse_layers(model.graph)) == 1
+    assert len(model.graph.layers) == 1
 
 
 def test_an_int32_add_between_two_changes_of_type_never_leaves_the_array():

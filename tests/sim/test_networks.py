@@ -8,14 +8,12 @@ import pytest
 from support.files import FORMS, as_file, runtime_differences, style_for
 from zeropoint.compiler.compile import compile_model
 from zeropoint.golden.host import run_on_host
-from zeropoint.golden.network import operands_of, run_host_part
+from zeropoint.golden.network import operands_of
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import BASE, SMALL
 from zeropoint.model import operators as ops
-from zeropoint.model.layers import fuse_layers
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
-from zeropoint.model.partition import partition
 from zeropoint.regress.generator import random_network
 from zeropoint.regress.sampling import describe
 from zeropoint.runtimes.oracles import run_runtime
@@ -30,12 +28,11 @@ ALWAYS_EXACT = (ops.Weighted, ops.MaxPool, Movement)
 def rtl_differences(program, inputs, beats):
     """For each layer: by how much the RTL differs from golden on the RTL's own operands."""
     graph, match = program.model.graph, program.match
-    layers, parts = fuse_layers(graph), partition(graph)
+    layers = graph.layers
     outputs = Comparator(program.schedule, layers).layer_outputs(beats)
     ends = {layer.output: (layer.operator, got) for layer, got in zip(layers, outputs, strict=True)}
     values, differences = dict(zip(graph.inputs, inputs, strict=True)), {}
-    run_host_part(parts.before, values, match)
-    for operator in parts.core:
+    for operator in graph.operators:
         values[operator.output] = run_on_host(operator, operands_of(operator, values), match)
         if operator.output in ends:
             main, got = ends[operator.output]
@@ -55,7 +52,7 @@ def check_network(seed, tally):
         result = simulate(program, [inputs], device, timing, observe=seen.__setitem__)
     (answer,) = run_runtime(match, model.source, [inputs])
 
-    layers = fuse_layers(model.graph)
+    layers = model.graph.layers
     foretold = {
         layers[entry.layer].operator for entry in program.inexact if entry.layer is not None
     }

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 
 from zeropoint.compiler.compile import compile_model
-from zeropoint.formats.load import Model
 from zeropoint.golden.network import infer
 from zeropoint.isa.config import BASE
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
+from zeropoint.model.model import Model
 from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.model.window import Slide, Window
 from zeropoint.sim.device import open_device

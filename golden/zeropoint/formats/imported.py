@@ -5,42 +5,13 @@ from dataclasses import dataclass, field
 
 from zeropoint.model.checks import Check
 from zeropoint.model.graph import Graph
+from zeropoint.model.model import Shown
 from zeropoint.model.movement import Movement
 from zeropoint.model.operators import Operator, Origin, Weighted
-from zeropoint.model.partition import partition
-from zeropoint.model.tensor import CODE_TYPES, Array, Tensor, UnsupportedError, require
+from zeropoint.model.refusal import Refusal
+from zeropoint.model.tensor import CODE_TYPES, Tensor, UnsupportedError, require
 
 COUNT_LIMIT = 100_000  # operators or tensors in a file
-STRANDED = (
-    "it follows a softmax or a conversion to float, which run on the host and so only at the "
-    "model's ends"
-)
-
-
-@dataclass(frozen=True)
-class Refusal:
-    origin: Origin
-    reason: str
-
-
-def describe_refusals(refusals: Sequence[Refusal]) -> str:
-    first, *others = refusals
-    more = f'; "zeropoint check" lists {len(others)} more that are not' if others else ""
-    return (
-        f"{first.origin} is not supported: {first.reason}; "
-        f"replace it with what docs/operators.md lists{more}"
-    )
-
-
-@dataclass(frozen=True)
-class Shown:
-    """A tensor's name in the file. With `axes`, the file has it transposed by them."""
-
-    name: str
-    axes: tuple[int, ...] | None = None
-
-    def as_in_file(self, values: Array) -> Array:
-        return values if self.axes is None else values.transpose(self.axes)
 
 
 @dataclass(frozen=True)
@@ -91,9 +62,8 @@ def assemble(
 ) -> Imported:
     require(inputs, "it has no input")
     graph = Graph(tuple(inputs), tuple(outputs), tuple(operators))
-    parts = partition(graph)
-    refusals = [Refusal(operator.origin, STRANDED) for operator in parts.stranded]
-    for operator in parts.core:
+    refusals = []
+    for operator in graph.core_operators:
         if operator.output.dtype not in CODE_TYPES:
             reason = f"it works on {operator.output.dtype}, where only int8 and uint8 run"
             refusals.append(Refusal(operator.origin, reason))

@@ -1,18 +1,18 @@
 """From a file to a model, by the importer for its format."""
 
 import importlib.util
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zeropoint.errors import InputError, ToolError
 from zeropoint.errors.files import MIB, read_file
-from zeropoint.formats.imported import Imported, Part, Shown, describe_refusals
+from zeropoint.formats.imported import Imported, Part
 from zeropoint.formats.tflite.importer import import_tflite
-from zeropoint.model.checks import Check
-from zeropoint.model.graph import Graph
+from zeropoint.model.model import Model
 from zeropoint.model.operators import Origin
-from zeropoint.model.tensor import Tensor, UnsupportedError
+from zeropoint.model.refusal import describe_refusals
+from zeropoint.model.tensor import UnsupportedError
 
 MODEL_LIMIT = 256 * MIB
 _ONNX_START = b"\x08"  # protobuf field 1, the IR version
@@ -28,19 +28,6 @@ _LOOK_ALIKES = {
     b"<!DOCTYPE": "is a web page; download the raw model file, not the page that shows it",
     b"<html": "is a web page; download the raw model file, not the page that shows it",
 }
-
-
-@dataclass(frozen=True)
-class Model:
-    """A quantized graph, with the file that it came from."""
-
-    name: str  # the file as the user gave it, for messages
-    format: str
-    source: bytes
-    graph: Graph
-    warnings: tuple[str, ...] = ()
-    shown: Mapping[Tensor, Shown] = field(default_factory=dict)
-    checks: tuple[Check, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,10 +59,14 @@ class ModelFile:
                 "sim and check take together; put one in a file of its own"
             )
         own = imported or self.quantized[0]
-        if own.graph is None:
+        if own.graph is None or own.refusals:
             raise InputError(f"{self.name}: {describe_refusals(own.refusals)}")
         found = own.graph, own.warnings, own.shown, own.checks
         return Model(self.name, self.format, self.source, *found)
+
+    def compiled_model(self) -> Model:
+        """For a model that an earlier release compiled: a refusal that leaves a graph is waived."""
+        return self.model(*(replace(own, refusals=()) for own in self.quantized if own.graph))
 
 
 def load_model(path: Path) -> Model:

@@ -13,7 +13,7 @@ from zeropoint.golden.operators import Stages
 from zeropoint.golden.rounding import StatedRescale
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
-from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.layers import Layer
 from zeropoint.model.tensor import Array, Tensor
 
 _ACCUMULATOR_BITS = 32
@@ -173,7 +173,7 @@ class ErrorReport:
         self._inputs |= {op.output: _Tally(op.input.name, "input") for op in self._quantizers}
         self._layers = {
             layer: _Tally(layer.name, layer.operator.origin.type, index)
-            for index, layer in enumerate(fuse_layers(graph))
+            for index, layer in enumerate(graph.layers)
         }
         for layer, tally in self._layers.items():
             if isinstance(operator := layer.operator, ops.Weighted):

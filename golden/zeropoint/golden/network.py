@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from zeropoint.golden.host import run_on_host
 from zeropoint.golden.operators import Stages, run_operator
 from zeropoint.model.graph import Graph
-from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Operator
-from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, Tensor
 
 Values = dict[Tensor, Array]
@@ -19,7 +18,7 @@ Values = dict[Tensor, Array]
 @dataclass(frozen=True)
 class Inference:
     outputs: list[Array]
-    layers: list[Stages]  # in the order of `fuse_layers`
+    layers: list[Stages]  # in the order of the graph's
     values: Mapping[Tensor, Array]  # of every input and every operator's output
 
 
@@ -33,22 +32,19 @@ def run_host_part(operators: Sequence[Operator], values: Values, match: Match) -
 
 
 def infer(graph: Graph, inputs: Sequence[Array], match: Match) -> Inference:
-    parts = partition(graph)
     values = dict(zip(graph.inputs, inputs, strict=True))
     stages: dict[Operator, Stages] = {}
-    run_host_part(parts.before, values, match)
-    for operator in parts.core:
-        operands = operands_of(operator, values)
-        if isinstance(operator, Reshape):
-            values[operator.output] = operator.move(operands)
-        else:
-            stages[operator] = run_operator(operator, operands, match)
-            values[operator.output] = stages[operator].pool
-    run_host_part(parts.after, values, match)
+    for subgraph in graph.subgraphs:
+        for operator in subgraph.operators:
+            if subgraph.on_host or isinstance(operator, Reshape):
+                run_host_part([operator], values, match)
+            else:
+                stages[operator] = run_operator(operator, operands_of(operator, values), match)
+                values[operator.output] = stages[operator].pool
 
     def fused(layer: Layer) -> Stages:
         activated = stages[layer.relu or layer.operator].relu
         return replace(stages[layer.operator], relu=activated, pool=values[layer.output])
 
-    layers = [fused(layer) for layer in fuse_layers(graph)]
+    layers = [fused(layer) for layer in graph.layers]
     return Inference([values[output] for output in graph.outputs], layers, values)

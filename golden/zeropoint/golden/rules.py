@@ -7,7 +7,6 @@ from functools import singledispatch
 
 import numpy as np
 
-from zeropoint.formats.imported import Refusal
 from zeropoint.golden.rounding import (
     IDENTITY,
     DoubleRescale,
@@ -25,6 +24,7 @@ from zeropoint.golden.rounding import (
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import TFLITE, Match
+from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import Array, code_range
 
 

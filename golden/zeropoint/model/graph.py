@@ -1,8 +1,12 @@
 """A model as operators in running order."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from zeropoint.model.layers import Layer
+from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Operator
+from zeropoint.model.partition import Subgraph, partition
 from zeropoint.model.tensor import Tensor, require
 
 
@@ -11,6 +15,7 @@ class Graph:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
+    stored_subgraphs: tuple[Subgraph, ...] | None = None  # those that a stored program was made for
 
     def __post_init__(self) -> None:
         require(self.outputs, "it has no output")
@@ -30,3 +35,27 @@ class Graph:
             known.add(operator.output)
         for output in self.outputs:
             require(output in known, f"nothing writes its output, {output.label}")
+
+    @cached_property
+    def subgraphs(self) -> tuple[Subgraph, ...]:
+        """The one place where operators are given to the core or the host, and fused."""
+        return self.stored_subgraphs or partition(self.operators, self.outputs)
+
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        """All that the core runs, in order."""
+        return tuple(layer for subgraph in self.subgraphs for layer in subgraph.layers)
+
+    @property
+    def core_operators(self) -> list[Operator]:
+        return [op for part in self.subgraphs if not part.on_host for op in part.operators]
+
+    @property
+    def host_operators(self) -> list[Operator]:
+        """Without the reshapes, which compute nothing."""
+        operators = (op for part in self.subgraphs if part.on_host for op in part.operators)
+        return [operator for operator in operators if not isinstance(operator, Reshape)]
+
+    @property
+    def host_op_types(self) -> list[str]:
+        return [operator.origin.type for operator in self.host_operators]

@@ -1,12 +1,11 @@
 """Layers: operators as they pass through the four stages, with ReLU and pool fused in."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from zeropoint.model.graph import Graph
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import UNBOUNDED, Conv, MaxPool, Operator, Requantize
-from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Tensor
 
 STAGES = ("acc", "requant", "relu", "pool")
@@ -38,13 +37,11 @@ class Layer:
         return self.pool
 
 
-def fuse_layers(graph: Graph) -> list[Layer]:
-    """The layers that the core runs. A reshape is none: it moves nothing."""
-    readers = Counter(operand for operator in graph.operators for operand in operator.operands)
-    readers.update(graph.outputs)
+def fuse_layers(operators: Sequence[Operator], readers: Counter[Tensor]) -> tuple[Layer, ...]:
+    """The layers of consecutive core operators. A reshape is none: it moves nothing."""
     layers: list[Layer] = []
     writer: dict[Tensor, int] = {}
-    for operator in partition(graph).core:
+    for operator in operators:
         if isinstance(operator, Reshape):
             continue
         index = writer.get(operator.input) if readers[operator.input] == 1 else None
@@ -54,7 +51,7 @@ def fuse_layers(graph: Graph) -> list[Layer]:
             index = len(layers)
             layers.append(Layer(operator))
         writer[operator.output] = index
-    return layers
+    return tuple(layers)
 
 
 def _extend(layer: Layer, operator: Operator) -> Layer | None:

@@ -1,35 +1,86 @@
 """Which operators run on the host, and which in the core."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from zeropoint.model.graph import Graph
+from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.movement import Movement, Reshape
 from zeropoint.model.operators import UNBOUNDED, HostOperator, Operator, Requantize
 from zeropoint.model.tensor import Tensor
 
 
-@dataclass(frozen=True)
-class Partition:
-    """The host runs `before`, writes `core_inputs`, reads `core_outputs`, and runs `after`."""
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """Operators that run one after the other, all on the host or all in the core."""
 
-    before: list[Operator]
-    core: list[Operator]
-    after: list[Operator]
-    core_inputs: list[Tensor]
-    core_outputs: list[Tensor]
-    stranded: list[Operator]  # need the core, but follow a host operator that follows the core
-
-    @property
-    def host_operators(self) -> list[Operator]:
-        return [op for op in (*self.before, *self.after) if not isinstance(op, Reshape)]
-
-    @property
-    def host_op_types(self) -> list[str]:
-        return [operator.origin.type for operator in self.host_operators]
+    on_host: bool
+    operators: tuple[Operator, ...]
+    layers: tuple[Layer, ...]  # none on the host
+    inputs: tuple[Tensor, ...]  # read here and written earlier; no constants
+    outputs: tuple[Tensor, ...]  # written here, and read later or given to the user
 
 
-def _only_converts(operator: Operator) -> bool:
-    """What converters put behind a softmax, to give the output its final type or shape."""
+def partition(operators: Sequence[Operator], outputs: Sequence[Tensor]) -> tuple[Subgraph, ...]:
+    """Host and core take turns. The core has at least one, even if it has nothing to do."""
+    readers = Counter(operand for operator in operators for operand in operator.operands)
+    readers.update(outputs)
+    turns, subgraphs = _turns(operators), []
+    for number, own in enumerate(turns):
+        on_host = number % 2 == 0
+        if own or number == 1:
+            later = [operator for turn in turns[number + 1 :] for operator in turn]
+            layers = () if on_host else fuse_layers(own, readers)
+            subgraphs.append(Subgraph(on_host, tuple(own), layers, *edges(own, later, outputs)))
+    return tuple(subgraphs)
+
+
+def edges(
+    own: Sequence[Operator], later: Sequence[Operator], outputs: Sequence[Tensor]
+) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    """The inputs and the outputs of a subgraph. `outputs` are the whole graph's."""
+    written = {operator.output for operator in own}
+    read = dict.fromkeys(operand for operator in own for operand in operator.operands)
+    wanted = dict.fromkeys([*outputs, *(operand for op in later for operand in op.operands)])
+    return (
+        tuple(tensor for tensor in read if tensor.data is None and tensor not in written),
+        tuple(tensor for tensor in wanted if tensor in written),
+    )
+
+
+def _turns(operators: Sequence[Operator]) -> list[list[Operator]]:
+    """Each operator in the earliest turn that its side has. The host's turns are the even ones."""
+    tail, turn_of = _tail(operators), dict[Tensor, int]()
+    turns: list[list[Operator]] = [[], []]
+    for operator in operators:
+        turn = max(turn_of.get(operand, 0) for operand in operator.operands)
+        # Behind a host operator, these are not worth a start of the core.
+        may_stay = turn > 0 and (operator in tail or isinstance(operator, Reshape))
+        if _needs_host(operator):
+            turn += turn % 2
+        elif not may_stay:
+            turn += 1 - turn % 2
+        if turn == len(turns):
+            turns.append([])
+        turns[turn].append(operator)
+        turn_of[operator.output] = turn
+    return turns
+
+
+def _tail(operators: Sequence[Operator]) -> set[Operator]:
+    """The operators after which there is no arithmetic left for the core."""
+    tail: set[Operator] = set()
+    feeds_core: set[Tensor] = set()
+    for operator in reversed(operators):
+        if operator.output in feeds_core or not (_needs_host(operator) or _converts(operator)):
+            feeds_core.update(operator.operands)
+        else:
+            tail.add(operator)
+    return tail
+
+
+def _converts(operator: Operator) -> bool:
+    """Whether it only gives a tensor another type or shape."""
     is_cast = isinstance(operator, Requantize) and operator.activation == UNBOUNDED
     return is_cast or isinstance(operator, Movement)
 
@@ -37,31 +88,3 @@ def _only_converts(operator: Operator) -> bool:
 def _needs_host(operator: Operator) -> bool:
     moves_wide_codes = isinstance(operator, Movement) and operator.output.is_wide
     return isinstance(operator, HostOperator) or operator.output.is_float or moves_wide_codes
-
-
-def partition(graph: Graph) -> Partition:
-    before: list[Operator] = []
-    core: list[Operator] = []
-    after: list[Operator] = []
-    stranded: list[Operator] = []
-    from_core: set[Tensor] = set()
-    from_after: set[Tensor] = set()
-    for operator in graph.operators:
-        on_host = _needs_host(operator)
-        late = not from_after.isdisjoint(operator.operands)
-        if late and not (on_host or _only_converts(operator)):
-            stranded.append(operator)
-        elif late or (on_host and not from_core.isdisjoint(operator.operands)):
-            after.append(operator)
-            from_after.add(operator.output)
-        elif on_host:
-            before.append(operator)
-        else:
-            core.append(operator)
-            from_core.add(operator.output)
-
-    read = dict.fromkeys(operand for operator in core for operand in operator.operands)
-    wanted = dict.fromkeys([*graph.outputs, *(operand for op in after for operand in op.operands)])
-    core_inputs = [tensor for tensor in read if tensor.data is None and tensor not in from_core]
-    core_outputs = [tensor for tensor in wanted if tensor in from_core]
-    return Partition(before, core, after, core_inputs, core_outputs, stranded)

@@ -1,12 +1,13 @@
 """The compiler's passes, in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from zeropoint.compiler.generate import Generator
 from zeropoint.compiler.image import build_image, constants_offset
 from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.link import CoreCode, link
 from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering, copy_records
 from zeropoint.compiler.ordering import overlap_loads
@@ -14,17 +15,18 @@ from zeropoint.compiler.placement import Constants, plan_memory
 from zeropoint.compiler.tiling import can_pool_in_one_pass
 from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB
-from zeropoint.formats.imported import Refusal, describe_refusals
-from zeropoint.formats.load import Model
 from zeropoint.golden.doubts import doubt
 from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import BASE, Config
-from zeropoint.model.layers import STAGES, Layer, fuse_layers
+from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.match import DEFAULT_MATCH, Match
-from zeropoint.model.partition import partition
+from zeropoint.model.model import Model
+from zeropoint.model.refusal import Refusal, describe_refusals
+from zeropoint.model.schedule import Nest, Schedule
 from zeropoint.model.tensor import Tensor, UnsupportedError, require
-from zeropoint.program.program import Program, Slot
+from zeropoint.program.memory_map import Slot
+from zeropoint.program.program import Program
 
 MEMORY_LIMIT = 1024 * MIB  # external, for all regions together
 
@@ -39,60 +41,70 @@ class CompileError(InputError):
 
 def compile_model(model: Model, config: Config = BASE, match: Match | None = None) -> Program:
     match = match or DEFAULT_MATCH[model.format]
-    graph, findings = model.graph, Findings(list(model.warnings))
-    parts, layers = partition(graph), fuse_layers(graph)
-    kernels: list[Kernel] = []
+    findings = Findings(list(model.warnings))
+    kernels = _lower_layers(model, config, match, findings)
+    try:
+        core = _generate(model, kernels, config)
+    except UnsupportedError as error:
+        raise InputError(f"{model.name}: {error}; use a smaller model") from None
+    return link(model, config, match, core, findings.warnings, findings.inexact)
+
+
+def _lower_layers(
+    model: Model, config: Config, match: Match, findings: Findings
+) -> dict[Layer, list[Kernel]]:
+    graph = model.graph
+    kernels: dict[Layer, list[Kernel]] = {layer: [] for layer in graph.layers}
     refusals = missing_rules(graph, match)
-    for index, layer in enumerate(layers):
+    for index, layer in enumerate(graph.layers):
         with _collecting(refusals, layer):
             context = Lowering(index, layer, config, match, findings)
             for kernel in lower(layer.operator, context):
-                kernels += _pool_apart_if_needed(kernel, context)
+                kernels[layer] += _pool_apart_if_needed(kernel, context)
             if detail := doubt(layer.operator, match):
                 context.not_exact(detail)
     if refusals:
         raise CompileError(model, refusals)
-    for operator in parts.host_operators:
+    for operator in graph.host_operators:
         if detail := doubt(operator, match):
             findings.not_exact(None, operator, match, detail)
+    return kernels
 
-    constants = Constants()
-    plan = plan_memory(parts, kernels, constants, config)
-    generator = Generator(plan, constants, config)
-    for kernel, staging in zip(kernels, plan.staging, strict=True):
-        with _collecting(refusals, layers[kernel.layer]):
-            generator.add(kernel, staging)
-        if refusals:
-            raise CompileError(model, refusals)
-    commands = overlap_loads(generator.steps)
-    try:
-        image = build_image(commands, bytes(constants.content), config)
+
+def _generate(model: Model, lowered: Mapping[Layer, list[Kernel]], config: Config) -> CoreCode:
+    """Place, tile, order and encode each core subgraph."""
+    image, spans, on_chip_bytes = b"", [], 0
+    slots: dict[Tensor, Slot] = {}
+    sizes = dict.fromkeys(Region, 0)
+    nests: dict[str, tuple[Nest, ...]] = dict.fromkeys(STAGES, ())
+    for subgraph in (each for each in model.graph.subgraphs if not each.on_host):
+        kernels = [kernel for layer in subgraph.layers for kernel in lowered[layer]]
+        constants = Constants()
+        plan = plan_memory(subgraph, kernels, constants, config, slots, sizes)
+        generator = Generator(plan, constants, config)
+        for kernel, staging in zip(kernels, plan.staging, strict=True):
+            try:
+                generator.add(kernel, staging)
+            except UnsupportedError as error:
+                origin = model.graph.layers[kernel.layer].operator.origin
+                raise CompileError(model, [Refusal(origin, str(error))]) from None
+        commands, start = overlap_loads(generator.steps), len(image)
+        image += build_image(commands, bytes(constants.content), config)
+        spans.append(range(start, len(image)))
+        for tensor in (*subgraph.inputs, *subgraph.outputs):
+            place = plan.places[tensor]
+            assert place.region is not None
+            base = start + constants_offset(commands) if place.region is Region.PROGRAM else 0
+            slots[tensor] = Slot(place.region, base + place.address)
         sizes = {Region.PROGRAM: len(image)} | plan.sizes
         require(
             sum(sizes.values()) <= MEMORY_LIMIT,
             f"it needs more than {MEMORY_LIMIT // MIB} MiB of memory",
         )
-    except UnsupportedError as error:
-        raise InputError(f"{model.name}: {error}; use a smaller model") from None
-
-    def slot(tensor: Tensor) -> Slot:
-        place = plan.places[tensor]
-        assert place.region is not None
-        start = constants_offset(commands) if place.region is Region.PROGRAM else 0
-        return Slot(place.region, start + place.address)
-
-    return Program(
-        model=model,
-        config=config,
-        match=match,
-        image=image,
-        schedule=generator.schedule,
-        inputs=tuple(map(slot, parts.core_inputs)),
-        outputs=tuple(map(slot, parts.core_outputs)),
-        region_sizes=sizes,
-        on_chip_bytes=plan.on_chip_bytes,
-        warnings=tuple(findings.warnings),
-        inexact=tuple(findings.inexact),
+        on_chip_bytes = max(on_chip_bytes, plan.on_chip_bytes)
+        nests = {stage: nests[stage] + generator.schedule.stages[stage] for stage in STAGES}
+    return CoreCode(
+        image, spans, Schedule(config.requant_lanes, nests), sizes, slots, on_chip_bytes
     )
 
 

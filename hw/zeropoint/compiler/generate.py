@@ -6,11 +6,11 @@ import numpy as np
 
 from zeropoint.compiler import packing, runs
 from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.placement import Constants, MemoryPlan, aligned
+from zeropoint.compiler.placement import Constants, MemoryPlan
 from zeropoint.compiler.steps import Access, Command, Fields, Step
 from zeropoint.compiler.tiling import Tile, Tiler, reads_spans, tiles
 from zeropoint.compiler.transfers import Ring, copy_view, load_constant
-from zeropoint.isa.commands import RECORD_BYTES, Buffer, Opcode, buffer_bytes
+from zeropoint.isa.commands import RECORD_BYTES, Buffer, Opcode, aligned, buffer_bytes
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.layers import STAGES

@@ -1,16 +1,18 @@
 """Host operators as the table-driven steps of zeropoint_host.c."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import singledispatchmethod
 
 import numpy as np
 
-from zeropoint.compiler.placement import aligned
 from zeropoint.golden import host
+from zeropoint.isa.commands import aligned
 from zeropoint.model import operators as ops
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate, Movement, Pad, Reshape
+from zeropoint.model.partition import Subgraph
+from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import (
     CODE_TYPES,
     Array,
@@ -20,7 +22,7 @@ from zeropoint.model.tensor import (
     code_range,
     require,
 )
-from zeropoint.program.memory_map import MemoryMap
+from zeropoint.program.segments import HostSegment, HostStep
 
 _SIGN_BIT = 1 << 31
 _INFINITY_RANKS = 0x007F_FFFF, 0xFF80_0000
@@ -31,44 +33,35 @@ _SOFTMAX_KINDS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
-    """A `zp_step`. The table of a COPY has one row for each axis."""
-
-    kind: str
-    source: int
-    target: int
-    count: int
-    table: Array | None
-    depth: int = 0
-    width: int = 1
-    input_signed: bool = False
-    lowest: int = 0
-    zero_point: int = 0
-    factor: float = 0.0
-
-
 class HostPlan:
-    """Steps in order, and a place for each of the host's tensors after the core's regions."""
+    """Makes host segments, with a place for each of the host's tensors from `start` on."""
 
-    def __init__(self, memory: MemoryMap, match: Match) -> None:
-        self.steps: list[Step] = []
-        self.size = memory.size
-        self._offsets = memory.inputs | memory.outputs
+    def __init__(self, offsets: Mapping[Tensor, int], start: int, match: Match) -> None:
+        self.offsets, self.size = dict(offsets), start
+        self._steps: list[HostStep] = []
         self._match = match
 
+    def segment(self, subgraph: Subgraph) -> HostSegment:
+        self._steps = []
+        for operator in subgraph.operators:
+            try:
+                self.add(operator)
+            except UnsupportedError as error:
+                return HostSegment(subgraph, (), Refusal(operator.origin, str(error)))
+        return HostSegment(subgraph, tuple(self._steps))
+
     def offset(self, tensor: Tensor) -> int:
-        if tensor not in self._offsets:
-            self._offsets[tensor] = self.size
+        if tensor not in self.offsets:
+            self.offsets[tensor] = self.size
             if tensor.data is not None:
                 content = _bytes_of(tensor.data)
-                self.steps.append(Step("CONSTANT", 0, self.size, len(content), content))
-            self.size += aligned(tensor.size * tensor.dtype.itemsize)
-        return self._offsets[tensor]
+                self._steps.append(HostStep("CONSTANT", 0, self.size, len(content), content))
+            self.size += aligned(tensor.nbytes)
+        return self.offsets[tensor]
 
-    def _elementwise(self, kind: str, operator: ops.Operator, table: Array | None) -> Step:
+    def _elementwise(self, kind: str, operator: ops.Operator, table: Array | None) -> HostStep:
         given, output = operator.input, operator.output
-        step = Step(kind, self.offset(given), self.offset(output), output.size, table)
+        step = HostStep(kind, self.offset(given), self.offset(output), output.size, table)
         step = replace(step, width=output.dtype.itemsize, input_signed=given.is_signed)
         if output.is_float:
             return step
@@ -90,14 +83,14 @@ class HostPlan:
             output=replace(output, shape=codes.shape),
         )
         table = _bytes_of(host.run_on_host(on_all, [codes], self._match))
-        self.steps.append(self._elementwise("LOOK_UP", operator, table))
+        self._steps.append(self._elementwise("LOOK_UP", operator, table))
 
     @add.register
     def _(self, operator: ops.Quantize) -> None:
         thresholds = _thresholds(operator.output, self._match)
         of_nan = host.quantize(np.array(np.nan, np.float32), operator.output, self._match)
         step = self._elementwise("QUANTIZE", operator, thresholds)
-        self.steps.append(replace(step, zero_point=int(of_nan)))
+        self._steps.append(replace(step, zero_point=int(of_nan)))
 
     @add.register
     def _(self, operator: ops.Softmax) -> None:
@@ -114,7 +107,7 @@ class HostPlan:
                 step = replace(step, zero_point=step.lowest)
             elif match == Match.ONNXRUNTIME:
                 step = replace(step, factor=host.whole_steps(output.scale))
-        self.steps.append(replace(step, depth=output.shape[-1]))
+        self._steps.append(replace(step, depth=output.shape[-1]))
 
     @add.register
     def _(self, operator: Movement) -> None:
@@ -145,7 +138,7 @@ class HostPlan:
         start = self.offset(source) + width * int(taken.flat[0])
         end = self.offset(target) + width * int(filled.flat[0])
         table = np.array(axes, np.int32) if axes else None
-        self.steps.append(Step("COPY", start, end, len(axes), table, width=width))
+        self._steps.append(HostStep("COPY", start, end, len(axes), table, width=width))
 
 
 def _bytes_of(values: Array) -> Array:

@@ -1,14 +1,15 @@
 """The memory plan: which tensors stay on chip, and where the others lie in external memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from zeropoint.compiler.kernel import Kernel
-from zeropoint.isa.commands import COMMAND_BYTES, Region
+from zeropoint.isa.commands import Region, aligned
 from zeropoint.isa.config import Config
 from zeropoint.model.movement import Reshape
-from zeropoint.model.partition import Partition
-from zeropoint.model.tensor import Tensor
+from zeropoint.model.partition import Subgraph
+from zeropoint.model.tensor import Tensor, require
+from zeropoint.program.memory_map import Slot
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,6 @@ class MemoryPlan:
     staging: list[range]  # for each kernel, the activation memory that is free for its tiles
     sizes: dict[Region, int]
     on_chip_bytes: int
-
-
-def aligned(size: int, multiple: int = COMMAND_BYTES) -> int:
-    return -(-size // multiple) * multiple
 
 
 def least_staging(config: Config) -> int:
@@ -76,26 +73,32 @@ class _Arena:
 
 
 def plan_memory(
-    parts: Partition,
+    subgraph: Subgraph,
     kernels: Sequence[Kernel],
     constants: Constants,
     config: Config,
+    earlier_slots: Mapping[Tensor, Slot],
+    earlier_sizes: Mapping[Region, int],
 ) -> MemoryPlan:
-    """A reshaped tensor lies where its source does."""
+    """What earlier core segments placed stays where it is. A reshaped tensor is its source."""
     roots: dict[Tensor, Tensor] = {}
-    for operator in parts.core:
+    for operator in subgraph.operators:
         if isinstance(operator, Reshape):
             roots[operator.output] = roots.get(operator.input, operator.input)
 
     places: dict[Tensor, Place] = {}
+    for tensor in subgraph.inputs:
+        if slot := earlier_slots.get(tensor):
+            require(slot.region is not Region.PROGRAM, f"{tensor.label} is a reshaped constant")
+            places[tensor] = Place(slot.region, slot.offset)
     lives: dict[Tensor, range] = {}
     for step, kernel in enumerate(kernels):
         for view in filter(None, (*kernel.sources, kernel.loaded, kernel.target)):
             root = roots.get(view.tensor, view.tensor)
             lives[root] = range(lives[root].start if root in lives else step, step + 1)
 
-    sizes = dict.fromkeys((Region.INPUT, Region.OUTPUT), 0)
-    for region, tensors in ((Region.INPUT, parts.core_inputs), (Region.OUTPUT, parts.core_outputs)):
+    sizes = {region: earlier_sizes[region] for region in (Region.INPUT, Region.OUTPUT)}
+    for region, tensors in ((Region.INPUT, subgraph.inputs), (Region.OUTPUT, subgraph.outputs)):
         for root in (roots.get(tensor, tensor) for tensor in tensors):
             if root not in places and root.data is None:
                 places[root] = Place(region, aligned(sizes[region]))
@@ -129,4 +132,5 @@ def plan_memory(
         for step in life:
             tops[step] = max(tops[step], aligned(block.stop))
     staging = [range(top, config.activation_bytes) for top in tops]
-    return MemoryPlan(places, staging, sizes | {Region.SCRATCH: scratch.peak}, on_chip.peak)
+    sizes[Region.SCRATCH] = max(earlier_sizes[Region.SCRATCH], scratch.peak)
+    return MemoryPlan(places, staging, sizes, on_chip.peak)

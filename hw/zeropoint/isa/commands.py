@@ -50,6 +50,10 @@ class WeightSource(Enum):
     WINDOW = 2  # a window's first beat is the weights of its second: tensor times tensor
 
 
+def aligned(size: int, multiple: int = COMMAND_BYTES) -> int:
+    return -(-size // multiple) * multiple
+
+
 def buffer_bytes(config: Config, buffer: Buffer) -> int:
     """Size of the address range by which LOAD sees a buffer."""
     return {

@@ -1,12 +1,9 @@
-"""One block of memory that holds all of a program's regions."""
+"""Where a program's regions and tensors lie in its one block of memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from zeropoint.compiler.placement import aligned
-from zeropoint.isa.commands import Region
-from zeropoint.model.partition import partition
-from zeropoint.model.tensor import Tensor
-from zeropoint.program.program import Program
+from zeropoint.isa.commands import Region, aligned
 
 # Where the benches put their memory.
 # Just below a 4 KiB boundary and in the upper half of the address space, as faults hide at 0.
@@ -14,26 +11,17 @@ MEMORY_BASE = 0x8000_0F40
 
 
 @dataclass(frozen=True)
-class MemoryMap:
-    """Offsets from the block's start, where the image lies."""
+class Slot:
+    """Where the host puts one of the core's inputs, or finds one of its outputs."""
 
-    regions: dict[Region, int]
-    inputs: dict[Tensor, int]  # the core's own, which host operators may precede or follow
-    outputs: dict[Tensor, int]
-    size: int
+    region: Region
+    offset: int
 
-    @classmethod
-    def of(cls, program: Program) -> "MemoryMap":
-        regions, size = {}, 0
-        for region in Region:
-            regions[region] = size
-            size += aligned(program.region_sizes[region])
-        parts = partition(program.model.graph)
-        inputs, outputs = (
-            {t: regions[slot.region] + slot.offset for t, slot in zip(tensors, slots, strict=True)}
-            for tensors, slots in (
-                (parts.core_inputs, program.inputs),
-                (parts.core_outputs, program.outputs),
-            )
-        )
-        return cls(regions, inputs, outputs, size)
+
+def region_offsets(sizes: Mapping[Region, int]) -> tuple[dict[Region, int], int]:
+    """The regions follow each other from the block's start. Also gives where they end."""
+    offsets, end = {}, 0
+    for region in Region:
+        offsets[region] = end
+        end += aligned(sizes[region])
+    return offsets, end

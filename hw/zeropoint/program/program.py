@@ -3,36 +3,44 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from zeropoint.compiler.lowering.context import Inexact
-from zeropoint.formats.load import Model
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import Config
-from zeropoint.model.layers import STAGES, fuse_layers
+from zeropoint.model.inexact import Inexact
+from zeropoint.model.layers import STAGES
 from zeropoint.model.match import Match
+from zeropoint.model.model import Model
 from zeropoint.model.schedule import Schedule
-
-
-@dataclass(frozen=True)
-class Slot:
-    """Where the host puts one of the core's inputs, or finds one of its outputs."""
-
-    region: Region
-    offset: int
+from zeropoint.model.tensor import Tensor
+from zeropoint.program.memory_map import Slot
+from zeropoint.program.segments import CoreSegment, Segment
 
 
 @dataclass(frozen=True)
 class Program:
+    """Segments that run in order over one block of memory."""
+
     model: Model
     config: Config
     match: Match
-    image: bytes
+    image: bytes  # of each core segment, one after the other
+    segments: tuple[Segment, ...]
     schedule: Schedule
-    inputs: tuple[Slot, ...]
-    outputs: tuple[Slot, ...]
     region_sizes: Mapping[Region, int]
+    slots: Mapping[Tensor, Slot]  # of the core segments' inputs and outputs
+    offsets: Mapping[Tensor, int]  # in the block: of those, and of the host's own tensors
+    memory_bytes: int  # of the block
     on_chip_bytes: int  # of the tensors that stay in the activation memory
     warnings: tuple[str, ...]
     inexact: tuple[Inexact, ...]
+
+    @property
+    def core_segments(self) -> list[CoreSegment]:
+        return [segment for segment in self.segments if isinstance(segment, CoreSegment)]
+
+    def host_inputs(self, segment: CoreSegment) -> list[Tensor]:
+        """The inputs that the host writes. An earlier core segment has left the others."""
+        left = {tensor for each in self.core_segments for tensor in each.subgraph.outputs}
+        return [tensor for tensor in segment.subgraph.inputs if tensor not in left]
 
     @property
     def all_warnings(self) -> list[str]:
@@ -41,7 +49,7 @@ class Program:
 
     def cycle_limit(self, latency: int = 32, stalls: float = 0.0) -> int:
         """Far more than a correct run needs: a cycle for each product, a bus trip for each byte."""
-        work = sum(layer.operator.work for layer in fuse_layers(self.model.graph))
+        work = sum(layer.operator.work for layer in self.model.graph.layers)
         work += self.schedule.beats(STAGES[0]) * self.schedule.lanes  # with the helper passes
         traffic = len(self.image) + sum(self.region_sizes.values())
         slowdown = (latency + 64) / (1 - stalls) / 8

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from zeropoint.api.simulation import simulate
     from zeropoint.api.traces import compare_stream, compare_trace
     from zeropoint.api.uniform_add import simulate_uniform_quantized_add
-    from zeropoint.formats.load import Model
     from zeropoint.golden.operators import Stages
+    from zeropoint.model.model import Model
     from zeropoint.program.program import Program
     from zeropoint.sim.simulate import Simulation
     from zeropoint.trace.comparator import Mismatch
@@ -57,7 +57,7 @@ _MODULES = {
     "api.traces": ["compare_stream", "compare_trace"],
     "program.program": ["Program"],
     "golden.operators": ["Stages"],
-    "formats.load": ["Model"],
+    "model.model": ["Model"],
     "sim.simulate": ["Simulation"],
     "trace.verdict": ["TraceVerdict"],
     "trace.comparator": ["Mismatch"],

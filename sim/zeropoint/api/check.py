@@ -5,9 +5,9 @@ from pathlib import Path
 
 from zeropoint.api.models import choose_match
 from zeropoint.compiler.compile import CompileError, compile_model
-from zeropoint.formats.imported import Refusal
 from zeropoint.formats.load import load_file
 from zeropoint.isa.config import Config
+from zeropoint.model.refusal import Refusal
 from zeropoint.program.program import Program
 
 

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from zeropoint.api.inputs import Inputs, prepare_inputs
 from zeropoint.api.models import golden_match, quiet
-from zeropoint.formats.load import Model
 from zeropoint.golden.network import infer
 from zeropoint.golden.operators import Stages
-from zeropoint.model.layers import fuse_layers
+from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, stack, stack_outputs
 
 
@@ -36,7 +35,7 @@ def run_golden(
         for tensors in prepare_inputs(inputs, graph.inputs, rule, seed, quiet)
     ]
     layers = []
-    for index, layer in enumerate(fuse_layers(graph)):
+    for index, layer in enumerate(graph.layers):
         by_stage = zip(*(vars(run.layers[index]).values() for run in runs), strict=True)
         acc, *codes = by_stage
         stages = Stages(None if acc[0] is None else stack(acc), *map(stack, codes))

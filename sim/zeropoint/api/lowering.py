@@ -1,8 +1,8 @@
 """A model as StableHLO."""
 
 from zeropoint.errors import InputError
-from zeropoint.formats.load import Model
 from zeropoint.formats.stablehlo.writer.graph import FORMS, write_stablehlo
+from zeropoint.model.model import Model
 
 ROUNDINGS = ("double", "single")
 

@@ -8,11 +8,11 @@ from zeropoint.compiler.compile import compile_model as compile_graph
 from zeropoint.errors import InputError
 from zeropoint.errors.files import write_file
 from zeropoint.formats import load
-from zeropoint.formats.imported import describe_refusals
-from zeropoint.formats.load import Model
 from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.config import Config
 from zeropoint.model.match import DEFAULT_MATCH, Match
+from zeropoint.model.model import Model
+from zeropoint.model.refusal import describe_refusals
 from zeropoint.program import zpx
 from zeropoint.program.program import Program
 
@@ -55,4 +55,13 @@ def save_program(program: Program, path: PathLike) -> None:
 
 
 def load_program(path: PathLike) -> Program:
-    return zpx.load_program(Path(path))
+    sections = zpx.read_sections(Path(path))
+    try:
+        if sections.version == 1:
+            from zeropoint.api.migration import program_of_version_1
+
+            return program_of_version_1(sections, str(path))
+        return zpx.decode_program(sections, str(path))
+    except zpx.DESCRIPTION_ERRORS:
+        cause = "is damaged, or from a later zeropoint (its description cannot be read)"
+        raise zpx.unreadable(Path(path), cause) from None

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.load import Model
 from zeropoint.model.checks import Check
+from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array
 from zeropoint.trace.comparator import Mismatch
 

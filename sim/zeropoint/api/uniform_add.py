@@ -8,12 +8,12 @@ import numpy as np
 from zeropoint.api.models import ConfigLike, compile_model
 from zeropoint.api.simulation import simulate
 from zeropoint.errors import ArgumentError
-from zeropoint.formats.load import Model
 from zeropoint.golden.arguments import integers
 from zeropoint.golden.rounding import fixed_point_of
 from zeropoint.golden.uniform_add import Side, UniformAdd, checked_add
 from zeropoint.model.fixed_point import FixedPoint
 from zeropoint.model.graph import Graph
+from zeropoint.model.model import Model
 from zeropoint.model.operators import Add, Origin
 from zeropoint.model.tensor import CODE_TYPES, Quantization, Tensor, UnsupportedError, code_range
 from zeropoint.sim.simulate import Simulation

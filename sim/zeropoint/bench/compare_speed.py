@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zeropoint.bench.speed import ZEROPOINT, run_timed, save_inputs
-from zeropoint.formats.load import Model
+from zeropoint.model.model import Model
 
 _TRACE = "run.vcd"
 _REPEATS = 2  # of each command, in turns; the quicker counts

@@ -7,9 +7,8 @@ from zeropoint.bench.vela import vela_cycles
 from zeropoint.errors import Say
 from zeropoint.isa.config import Config
 from zeropoint.isa.registers import Activity
-from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.layers import Layer
 from zeropoint.model.operators import Weighted
-from zeropoint.model.partition import partition
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.program.program import Program
 from zeropoint.sim.device import Timing, open_device
@@ -77,9 +76,9 @@ def benchmark(program: Program, inputs: list[Array], timing: Timing, say: Say) -
     model, config = program.model, program.config
     with open_device(config, say=say) as device:
         run = simulate(program, [inputs], device, timing)
-    parts = partition(model.graph)
-    edges = {*parts.core_inputs, *parts.core_outputs}
-    needs = [_needed_bytes(layer, edges) for layer in fuse_layers(model.graph)]
+    cores = [part for part in model.graph.subgraphs if not part.on_host]
+    edges = {tensor for part in cores for tensor in (*part.inputs, *part.outputs)}
+    needs = [_needed_bytes(layer, edges) for layer in model.graph.layers]
     layers = [_profile(layer, need, config) for layer, need in zip(run.layers, needs, strict=True)]
     macs = sum(layer.macs for layer in layers)
     whole = LayerResult(Path(model.name).stem, "", [], macs, run.cycles[0], run.counts)

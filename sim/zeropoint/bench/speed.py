@@ -15,11 +15,11 @@ import numpy as np
 
 from zeropoint.bench.vela import vela_command
 from zeropoint.errors import ToolError
-from zeropoint.formats.load import Model
 from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.isa.config import Config
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
+from zeropoint.model.model import Model
 from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.model.window import Slide, Window
 from zeropoint.toolchain.process import first_error

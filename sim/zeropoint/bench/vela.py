@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from zeropoint.errors import Say, ToolError
-from zeropoint.formats.load import Model
 from zeropoint.isa.config import Config
+from zeropoint.model.model import Model
 from zeropoint.toolchain.process import first_error, run_tool
 
 _U55_SIZES = (32, 64, 128, 256)

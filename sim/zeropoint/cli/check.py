@@ -9,8 +9,6 @@ from zeropoint.cli import options
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count, print_json
 from zeropoint.errors import InputError
-from zeropoint.model.layers import fuse_layers
-from zeropoint.model.partition import partition
 from zeropoint.program.program import Program
 
 
@@ -38,7 +36,7 @@ def _as_json(model: Path, checked: Checked) -> dict[str, Any]:
         return fields | {"host_ops": [], "exact": False, "error": error}
     memories = list(map(_memory, programs))
     return fields | {
-        "host_ops": [op for each in programs for op in partition(each.model.graph).host_op_types],
+        "host_ops": [op for each in programs for op in each.model.graph.host_op_types],
         "exact": not any(program.inexact for program in programs),
         "inexact": [entry.reason for program in programs for entry in program.inexact],
         "config": programs[0].config.name,
@@ -49,12 +47,12 @@ def _as_json(model: Path, checked: Checked) -> dict[str, Any]:
 
 def _print_program(program: Program) -> None:
     graph, memory = program.model.graph, _memory(program)
-    layers = fuse_layers(graph)
+    layers = graph.layers
     print(
         f"{program.model.name} runs on {program.config.name}: {count(len(layers), 'layer')}, "
         f"{sum(layer.operator.macs for layer in layers):,} MACs"
     )
-    print(f"On the host: {', '.join(partition(graph).host_op_types) or 'nothing'}")
+    print(f"On the host: {', '.join(graph.host_op_types) or 'nothing'}")
     on_chip = memory.pop("on_chip")
     print(
         "External memory, in bytes: "

@@ -1,4 +1,5 @@
 import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -21,18 +22,18 @@ from zeropoint.cli.reports import short_name
 from zeropoint.errors import InputError, quoted
 from zeropoint.errors.files import check_writable, write_file
 from zeropoint.errors.folders import replacing_folder
-from zeropoint.formats.load import Model, load_file
+from zeropoint.formats.load import load_file
 from zeropoint.golden.error_report import ErrorReport
 from zeropoint.golden.network import Inference, infer
 from zeropoint.model.graph import Graph
-from zeropoint.model.layers import STAGES, Layer, fuse_layers
+from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.match import Match
-from zeropoint.model.partition import partition
+from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, show_shape, stack_outputs
 
 
 def _append_stages(
-    folder: Path, layers: list[Layer], run: Inference, number: int, total: int
+    folder: Path, layers: Sequence[Layer], run: Inference, number: int, total: int
 ) -> None:
     """One inference at a time, so that memory does not grow with the inputs."""
     for index, (layer, stages) in enumerate(zip(layers, run.layers, strict=True)):
@@ -78,7 +79,7 @@ class _Request:
 def _infer_all(
     request: _Request, loaded: Model, rule: Match, report: ErrorReport | None
 ) -> list[list[Array]]:
-    graph, layers, results = loaded.graph, fuse_layers(loaded.graph), []
+    graph, layers, results = loaded.graph, loaded.graph.layers, []
     on_quantized = report.add_input if report else quiet
     batch = prepare_inputs(request.inputs, graph.inputs, rule, request.seed, say, on_quantized)
     warn(loaded.warnings)
@@ -100,7 +101,7 @@ def _run(request: _Request, loaded: Model) -> Run:
     graph, rule, layers = (
         loaded.graph,
         golden_match(loaded, request.match),
-        fuse_layers(loaded.graph),
+        loaded.graph.layers,
     )
     request.check_files(graph)
     report = ErrorReport(graph) if request.errors or request.plot else None
@@ -119,7 +120,7 @@ def _run(request: _Request, loaded: Model) -> Run:
     fields: dict[str, Any] = {
         "match": rule,
         "inferences": len(results),
-        "host_ops": partition(graph).host_op_types,
+        "host_ops": graph.host_op_types,
         "layers": [{"name": layer.name, "op": layer.operator.origin.type} for layer in layers],
         "outputs": [
             {"name": name, "shape": values.shape, "dtype": values.dtype.name}

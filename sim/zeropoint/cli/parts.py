@@ -9,7 +9,8 @@ from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count, print_json, say
 from zeropoint.errors import InputError
 from zeropoint.formats.imported import Part
-from zeropoint.formats.load import Model, ModelFile
+from zeropoint.formats.load import ModelFile
+from zeropoint.model.model import Model
 from zeropoint.trace.comparator import Mismatch
 
 _SUMMED = ("inferences", "sim_seconds", "compared")

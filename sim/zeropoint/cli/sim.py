@@ -10,7 +10,8 @@ from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import say, warn
 from zeropoint.cli.parts import Run, report, run_file
 from zeropoint.errors.files import check_writable
-from zeropoint.formats.load import Model, load_file
+from zeropoint.formats.load import load_file
+from zeropoint.model.model import Model
 from zeropoint.program.program import Program
 from zeropoint.program.zpx import is_program_file
 from zeropoint.sim.device import HARNESSES

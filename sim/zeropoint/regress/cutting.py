@@ -10,7 +10,6 @@ import numpy as np
 from zeropoint.golden.network import infer
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
-from zeropoint.model.layers import fuse_layers
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, Tensor, UnsupportedError
 from zeropoint.regress.generator import Network
@@ -20,7 +19,7 @@ def smaller_networks(network: Network, match: Match) -> Iterator[Network]:
     """Each layer alone, then fewer operators, then shorter axes. The constants stay as they are."""
     operators = network.graph.operators
     values = infer(network.graph, network.inputs, match).values
-    parts: list[Sequence[ops.Operator]] = [layer.operators for layer in fuse_layers(network.graph)]
+    parts: list[Sequence[ops.Operator]] = [layer.operators for layer in network.graph.layers]
     for part in (*parts, operators[:-1], operators[1:]):
         if 0 < len(part) < len(operators):
             yield _alone(part, values)

@@ -9,7 +9,6 @@ from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError, printable, quoted
 from zeropoint.isa import registers
 from zeropoint.isa.config import CONFIGS
-from zeropoint.model.layers import fuse_layers
 from zeropoint.model.tensor import Array, show_shape
 from zeropoint.program.memory_map import MEMORY_BASE
 from zeropoint.program.program import Program
@@ -95,7 +94,7 @@ class Step:
     def describe(self) -> list[str]:
         program = self.program
         lines = [f"{printable(program.model.name)}, matching {program.match}, at {self.base:#x}"]
-        for index, layer in enumerate(fuse_layers(program.model.graph)):
+        for index, layer in enumerate(program.model.graph.layers):
             source, operator = layer.operator.input, layer.operator
             kinds = ", ".join(map(describe, layer.operators))
             window = getattr(operator, "window", None)
@@ -147,7 +146,7 @@ class InferenceCase:
             yield replace(self, timing=timing)
 
     def describe(self) -> list[str]:
-        layers = [layer for s in self.steps for layer in fuse_layers(s.program.model.graph)]
+        layers = [layer for s in self.steps for layer in s.program.model.graph.layers]
         values = sum(layer.output.size for layer in layers)
         summary = (
             f"inferences {len(self.steps):,}, layers {len(layers):,}, output values {values:,}, "

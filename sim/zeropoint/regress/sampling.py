@@ -10,7 +10,7 @@ from zeropoint.isa.commands import COMMAND_BYTES, Buffer, Opcode, Region, Weight
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
-from zeropoint.model.layers import STAGES, Layer, fuse_layers
+from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.tensor import Array, code_range
 from zeropoint.program.program import Program
 from zeropoint.regress.case import Bins
@@ -38,7 +38,7 @@ def describe(operator: ops.Operator) -> str:
 
 
 def sample_values(program: Program, beats: Mapping[str, Beats], bins: Bins) -> None:
-    layers = fuse_layers(program.model.graph)
+    layers = program.model.graph.layers
     comparator = Comparator(program.schedule, layers)
     saturated = total = 0
     for index, layer in enumerate(layers):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from zeropoint.compiler.compile import compile_model
-from zeropoint.formats.load import Model
 from zeropoint.isa.config import CONFIGS, Config
 from zeropoint.model.match import Match
+from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.program.program import Program
 from zeropoint.regress import generator

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from zeropoint.compiler.placement import aligned
 from zeropoint.isa import registers
-from zeropoint.isa.commands import Region
+from zeropoint.isa.commands import Region, aligned
 from zeropoint.isa.registers import CONTROL_FIELDS, STATUS_FIELDS, ErrorCode
 from zeropoint.program.memory_map import MEMORY_BASE
 from zeropoint.sim.device import Device
@@ -48,6 +47,11 @@ class Driver:
         for region, size in sizes.items():
             self.write(registers.REGION_BASE[region], self.bases[region])
             self.write(registers.REGION_SIZE[region], size)
+
+    def select(self, image: range) -> None:
+        """Make this part of the image the one that the core runs."""
+        self.write(registers.REGION_BASE[Region.PROGRAM], self.bases[Region.PROGRAM] + image.start)
+        self.write(registers.REGION_SIZE[Region.PROGRAM], len(image))
 
     def write(self, register: registers.Register, value: int) -> int:
         """Returns the cycle of the write."""

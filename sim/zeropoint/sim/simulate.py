@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,11 +11,11 @@ from zeropoint.errors import SimulationError
 from zeropoint.golden.network import Inference, infer, run_host_part
 from zeropoint.isa import registers
 from zeropoint.isa.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
-from zeropoint.model.layers import Layer, fuse_layers
-from zeropoint.model.partition import partition
+from zeropoint.model.layers import Layer
 from zeropoint.model.tensor import Array, Tensor, stack_outputs
 from zeropoint.program.memory_map import MEMORY_BASE
 from zeropoint.program.program import Program
+from zeropoint.program.segments import CoreSegment, HostSegment
 from zeropoint.sim.against_runtime import RuntimeVerdict
 from zeropoint.sim.device import Device, Timing
 from zeropoint.sim.driver import Driver, Outcome
@@ -76,41 +77,72 @@ def simulate(
     `observe` gets each inference's number and beats. The regions lie in memory from `base` up.
     """
     graph = program.model.graph
-    parts, layers = partition(graph), fuse_layers(graph)
-    comparator = Comparator(program.schedule, layers)
-    result = Simulation([LayerResult.of(layer) for layer in layers], parts.host_op_types)
+    comparator = Comparator(program.schedule, graph.layers)
+    result = Simulation([LayerResult.of(layer) for layer in graph.layers], graph.host_op_types)
     device.set_timing(timing)
     driver = Driver(device, program.image, program.region_sizes, base)
     limit = program.cycle_limit(timing.latency, timing.stalls)
+    from_core = [tensor for segment in program.core_segments for tensor in segment.subgraph.outputs]
 
     for number, tensors in enumerate(inputs):
         golden = infer(graph, tensors, program.match)
-        values = dict(zip(graph.inputs, tensors, strict=True))
-        run_host_part(parts.before, values, program.match)
+        values, outcomes = dict(zip(graph.inputs, tensors, strict=True)), []
+        for segment in program.segments:
+            if isinstance(segment, HostSegment):
+                run_host_part(segment.subgraph.operators, values, program.match)
+                continue
+            began = time.perf_counter()
+            waiting = partial(advance, number)
+            outcomes.append(_run_on_core(segment, program, driver, values, limit, waiting))
+            result.seconds += time.perf_counter() - began
+            for name, counter in COUNTERS.items() if number == 0 else ():
+                result.counts[name] = result.counts.get(name, 0) + driver.read(counter)
         began = time.perf_counter()
-        for slot, tensor in zip(program.inputs, parts.core_inputs, strict=True):
-            device.write_memory(driver.bases[slot.region] + slot.offset, values[tensor].tobytes())
-        outcome = _checked(driver.run(limit, lambda: advance(len(result.cycles))), driver, program)
-        for slot, tensor in zip(program.outputs, parts.core_outputs, strict=True):
-            values[tensor] = _read_tensor(device, driver.bases[slot.region] + slot.offset, tensor)
         beats, events = device.take_beats(), device.take_events()
         result.seconds += time.perf_counter() - began
 
-        run_host_part(parts.after, values, program.match)
         comparison = comparator.compare(beats, golden.layers, number)
-        mismatch = comparison.first_mismatch or _compare_outputs(
-            parts.core_outputs, values, golden, number
-        )
+        mismatch = comparison.first_mismatch or _compare_outputs(from_core, values, golden, number)
         if mismatch and not result.first_mismatch:
             mismatch, result.hints = _diagnosed(mismatch, comparator, beats, golden, program)
             result.first_mismatch = _with_known_cause(mismatch, program)
-        _record(result, comparison, [values[output] for output in graph.outputs], outcome.cycles)
+        cycles = sum(outcome.cycles for outcome in outcomes)
+        _record(result, comparison, [values[output] for output in graph.outputs], cycles)
         if number == 0:
-            _profile(result.layers, outcome.start_cycle, comparison.layer_ends, events)
-            result.counts = {name: driver.read(counter) for name, counter in COUNTERS.items()}
+            firsts = (segment.subgraph.layers[:1] for segment in program.core_segments)
+            starts = {
+                graph.layers.index(first[0]): outcome.start_cycle
+                for first, outcome in zip(firsts, outcomes, strict=True)
+                if first
+            }
+            _profile(result.layers, starts, comparison.layer_ends, events)
         observe(number, beats)
         advance(number + 1)
     return result
+
+
+def _run_on_core(
+    segment: CoreSegment,
+    program: Program,
+    driver: Driver,
+    values: dict[Tensor, Array],
+    limit: int,
+    waiting: Callable[[], None],
+) -> Outcome:
+    """Adds the segment's outputs to `values`, as the core left them in memory."""
+
+    def address(tensor: Tensor) -> int:
+        return driver.bases[program.slots[tensor].region] + program.slots[tensor].offset
+
+    for tensor in program.host_inputs(segment):
+        driver.device.write_memory(address(tensor), values[tensor].tobytes())
+    if len(segment.image) < len(program.image):
+        driver.select(segment.image)
+    outcome = _checked(driver.run(limit, waiting), driver, program)
+    for tensor in segment.subgraph.outputs:
+        content = driver.device.read_memory(address(tensor), tensor.nbytes)
+        values[tensor] = np.frombuffer(content, tensor.dtype).reshape(tensor.shape)
+    return outcome
 
 
 def _checked(outcome: Outcome | None, driver: Driver, program: Program) -> Outcome:
@@ -123,12 +155,6 @@ def _checked(outcome: Outcome | None, driver: Driver, program: Program) -> Outco
             f"{outcome.error.name}: {ERROR_MEANINGS[outcome.error]}"
         )
     return outcome
-
-
-def _read_tensor(device: Device, address: int, tensor: Tensor) -> Array:
-    return np.frombuffer(device.read_memory(address, tensor.size), tensor.dtype).reshape(
-        tensor.shape
-    )
 
 
 def _compare_outputs(
@@ -177,9 +203,16 @@ def _record(result: Simulation, comparison: Comparison, outputs: list[Array], cy
     result.compared += comparison.compared
 
 
-def _profile(layers: list[LayerResult], start: int, ends: list[int | None], events: Beats) -> None:
-    """Share the cycles, and what the counters counted in them, among the layers."""
-    for layer, end in zip(layers, ends, strict=True):
+def _profile(
+    layers: list[LayerResult], starts: Mapping[int, int], ends: list[int | None], events: Beats
+) -> None:
+    """Share the cycles, and what the counters counted in them, among the layers.
+
+    `starts` has the cycle at which the core was started, for the first layer of each segment.
+    """
+    start = 0
+    for index, (layer, end) in enumerate(zip(layers, ends, strict=True)):
+        start = starts.get(index, start)
         if end is None:
             return
         first, last = np.searchsorted(events.cycles, [start, end], side="right")

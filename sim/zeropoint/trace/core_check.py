@@ -8,7 +8,7 @@ import numpy as np
 
 from zeropoint.golden.network import Inference, infer
 from zeropoint.model.graph import Graph
-from zeropoint.model.layers import STAGES, fuse_layers
+from zeropoint.model.layers import STAGES
 from zeropoint.model.match import Match
 from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Array
@@ -60,7 +60,7 @@ class CoreCheck:
     ) -> None:
         self._source, self._ports, self._work = source, ports, workload
         self._aligns, self._with_views, self._advance = aligns, with_views, advance
-        self._layers, self._lanes = fuse_layers(workload.graph), workload.schedule.lanes
+        self._layers, self._lanes = workload.graph.layers, workload.schedule.lanes
         self._comparator = Comparator(workload.schedule, self._layers)
         self._streams: dict[str, Handshake] = {}
         self._waiting = {

@@ -1,27 +1,27 @@
 """A program as one C file that needs no other to compile."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
-from zeropoint.compiler.host_steps import HostPlan, Step
 from zeropoint.driver import templates
 from zeropoint.errors import InputError
-from zeropoint.model.operators import Operator
-from zeropoint.model.partition import partition
-from zeropoint.model.tensor import Array, Tensor, UnsupportedError
-from zeropoint.program.memory_map import MemoryMap
+from zeropoint.model.tensor import Array, Tensor
+from zeropoint.program.memory_map import region_offsets
 from zeropoint.program.program import Program
+from zeropoint.program.segments import HostSegment, HostStep
 
-FORMAT = 1
+PROGRAM_HEADERS = ("zeropoint_program.h", "zeropoint_program_2.h")  # what each format adds
+_TOTALS_BYTES = 64  # room for a zp_counters
 _TENSOR_TYPES = ("int8", "uint8", "int32", "float32")
 _FLOAT_TYPES = {"float32": "float", "float64": "double"}
 _NAME_LIMIT = 200  # bytes; C99 promises only so much of a string
 
 
-def program_header() -> str:
-    return templates.fill(__package__, "zeropoint_program.h", format=FORMAT)
+def c_format(program: Program) -> int:
+    """A program with one core segment keeps format 1, which every driver runs."""
+    return 1 if len(program.core_segments) == 1 else 2
 
 
 def c_identifier(stem: str) -> str:
@@ -31,42 +31,46 @@ def c_identifier(stem: str) -> str:
 
 def program_source(program: Program, name: str) -> str:
     """Defines `name_program`, and `NAME_MEMORY_BYTES` for whoever includes it."""
-    memory, graph = MemoryMap.of(program), program.model.graph
-    parts, plan = partition(graph), HostPlan(memory, program.match)
-    inputs = [_tensor(program, tensor, plan) for tensor in graph.inputs]
-    _add_steps(program, parts.before, plan)
-    before = len(plan.steps)
-    _add_steps(program, parts.after, plan)
-    outputs = [_tensor(program, tensor, plan) for tensor in graph.outputs]
-
-    steps = list(enumerate(plan.steps))
+    graph, host_segments = program.model.graph, _host_segments(program)
+    steps = [step for segment in host_segments for step in segment.steps]
+    rows = [_step(step, f"{name}_table_{n}") for n, step in enumerate(steps)]
+    version = c_format(program)
+    first = program.segments[0]
+    before = len(first.steps) if isinstance(first, HostSegment) else 0
     lists = {
-        "inputs": ("zp_tensor", inputs),
-        "outputs": ("zp_tensor", outputs),
-        "steps": ("zp_step", [_step(step, f"{name}_table_{n}") for n, step in steps]),
+        "inputs": ("zp_tensor", [_tensor(program, tensor) for tensor in graph.inputs]),
+        "outputs": ("zp_tensor", [_tensor(program, tensor) for tensor in graph.outputs]),
+        "steps": ("zp_step", rows),
     }
-    regions = (f"{{{at}, {program.region_sizes[region]}}}" for region, at in memory.regions.items())
+    offsets, _ = region_offsets(program.region_sizes)
+    regions = (f"{{{at}, {program.region_sizes[region]}}}" for region, at in offsets.items())
     fields = {
-        "format": f"{FORMAT}",
+        "format": version,
         "image": f"{name}_image",
         "image_bytes": f"sizeof {name}_image",
         "memory_bytes": f"{name.upper()}_MEMORY_BYTES",
         "cycle_limit": f"{program.cycle_limit()}u",
         "regions": _braced(regions),
-        "input_count": len(inputs),
-        "output_count": len(outputs),
+        "input_count": len(graph.inputs),
+        "output_count": len(graph.outputs),
         "steps_before": before,
         "steps_after": len(steps) - before,
         **{field: f"{name}_{field}" if rows else "0" for field, (_, rows) in lists.items()},
     }
+    memory_bytes, segment_list = program.memory_bytes, []
+    if version == 2:
+        fields |= {"steps_before": 0, "steps_after": 0, "steps": f"{name}_list_step"}
+        memory_bytes, segment_list = memory_bytes + _TOTALS_BYTES, _segment_list(program, name)
+    headers = (templates.fill(__package__, header) for header in PROGRAM_HEADERS[:version])
     sections = [
         f"/* A zeropoint program for config 0x{program.config.fingerprint:08X}, "
         f"match {program.match}. Generated; do not edit. */",
-        program_header().partition("\n")[2].rstrip(),
-        f"#define {name.upper()}_MEMORY_BYTES {plan.size}u",
+        *(header.partition("\n")[2].rstrip() for header in headers),
+        f"#define {name.upper()}_MEMORY_BYTES {memory_bytes}u",
         _table(f"{name}_image", np.frombuffer(program.image, np.uint8)),
-        *(_table(f"{name}_table_{n}", step.table) for n, step in steps if step.table is not None),
+        *(_table(f"{name}_table_{n}", s.table) for n, s in enumerate(steps) if s.table is not None),
         *(_array(kind, f"{name}_{field}", rows) for field, (kind, rows) in lists.items() if rows),
+        *segment_list,
         f"extern const zp_program {name}_program;\nconst zp_program {name}_program = {{\n"
         + "".join(f"    /* {field} */ {value},\n" for field, value in fields.items())
         + "};",
@@ -74,19 +78,37 @@ def program_source(program: Program, name: str) -> str:
     return "\n\n".join(sections) + "\n"
 
 
+def _host_segments(program: Program) -> list[HostSegment]:
+    segments = [segment for segment in program.segments if isinstance(segment, HostSegment)]
+    for refusal in filter(None, (segment.refusal for segment in segments)):
+        raise _refusal(program, refusal.origin, refusal.reason)
+    return segments
+
+
+def _segment_list(program: Program, name: str) -> list[str]:
+    """Format 2's `zp_segments`, and the one step that points to it."""
+    rows, first = [], 0
+    for segment in program.segments:
+        if isinstance(segment, HostSegment):
+            steps = f"{name}_steps + {first}" if segment.steps else 0
+            rows.append(_braced([0, 0, len(segment.steps), steps]))
+            first += len(segment.steps)
+        else:
+            rows.append(_braced([segment.image.start, len(segment.image), 0, 0]))
+    listed = _braced([len(rows), f"{name}_segments", program.memory_bytes])
+    pointer = _braced(["ZP_STEP_CONSTANT", *[0] * 9, f"{name}_list"])
+    return [
+        _array("zp_segment", f"{name}_segments", rows),
+        _array("zp_segments", f"{name}_list", [listed]),
+        _array("zp_step", f"{name}_list_step", [pointer]),
+    ]
+
+
 def _refusal(program: Program, what: object, cause: object) -> InputError:
     return InputError(
         f"{program.model.name}: {what} cannot be written as C: {cause}; "
         "take it out of the model, and do that step in your own code"
     )
-
-
-def _add_steps(program: Program, operators: Sequence[Operator], plan: HostPlan) -> None:
-    for operator in operators:
-        try:
-            plan.add(operator)
-        except UnsupportedError as error:
-            raise _refusal(program, operator.origin, error) from None
 
 
 def _braced(items: Iterable[object]) -> str:
@@ -99,7 +121,7 @@ def _string(text: str) -> str:
     return '"' + re.sub(r"[^A-Za-z0-9 _:;.,/-]", lambda c: f"\\{ord(c[0]):03o}", content) + '"'
 
 
-def _tensor(program: Program, tensor: Tensor, plan: HostPlan) -> str:
+def _tensor(program: Program, tensor: Tensor) -> str:
     if tensor.dtype.name not in _TENSOR_TYPES:
         raise _refusal(program, tensor.label, f"the C driver has no type {tensor.dtype}")
     coding, scale, zero_point = tensor.quantization, 0.0, 0
@@ -107,11 +129,11 @@ def _tensor(program: Program, tensor: Tensor, plan: HostPlan) -> str:
         scale, zero_point = float(coding.scales[0]), int(coding.zero_points[0])
     kind = _string(tensor.name), f"ZP_{tensor.dtype.name.upper()}"
     shape = len(tensor.shape), _braced(tensor.shape or [0])
-    place = plan.offset(tensor), tensor.size * tensor.dtype.itemsize
+    place = program.offsets[tensor], tensor.nbytes
     return _braced([*kind, *shape, *place, f"{scale.hex()}f", zero_point])
 
 
-def _step(step: Step, table: str) -> str:
+def _step(step: HostStep, table: str) -> str:
     sizes = step.source, step.target, step.count, step.depth, step.width
     coding = int(step.input_signed), step.lowest, step.zero_point, float(step.factor).hex()
     return _braced([f"ZP_STEP_{step.kind}", *sizes, *coding, 0 if step.table is None else table])

@@ -3,7 +3,7 @@
 from amaranth.lib import data
 
 from zeropoint.driver import templates
-from zeropoint.driver.program import program_header
+from zeropoint.driver.program import PROGRAM_HEADERS
 from zeropoint.isa import registers
 from zeropoint.isa.commands import COMMAND_BYTES, HEADER, IMAGE_MAGIC
 
@@ -60,6 +60,6 @@ def _register_header() -> str:
 
 
 def driver_files() -> dict[str, str]:
-    written = {name: templates.fill(__package__, name) for name in ("zeropoint.h", *SOURCES)}
-    made = {"zeropoint_program.h": program_header(), "zeropoint_registers.h": _register_header()}
-    return written | made
+    names = ("zeropoint.h", *SOURCES, *PROGRAM_HEADERS)
+    written = {name: templates.fill(__package__, name) for name in names}
+    return written | {"zeropoint_registers.h": _register_header()}

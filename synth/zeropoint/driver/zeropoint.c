@@ -21,6 +21,71 @@ static uint32_t header_word(const zp_program *program, uint32_t offset) {
     return at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24;
 }
 
+/* NULL for format 1, whose segments are always the host's, the core's and the host's. */
+static const zp_segments *listed_segments(const zp_program *program) {
+    if (program->format == ZP_PROGRAM_FORMAT) return NULL;
+    return (const zp_segments *)program->steps[0].table;
+}
+
+static uint32_t segment_count(const zp_program *program) {
+    const zp_segments *list = listed_segments(program);
+    return list ? list->segment_count : 3;
+}
+
+static uint32_t image_bytes_of(const zp_program *program, uint32_t segment) {
+    const zp_segments *list = listed_segments(program);
+    if (list) return list->segments[segment].image_bytes;
+    return segment == 1 ? program->image_bytes : 0;
+}
+
+static void run_on_host(const zp_device *device, uint32_t segment) {
+    const zp_program *program = device->program;
+    const zp_segments *list = listed_segments(program);
+    if (list) {
+        const zp_segment *own = &list->segments[segment];
+        zp_run_steps(own->steps, 0, own->step_count, device->memory);
+    } else if (segment == 0) {
+        zp_run_steps(program->steps, 0, program->steps_before, device->memory);
+    } else {
+        zp_run_steps(program->steps, program->steps_before, program->steps_after, device->memory);
+    }
+}
+
+/* Runs the host's segments from this one on. Gives the next of the core's, or the count. */
+static uint32_t run_up_to_core(const zp_device *device, uint32_t segment) {
+    const zp_program *program = device->program;
+    while (segment < segment_count(program) && image_bytes_of(program, segment) == 0) {
+        run_on_host(device, segment++);
+    }
+    return segment;
+}
+
+static void start_core(zp_device *device, uint32_t segment) {
+    const zp_segments *list = listed_segments(device->program);
+    if (list) {
+        const zp_segment *own = &list->segments[segment];
+        /* zp_device has no room for the block's address, but the input region does not move. */
+        const uint32_t block =
+            read_register(device, ZP_REG_INPUT_BASE) - device->program->regions[1].offset;
+        write_register(device, ZP_REG_PROGRAM_BASE, block + own->image_offset);
+        write_register(device, ZP_REG_PROGRAM_SIZE, own->image_bytes);
+    }
+    write_register(device, ZP_REG_CYCLE_LIMIT, device->cycle_limit);
+    device->started = (int)segment + 1;
+    write_register(device, ZP_REG_CONTROL, ZP_CONTROL_START_MASK);
+}
+
+/* The core clears its counters at each start, so those of earlier segments are kept in memory. */
+static zp_counters *totals(const zp_device *device) {
+    const zp_segments *list = device->program ? listed_segments(device->program) : NULL;
+    return list ? (zp_counters *)(void *)(device->memory + list->totals_offset) : NULL;
+}
+
+static void clear_totals(const zp_device *device) {
+    volatile uint8_t *bytes = (volatile uint8_t *)totals(device); /* so that no memset is needed */
+    for (size_t n = 0; bytes && n < sizeof(zp_counters); n++) bytes[n] = 0;
+}
+
 zp_status zp_identify(zp_device *device, zp_hooks hooks) {
     device->hooks = hooks;
     device->version = device->config = device->cycle_limit = 0;
@@ -34,7 +99,9 @@ zp_status zp_identify(zp_device *device, zp_hooks hooks) {
 }
 
 static zp_status check_program(const zp_device *device, const zp_program *program) {
-    if (program->format != ZP_PROGRAM_FORMAT) return ZP_ERROR_WRONG_VERSION;
+    if (program->format != ZP_PROGRAM_FORMAT && program->format != ZP_PROGRAM_FORMAT_2) {
+        return ZP_ERROR_WRONG_VERSION;
+    }
     if (program->image_bytes < ZP_IMAGE_ALIGNMENT || program->image_bytes > program->memory_bytes ||
         header_word(program, ZP_HEADER_MAGIC) != ZP_IMAGE_MAGIC) {
         return ZP_ERROR_BAD_IMAGE;
@@ -64,6 +131,7 @@ zp_status zp_load(zp_device *device, const zp_program *program, zp_memory memory
     device->cycle_limit = program->cycle_limit;
     device->started = 0;
     for (uint32_t n = 0; n < program->image_bytes; n++) device->memory[n] = program->image[n];
+    clear_totals(device);
     for (uint32_t n = 0; n < sizeof bases / sizeof *bases; n++) {
         write_register(device, bases[n], memory.bus_address + program->regions[n].offset);
         write_register(device, sizes[n], program->regions[n].bytes);
@@ -84,28 +152,32 @@ const void *zp_output(const zp_device *device, uint32_t index) {
 zp_status zp_start(zp_device *device) {
     if (device->program == NULL) return ZP_ERROR_NO_PROGRAM;
     if (is_busy(device)) return ZP_ERROR_BUSY;
-    zp_run_steps(device->program->steps, 0, device->program->steps_before, device->memory);
-    write_register(device, ZP_REG_CYCLE_LIMIT, device->cycle_limit);
-    device->started = 1;
-    write_register(device, ZP_REG_CONTROL, ZP_CONTROL_START_MASK);
+    clear_totals(device);
+    start_core(device, run_up_to_core(device, 0));
     return ZP_OK;
 }
 
 zp_status zp_wait(zp_device *device, uint32_t polls) {
-    const zp_program *program = device->program;
-    uint32_t status = 0;
     if (!device->started) return ZP_ERROR_NOT_STARTED;
-    while (polls-- && (status & (ZP_STATUS_DONE_MASK | ZP_STATUS_BUSY_MASK)) != ZP_STATUS_DONE_MASK) {
-        status = read_register(device, ZP_REG_STATUS);
+    for (;;) {
+        uint32_t status = 0;
+        while (polls && (status & (ZP_STATUS_DONE_MASK | ZP_STATUS_BUSY_MASK)) != ZP_STATUS_DONE_MASK) {
+            status = read_register(device, ZP_REG_STATUS);
+            polls--;
+        }
+        if (!(status & ZP_STATUS_DONE_MASK)) return ZP_ERROR_BUSY;
+        const int started = device->started;
+        device->started = 0;
+        write_register(device, ZP_REG_CONTROL, ZP_CONTROL_ACKNOWLEDGE_MASK);
+        if (status & ZP_STATUS_ERROR_MASK) {
+            return (zp_status)((status & ZP_STATUS_ERROR_MASK) >> ZP_STATUS_ERROR_SHIFT);
+        }
+        const uint32_t next = run_up_to_core(device, (uint32_t)(started < 0 ? -started : started));
+        if (next == segment_count(device->program)) return ZP_OK;
+        if (started < 0) return ZP_ERROR_ABORTED;
+        zp_read_counters(device, totals(device));
+        start_core(device, next);
     }
-    if (!(status & ZP_STATUS_DONE_MASK)) return ZP_ERROR_BUSY;
-    device->started = 0;
-    write_register(device, ZP_REG_CONTROL, ZP_CONTROL_ACKNOWLEDGE_MASK);
-    if (status & ZP_STATUS_ERROR_MASK) {
-        return (zp_status)((status & ZP_STATUS_ERROR_MASK) >> ZP_STATUS_ERROR_SHIFT);
-    }
-    zp_run_steps(program->steps, program->steps_before, program->steps_after, device->memory);
-    return ZP_OK;
 }
 
 zp_status zp_run(zp_device *device, uint32_t polls) {
@@ -114,13 +186,16 @@ zp_status zp_run(zp_device *device, uint32_t polls) {
 }
 
 void zp_abort(zp_device *device) {
+    if (device->started > 0) device->started = -device->started;
     write_register(device, ZP_REG_CONTROL, ZP_CONTROL_ABORT_MASK);
 }
 
 void zp_read_counters(const zp_device *device, zp_counters *counters) {
-    counters->cycles = read_register(device, ZP_REG_CYCLES);
+    const zp_counters *earlier = totals(device);
     counters->command_index = read_register(device, ZP_REG_COMMAND_INDEX);
-#define ZP_READ(name, offset) counters->name = read_register(device, offset);
+#define ZP_READ(name, offset) \
+    counters->name = (earlier ? earlier->name : 0) + read_register(device, offset);
+    ZP_READ(cycles, ZP_REG_CYCLES)
     ZP_COUNTERS(ZP_READ)
 #undef ZP_READ
 }

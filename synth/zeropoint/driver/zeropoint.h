@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "zeropoint_program.h"
+#include "zeropoint_program_2.h"
 #include "zeropoint_registers.h"
 
 #ifdef __cplusplus
@@ -46,10 +47,10 @@ typedef struct {
 typedef struct {
     zp_hooks hooks;
     uint32_t version, config; /* the core's, read by zp_identify */
-    uint32_t cycle_limit;     /* set by zp_load; lower it to time out sooner */
+    uint32_t cycle_limit;     /* for each run of the core; set by zp_load, and may be lowered */
     const zp_program *program;
     uint8_t *memory;
-    int started;
+    int started; /* the number of the segment under way, from 1; negative once aborted */
 } zp_device;
 
 typedef struct {
@@ -71,13 +72,14 @@ zp_status zp_load(zp_device *device, const zp_program *program, zp_memory memory
 void *zp_input(const zp_device *device, uint32_t index);
 const void *zp_output(const zp_device *device, uint32_t index);
 
-/* Run the host operators that come before the core, and start it. */
+/* Run the host operators that come before the core's first segment, and start that. */
 zp_status zp_start(zp_device *device);
 
 /* Read STATUS until the core is done, up to `polls` times; 1 suits an interrupt handler. Then
- * clear the interrupt, and run the host operators that come after the core. ZP_ERROR_BUSY
- * means that the polls ran out: wait again, or abort. After any other error, just start again;
- * but after ZP_ERROR_TIMEOUT the core stays busy until the bus has answered it. */
+ * clear the interrupt, and run the host operators that follow. If the core has another segment,
+ * start it and go on polling. ZP_ERROR_BUSY means that the polls ran out: wait again, or abort.
+ * After any other error, just start again; but after ZP_ERROR_TIMEOUT the core stays busy until
+ * the bus has answered it. */
 zp_status zp_wait(zp_device *device, uint32_t polls);
 
 /* zp_start, then zp_wait. */
@@ -86,7 +88,8 @@ zp_status zp_run(zp_device *device, uint32_t polls);
 /* End the inference early. zp_wait then gives ZP_ERROR_ABORTED, unless it had just finished. */
 void zp_abort(zp_device *device);
 
-/* Of the last inference, or so far of the one under way. */
+/* Of the last inference, or so far of the one under way. All but `command_index` add up
+ * over its segments. */
 void zp_read_counters(const zp_device *device, zp_counters *counters);
 
 const char *zp_describe(zp_status status);

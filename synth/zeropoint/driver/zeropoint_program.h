@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#define ZP_PROGRAM_FORMAT @format@u
+#define ZP_PROGRAM_FORMAT 1u
 
 typedef enum { ZP_INT8, ZP_UINT8, ZP_INT32, ZP_FLOAT32 } zp_type;
 

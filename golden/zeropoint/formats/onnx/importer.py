@@ -4,15 +4,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from zeropoint.errors import quoted
-from zeropoint.formats.imported import Imported, Refusal, Shown, assemble, damaged, intact
+from zeropoint.formats.imported import Imported, assemble, damaged, intact
 from zeropoint.formats.onnx.computing import dequantized
 from zeropoint.formats.onnx.converters import CONVERTERS
 from zeropoint.formats.onnx.folding import ARITHMETIC, fold
 from zeropoint.formats.onnx.node import NOT_QUANTIZED, BlamedError, Node, Operand
 from zeropoint.formats.onnx.protobuf import RawInput, RawModel, RawNode, read_protobuf
 from zeropoint.formats.onnx.values import Builder, Held, Pending
+from zeropoint.model.model import Shown
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Origin
+from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import CODE_TYPES, Quantization, Tensor, UnsupportedError, require
 
 _QUANTIZE = "quantize it with onnxruntime.quantization.quantize_static"

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.imported import Shown
+from zeropoint.model.model import Shown
 from zeropoint.model.movement import Movement, Reshape, Transpose
 from zeropoint.model.operators import UNBOUNDED, Bounds, Operator, Origin, Requantize
 from zeropoint.model.tensor import Quantization, Shape, Tensor

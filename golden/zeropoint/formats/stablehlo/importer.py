@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from zeropoint.formats.imported import COUNT_LIMIT, STRANDED, Imported, Part, Refusal
+from zeropoint.formats.imported import COUNT_LIMIT, Imported, Part
 from zeropoint.formats.stablehlo.broadcasts import with_plain_broadcasts
 from zeropoint.formats.stablehlo.builder import Builder
 from zeropoint.formats.stablehlo.casts import as_tensor, typed
@@ -17,7 +17,7 @@ from zeropoint.formats.stablehlo.text import decode, split_parts
 from zeropoint.formats.stablehlo.values import Result
 from zeropoint.model.checks import Check
 from zeropoint.model.graph import Graph
-from zeropoint.model.partition import partition
+from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import Tensor, UnsupportedError, require
 
 _CALLEES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
@@ -120,8 +120,6 @@ class _Import:
         if self._refusals:
             return Imported(None, tuple(self._refusals), warnings)
         graph = Graph(tuple(self._inputs), outputs, self._builder.operators_for(outputs))
-        if stranded := partition(graph).stranded:
-            return Imported(None, tuple(Refusal(op.origin, STRANDED) for op in stranded), warnings)
         return Imported(graph, (), warnings, checks=tuple(self._checks))
 
 

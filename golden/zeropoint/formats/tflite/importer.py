@@ -1,12 +1,14 @@
 """From a .tflite file's records to the graph."""
 
 from zeropoint.errors import quoted
-from zeropoint.formats.imported import Imported, Refusal, Shown, assemble, damaged
+from zeropoint.formats.imported import Imported, assemble, damaged
 from zeropoint.formats.tflite.converters import CONVERTERS
 from zeropoint.formats.tflite.flatbuffer import RawModel, read_flatbuffer
 from zeropoint.formats.tflite.folding import fold_arithmetic, fold_movement
 from zeropoint.formats.tflite.node import Node, Tensors
+from zeropoint.model.model import Shown
 from zeropoint.model.operators import Operator, Origin, OutputShapeError
+from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import UnsupportedError, require
 
 _QUANTIZE = (

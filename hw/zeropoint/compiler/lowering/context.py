@@ -13,6 +13,7 @@ from zeropoint.golden import rules
 from zeropoint.golden.rounding import DoubleRescale, Rescale
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode, Rounding
+from zeropoint.model.inexact import Inexact
 from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.operators import Operator
@@ -23,14 +24,6 @@ CENTRED = (-255, 255)
 UNSCALED = Scaling.of(1, 0, Rounding.SINGLE_EVEN)
 KERNEL_LIMIT = 50_000
 _LISTED = 4
-
-
-@dataclass(frozen=True)
-class Inexact:
-    """An operator that can differ from the chosen runtime. `layer` is None on the host."""
-
-    layer: int | None
-    reason: str
 
 
 @dataclass

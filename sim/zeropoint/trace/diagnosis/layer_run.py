@@ -15,7 +15,7 @@ from zeropoint.golden.rounding import Rescale, saturate
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import Channel, split_channels
 from zeropoint.model.graph import Graph
-from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Reshape
 from zeropoint.model.tensor import Array, Shape, UnsupportedError
@@ -69,7 +69,7 @@ class LayerRun:
 
     @classmethod
     def of(cls, graph: Graph, inference: Inference, index: int, match: Match) -> "LayerRun":
-        layer = fuse_layers(graph)[index]
+        layer = graph.layers[index]
         reshaped = {op.output: op.input for op in graph.operators if isinstance(op, Reshape)}
         source = layer.operator.input
         while len(source.shape) < 3 and source in reshaped:

@@ -1,19 +1,28 @@
 """The core's testbench: a memory, a host that runs inferences, and golden's outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from zeropoint.golden.network import infer
 from zeropoint.isa import registers
+from zeropoint.isa.commands import Region
 from zeropoint.isa.registers import CONTROL_FIELDS, STATUS_FIELDS
 from zeropoint.model.tensor import Array, Tensor
-from zeropoint.program.memory_map import MEMORY_BASE, MemoryMap
+from zeropoint.program.memory_map import MEMORY_BASE, region_offsets
 from zeropoint.program.program import Program
+from zeropoint.program.segments import CoreSegment
 from zeropoint.synth.designs import Design
 from zeropoint.synth.testbench.frame import Vector, bench_files, fill, indented
 
 
-def _calls(task: str, offsets: Mapping[Tensor, int]) -> str:
-    return indented(3, (f"{task}({at}, {tensor.size});" for tensor, at in offsets.items()))
+def _segment_calls(program: Program, segment: CoreSegment) -> list[str]:
+    def calls(task: str, tensors: Sequence[Tensor]) -> list[str]:
+        return [f"{task}({program.offsets[tensor]}, {tensor.nbytes});" for tensor in tensors]
+
+    return [
+        *calls("write_input", program.host_inputs(segment)),
+        f"run_core({segment.image.start}, {len(segment.image)});",
+        *calls("check_output", segment.subgraph.outputs),
+    ]
 
 
 def _register_constants() -> str:
@@ -23,16 +32,19 @@ def _register_constants() -> str:
 
 
 def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[str, str]:
-    """`inputs` holds each inference's tensors. The vectors are the codes at the core's edges."""
-    memory = MemoryMap.of(program)
+    """`inputs` holds each inference's tensors. The vectors are the core's inputs and outputs."""
+    regions, memory_bytes = region_offsets(program.region_sizes)
+    segments = program.core_segments
     given, expected = bytearray(), bytearray()
     for tensors in inputs:
         values = infer(program.model.graph, tensors, program.match).values
-        given += b"".join(values[tensor].tobytes() for tensor in memory.inputs)
-        expected += b"".join(values[tensor].tobytes() for tensor in memory.outputs)
+        for segment in segments:
+            given += b"".join(values[tensor].tobytes() for tensor in program.host_inputs(segment))
+            expected += b"".join(values[tensor].tobytes() for tensor in segment.subgraph.outputs)
     set_regions = [
         f"write_register(REG_{register.name}, {value});"
-        for region, offset in memory.regions.items()
+        for region, offset in regions.items()
+        if region is not Region.PROGRAM
         for register, value in (
             (registers.REGION_BASE[region], f"BASE + {offset}"),
             (registers.REGION_SIZE[region], program.region_sizes[region]),
@@ -46,13 +58,12 @@ def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[
         cycle_limit=f"32'd{program.cycle_limit()}",
         output_bytes=len(expected) // len(inputs),
         image_bytes=len(program.image),
-        memory_bytes=memory.size,
+        memory_bytes=memory_bytes,
         word_bytes=program.config.bus_bytes,
         registers=_register_constants(),
         error_bits=f"{error.offset + error.width - 1}:{error.offset}",
         set_regions=indented(2, set_regions),
-        write_inputs=_calls("write_input", memory.inputs),
-        check_outputs=_calls("check_output", memory.outputs),
+        segments=indented(3, (call for each in segments for call in _segment_calls(program, each))),
     )
     contents = {"program": program.image, "input": bytes(given), "expected": bytes(expected)}
     vectors = [Vector(name, 8, content) for name, content in contents.items()]

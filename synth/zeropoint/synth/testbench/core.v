@@ -45,7 +45,7 @@
     end
   endtask
 
-  integer inference, written = 0, compared = 0, wrong = 0;
+  integer inference, cycles, written = 0, compared = 0, wrong = 0;
 
   task write_input(input integer offset, input integer bytes);
     for (n = 0; n < bytes; n = n + 1) begin
@@ -63,6 +63,23 @@
         wrong = wrong + 1;
       end
       compared = compared + 1;
+    end
+  endtask
+
+  task run_core(input integer image_offset, input integer image_bytes);
+    begin
+      write_register(REG_PROGRAM_BASE, BASE + image_offset);
+      write_register(REG_PROGRAM_SIZE, image_bytes);
+      write_register(REG_CONTROL, CONTROL_START);
+      while (!irq) @(negedge clk);
+      read_register(REG_STATUS);
+      if (read_data[@error_bits@] != 0) begin
+        $display("FAIL: the core stopped with error %0d; see ports.md", read_data[@error_bits@]);
+        fail;
+      end
+      read_register(REG_CYCLES);
+      cycles = cycles + read_data;
+      write_register(REG_CONTROL, CONTROL_ACKNOWLEDGE);
     end
   endtask
 
@@ -85,18 +102,9 @@
     write_register(REG_CYCLE_LIMIT, CYCLE_LIMIT);
 
     for (inference = 0; inference < INFERENCES; inference = inference + 1) begin
-@write_inputs@
-      write_register(REG_CONTROL, CONTROL_START);
-      while (!irq) @(negedge clk);
-      read_register(REG_STATUS);
-      if (read_data[@error_bits@] != 0) begin
-        $display("FAIL: the core stopped with error %0d; see ports.md", read_data[@error_bits@]);
-        fail;
-      end
-      read_register(REG_CYCLES);
-      $display("inference %0d: %0d cycles", inference, read_data);
-      write_register(REG_CONTROL, CONTROL_ACKNOWLEDGE);
-@check_outputs@
+      cycles = 0;
+@segments@
+      $display("inference %0d: %0d cycles", inference, cycles);
     end
 
     if (wrong != 0) begin

@@ -13,7 +13,6 @@ from zeropoint.hw.blocks import MacShape
 from zeropoint.hw.blocks.requant import SCALING
 from zeropoint.isa.commands import RECORD
 from zeropoint.isa.modes import MacMode
-from zeropoint.model.layers import fuse_layers
 from zeropoint.model.tensor import Array
 from zeropoint.program.program import Program
 from zeropoint.synth.designs import Design
@@ -61,7 +60,7 @@ def layer_beats(
 def _choose_kernel(design: Design, program: Program) -> Kernel:
     """The first plain one, and if the model has any with a pool, the first of those."""
     usable = []
-    for index, layer in enumerate(fuse_layers(program.model.graph)):
+    for index, layer in enumerate(program.model.graph.layers):
         context = Lowering(index, layer, program.config, program.match, Findings())
         kernel = lower(layer.operator, context)[0]
         is_plain = kernel.source.tensor is layer.operator.input and kernel.weights is not None

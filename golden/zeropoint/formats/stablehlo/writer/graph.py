@@ -9,7 +9,6 @@ from functools import singledispatch
 import numpy as np
 
 from zeropoint.errors import InputError
-from zeropoint.formats.load import Model
 from zeropoint.formats.stablehlo.program import SUM_SCALE_TOLERANCE
 from zeropoint.formats.stablehlo.writer.forms import Product, Qdq, Quantized
 from zeropoint.formats.stablehlo.writer.integers import Math
@@ -18,6 +17,7 @@ from zeropoint.formats.stablehlo.writer.text import Function, Value
 from zeropoint.formats.stablehlo.writer.tosa import Tosa
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.model import Model
 from zeropoint.model.tensor import Quantization, Tensor, UnsupportedError, require
 from zeropoint.model.window import Slide, Window
 

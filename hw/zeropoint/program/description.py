@@ -1,0 +1,122 @@
+"""A program as JSON and a run of array bytes, and back.
+
+Each object is stored under its class's name, with its fields by name. A field that is added later
+needs a default that means what its absence meant.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from zeropoint.isa.commands import Region
+from zeropoint.isa.config import Config
+from zeropoint.model.checks import Check
+from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.graph import Graph
+from zeropoint.model.inexact import Inexact
+from zeropoint.model.layers import Layer
+from zeropoint.model.match import Match
+from zeropoint.model.model import Model, Shown
+from zeropoint.model.operators import Bounds, Curve, Line, Operator, Origin
+from zeropoint.model.partition import Subgraph
+from zeropoint.model.refusal import Refusal
+from zeropoint.model.schedule import Nest, Schedule
+from zeropoint.model.tensor import Quantization, Tensor
+from zeropoint.model.window import Slide, Window
+from zeropoint.program.memory_map import Slot
+from zeropoint.program.program import Program
+from zeropoint.program.segments import CoreSegment, HostSegment, HostStep
+
+
+def _with_subclasses(kind: type[Operator]) -> list[type[Operator]]:
+    return [kind, *(each for child in kind.__subclasses__() for each in _with_subclasses(child))]
+
+
+def stored_classes() -> dict[str, type]:
+    """All that a file can name. Nothing else is ever made from one."""
+    kinds = [
+        *(Program, CoreSegment, HostSegment, HostStep, Slot, Region, Config, Schedule, Nest),
+        *(Model, Shown, Check, Match, Inexact, Refusal, Graph, Subgraph, Layer),
+        *(Tensor, Quantization, FixedPoint, Window, Slide, Bounds, Curve, Origin, Line),
+        *_with_subclasses(Operator),
+    ]
+    return {kind.__name__: kind for kind in kinds}
+
+
+class Encoder:
+    """An object is written once into `objects`, and is known by its index there."""
+
+    def __init__(self) -> None:
+        self.objects: list[Any] = []
+        self.data = bytearray()
+        self._seen: dict[int, tuple[int, object]] = {}  # holds the object, so no id is reused
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, Enum):
+            return {"enum": [type(value).__name__, value.name]}
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, int | float | str):
+            return value
+        if isinstance(value, tuple | list):
+            return [self.encode(item) for item in value]
+        if isinstance(value, Mapping):
+            return {"pairs": self.encode(list(value.items()))}
+        if isinstance(value, range):
+            return {"range": [value.start, value.stop, value.step]}
+        if isinstance(value, np.generic):
+            return self.encode(value.item())
+        if isinstance(value, np.dtype):
+            return {"dtype": value.str}
+        if isinstance(value, bytes):
+            return {"bytes": self._append(value)}
+        if isinstance(value, np.ndarray):
+            return {"array": [value.dtype.str, value.shape, self._append(value.tobytes())]}
+        if id(value) not in self._seen:
+            names = (field.name for field in dataclasses.fields(value))
+            fields = {name: self.encode(getattr(value, name)) for name in names}
+            self._seen[id(value)] = len(self.objects), value
+            self.objects.append([type(value).__name__, fields])
+        return {"object": self._seen[id(value)][0]}
+
+    def _append(self, content: bytes) -> tuple[int, int]:
+        self.data += content
+        return len(self.data) - len(content), len(self.data)
+
+
+def decode(objects: list[Any], data: bytes) -> Any:
+    """The last of the objects, each of which may refer to those before it."""
+    classes: dict[str, Any] = stored_classes()
+    made: list[Any] = []
+
+    def value_of(stored: Any) -> Any:
+        match stored:
+            case list():
+                return tuple(map(value_of, stored))
+            case {"object": index}:
+                return made[index]
+            case {"enum": [kind, name]}:
+                return classes[kind][name]
+            case {"float": text}:
+                return float(text)
+            case {"pairs": pairs}:
+                return dict(value_of(pairs))
+            case {"range": numbers}:
+                return range(*numbers)
+            case {"dtype": name}:
+                return np.dtype(name)
+            case {"bytes": [start, stop]}:
+                return data[start:stop]
+            case {"array": [dtype, shape, [start, stop]]}:
+                return np.frombuffer(data[start:stop], dtype).reshape(shape)
+            case dict():
+                raise KeyError(*stored)
+        return stored
+
+    for kind, fields in objects:
+        made.append(classes[kind](**{name: value_of(field) for name, field in fields.items()}))
+    return made[-1]

@@ -1,0 +1,42 @@
+"""The parts of a program: each is one run of the core, or the host's work between two."""
+
+from dataclasses import dataclass
+
+from zeropoint.model.partition import Subgraph
+from zeropoint.model.refusal import Refusal
+from zeropoint.model.tensor import Array
+
+
+@dataclass(frozen=True)
+class CoreSegment:
+    subgraph: Subgraph
+    image: range  # its own header, commands and constants, as bytes of the program's image
+
+
+@dataclass(frozen=True, eq=False)
+class HostStep:
+    """A `zp_step` of the C driver. The table of a COPY has one row for each axis."""
+
+    kind: str
+    source: int
+    target: int
+    count: int
+    table: Array | None
+    depth: int = 0
+    width: int = 1
+    input_signed: bool = False
+    lowest: int = 0
+    zero_point: int = 0
+    factor: float = 0.0
+
+
+@dataclass(frozen=True)
+class HostSegment:
+    """Python runs the subgraph's operators. The C driver runs `steps`, unless it has a refusal."""
+
+    subgraph: Subgraph
+    steps: tuple[HostStep, ...]
+    refusal: Refusal | None = None
+
+
+Segment = CoreSegment | HostSegment

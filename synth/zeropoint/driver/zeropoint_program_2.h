@@ -1,0 +1,21 @@
+/* What format 2 adds. A program of that format carries its own copy of this file. */
+#ifndef ZEROPOINT_PROGRAM_2_H
+#define ZEROPOINT_PROGRAM_2_H
+
+#define ZP_PROGRAM_FORMAT_2 2u
+
+/* One run of the core or, where `image_bytes` is 0, the host's steps. */
+typedef struct {
+    uint32_t image_offset, image_bytes; /* its part of the program's image */
+    uint32_t step_count;
+    const zp_step *steps;
+} zp_segment;
+
+/* A program of format 2 is a zp_program with one step, whose `table` is this. */
+typedef struct {
+    uint32_t segment_count;
+    const zp_segment *segments;
+    uint32_t totals_offset; /* in the program's memory: the counters of the finished segments */
+} zp_segments;
+
+#endif
