@@ -6,11 +6,17 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Shape, ShapeLike, Signal, Value
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 
 def codes(count: int) -> data.ArrayLayout:
     """8-bit codes as raw bits; a `signed` flag beside them says how to read them."""
     return data.ArrayLayout(8, count)
+
+
+def stream_ports(i: ShapeLike, o: ShapeLike) -> dict[str, wiring.Member]:
+    """The members of a component with one stream in and one out, from their payloads."""
+    return {"i": In(stream.Signature(i)), "o": Out(stream.Signature(o))}
 
 
 def widen(code: Value, is_signed: Value) -> Value:
@@ -31,24 +37,24 @@ def at_least(value: Value, number: int) -> Value:
     return value >= number
 
 
-def lanes_from(first: Value, count: int) -> Value:
+def mask_from(first: Value, count: int) -> Value:
     """A mask of `count` lanes, in which `first` and those above it are set."""
     return (Const((1 << count) - 1) << first)[:count]
 
 
-def lanes_through(last: Value, count: int) -> Value:
+def mask_through(last: Value, count: int) -> Value:
     return ~(Const((1 << count) - 2, count) << last)[:count]
 
 
 def wire(m: Module, name: str, value: Value) -> Signal:
-    """Name a value that is used more than once. Amaranth would emit its logic for each use."""
+    """A named signal for a value that is used twice. Amaranth would emit its logic for each use."""
     signal = Signal(value.shape(), name=name)
     m.d.comb += signal.eq(value)
     return signal
 
 
 def rotate_down(m: Module, value: Value, amount: Value, step: int) -> Value:
-    """Rotate toward bit 0 by `amount` steps of `step` bits."""
+    """`value`, rotated toward bit 0 by `amount` steps of `step` bits."""
     for position, bit in enumerate(amount):
         value = wire(m, "rotated", Mux(bit, value.rotate_right(step << position), value))
     return value
@@ -60,13 +66,13 @@ def ram(shape: ShapeLike, depth: int) -> memory.Memory:
 
 
 class SkidBuffer(wiring.Component):
-    """Make `ready` come from a register, so that it does not ripple up a stream.
+    """A one-beat buffer whose `ready` is a register, so that a stall does not ripple up a stream.
 
     Latency: none. Throughput: 1 beat a cycle.
     """
 
     def __init__(self, shape: ShapeLike) -> None:
-        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+        super().__init__(stream_ports(shape, shape))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -125,8 +131,8 @@ class Queue(wiring.Component):
         return m
 
 
-def stalling_output(m: Module, output: Any, backpressure: bool) -> tuple[Any, Value | None]:
-    """The stream that a block's last stage drives, and the `advance` for its `Stages`.
+def add_output_skid(m: Module, output: Any, backpressure: bool) -> tuple[Any, Value | None]:
+    """The stream that a block's last stage drives, and the `advance` for its `PipelineBuilder`.
 
     Without `backpressure` the receiver must take every beat, and no stall logic is built.
     """
@@ -137,8 +143,8 @@ def stalling_output(m: Module, output: Any, backpressure: bool) -> tuple[Any, Va
     return skid.i, skid.i.ready
 
 
-def taking(advance: Value | None) -> Any:
-    """Whether a pipeline with this `advance` takes a beat in this cycle."""
+def advancing(advance: Value | None) -> Any:
+    """Whether a pipeline moves in this cycle. One with no `advance` signal never stalls."""
     return Value.cast(1) if advance is None else advance
 
 
@@ -161,28 +167,21 @@ def _fit(value: Any, shape: ShapeLike) -> Value:
 def select(choices: Sequence[Any], index: Value) -> Value:
     """`choices[index]`, as a tree of multiplexers. The count of choices is a power of two."""
     values = [Value.cast(choice) for choice in choices]
-    for bit in index[: (len(values) - 1).bit_length()]:
+    for bit in index[: exact_log2(len(values))]:
         values = [Mux(bit, odd, even) for even, odd in zip(values[::2], values[1::2], strict=True)]
     return values[0]
 
 
 class BeatCounter(wiring.Component):
-    """Count the output beats of one result: `last_beat + 1` cycles, from the one after `start`.
+    """A counter of one result's output beats: `last_beat + 1` cycles, from the one after `start`.
 
     `free` says that a `start` in this cycle would not cut the current result short.
     """
 
     def __init__(self, most_beats: int) -> None:
         index = range(max(most_beats, 2))
-        super().__init__(
-            {
-                "start": In(1),
-                "last_beat": In(index),
-                "active": Out(1),
-                "index": Out(index),
-                "free": Out(1, init=1),
-            }
-        )
+        inputs = {"start": In(1), "last_beat": In(index)}
+        super().__init__(inputs | {"active": Out(1), "index": Out(index), "free": Out(1, init=1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -6,19 +6,20 @@ from typing import Any
 from amaranth import Cat, EnableInserter, Module, Mux, ShapeLike, Signal, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from zeropoint.hw.parts import (
     BeatCounter,
     SkidBuffer,
+    add_output_skid,
+    advancing,
     codes,
     pack,
     ram,
     select,
-    stalling_output,
-    taking,
     unsigned_codes,
 )
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.commands import TABLE_ENTRIES
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
@@ -86,7 +87,7 @@ def _flip_top_bit(value: Value) -> Value:
 
 
 class MacArray(wiring.Component):
-    """Sum (x - zx) * (w - zw) over the beats up to `last`, add a bias, and wrap at 32 bits.
+    """A MAC array: a bias plus the sum of (x - zx) * (w - zw) up to `last`, wrapped at 32 bits.
 
     `windows` and `weights` are taken together. A result leaves as `last_beat + 1` beats, each
     of which takes one beat of `biases` and carries its `tag` on. With `tables` the array has
@@ -108,7 +109,7 @@ class MacArray(wiring.Component):
         self._tables = tables
         self._backpressure = backpressure
         self._sums = data.ArrayLayout(signed(32), shape.output_lanes)
-        self.latency = 8 + (shape.columns - 1).bit_length()
+        self.latency = 8 + exact_log2(shape.columns)
         members = {
             "windows": In(stream.Signature(shape.window)),
             "weights": In(stream.Signature(shape.weights)),
@@ -126,7 +127,7 @@ class MacArray(wiring.Component):
             wiring.connect(m, sums, skid.i)
             unbiased, advance = skid.o, sums.ready
 
-        stages = Stages(m, advance, valid=self._accept(m, advance))
+        stages = PipelineBuilder(m, advance, valid=self._accept(m, advance))
         self._centre(m, stages, advance)
         self._multiply(m, stages, advance)
         self._reduce(m, stages, advance)
@@ -156,17 +157,17 @@ class MacArray(wiring.Component):
         ]
         return accepted
 
-    def _centre(self, m: Module, s: Stages, advance: Value | None) -> None:
+    def _centre(self, m: Module, s: PipelineBuilder, advance: Value | None) -> None:
         rows, lanes = self.shape.rows, self.shape.lanes
         window, weights = self.windows.payload, self.weights.payload
         first = Signal(init=1)
-        with m.If(s.valid & taking(advance)):
+        with m.If(s.valid & advancing(advance)):
             m.d.sync += first.eq(window.last)
-        s.name(mode=window.mode, first=first, last=window.last, last_beat=window.last_beat)
-        s.name(raw_codes=window.codes.as_value()[: 8 * rows])
+        s.add(mode=window.mode, first=first, last=window.last, last_beat=window.last_beat)
+        s.add(raw_codes=window.codes.as_value()[: 8 * rows])
 
         dot = s.wire("dot", window.mode == MacMode.DOT)
-        s.name(dot=dot)
+        s.add(dot=dot)
         zx = s.wire("zx", unsigned_codes(window.zero_point, window.signed))
         x = codes(lanes)(s.wire("x", unsigned_codes(window.codes, window.signed)))
         zw = weights.zero_points.as_value()
@@ -179,7 +180,7 @@ class MacArray(wiring.Component):
         )
 
         held = [Signal(signed(9), name=f"held{n}", reset_less=True) for n in range(lanes)]
-        moving = s.wire("moving", s.valid & taking(advance))
+        moving = s.wire("moving", s.valid & advancing(advance))
         for largest, centred in zip(held, s.x, strict=True):
             with m.If(moving):
                 with m.If(~s.keep_larger):
@@ -187,9 +188,9 @@ class MacArray(wiring.Component):
                 with m.Elif(centred > largest):
                     m.d.sync += largest.eq(centred)
         s.step(w=[code - s.zw[n if n < lanes else n % rows] for n, code in enumerate(s.w)])
-        s.name(x=held)
+        s.add(x=held)
 
-    def _multiply(self, m: Module, s: Stages, advance: Value | None) -> None:
+    def _multiply(self, m: Module, s: PipelineBuilder, advance: Value | None) -> None:
         rows, lanes = self.shape.rows, self.shape.lanes
         x, w = [], []
         for index, weight in enumerate(s.w):
@@ -197,25 +198,25 @@ class MacArray(wiring.Component):
             x.append(Mux(s.dot, shared, s.x[index]) if index < lanes else shared)
             w.append(weight if index < lanes else Mux(s.dot, weight, 0).as_signed())
         s.step(x=x, w=w)
-        self._look_up_when(self.shape.columns == 2, m, s, advance)
+        self._read_tables_if(self.shape.columns == 2, m, s, advance)
         s.step(terms=[(x * w)[:PRODUCT_BITS] for x, w in zip(s.x, s.w, strict=True)])
-        s.name(terms=[_flip_top_bit(term) for term in s.terms])
+        s.add(terms=[_flip_top_bit(term) for term in s.terms])
 
-    def _reduce(self, m: Module, s: Stages, advance: Value | None) -> None:
+    def _reduce(self, m: Module, s: PipelineBuilder, advance: Value | None) -> None:
         """Add each row's columns. Those that are lanes of their own join last, and only in DOT.
 
         Each term is raised by half its range, so that the sums need no sign extension.
         """
         rows, lanes = self.shape.rows, self.shape.lanes
-        s.name(own_lanes=[])
+        s.add(own_lanes=[])
         while len(s.terms) > rows:
             half = len(s.terms) // 2
             lower, upper = s.terms[:half], s.terms[half:]
             if 2 * half == lanes:
-                s.name(own_lanes=s.terms[rows:])
+                s.add(own_lanes=s.terms[rows:])
             if 2 * half <= lanes:
                 upper = [Mux(s.dot, term, 1 << len(term) - 1) for term in upper]
-            self._look_up_when(half == 2 * rows, m, s, advance)
+            self._read_tables_if(half == 2 * rows, m, s, advance)
             s.step(terms=[first + second for first, second in zip(lower, upper, strict=True)])
 
         addends, own_lanes = (
@@ -229,7 +230,9 @@ class MacArray(wiring.Component):
             counts=(s.mode != MacMode.MAXIMUM) | s.last,
         )
 
-    def _look_up_when(self, now: bool, m: Module, s: Stages, advance: Value | None) -> None:
+    def _read_tables_if(
+        self, now: bool, m: Module, s: PipelineBuilder, advance: Value | None
+    ) -> None:
         """Start the table reads two stages before their `entries` are needed."""
         if not (now and self._tables):
             return
@@ -241,15 +244,15 @@ class MacArray(wiring.Component):
                 write.en.eq(self.table.enable),
                 write.addr.eq(self.table.index),
                 write.data.eq(self.table.value),
-                read.en.eq(taking(advance) & (s.mode == MacMode.LOOKUP)),
+                read.en.eq(advancing(advance) & (s.mode == MacMode.LOOKUP)),
                 read.addr.eq(Cat(s.raw_codes.word_select(row, 8), ~s.first)),
             ]
             entries.append(read.data.as_signed())
-        s.arriving(entries=entries)
+        s.add_next(entries=entries)
 
-    def _accumulate(self, m: Module, s: Stages, advance: Value | None) -> None:
+    def _accumulate(self, m: Module, s: PipelineBuilder, advance: Value | None) -> None:
         results = []
-        adding, last = s.wire("adding", s.valid & s.counts & taking(advance)), s.last
+        adding, last = s.wire("adding", s.valid & s.counts & advancing(advance)), s.last
         for lane, addend in enumerate(s.addends):
             partial = Signal(signed(32), name=f"partial{lane}")
             result = Signal(signed(32), name=f"result{lane}", reset_less=True)
@@ -260,13 +263,13 @@ class MacArray(wiring.Component):
                 with m.Else():
                     m.d.sync += partial.eq(total)
             results.append(result)
-        s.arriving(results=results)
+        s.add_next(results=results)
 
-    def _serialize(self, m: Module, s: Stages, advance: Value | None, sums: Any) -> None:
+    def _serialize(self, m: Module, s: PipelineBuilder, advance: Value | None, sums: Any) -> None:
         beats = self._beat_counter(m, "beats", advance)
         m.d.comb += [beats.start.eq(s.valid & s.last), beats.last_beat.eq(s.last_beat)]
         s.wait(1)
-        s.name(valid=beats.active)
+        s.add(valid=beats.active)
         s.skip_bubbles()
         width = self.shape.output_lanes
         by_beat = [Cat(s.results[n : n + width]) for n in range(0, self.shape.lanes, width)]
@@ -274,13 +277,13 @@ class MacArray(wiring.Component):
         m.d.comb += [sums.valid.eq(s.valid), sums.payload.eq(s.sums)]
 
     def _add_bias(self, m: Module, sums: Any) -> None:
-        output, advance = stalling_output(m, self.o, self._backpressure)
+        output, advance = add_output_skid(m, self.o, self._backpressure)
         valid = sums.valid if advance is None else sums.valid & self.biases.valid
         m.d.comb += [
-            sums.ready.eq(valid & taking(advance)),
-            self.biases.ready.eq(valid & taking(advance)),
+            sums.ready.eq(valid & advancing(advance)),
+            self.biases.ready.eq(valid & advancing(advance)),
         ]
-        s = Stages(m, advance, valid=valid, tag=self.biases.payload.tag)
+        s = PipelineBuilder(m, advance, valid=valid, tag=self.biases.payload.tag)
         s.skip_bubbles()
         pairs = zip(sums.payload, self.biases.payload.biases, strict=True)
         s.step(accumulators=[(total + bias)[:32] for total, bias in pairs])

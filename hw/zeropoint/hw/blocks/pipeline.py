@@ -88,10 +88,14 @@ class Pipeline(wiring.Component):
         wiring.connect(m, wiring.flipped(self.weights), mac.weights)
         if self._tables:
             m.d.comb += mac.table.eq(self.table)
-        _feed(m, self.channels, mac.biases, self.channels.payload)
-        _feed(m, mac.o, requant.i, mac.o.payload.tag, accumulators=mac.o.payload.accumulators)
-        _feed(m, requant.o, relu.i, requant.o.payload.tag, codes=requant.o.payload.codes)
-        _feed(m, relu.o, pool.i, relu.o.payload.tag, codes=relu.o.payload.codes, nested=False)
+        _connect_by_name(m, self.channels, mac.biases, self.channels.payload)
+        _connect_by_name(
+            m, mac.o, requant.i, mac.o.payload.tag, accumulators=mac.o.payload.accumulators
+        )
+        _connect_by_name(m, requant.o, relu.i, requant.o.payload.tag, codes=requant.o.payload.codes)
+        _connect_by_name(
+            m, relu.o, pool.i, relu.o.payload.tag, codes=relu.o.payload.codes, nested=False
+        )
         wiring.connect(m, pool.o, wiring.flipped(self.o))
 
         for probe, output, values in (
@@ -105,7 +109,9 @@ class Pipeline(wiring.Component):
         return m
 
 
-def _feed(m: Module, source: Any, sink: Any, rest: Any, nested: bool = True, **own: Value) -> None:
+def _connect_by_name(
+    m: Module, source: Any, sink: Any, rest: Any, nested: bool = True, **own: Value
+) -> None:
     """Connect two streams. The sink's fields come from `own` or, by name, from `rest`.
 
     If `nested`, the sink's tag is a struct whose fields come from `rest` too.

@@ -1,11 +1,10 @@
 """The 2x2 max pool with stride 2, on codes in raster order."""
 
 from amaranth import Cat, Module, Mux, ShapeLike, Signal, Value
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, wiring
 
-from zeropoint.hw.parts import codes, pack, ram, stalling_output, taking, widen
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.parts import add_output_skid, advancing, codes, pack, ram, stream_ports, widen
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 
 POSITION = data.StructLayout(
     {
@@ -22,7 +21,7 @@ POSITION = data.StructLayout(
 
 
 class MaxPool(wiring.Component):
-    """Give the largest code of each 2x2 block of pixels.
+    """A max pool: the largest code of each 2x2 block of pixels.
 
     A pixel is up to `pixel_beats` beats, and a row up to `columns` pixels. An odd last column
     or row is dropped, unless its `pad_*` flag is set; padding never wins. A result carries the
@@ -49,41 +48,41 @@ class MaxPool(wiring.Component):
         self._line_beats = (columns + 1) // 2 * pixel_beats
         self._backpressure = backpressure
         beat = {"codes": codes(lanes), "position": POSITION, "signed": 1, "tag": tag}
-        super().__init__(
-            {
-                "i": In(stream.Signature(data.StructLayout(beat))),
-                "o": Out(stream.Signature(data.StructLayout({"codes": codes(lanes), "tag": tag}))),
-            }
-        )
+        result = {"codes": codes(lanes), "tag": tag}
+        super().__init__(stream_ports(data.StructLayout(beat), data.StructLayout(result)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        output, advance = stalling_output(m, self.o, self._backpressure)
+        output, advance = add_output_skid(m, self.o, self._backpressure)
         beat, at = self.i.payload, self.i.payload.position
-        s = Stages(m, advance, valid=self.i.valid, codes=beat.codes.as_value(), kept=Value.cast(1))
-        s.name(signed=beat.signed, tag=beat.tag, end_of_frame=at.end_of_frame)
-        s.name(end_of_row=at.end_of_row | at.end_of_frame, no_row_below=at.pad_below | at.bypass)
+        s = PipelineBuilder(
+            m, advance, valid=self.i.valid, codes=beat.codes.as_value(), kept=Value.cast(1)
+        )
+        s.add(signed=beat.signed, tag=beat.tag, end_of_frame=at.end_of_frame)
+        s.add(end_of_row=at.end_of_row | at.end_of_frame, no_row_below=at.pad_below | at.bypass)
         s.skip_bubbles()
 
         m.submodules.across = across = Module()
         m.submodules.down = down = Module()
         end_of_pixel = at.end_of_pixel | s.end_of_row
         alone = at.pad_right | at.bypass
-        _pair_up(across, s, advance, self._pixel_beats, end_of_pixel, s.end_of_row, alone)
-        _pair_up(down, s, advance, self._line_beats, s.end_of_row, s.end_of_frame, s.no_row_below)
+        _max_of_pairs(across, s, advance, self._pixel_beats, end_of_pixel, s.end_of_row, alone)
+        _max_of_pairs(
+            down, s, advance, self._line_beats, s.end_of_row, s.end_of_frame, s.no_row_below
+        )
         assert s.depth == self.latency
 
         m.d.comb += [
-            self.i.ready.eq(taking(advance)),
+            self.i.ready.eq(advancing(advance)),
             output.valid.eq(s.valid & s.kept),
             output.payload.eq(pack(self.o.payload.shape(), codes=s.codes, tag=s.tag)),
         ]
         return m
 
 
-def _pair_up(
+def _max_of_pairs(
     m: Module,
-    s: Stages,
+    s: PipelineBuilder,
     advance: Value | None,
     depth: int,
     end_of_item: Value,
@@ -96,7 +95,7 @@ def _pair_up(
     """
     second = Signal()
     index = Signal(range(max(depth, 2)))
-    moving, kept = s.valid & taking(advance), s.kept
+    moving, kept = s.valid & advancing(advance), s.kept
     with m.If(moving):
         m.d.sync += index.eq(Mux(end_of_item, 0, index + kept))
         with m.If(end_of_item):
@@ -108,10 +107,10 @@ def _pair_up(
         write.en.eq(moving & kept & ~second),
         write.addr.eq(index),
         write.data.eq(s.codes),
-        read.en.eq(taking(advance)),
+        read.en.eq(advancing(advance)),
         read.addr.eq(index),
     ]
-    s.arriving(stored=read.data)
+    s.add_next(stored=read.data)
     # A beat that is not kept has no stored partner, and would compare with an unwritten word.
     s.step(kept=kept & (second | alone), paired=second & kept)
     s.wait(1)

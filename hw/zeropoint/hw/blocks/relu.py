@@ -1,15 +1,14 @@
 """ReLU on codes."""
 
 from amaranth import Module, Mux, ShapeLike
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, wiring
 
-from zeropoint.hw.parts import codes, pack, stalling_output, taking, widen
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.parts import add_output_skid, advancing, codes, pack, stream_ports, widen
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 
 
 class Relu(wiring.Component):
-    """Compute `min(max(code, lower), upper)` in each lane.
+    """A clamp: `min(max(code, lower), upper)` in each lane.
 
     Real zero is the code of the output zero point, so ReLU has that as `lower`, not 0. `upper`
     is the code of 6.0 for ReLU6, else the largest code. `tag` travels with the beat.
@@ -25,19 +24,15 @@ class Relu(wiring.Component):
         self._backpressure = backpressure
         row = codes(lanes)
         beat = {"codes": row, "lower": row, "upper": row, "signed": 1, "tag": tag}
-        super().__init__(
-            {
-                "i": In(stream.Signature(data.StructLayout(beat))),
-                "o": Out(stream.Signature(data.StructLayout({"codes": row, "tag": tag}))),
-            }
-        )
+        result = {"codes": row, "tag": tag}
+        super().__init__(stream_ports(data.StructLayout(beat), data.StructLayout(result)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        output, advance = stalling_output(m, self.o, self._backpressure)
+        output, advance = add_output_skid(m, self.o, self._backpressure)
         beat = self.i.payload
-        s = Stages(m, advance, valid=self.i.valid, signed=beat.signed, tag=beat.tag)
-        s.name(upper=beat.upper)
+        s = PipelineBuilder(m, advance, valid=self.i.valid, signed=beat.signed, tag=beat.tag)
+        s.add(upper=beat.upper)
         s.skip_bubbles()
         s.step(
             codes=[
@@ -52,7 +47,7 @@ class Relu(wiring.Component):
             ]
         )
         m.d.comb += [
-            self.i.ready.eq(taking(advance)),
+            self.i.ready.eq(advancing(advance)),
             output.valid.eq(s.valid),
             output.payload.eq(pack(self.o.payload.shape(), codes=s.codes, tag=s.tag)),
         ]

@@ -1,11 +1,10 @@
 """The requantizer: a 32-bit accumulator to an 8-bit code, by any runtime's rounding."""
 
 from amaranth import Cat, Const, Module, Mux, ShapeLike, Value, signed
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, wiring
 
-from zeropoint.hw.parts import codes, pack, stalling_output, taking, widen
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.parts import add_output_skid, advancing, codes, pack, stream_ports, widen
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.modes import Rounding
 
 SCALING = data.StructLayout({"multiplier": 32, "shift": 6, "rounding": Rounding, "zero_point": 8})
@@ -16,7 +15,7 @@ NEAR_BITS = 12  # float32 moves no value onto a tie from further than 2**-15
 
 
 class Requantizer(wiring.Component):
-    """Compute `saturate(round(accumulator * multiplier / 2**shift) + zero_point)` in each lane.
+    """A requantizer: `saturate(round(accumulator * multiplier / 2**shift) + zero_point)`.
 
     Every lane of every beat has its own scaling and rounding. The result saturates to int8 if
     `signed`, else to uint8. `tag` travels with the beat.
@@ -37,26 +36,21 @@ class Requantizer(wiring.Component):
             "tag": tag,
         }
         result = {"codes": codes(lanes), "tag": tag}
-        super().__init__(
-            {
-                "i": In(stream.Signature(data.StructLayout(beat))),
-                "o": Out(stream.Signature(data.StructLayout(result))),
-            }
-        )
+        super().__init__(stream_ports(data.StructLayout(beat), data.StructLayout(result)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        output, advance = stalling_output(m, self.o, self._backpressure)
+        output, advance = add_output_skid(m, self.o, self._backpressure)
         beat = self.i.payload
         results = []
-        shared = Stages(m, advance, valid=self.i.valid, tag=beat.tag)
+        shared = PipelineBuilder(m, advance, valid=self.i.valid, tag=beat.tag)
         shared.skip_bubbles()
         for lane, (accumulator, scaling) in enumerate(
             zip(beat.accumulators, beat.scalings, strict=True)
         ):
             m.submodules[f"lane{lane}"] = lane_module = Module()
-            s = Stages(lane_module, advance, accumulator=accumulator, signed=beat.signed)
-            s.name(**{name: scaling[name] for name, _ in SCALING})
+            s = PipelineBuilder(lane_module, advance, accumulator=accumulator, signed=beat.signed)
+            s.add(**{name: scaling[name] for name, _ in SCALING})
             s.skip_bubbles(shared)
             for part in (_take_magnitude, _multiply, _shift, _find_tie, _round_and_saturate):
                 part(s)
@@ -65,7 +59,7 @@ class Requantizer(wiring.Component):
 
         shared.wait(self.latency)
         m.d.comb += [
-            self.i.ready.eq(taking(advance)),
+            self.i.ready.eq(advancing(advance)),
             output.valid.eq(shared.valid),
             output.payload.eq(pack(self.o.payload.shape(), codes=results, tag=shared.tag)),
         ]
@@ -77,7 +71,7 @@ def _smear(value: Value) -> Value:
     return Cat(value[bit:].any() for bit in range(len(value)))
 
 
-def _take_magnitude(s: Stages) -> None:
+def _take_magnitude(s: PipelineBuilder) -> None:
     """Work on sign and magnitude, as floats do. The float modes keep 24 significant bits."""
     negative = s.accumulator[31]
     zero_point_first = s.rounding == Rounding.FLOAT_ZERO_POINT_FIRST
@@ -97,7 +91,7 @@ def _take_magnitude(s: Stages) -> None:
     s.step(magnitude=Cat(rounded[:8] & ~s.dropped, rounded[8:32]))
 
 
-def _multiply(s: Stages) -> None:
+def _multiply(s: PipelineBuilder) -> None:
     """32 x 32 bits from four 16-bit pieces, which fit the multipliers of every FPGA."""
     a, b = s.magnitude, s.multiplier
     s.step(pieces=[a[:16] * b[:16], a[:16] * b[16:], a[16:] * b[:16], a[16:] * b[16:]])
@@ -111,7 +105,7 @@ def _multiply(s: Stages) -> None:
     s.step(product=Cat(s.low[:16], (Cat(s.low[16:], s.outer) + s.middle)[:48]))
 
 
-def _shift(s: Stages) -> None:
+def _shift(s: PipelineBuilder) -> None:
     """Cut out the bits around the binary point; note any that are set above and below them."""
     value = Cat(Const(0, FRACTION_BITS), s.product, Const(0, 7))
     overflow = inexact = Const(0, 1)
@@ -127,13 +121,13 @@ def _shift(s: Stages) -> None:
             value, overflow, inexact = s.scaled, s.overflow, s.inexact
 
 
-def _half_step(s: Stages, whole: Value) -> Value:
+def _half_step(s: PipelineBuilder, whole: Value) -> Value:
     """Half the float32 spacing at `whole + 0.5`, in units of 2**-27. One bit is set."""
     smeared = s.wire("smeared", Cat(Const(1, 1), _smear(whole)))
     return Cat(Const(0, 2), smeared & ~(smeared >> 1))
 
 
-def _find_tie(s: Stages) -> None:
+def _find_tie(s: PipelineBuilder) -> None:
     """A value is a tie if it is on the half, or so near that float32 rounds it onto the half."""
     whole, above = s.scaled[FRACTION_BITS:], s.scaled[FRACTION_BITS - 1]
     # In units of 2**-27; below the half, this is one less than the distance.
@@ -163,7 +157,7 @@ def _find_tie(s: Stages) -> None:
     s.step(tie=s.near & (s.distance + s.margin <= s.window))
 
 
-def _round_and_saturate(s: Stages) -> None:
+def _round_and_saturate(s: PipelineBuilder) -> None:
     to_even = Mux(s.zero_point_first, s.floor[0], s.floor_is_odd)
     up = Mux(s.tie, s.tie_goes_up | to_even, s.above ^ s.negative)
     s.step(code=s.floor + up)

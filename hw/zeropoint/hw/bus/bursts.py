@@ -5,19 +5,20 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from zeropoint.hw.bus import axi
-from zeropoint.hw.parts import lanes_from, lanes_through, select
+from zeropoint.hw.parts import mask_from, mask_through, select, stream_ports
 from zeropoint.hw.structs import COPY
 from zeropoint.isa.commands import OFFSET_BITS, Buffer, Region, buffer_bytes
 from zeropoint.isa.config import Config
 
 REGIONS = data.ArrayLayout(data.StructLayout({"base": 32, "size": 32}), len(Region))
-BEAT_BITS = (axi.MAX_BURST_BEATS - 1).bit_length()
+BEAT_BITS = exact_log2(axi.MAX_BURST_BEATS)
 
 
 def transfer_layout(config: Config) -> data.StructLayout:
-    """What the data side of a burst needs to know."""
+    """The layout of a transfer: what the data side of a burst needs to know."""
     byte = range(config.bus_bytes)
     return data.StructLayout(
         {
@@ -45,7 +46,7 @@ def offer_address(m: Module, bus: Any, channel: str, config: Config, burst: Any,
     m.d.comb += [
         signal("id").eq(0),
         signal("lock").eq(0),
-        signal("size").eq(config.bus_bytes.bit_length() - 1),
+        signal("size").eq(exact_log2(config.bus_bytes)),
         signal("burst").eq(axi.BURST_INCR),
         signal("cache").eq(axi.CACHE_NORMAL_BUFFERABLE),
         signal("prot").eq(axi.PROT_DATA_NONSECURE),
@@ -61,7 +62,7 @@ def offer_address(m: Module, bus: Any, channel: str, config: Config, burst: Any,
 
 
 class BeatWalker(wiring.Component):
-    """Give each beat of each transfer its on-chip address and its byte mask.
+    """An address generator: the on-chip address and byte mask of each beat of each transfer.
 
     Latency: 1 cycle. Throughput: 1 beat a cycle, also from one transfer to the next.
     """
@@ -76,23 +77,18 @@ class BeatWalker(wiring.Component):
             "last": 1,
             "ends_copy": 1,
         }
-        super().__init__(
-            {
-                "i": In(stream.Signature(transfer_layout(config))),
-                "o": Out(stream.Signature(data.StructLayout(beat))),
-            }
-        )
+        super().__init__(stream_ports(transfer_layout(config), data.StructLayout(beat)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         current = Signal(self.i.payload.shape(), reset_less=True)
         beat = self.o.payload
         lanes = self._bus_bytes
-        not_ended = Mux(beat.last, lanes_through(current.last_byte, lanes), (1 << lanes) - 1)
+        not_ended = Mux(beat.last, mask_through(current.last_byte, lanes), (1 << lanes) - 1)
         m.d.comb += [
             self.i.ready.eq(~self.o.valid | (self.o.ready & beat.last)),
             beat.local_address.eq(current.local_address),
-            beat.mask.eq(lanes_from(current.first_byte, lanes) & not_ended),
+            beat.mask.eq(mask_from(current.first_byte, lanes) & not_ended),
             beat.buffer.eq(current.buffer),
             beat.commands.eq(current.commands),
             beat.ends_copy.eq(current.ends_copy & beat.last),
@@ -116,7 +112,7 @@ class BeatWalker(wiring.Component):
 
 
 class BurstPlanner(wiring.Component):
-    """Check each row of a copy against its region and buffer, then cut it into bursts.
+    """A DMA front end: checks each row of a copy against its bounds, then cuts it into bursts.
 
     A burst never crosses a multiple of 16 bus words, so it never crosses 4 KiB. A row that
     fails its check raises `out_of_range` or `misaligned`, and nothing more comes out.
@@ -164,7 +160,7 @@ class BurstPlanner(wiring.Component):
             Signal(name=name) for name in ("ends_plane", "ends_copy", "in_range", "aligned")
         )
         fits = [local_end < buffer_bytes(config, buffer) for buffer in Buffer]
-        byte_bits = config.bus_bytes.bit_length() - 1
+        byte_bits = exact_log2(config.bus_bytes)
         whole_words = Cat(address[:byte_bits], copy.local_address[:byte_bits]) == 0
         m.d.comb += [
             rows.payload.address.eq(address),
@@ -221,7 +217,7 @@ class BurstPlanner(wiring.Component):
                         m.next = "add"
 
     def _cut_rows(self, m: Module, rows: Any) -> None:
-        byte_bits = self._config.bus_bytes.bit_length() - 1
+        byte_bits = exact_log2(self._config.bus_bytes)
         block_bits = byte_bits + BEAT_BITS
         row = rows.payload
         # Blocks are the aligned ranges of 16 words. A row is one burst for each that it touches.

@@ -12,7 +12,7 @@ from zeropoint.isa.config import Config
 
 
 class BusReader(wiring.Component):
-    """Issue read bursts, up to 8 at once, and pair each beat that returns with its place on chip.
+    """An AXI read manager: up to 8 bursts at once, and each beat paired with its place on chip.
 
     `fetches` go before `loads`. `failed` pulses for a beat with an error response.
 

@@ -12,7 +12,7 @@ from zeropoint.isa.registers import ADDRESS_BITS, Register
 
 
 class RegisterFile(wiring.Component):
-    """One 32-bit port for each register, named as the register in lower case.
+    """A register file, with a 32-bit port for each register under its name in lower case.
 
     A "r" register is an input. A "w" register shows what was written for one cycle, and 0
     otherwise. A "rw" register holds its value. A write to one of `guarded` while `busy`, and

@@ -7,14 +7,14 @@ from amaranth.lib.wiring import In, Out
 from zeropoint.hw.bus import axi
 from zeropoint.hw.bus.bursts import BeatWalker, burst_layout, offer_address, transfer_layout
 from zeropoint.hw.parts import Queue
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.config import Config
 
 QUEUED_BEATS = 16
 
 
 class BusWriter(wiring.Component):
-    """Issue write bursts, up to 8 at once, with data from the activation memory.
+    """An AXI write manager: up to 8 bursts at once, with data from the activation memory.
 
     `read_data` answers an address taken from `reads` after `read_latency` cycles. `done` pulses
     when the last burst of a copy is acknowledged, and `failed` for an error response.
@@ -69,7 +69,9 @@ class BusWriter(wiring.Component):
             walker.o.ready.eq(self.reads.ready & ~reserved[-1]),
         ]
         m.d.sync += [sent.eq(bus.wvalid & bus.wready), reserved.eq(reserved + reading - sent)]
-        s = Stages(m, valid=reading, mask=walker.o.payload.mask, last=walker.o.payload.last)
+        s = PipelineBuilder(
+            m, valid=reading, mask=walker.o.payload.mask, last=walker.o.payload.last
+        )
         s.skip_bubbles()
         s.wait(self._read_latency)
         # Bytes outside the copy are cleared: they may be another tensor's, or never written.

@@ -3,9 +3,10 @@
 from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from zeropoint.hw.parts import at_least, ram, rotate_down
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.config import Config
 
 
@@ -15,7 +16,7 @@ def write_layout(config: Config) -> data.StructLayout:
 
 
 class ActivationMemory(wiring.Component):
-    """One read and one masked write a cycle, each at any byte address. Addresses wrap.
+    """A RAM with one read and one masked write a cycle, at any byte address. Addresses wrap.
 
     The array's ports (`windows`, `results`) never wait. The DMA's get the cycles left over.
 
@@ -47,23 +48,23 @@ class ActivationMemory(wiring.Component):
         self._write(m, banks)
         return m
 
-    def _split(self, s: Stages, address: Value) -> tuple[Value, list[Value]]:
+    def _split(self, s: PipelineBuilder, address: Value) -> tuple[Value, list[Value]]:
         """The bank of an access's first byte, and the row that each bank must use."""
         count = self._config.depthwise_lanes
-        bank_bits = count.bit_length() - 1
+        bank_bits = exact_log2(count)
         first, row = address[:bank_bits], address[bank_bits:]
         next_row = s.wire("next_row", (row + 1)[: len(row)])
         return first, [Mux(at_least(first, bank + 1), next_row, row) for bank in range(count)]
 
     def _read(self, m: Module, banks: list[Value]) -> None:
         m.d.comb += self.stores.ready.eq(~self.windows.valid)
-        s = Stages(m)
+        s = PipelineBuilder(m)
         s.step(read_address=Mux(self.windows.valid, self.windows.payload, self.stores.payload))
         first, rows = self._split(s, s.read_address)
         s.step(first_bank=first, read_row=rows)
         ports = [bank.read_port() for bank in banks]
         m.d.comb += [port.addr.eq(row) for port, row in zip(ports, s.read_row, strict=True)]
-        s.arriving(read_bytes=Cat(port.data for port in ports))
+        s.add_next(read_bytes=Cat(port.data for port in ports))
         s.wait(2)
         s.step(read_bytes=rotate_down(m, s.read_bytes, s.first_bank[:2], 8))
         s.step(read_bytes=rotate_down(m, s.read_bytes, s.first_bank[2:], 32))
@@ -72,7 +73,7 @@ class ActivationMemory(wiring.Component):
 
     def _write(self, m: Module, banks: list[Value]) -> None:
         m.d.comb += self.loads.ready.eq(~self.results.valid)
-        s = Stages(m, valid=self.results.valid | self.loads.valid)
+        s = PipelineBuilder(m, valid=self.results.valid | self.loads.valid)
         s.skip_bubbles()
         chosen = Mux(self.results.valid, self.results.payload, self.loads.payload)
         s.step(write=write_layout(self._config)(chosen))
@@ -84,7 +85,7 @@ class ActivationMemory(wiring.Component):
         mask = Cat(s.write.mask, Const(0, len(banks) - lanes))
         s.step(
             write_row=rows,
-            write_bytes=rotate_down(m, s.write.data, back[: lanes.bit_length() - 1], 8),
+            write_bytes=rotate_down(m, s.write.data, back[: exact_log2(lanes)], 8),
             enables=rotate_down(m, mask, back, 1),
         )
         for index, bank in enumerate(banks):

@@ -3,9 +3,10 @@
 from amaranth import Cat, Module, Shape, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from zeropoint.hw.parts import codes, ram
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import RECORD
 from zeropoint.isa.commands import OFFSET_BITS, RECORD_BYTES
 from zeropoint.isa.config import Config
@@ -19,11 +20,11 @@ def fill_layout(config: Config) -> data.StructLayout:
 
 
 def _bank(
-    m: Module, name: str, depth: int, fill: Value, of: tuple[int, int], bits: slice, row: Value
+    m: Module, name: str, depth: int, fill: Value, place: tuple[int, int], bits: slice, row: Value
 ) -> Value:
-    """A RAM for `bits` of word `of[0]` in each row of `of[1]` bus words. Returns its output."""
-    position, words_per_row = of
-    column_bits = words_per_row.bit_length() - 1
+    """A RAM for `bits` of one bus word in each row: `place` is which, and of how many."""
+    position, words_per_row = place
+    column_bits = exact_log2(words_per_row)
     m.submodules[name] = bank = ram(len(fill.data[bits]), depth)
     write, read = bank.write_port(), bank.read_port()
     m.d.comb += [
@@ -36,7 +37,7 @@ def _bank(
 
 
 class WeightBuffer(wiring.Component):
-    """Give all the weights of one cycle as one word. Latency: `READ_LATENCY` cycles."""
+    """A RAM whose word is all the weights of one cycle. Latency: `READ_LATENCY` cycles."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -52,7 +53,7 @@ class WeightBuffer(wiring.Component):
         m = Module()
         config = self._config
         count = config.macs // config.bus_bytes
-        s = Stages(m)
+        s = PipelineBuilder(m)
         s.step(fill=self.fill)
         banks = [
             _bank(m, f"bank{n}", config.weight_words, s.fill, (n, count), slice(None), self.word)
@@ -64,7 +65,7 @@ class WeightBuffer(wiring.Component):
 
 
 class RecordBuffer(wiring.Component):
-    """Channel records, read at two points of the pipeline.
+    """A RAM of channel records, read at two points of the pipeline.
 
     The array needs the weight zero points of `depthwise_lanes` channels at its input, and the
     later stages need the rest for `requant_lanes` channels. Latency: `READ_LATENCY` cycles.
@@ -87,36 +88,25 @@ class RecordBuffer(wiring.Component):
         config = self._config
         words = RECORD_BYTES // config.bus_bytes
         record_bits = Shape.cast(RECORD).width
-        s = Stages(m)
+        s = PipelineBuilder(m)
         s.step(fill=self.fill)
 
-        lanes = config.requant_lanes
+        def bank(name: str, lane: int, lanes: int, word: int, bits: slice, row: Value) -> Value:
+            place = (lane * words + word, lanes * words)
+            return _bank(m, name, config.channel_records // lanes, s.fill, place, bits, row)
+
+        lanes, width = config.requant_lanes, config.bus_bits
+        used = [slice(min(width, record_bits - word * width)) for word in range(words)]
         records = [
-            _bank(
-                m,
-                f"lane{lane}_word{word}",
-                config.channel_records // lanes,
-                s.fill,
-                (lane * words + word, lanes * words),
-                slice(min(config.bus_bits, record_bits - word * config.bus_bits)),
-                self.row,
-            )
+            bank(f"lane{lane}_word{word}", lane, lanes, word, bits, self.row)
             for lane in range(lanes)
-            for word in range(words)
+            for word, bits in enumerate(used)
         ]
 
         lanes = config.depthwise_lanes
-        word, bit = divmod(RECORD["weight_zero_point"].offset, config.bus_bits)
+        word, bit = divmod(RECORD["weight_zero_point"].offset, width)
         zero_points = [
-            _bank(
-                m,
-                f"zero_point{lane}",
-                config.channel_records // lanes,
-                s.fill,
-                (lane * words + word, lanes * words),
-                slice(bit, bit + 8),
-                self.zero_point_row,
-            )
+            bank(f"zero_point{lane}", lane, lanes, word, slice(bit, bit + 8), self.zero_point_row)
             for lane in range(lanes)
         ]
         s.step(records=Cat(records), weight_zero_points=Cat(zero_points))

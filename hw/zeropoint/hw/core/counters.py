@@ -8,7 +8,7 @@ from zeropoint.isa.registers import EVENTS, Activity
 
 
 class Counters(wiring.Component):
-    """Give each cycle of an inference to one `Activity`, and count the beats on the bus.
+    """Counters of the cycles of an inference, each under one `Activity`, and of the bus's beats.
 
     All counts clear when an inference starts, and hold when it ends. `events` has one bit for each
     counter, high in the cycles that it counts.

@@ -1,4 +1,4 @@
-"""Executes RUN commands: loops, window reader, the four blocks, and the write back."""
+"""The datapath of a RUN command: loops, window reader, the four blocks, and the write back."""
 
 from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
@@ -13,13 +13,13 @@ from zeropoint.hw.core.loops import RunLoops
 from zeropoint.hw.core.result_placer import ResultPlacer, destination_layout
 from zeropoint.hw.core.window_reader import WindowReader
 from zeropoint.hw.parts import pack
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import RUN
 from zeropoint.isa.config import Config
 
 
 class Engine(wiring.Component):
-    """Run one tile at a time; `done` pulses once its last result is on its way into memory.
+    """The unit that runs one tile at a time. `done` pulses as its last result goes to memory.
 
     Nothing after the loop counters ever stalls, so no `ready` wire crosses the array: every
     value meets its partner by a fixed delay. The pipeline drains between tiles, which lets all
@@ -87,8 +87,10 @@ class Engine(wiring.Component):
         ]
         m.d.sync += pipeline.table.eq(self.table)
 
-        s = Stages(m, valid=placer.valid, record_row=placer.record_row, position=placer.position)
-        s.name(destination=placer.destination)
+        s = PipelineBuilder(
+            m, valid=placer.valid, record_row=placer.record_row, position=placer.position
+        )
+        s.add(destination=placer.destination)
         s.skip_bubbles()
         s.wait(reader.latency + pipeline.channel_delay - placer.latency - buffers.READ_LATENCY)
         m.d.comb += records.row.eq(s.record_row)

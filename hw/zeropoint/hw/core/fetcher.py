@@ -1,8 +1,9 @@
-"""Reads commands ahead of the sequencer."""
+"""The command prefetcher."""
 
 from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from zeropoint.hw.bus.bursts import REGIONS, burst_layout
 from zeropoint.hw.parts import Queue
@@ -10,11 +11,11 @@ from zeropoint.isa.commands import COMMAND_BYTES
 from zeropoint.isa.config import Config
 
 QUEUED_COMMANDS = 8
-ALIGNMENT_BITS = COMMAND_BYTES.bit_length() - 1
+ALIGNMENT_BITS = exact_log2(COMMAND_BYTES)
 
 
 class Fetcher(wiring.Component):
-    """From the end of its reset, keep a queue of the program region's next 64-byte commands.
+    """A queue of the program region's next 64-byte commands, filled from the end of its reset.
 
     It never reads past the region; `exhausted` says that every command in it has been taken.
     """

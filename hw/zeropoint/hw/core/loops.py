@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from zeropoint.hw.parts import BeatCounter, wire
 from zeropoint.hw.structs import RUN
@@ -16,7 +17,7 @@ LEVELS = ("chunk", "kernel_x", "kernel_y", "x", "y", "group")  # innermost first
 _FLAGS = data.StructLayout(dict.fromkeys(LEVELS, 1))
 
 
-def uses_every_lane(run: Any) -> Value:
+def is_lanewise(run: Any) -> Value:
     """Whether a group of channels is `depthwise_lanes` wide, rather than `rows`."""
     return (run.mode == MacMode.LANES) | (run.mode == MacMode.MAXIMUM)
 
@@ -33,7 +34,7 @@ def step_layout(config: Config) -> data.StructLayout:
 
 
 class RunLoops(wiring.Component):
-    """Take one step a cycle through a RUN's six loops, from a few cycles after `start`.
+    """The counters of a RUN's six loops: one step a cycle, from a few cycles after `start`.
 
     The step that ends a window waits while the result before it would still be leaving the
     array. That is the only place where the core's datapath waits. `run` must hold still.
@@ -48,10 +49,10 @@ class RunLoops(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config, run = self._config, self.run
-        row_bits, lane_bits = config.rows.bit_length() - 1, config.depthwise_lanes.bit_length() - 1
-        beat_bits = config.requant_lanes.bit_length() - 1
+        row_bits, lane_bits = exact_log2(config.rows), exact_log2(config.depthwise_lanes)
+        beat_bits = exact_log2(config.requant_lanes)
 
-        wide = wire(m, "wide", uses_every_lane(run))
+        wide = wire(m, "wide", is_lanewise(run))
         last_group = Signal(COUNT_BITS, reset_less=True)
         full_lane = Signal(lane_bits)
         tail_lane = Signal(lane_bits)
@@ -60,7 +61,7 @@ class RunLoops(wiring.Component):
             full_lane.eq(Mux(wide, config.depthwise_lanes - 1, config.rows - 1)),
             tail_lane.eq(Mux(wide, run.last_channel[:lane_bits], run.last_channel[:row_bits])),
         ]
-        last_chunk = run.last_span_byte[config.columns.bit_length() - 1 :]
+        last_chunk = run.last_span_byte[exact_log2(config.columns) :]
         limits = (last_chunk, run.last_kernel_x, run.last_kernel_y, run.last_x, run.last_y)
 
         # `start` takes three cycles to reach the counters, in which their limits settle.
@@ -99,7 +100,7 @@ class RunLoops(wiring.Component):
         return m
 
 
-def offset(
+def loop_offset(
     m: Module, step: Any, level: str, stride: Any, bits: int, name: str, only: Any = 1
 ) -> Value:
     """A loop's index times `stride`, in step with `step`. It moves on `only` some iterations."""

@@ -1,13 +1,14 @@
-"""Says, for each beat that will leave the array, whose channels it holds and where it goes."""
+"""The address generator for results."""
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from zeropoint.hw.blocks.pool import POSITION
-from zeropoint.hw.core.loops import offset, step_layout, uses_every_lane
+from zeropoint.hw.core.loops import is_lanewise, loop_offset, step_layout
 from zeropoint.hw.parts import BeatCounter, at_least, pack
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import RUN
 from zeropoint.isa.config import Config
 
@@ -17,7 +18,7 @@ def destination_layout(config: Config) -> data.StructLayout:
 
 
 class ResultPlacer(wiring.Component):
-    """Turn each step that ends a window into one description for each of its output beats.
+    """An address generator: the records, pool position and destination of each output beat.
 
     `record`, in step with `step`, is the group's first channel record.
 
@@ -45,10 +46,10 @@ class ResultPlacer(wiring.Component):
         m = Module()
         config, run, step = self._config, self.run, self.step
         bits, lanes = config.address_bits, config.requant_lanes
-        beat_bits = lanes.bit_length() - 1
+        beat_bits = exact_log2(lanes)
 
         group_lanes = Signal(range(config.depthwise_lanes + 1))
-        m.d.sync += group_lanes.eq(Mux(uses_every_lane(run), config.depthwise_lanes, config.rows))
+        m.d.sync += group_lanes.eq(Mux(is_lanewise(run), config.depthwise_lanes, config.rows))
         with m.If(self.start):
             m.d.sync += self.record.eq(run.first_record)
         with m.Elif(step.moves.group & ~run.shared_records):
@@ -57,23 +58,27 @@ class ResultPlacer(wiring.Component):
         # Pooled, two rows and two columns share one output position.
         along = {}
         for level, stride in (("x", run.output_x_stride), ("y", run.output_y_stride)):
-            odd = offset(m, step, level, 1, 1, f"odd_{level}")
-            along[level] = offset(m, step, level, stride, bits, f"{level}_offset", odd | ~run.pool)
-        channel = offset(m, step, "group", group_lanes, bits, "channel")
+            odd = loop_offset(m, step, level, 1, 1, f"odd_{level}")
+            along[level] = loop_offset(
+                m, step, level, stride, bits, f"{level}_offset", odd | ~run.pool
+            )
+        channel = loop_offset(m, step, "group", group_lanes, bits, "channel")
 
-        s = Stages(m, valid=step.moves.x & ~run.keep_accumulators, record=self.record)
-        s.name(last_lane=step.last_lane, last_x=step.at_last.x, last_y=step.at_last.y)
+        s = PipelineBuilder(m, valid=step.moves.x & ~run.keep_accumulators, record=self.record)
+        s.add(last_lane=step.last_lane, last_x=step.at_last.x, last_y=step.at_last.y)
         s.skip_bubbles()
         s.step(pixel=(along["x"] + along["y"])[:bits], group=(channel + run.output_address)[:bits])
         s.step(address=(s.pixel + s.group)[:bits])
 
         m.submodules.beats = beats = BeatCounter(config.depthwise_lanes // lanes)
         m.d.comb += [beats.start.eq(s.valid), beats.last_beat.eq(s.last_lane[beat_bits:])]
-        held = Stages(m, beats.free, address=s.address, record=s.record, last_lane=s.last_lane)
-        held.name(last_x=s.last_x, last_y=s.last_y)
+        held = PipelineBuilder(
+            m, beats.free, address=s.address, record=s.record, last_lane=s.last_lane
+        )
+        held.add(last_x=s.last_x, last_y=s.last_y)
         held.wait(1)
         s.wait(1)
-        s.name(valid=beats.active)
+        s.add(valid=beats.active)
 
         ends_pixel = beats.free
         s.step(

@@ -1,4 +1,4 @@
-"""Checks each command, and hands it to its engine when its waits allow."""
+"""The sequencer: checks each command, and hands it to its engine when its waits allow."""
 
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
@@ -23,7 +23,7 @@ ENGINES = {"loads": Opcode.LOAD, "stores": Opcode.STORE, "runs": Opcode.RUN}
 
 
 class Sequencer(wiring.Component):
-    """Issue commands in order, from the end of its reset until END or an `error`.
+    """An in-order issue unit, which works from the end of its reset until END or an `error`.
 
     Each engine finishes its commands in order and pulses its bit of `finished`. A command can
     wait only for earlier ones, so no program can deadlock. END waits for all of them.

@@ -1,4 +1,4 @@
-"""Starts an inference, and ends it: by END, by an error, or by the cycle limit."""
+"""The supervisor: starts an inference, and ends it by END, an error or the cycle limit."""
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
@@ -13,7 +13,7 @@ QUIET_CYCLES = 4
 
 
 class Supervisor(wiring.Component):
-    """Keep the core in `flush` unless an inference is under way.
+    """The run control, which keeps the core in `flush` unless an inference is under way.
 
     On a `fault` nothing new starts, the bus finishes what was begun, and then `done` rises; the
     first fault is the one reported. At `cycle_limit`, `done` rises even if the bus is stuck,

@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Cat, Module, ResetInserter, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from zeropoint.hw.blocks.pipeline import probe_signature
 from zeropoint.hw.bus import axi
@@ -174,7 +175,7 @@ class Core(wiring.Component):
     ) -> None:
         """Steer each beat from the bus to its buffer. Only the activation memory can refuse one."""
         word, place = beats.payload.data, beats.payload.place
-        index = place.local_address[self.config.bus_bytes.bit_length() - 1 :]
+        index = place.local_address[exact_log2(self.config.bus_bytes) :]
 
         def goes_to(buffer: Buffer) -> Any:
             return beats.valid & ~place.commands & (place.buffer == buffer)

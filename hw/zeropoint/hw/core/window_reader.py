@@ -3,13 +3,14 @@
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from zeropoint.hw.blocks.mac import MacShape
 from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import ActivationMemory
-from zeropoint.hw.core.loops import offset, step_layout
-from zeropoint.hw.parts import codes, lanes_from, lanes_through, pack, select
-from zeropoint.hw.stages import Stages
+from zeropoint.hw.core.loops import loop_offset, step_layout
+from zeropoint.hw.parts import codes, mask_from, mask_through, pack, select
+from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import RUN
 from zeropoint.isa.commands import OFFSET_BITS, WeightSource
 from zeropoint.isa.config import Config
@@ -19,7 +20,7 @@ ADDRESS_STAGES = 4
 
 
 class WindowReader(wiring.Component):
-    """Read the bytes that each step needs, and put `fill` in place of those outside the input.
+    """An address generator that reads each step's bytes, with `fill` for those outside the input.
 
     Padding is decided byte by byte, so a kernel's row can be one unaligned span of width times
     channels. `record` is the current group's first channel record.
@@ -53,20 +54,20 @@ class WindowReader(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         step = self.step
-        s = Stages(m, valid=step.valid, last=step.moves.x, last_chunk=step.at_last.chunk)
-        s.name(last_lane=step.last_lane, record=self.record, weight_word=self._count_weights(m))
+        s = PipelineBuilder(m, valid=step.valid, last=step.moves.x, last_chunk=step.at_last.chunk)
+        s.add(last_lane=step.last_lane, record=self.record, weight_word=self._count_weights(m))
         self._find_address(m, s)
         assert s.depth == ADDRESS_STAGES
         m.d.comb += [self.reads.valid.eq(s.valid), self.reads.payload.eq(s.address)]
         self._find_padding(s)
 
         s.wait(self.latency - 1 - buffers.READ_LATENCY - s.depth)
-        lane_bits = self._config.depthwise_lanes.bit_length() - 1
+        lane_bits = exact_log2(self._config.depthwise_lanes)
         m.d.comb += [
             self.weight_word.eq(s.weight_word),
             self.zero_point_row.eq(s.record[lane_bits:]),
         ]
-        s.name(record_lane=s.record[:lane_bits])
+        s.add(record_lane=s.record[:lane_bits])
         s.wait(buffers.READ_LATENCY)
         self._assemble(m, s)
         assert s.depth == self.latency
@@ -89,11 +90,11 @@ class WindowReader(wiring.Component):
             m.d.sync += word.eq(word + 1)
         return word
 
-    def _find_address(self, m: Module, s: Stages) -> None:
+    def _find_address(self, m: Module, s: PipelineBuilder) -> None:
         run = self.run
 
         def along(level: str, stride: Value) -> Value:
-            return offset(m, self.step, level, stride, OFFSET_BITS, f"{level}_offset")
+            return loop_offset(m, self.step, level, stride, OFFSET_BITS, f"{level}_offset")
 
         def add(first: Value, second: Value) -> Value:
             return (first + second)[:OFFSET_BITS].as_signed()
@@ -115,11 +116,11 @@ class WindowReader(wiring.Component):
             to_limit=run.column_limit - s.column,
         )
 
-    def _find_padding(self, s: Stages) -> None:
+    def _find_padding(self, s: PipelineBuilder) -> None:
         """Lane n is inside if 0 <= column + n < column_limit, and it is within the span."""
         config, run = self._config, self.run
         lanes = config.depthwise_lanes
-        bits, every = lanes.bit_length() - 1, Const((1 << lanes) - 1)
+        bits, every = exact_log2(lanes), Const((1 << lanes) - 1)
         s.step(
             starts_inside=~s.column[-1],
             starts_near=s.column[bits:].all(),
@@ -129,13 +130,13 @@ class WindowReader(wiring.Component):
             end=s.to_limit[:bits],
             cut_short=s.last_chunk & (run.mode == MacMode.DOT),
         )
-        last_byte = run.last_span_byte[: config.columns.bit_length() - 1]
+        last_byte = run.last_span_byte[: exact_log2(config.columns)]
         started = Mux(s.starts_inside, every, Mux(s.starts_near, ~(every >> s.start), 0))
-        not_ended = Mux(s.ends_far, every, Mux(s.ends_near, ~lanes_from(s.end, lanes), 0))
-        in_span = Mux(s.cut_short, lanes_through(last_byte, lanes), every)
+        not_ended = Mux(s.ends_far, every, Mux(s.ends_near, ~mask_from(s.end, lanes), 0))
+        in_span = Mux(s.cut_short, mask_through(last_byte, lanes), every)
         s.step(inside=Mux(s.row_inside, started & not_ended & in_span, 0))
 
-    def _assemble(self, m: Module, s: Stages) -> None:
+    def _assemble(self, m: Module, s: PipelineBuilder) -> None:
         config, run = self._config, self.run
         lanes, rows = config.depthwise_lanes, config.rows
         from_window = Signal()
@@ -147,7 +148,7 @@ class WindowReader(wiring.Component):
         # A group narrower than a row of zero points starts at a multiple of `rows` within it.
         zero_points = self.zero_point_data.as_value()
         parts = [zero_points.word_select(n, 8 * rows) for n in range(lanes // rows)]
-        own_part = select(parts, s.record_lane[rows.bit_length() - 1 :])
+        own_part = select(parts, s.record_lane[exact_log2(rows) :])
 
         previous = Signal(8 * lanes, reset_less=True)
         lane_weights = Mux(
@@ -177,7 +178,7 @@ class WindowReader(wiring.Component):
                     signed=run.input_signed,
                     mode=run.mode,
                     last=s.last,
-                    last_beat=s.last_lane[config.requant_lanes.bit_length() - 1 :],
+                    last_beat=s.last_lane[exact_log2(config.requant_lanes) :],
                 )
             ),
             self.weights.eq(

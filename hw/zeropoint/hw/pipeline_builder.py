@@ -1,4 +1,4 @@
-"""Writing a pipeline one register stage at a time."""
+"""A builder of register pipelines."""
 
 from typing import Any
 
@@ -7,10 +7,10 @@ from amaranth import Module, Signal, Value
 from zeropoint.hw.parts import wire
 
 
-class Stages:
-    """A pipeline, written one register stage at a time.
+class PipelineBuilder:
+    """A builder that adds a pipeline to a module, one register stage at a time.
 
-    `step(a=...)` registers its values as the next stage. `stages.a` is that value in the
+    `step(a=...)` registers its values as the next stage. `builder.a` is that value in the
     current stage: one from an earlier stage is delayed as far as needed. Only `valid` has a
     reset. With `advance` the whole pipeline holds while that signal is low.
 
@@ -24,14 +24,14 @@ class Stages:
         self._values: dict[str, tuple[Any, int]] = {}
         self._valid: dict[int, Value] = {}
         self._enables: dict[int, Value] = {}
-        self._leader: Stages | None = None
+        self._valid_source: PipelineBuilder | None = None
         self._skips_from = 0
         self.depth = 0
-        self.name(**inputs)
+        self.add(**inputs)
 
-    def skip_bubbles(self, leader: "Stages | None" = None) -> None:
-        """From the current stage on. `leader` has the `valid`, if this pipeline has none."""
-        self._leader, self._skips_from = leader or self, self.depth
+    def skip_bubbles(self, valid_source: "PipelineBuilder | None" = None) -> None:
+        """From the current stage on. `valid_source` has the `valid`, if this pipeline has none."""
+        self._valid_source, self._skips_from = valid_source or self, self.depth
 
     def _valid_at(self, depth: int) -> Value:
         if depth not in self._valid:
@@ -42,19 +42,19 @@ class Stages:
     def valid(self) -> Value:
         return self._valid_at(self.depth)
 
-    def name(self, **values: Any) -> None:
+    def add(self, **values: Any) -> None:
         """Add values that are already in step with the current stage."""
         if "valid" in values:
             self._valid[self.depth] = values.pop("valid")
         self._values.update({name: (value, self.depth) for name, value in values.items()})
 
-    def arriving(self, **values: Any) -> None:
+    def add_next(self, **values: Any) -> None:
         """Add values that will be in step with the next stage, such as a RAM's output."""
         self._values.update({name: (value, self.depth + 1) for name, value in values.items()})
 
     def step(self, **values: Any) -> None:
         self.depth += 1
-        self.name(**{name: self._register(name, v, self.depth) for name, v in values.items()})
+        self.add(**{name: self._register(name, v, self.depth) for name, v in values.items()})
 
     def wait(self, steps: int) -> None:
         self.depth += steps
@@ -81,8 +81,8 @@ class Stages:
             return value
         register = Signal(value.shape(), name=f"{name}_s{stage}", reset_less=name != "valid")
         enable = self._advance
-        if self._leader and name != "valid" and stage > self._skips_from:
-            enable = self._leader._loads(stage)
+        if self._valid_source and name != "valid" and stage > self._skips_from:
+            enable = self._valid_source._loads(stage)
         if enable is None:
             self._m.d.sync += register.eq(value)
         else:
