@@ -7,19 +7,23 @@ import numpy as np
 import pytest
 
 from support.commands import END, RandomRuns, any_size, copy
-from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.isa import registers
 from zeropoint.isa.commands import (
     COMMAND_BYTES,
     NO_WAIT,
+    NO_WAITS,
     OFFSET_BITS,
     Buffer,
+    End,
     Opcode,
     Region,
+    Run,
+    Waits,
     WeightSource,
     buffer_bytes,
 )
 from zeropoint.isa.config import SMALL
+from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.modes import MacMode, Rounding
 from zeropoint.isa.registers import COUNTERS, EVENTS, Activity, ErrorCode
 from zeropoint.model.layers import STAGES
@@ -27,7 +31,7 @@ from zeropoint.sim.device import Timing
 from zeropoint.sim.driver import Driver
 
 FREE = dict.fromkeys(("loads", "stores", "runs"), NO_WAIT)
-HASTY_END = encode_command(Opcode.END, {}, FREE)  # which must wait for everything all the same
+HASTY_END = encode_command(End(), NO_WAITS)  # which must wait for everything all the same
 ONE_STEP = dict.fromkeys(("last_x", "last_y", "last_kernel_x", "last_kernel_y"), 0) | {
     "weight_source": WeightSource.BUFFER
 }
@@ -104,7 +108,7 @@ def every_lane(program):
 
 def test_a_sum_that_is_cut_short_leaves_nothing_in_any_lane(small_device):
     endless = {"mode": MacMode.LANES, "last_channel": 7, "last_kernel_x": 2**16 - 1, "fill": 5}
-    image = encode_header(SMALL) + encode_command(Opcode.RUN, endless, {}) + END
+    image = encode_header(SMALL) + encode_command(Run(**endless)) + END
     driver = Driver(small_device, image, {Region.PROGRAM: len(image)})
     assert driver.run(300).error == ErrorCode.TIMEOUT
     small_device.await_interrupt(100)
@@ -127,7 +131,7 @@ def assert_runs_as_modelled(device, tiles):
 
     counts = {name: driver.read(counter) for name, counter in COUNTERS.items()}
     events = device.take_events()
-    for name, bit in EVENTS:
+    for name, bit in EVENTS.fields.items():
         assert (
             counts[name] == np.diff(events.cycles)[events.values[:-1] >> bit.offset & 1 == 1].sum()
         )
@@ -175,7 +179,7 @@ def test_copies_work_at_any_address_and_up_to_the_last_byte_of_a_region(small_de
 
         rival = {"mode": MacMode.LANES, "last_x": random.integers(100)}
         rival |= {"last_channel": random.integers(8), "last_kernel_x": random.integers(4)}
-        commands, places = [encode_header(SMALL), encode_command(Opcode.RUN, rival, {})], []
+        commands, places = [encode_header(SMALL), encode_command(Run(**rival))], []
         for opcode, region in zip((Opcode.LOAD, Opcode.STORE), regions, strict=True):
             fields, offsets = random_copy(random, length, rows, planes)
             skipped = int(random.integers(2**32 - SPACE) >> random.choice([0, 0, 8, 16]))
@@ -218,7 +222,7 @@ def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(small_device,
     slow = {
         "loads": lambda waits: copy(Opcode.LOAD, Region.INPUT, 0, 64, waits),
         "stores": lambda waits: copy(Opcode.STORE, Region.OUTPUT, 0, 64, waits),
-        "runs": lambda waits: encode_command(Opcode.RUN, {"last_kernel_x": 200}, waits),
+        "runs": lambda waits: encode_command(Run(last_kernel_x=200), Waits(**waits)),
     }
     cycles = []
     for allowed in (0, 1, 2, 4, 8, NO_WAIT):

@@ -8,10 +8,10 @@ import pytest
 
 from support.commands import END, copy
 from support.graphs import chain, constant, conv, dense, pool, program_of, random_codes, tensor
-from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.isa import registers
-from zeropoint.isa.commands import COMMAND_BYTES, Buffer, Opcode, Region, WeightSource
+from zeropoint.isa.commands import COMMAND_BYTES, Buffer, Opcode, Region, Run, WeightSource
 from zeropoint.isa.config import BASE, LARGE, SMALL
+from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.registers import ErrorCode
 from zeropoint.model import operators as ops
 from zeropoint.sim.device import HARNESSES, Timing, open_device
@@ -129,9 +129,7 @@ def test_strided_copies_at_any_alignment_move_their_bytes_and_no_others(device, 
     assert device.read_memory(driver.mapped.start, len(driver.mapped)) == expected
 
 
-ENDLESS = encode_command(
-    Opcode.RUN, dict.fromkeys(("last_x", "last_y", "last_kernel_x"), 65535), {}
-)
+ENDLESS = encode_command(Run(last_x=65535, last_y=65535, last_kernel_x=65535))
 BAD_IMAGES = {
     "no header": (lambda _: END * 2, ErrorCode.BAD_IMAGE),
     "another version": (lambda own: own[:4] + b"\x09" + own[5:] + END, ErrorCode.WRONG_VERSION),
@@ -141,7 +139,7 @@ BAD_IMAGES = {
     "zeros": (bytes(COMMAND_BYTES), ErrorCode.BAD_COMMAND),
     "ones": (b"\xff" * COMMAND_BYTES, ErrorCode.BAD_COMMAND),
     "dot without weights": (
-        encode_command(Opcode.RUN, {"weight_source": WeightSource.ONES}, {}) + END,
+        encode_command(Run(weight_source=WeightSource.ONES)) + END,
         ErrorCode.BAD_COMMAND,
     ),
     "store to the input": (

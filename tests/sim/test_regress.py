@@ -114,7 +114,7 @@ def test_a_random_network_shrinks_to_one_small_layer(padding_is_0):
     suite = Suite((BASE,), kinds=("network",))
     seed = next(seed for seed in range(20) if run_seed(suite, seed).verdict.cause)
     case = shrink(suite.case(seed), seed, print)
-    (step,) = case.steps
+    (step,) = case.jobs
     (operator,) = step.program.model.graph.operators
     assert operator.output.size <= 16
     assert (case.timing, case.disturbance) == (Timing(2), None)

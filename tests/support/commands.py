@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.compiler.packing import pack_records
 from zeropoint.compiler.scaling import Scaling, hardware_codes
 from zeropoint.golden.rounding import wrap_int32
@@ -13,21 +12,28 @@ from zeropoint.isa.commands import (
     OFFSET_BITS,
     RECORD_BYTES,
     Buffer,
+    End,
+    Load,
     Opcode,
     Region,
+    Run,
+    Store,
+    Waits,
     WeightSource,
     buffer_bytes,
 )
+from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.modes import MacMode, Rounding
 from zeropoint.model.layers import STAGES
 
-END = encode_command(Opcode.END, {}, {})
+END = encode_command(End())
+KINDS = {Opcode.LOAD: Load, Opcode.STORE: Store}
 HALF = 1 << OFFSET_BITS - 1
 
 
 def copy(opcode, region, offset, length, waits=None, **fields):
     own = {"region": region, "offset": offset, "last_byte": length - 1}
-    return encode_command(opcode, own | fields, waits or {})
+    return encode_command(KINDS[opcode](**own | fields), Waits(**waits or {}))
 
 
 def any_size(random, bits, shape=None):
@@ -159,7 +165,7 @@ class RandomRuns:
         results = self._finish(run, sums, zero_points, real, aims)
         real = np.broadcast_to(real, targets.shape)
         self.activations[targets[real]] = results[real]
-        self.commands += [encode_command(Opcode.RUN, fields, {}) for fields in runs]
+        self.commands += [encode_command(Run(**fields)) for fields in runs]
 
     def _width(self, run):
         wide = run["mode"] in (MacMode.LANES, MacMode.MAXIMUM)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from zeropoint.compiler.generate import Generator
+from zeropoint.compiler.constants import ConstantLoader
+from zeropoint.compiler.generate import tile_kernel, tile_tasks
 from zeropoint.compiler.image import build_image, constants_offset
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.link import CoreCode, link
@@ -12,7 +13,8 @@ from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering, copy_records
 from zeropoint.compiler.ordering import overlap_loads
 from zeropoint.compiler.placement import Constants, plan_memory
-from zeropoint.compiler.tiling import can_pool_in_one_pass
+from zeropoint.compiler.scheduling import schedule_of
+from zeropoint.compiler.tiling import Tile, can_pool_in_one_pass
 from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB
 from zeropoint.golden.doubts import doubt
@@ -23,7 +25,6 @@ from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.model import Model
 from zeropoint.model.refusal import Refusal, describe_refusals
-from zeropoint.model.schedule import Nest, Schedule
 from zeropoint.model.tensor import Tensor, UnsupportedError, require
 from zeropoint.program.memory_map import Slot
 from zeropoint.program.program import Program
@@ -76,19 +77,21 @@ def _generate(model: Model, lowered: Mapping[Layer, list[Kernel]], config: Confi
     image, spans, on_chip_bytes = b"", [], 0
     slots: dict[Tensor, Slot] = {}
     sizes = dict.fromkeys(Region, 0)
-    nests: dict[str, tuple[Nest, ...]] = dict.fromkeys(STAGES, ())
+    all_tiles: list[tuple[Kernel, Tile]] = []
     for subgraph in (each for each in model.graph.subgraphs if not each.on_host):
         kernels = [kernel for layer in subgraph.layers for kernel in lowered[layer]]
         constants = Constants()
         plan = plan_memory(subgraph, kernels, constants, config, slots, sizes)
-        generator = Generator(plan, constants, config)
+        loader, tasks = ConstantLoader(plan, constants, config), []
         for kernel, staging in zip(kernels, plan.staging, strict=True):
             try:
-                generator.add(kernel, staging)
+                tiles, rings = tile_kernel(kernel, staging, plan, config, len(all_tiles))
+                tasks += [tile_tasks(kernel, tile, rings, loader, plan, config) for tile in tiles]
             except UnsupportedError as error:
                 origin = model.graph.layers[kernel.layer].operator.origin
                 raise CompileError(model, [Refusal(origin, str(error))]) from None
-        commands, start = overlap_loads(generator.steps), len(image)
+            all_tiles += [(kernel, tile) for tile in tiles]
+        commands, start = overlap_loads(tasks), len(image)
         image += build_image(commands, bytes(constants.content), config)
         spans.append(range(start, len(image)))
         for tensor in (*subgraph.inputs, *subgraph.outputs):
@@ -102,10 +105,7 @@ def _generate(model: Model, lowered: Mapping[Layer, list[Kernel]], config: Confi
             f"it needs more than {MEMORY_LIMIT // MIB} MiB of memory",
         )
         on_chip_bytes = max(on_chip_bytes, plan.on_chip_bytes)
-        nests = {stage: nests[stage] + generator.schedule.stages[stage] for stage in STAGES}
-    return CoreCode(
-        image, spans, Schedule(config.requant_lanes, nests), sizes, slots, on_chip_bytes
-    )
+    return CoreCode(image, spans, schedule_of(all_tiles, config), sizes, slots, on_chip_bytes)
 
 
 @contextmanager

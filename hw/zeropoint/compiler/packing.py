@@ -1,29 +1,11 @@
 """Numbers into the bit layouts that the hardware declares."""
 
-from collections.abc import Mapping
-from enum import Enum
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zeropoint.isa.bit_layout import BitLayout
 from zeropoint.isa.commands import RECORD, RECORD_BYTES, TABLE_ENTRIES
 from zeropoint.isa.config import Config
-from zeropoint.model.tensor import Array, UnsupportedError
-
-
-def pack_fields(layout: BitLayout, values: Mapping[str, int | Enum]) -> int:
-    """Fields that are left out are 0."""
-    bits = 0
-    for name, given in values.items():
-        value = int(given.value if isinstance(given, Enum) else given)
-        field = layout.fields[name]
-        if value not in field.values:
-            raise UnsupportedError(
-                f"it is too large for the core's commands ({name} would be {value})"
-            )
-        bits |= (value & (1 << field.width) - 1) << field.offset
-    return bits
+from zeropoint.model.tensor import Array
 
 
 def pack_records(**fields: ArrayLike) -> Array:

@@ -1,15 +1,14 @@
-"""The RUN command of one tile, and the beats that it will show."""
+"""The RUN command of one tile, and the parts of its tensors that the tile reads and writes."""
 
 import math
 from dataclasses import dataclass
 
 from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.steps import Access, Command, Fields
+from zeropoint.compiler.tasks import Access, Task
 from zeropoint.compiler.tiling import Tile, clip, reached, reads_spans, whole_size
-from zeropoint.isa.commands import OFFSET_BITS, Buffer, Opcode, WeightSource
+from zeropoint.isa.commands import OFFSET_BITS, Buffer, Run, WeightSource
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
-from zeropoint.model.schedule import Nest
 from zeropoint.model.tensor import require
 from zeropoint.model.window import Slide
 
@@ -82,95 +81,75 @@ class _Axis:
         )
 
 
-def _input_fields(kernel: Kernel, tile: Tile, sources: list[View], config: Config) -> Fields:
-    box, window, full = sources[0], kernel.window, kernel.source
-    y = _Axis.of(window.y, tile.y, tile.kernel_y, full.rows, box.y_stride, 1)
-    x = _Axis.of(window.x, tile.x, tile.kernel_x, full.columns, box.x_stride, box.channels)
-    spans = reads_spans(kernel, box)
-    # The second operand is read as one more row of the window, wherever it lies.
-    distance = sources[-1].offset - box.offset
-    return {
-        "input_address": (box.offset + y.lowest + x.lowest + min(distance, 0))
-        % config.activation_bytes,
-        "row_start": y.start - min(distance, 0),
-        "row_limit": y.limit + abs(distance) if box.size else 0,
-        "y_stride": y.stride,
-        "kernel_y_stride": distance if kernel.second else y.kernel_stride,
-        "last_kernel_y": len(tile.kernel_y) * len(sources) - 1,
-        "column_start": x.start,
-        "column_limit": x.limit,
-        "x_stride": x.stride,
-        "kernel_x_stride": x.kernel_stride,
-        "last_kernel_x": 0 if spans else len(tile.kernel_x) - 1,
-        "last_span_byte": len(tile.depth) * (len(tile.kernel_x) if spans else 1) - 1,
-        "group_stride": 0 if kernel.mode == MacMode.DOT else kernel.group_size(config),
-        "input_zero_point": kernel.zero_point & 0xFF,
-        "fill": kernel.fill & 0xFF,
-        "input_signed": kernel.source.tensor.is_signed,
-    }
-
-
-def _weight_fields(kernel: Kernel) -> Fields:
+def _operand_types(kernel: Kernel) -> tuple[WeightSource, bool, bool]:
+    """Where the weights come from, whether they are signed, and whether the input is."""
+    source_signed = kernel.source.tensor.is_signed
     if kernel.weights is not None:
-        is_signed = kernel.weights.dtype.kind == "i"
-        return {"weight_source": WeightSource.BUFFER, "weights_signed": is_signed}
+        return WeightSource.BUFFER, kernel.weights.dtype.kind == "i", source_signed
     if kernel.loaded and kernel.loads_weights:
-        is_signed = kernel.loaded.tensor.is_signed
-        return {"weight_source": WeightSource.BUFFER, "weights_signed": is_signed}
+        return WeightSource.BUFFER, kernel.loaded.tensor.is_signed, source_signed
     if kernel.second and kernel.mode == MacMode.LANES:
         # The first operand takes the weights' path, so the second is the input.
-        return {
-            "weight_source": WeightSource.WINDOW,
-            "weights_signed": kernel.source.tensor.is_signed,
-            "input_signed": kernel.second.tensor.is_signed,
-        }
-    return {"weight_source": WeightSource.ONES}
+        return WeightSource.WINDOW, source_signed, kernel.second.tensor.is_signed
+    return WeightSource.ONES, False, source_signed
 
 
-def run_command(
-    kernel: Kernel,
-    tile: Tile,
-    sources: list[View],
-    target: View,
-    buffers: Fields,
-    reads: list[Access],
-    config: Config,
-) -> Command:
-    """`sources` and `target` are the tile's boxes, with offsets in the activation memory."""
-    whole, pool, final = whole_size(kernel), kernel.pool, ends_sum(kernel, tile)
-    fields = _input_fields(kernel, tile, sources, config) | _weight_fields(kernel) | buffers
-    fields |= {
-        "mode": kernel.mode,
-        "last_channel": len(tile.channels) - 1,
-        "last_y": len(tile.y) - 1,
-        "last_x": len(tile.x) - 1,
-        "keep_accumulators": not final,
-        "shared_records": len(kernel.records) == 1,
-        "output_address": target.offset % config.activation_bytes,
-        "output_y_stride": target.y_stride % config.activation_bytes,
-        "output_x_stride": target.x_stride % config.activation_bytes,
-        "output_signed": target.tensor.is_signed,
-    }
-    if pool is not None:
-        fields |= {
-            "pool": True,
-            "pool_pad_right": tile.x.stop == whole.x and pool.x.after > 0,
-            "pool_pad_below": tile.y.stop == whole.y and pool.y.after > 0,
-        }
-    reads = reads + [(Buffer.ACTIVATIONS, source.extent) for source in sources]
+@dataclass(frozen=True)
+class Operands:
+    """Where a tile's data lie on chip. The boxes have offsets in the activation memory."""
+
+    sources: list[View]
+    target: View
+    first_record: int
+    first_weight_word: int
+    constants: list[Access]  # the weights, records and table
+
+
+def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> Task:
+    sources, target, pool = operands.sources, operands.target, kernel.pool
+    box, window, full, whole = sources[0], kernel.window, kernel.source, whole_size(kernel)
+    y = _Axis.of(window.y, tile.y, tile.kernel_y, full.rows, box.y_stride, 1)
+    x = _Axis.of(window.x, tile.x, tile.kernel_x, full.columns, box.x_stride, box.channels)
+    spans, final, memory = reads_spans(kernel, box), ends_sum(kernel, tile), config.activation_bytes
+    # The second operand is read as one more row of the window, wherever it lies.
+    distance = sources[-1].offset - box.offset
+    weight_source, weights_signed, input_signed = _operand_types(kernel)
+    command = Run(
+        last_channel=len(tile.channels) - 1,
+        last_y=len(tile.y) - 1,
+        last_x=len(tile.x) - 1,
+        last_kernel_y=len(tile.kernel_y) * len(sources) - 1,
+        last_kernel_x=0 if spans else len(tile.kernel_x) - 1,
+        last_span_byte=len(tile.depth) * (len(tile.kernel_x) if spans else 1) - 1,
+        input_address=(box.offset + y.lowest + x.lowest + min(distance, 0)) % memory,
+        row_start=y.start - min(distance, 0),
+        row_limit=y.limit + abs(distance) if box.size else 0,
+        y_stride=y.stride,
+        kernel_y_stride=distance if kernel.second else y.kernel_stride,
+        column_start=x.start,
+        column_limit=x.limit,
+        group_stride=0 if kernel.mode == MacMode.DOT else kernel.group_size(config),
+        x_stride=x.stride,
+        kernel_x_stride=x.kernel_stride,
+        output_address=target.offset % memory,
+        output_y_stride=target.y_stride % memory,
+        output_x_stride=target.x_stride % memory,
+        first_weight_word=operands.first_weight_word,
+        first_record=operands.first_record,
+        input_zero_point=kernel.zero_point & 0xFF,
+        fill=kernel.fill & 0xFF,
+        mode=kernel.mode,
+        weight_source=weight_source,
+        input_signed=input_signed,
+        weights_signed=weights_signed,
+        output_signed=target.tensor.is_signed,
+        shared_records=len(kernel.records) == 1,
+        keep_accumulators=not final,
+        pool=pool is not None,
+        pool_pad_right=bool(pool and tile.x.stop == whole.x and pool.x.after),
+        pool_pad_below=bool(pool and tile.y.stop == whole.y and pool.y.after),
+    )
+    reads = (*operands.constants, *((Buffer.ACTIVATIONS, source.extent) for source in sources))
     writes = ((Buffer.ACTIVATIONS, target.extent),) if final else ()
     lanes = kernel.group_size(config) * (config.columns if kernel.mode == MacMode.DOT else 1)
-    cycles = math.prod(map(len, tile)) // lanes
-    return Command(Opcode.RUN, fields, tuple(reads), writes, cycles)
-
-
-def beat_nests(kernel: Kernel, box: View, observed: bool, config: Config) -> list[Nest]:
-    """The order in which a box of results leaves a stage: full groups, then a narrower last one."""
-    group = kernel.group_size(config)
-    full, rest = divmod(box.channels, group)
-    pixels = ((box.rows, box.y_stride), (box.columns, box.x_stride))
-    nests = [
-        Nest(kernel.layer, box.offset, ((full, group), *pixels), group, observed),
-        Nest(kernel.layer, box.offset + full * group, pixels, rest, observed),
-    ]
-    return [nest for nest in nests if nest.beats(config.requant_lanes)]
+    return Task(command, reads, writes, math.prod(map(len, tile)) // lanes)

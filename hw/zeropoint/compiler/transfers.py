@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 
 from zeropoint.compiler.kernel import View
-from zeropoint.compiler.steps import Command, Fields
-from zeropoint.isa.commands import Buffer, Opcode, Region
+from zeropoint.compiler.tasks import Task
+from zeropoint.isa.commands import Buffer, Load, Region, Store
 from zeropoint.isa.config import Config
 
 
@@ -33,13 +33,13 @@ class Ring:
 
 
 def copy_view(
-    opcode: Opcode,
+    kind: type[Load | Store],
     region: Region,
     view: View,
     address: int,
     config: Config,
     buffer: Buffer = Buffer.ACTIVATIONS,
-) -> Command:
+) -> Task:
     """Between a view of a region and packed bytes at `address` of a buffer."""
     length = view.channels
     loops = [(view.columns, view.x_stride), (view.rows, view.y_stride)]
@@ -47,23 +47,23 @@ def copy_view(
     while loops and loops[0][1] == length:
         length *= loops.pop(0)[0]
     (rows, row_stride), (planes, plane_stride) = [*loops, (1, 0), (1, 0)][:2]
-    fields: Fields = {
-        "region": region,
-        "offset": view.offset,
-        "last_byte": length - 1,
-        "last_row": rows - 1,
-        "row_stride": row_stride,
-        "last_plane": planes - 1,
-        "plane_stride": plane_stride,
-        "buffer": buffer,
-        "local_address": address,
-        "local_row_stride": length,
-    }
+    command = kind(
+        region=region,
+        offset=view.offset,
+        last_byte=length - 1,
+        last_row=rows - 1,
+        row_stride=row_stride,
+        last_plane=planes - 1,
+        plane_stride=plane_stride,
+        buffer=buffer,
+        local_address=address,
+        local_row_stride=length,
+    )
     outside = ((region, view.extent),)
     inside = ((buffer, range(address, address + view.size)),)
     cycles = rows * planes * max(4, length // config.bus_bytes)
-    reads, writes = (outside, inside) if opcode == Opcode.LOAD else (inside, outside)
-    return Command(opcode, fields, reads, writes, cycles)
+    reads, writes = (outside, inside) if kind is Load else (inside, outside)
+    return Task(command, reads, writes, cycles)
 
 
 def load_constant(
@@ -74,18 +74,18 @@ def load_constant(
     config: Config,
     rows: int = 1,
     local_row_stride: int = 0,
-) -> Command:
+) -> Task:
     """`rows` pieces of `length` bytes, which follow each other in the image's constants."""
-    fields: Fields = {
-        "region": Region.PROGRAM,
-        "offset": offset,
-        "last_byte": length - 1,
-        "last_row": rows - 1,
-        "row_stride": length,
-        "buffer": buffer,
-        "local_address": address,
-        "local_row_stride": local_row_stride,
-    }
+    command = Load(
+        region=Region.PROGRAM,
+        offset=offset,
+        last_byte=length - 1,
+        last_row=rows - 1,
+        row_stride=length,
+        buffer=buffer,
+        local_address=address,
+        local_row_stride=local_row_stride,
+    )
     written = range(address, address + (rows - 1) * local_row_stride + length)
     cycles = rows * max(4, length // config.bus_bytes)
-    return Command(Opcode.LOAD, fields, (), ((buffer, written),), cycles)
+    return Task(command, (), ((buffer, written),), cycles)

@@ -3,9 +3,13 @@
 The RTL and the compiler both use these layouts. A field named `last_*` holds a count less one.
 """
 
-from enum import Enum
+# ruff: noqa: RUF009 - `bits` makes a dataclass field
 
-from zeropoint.isa.bit_layout import BitLayout, Signed
+from dataclasses import dataclass
+from enum import Enum
+from typing import ClassVar
+
+from zeropoint.isa.bit_layout import BitLayout, Code, Signed, bits
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode, Rounding
 
@@ -67,71 +71,97 @@ def buffer_bytes(config: Config, buffer: Buffer) -> int:
 # The first 64 bytes of an image.
 HEADER = BitLayout({"magic": 32, "version": 32, "config": 32})
 
-# A strided copy: planes of rows of consecutive bytes. On chip, rows follow at one stride.
-COPY = BitLayout(
-    {
-        "offset": 32,
-        "row_stride": Signed(32),
-        "plane_stride": Signed(32),
-        "last_row": COUNT_BITS,
-        "last_plane": COUNT_BITS,
-        "last_byte": OFFSET_BITS,
-        "local_address": OFFSET_BITS,
-        "local_row_stride": OFFSET_BITS,
-        "region": Region,
-        "buffer": Buffer,
-    }
-)
 
-# One tile. Loops, outermost first: channel group, y, x, kernel y, kernel x, bytes of the span.
-# Each byte has a row and a column offset; outside [0, limit) it reads as `fill`.
-RUN = BitLayout(
-    {
-        "last_channel": COUNT_BITS,
-        "last_y": COUNT_BITS,
-        "last_x": COUNT_BITS,
-        "last_kernel_y": COUNT_BITS,
-        "last_kernel_x": COUNT_BITS,
-        "last_span_byte": COUNT_BITS,
-        "input_address": OFFSET_BITS,
-        "row_start": Signed(OFFSET_BITS),
-        "row_limit": Signed(OFFSET_BITS),
-        "y_stride": Signed(OFFSET_BITS),
-        "kernel_y_stride": Signed(OFFSET_BITS),
-        "column_start": Signed(OFFSET_BITS),
-        "column_limit": Signed(OFFSET_BITS),
-        "group_stride": Signed(OFFSET_BITS),
-        "x_stride": Signed(OFFSET_BITS),
-        "kernel_x_stride": Signed(OFFSET_BITS),
-        "output_address": OFFSET_BITS,
-        "output_y_stride": OFFSET_BITS,
-        "output_x_stride": OFFSET_BITS,
-        "first_weight_word": 13,
-        "first_record": 13,
-        "input_zero_point": 8,
-        "fill": 8,
-        "mode": MacMode,
-        "weight_source": WeightSource,
-        "input_signed": 1,
-        "weights_signed": 1,
-        "output_signed": 1,
-        "shared_records": 1,  # every group uses the first group's records
-        "keep_accumulators": 1,  # no output: the next RUN goes on with this one's single sum
-        "pool": 1,
-        "pool_pad_right": 1,
-        "pool_pad_below": 1,
-    }
-)
+@dataclass(frozen=True, kw_only=True)
+class Copy:
+    """A strided copy: planes of rows of consecutive bytes. On chip, rows follow at one stride."""
 
-# A command starts once at most this many commands of each kind are unfinished.
-WAITS = BitLayout({"loads": 4, "stores": 4, "runs": 4})
+    offset: int = bits(32)
+    row_stride: int = bits(Signed(32))
+    plane_stride: int = bits(Signed(32))
+    last_row: int = bits(COUNT_BITS)
+    last_plane: int = bits(COUNT_BITS)
+    last_byte: int = bits(OFFSET_BITS)
+    local_address: int = bits(OFFSET_BITS)
+    local_row_stride: int = bits(OFFSET_BITS)
+    region: Region = bits(Code(Region, 2))
+    buffer: Buffer = bits(Code(Buffer, 2))
 
+
+class Load(Copy):
+    opcode: ClassVar = Opcode.LOAD
+
+
+class Store(Copy):
+    opcode: ClassVar = Opcode.STORE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One tile. Loops, outermost first: channel group, y, x, kernel y, kernel x, bytes of the span.
+
+    Each byte has a row and a column offset; outside [0, limit) it reads as `fill`.
+    """
+
+    opcode: ClassVar = Opcode.RUN
+    last_channel: int = bits(COUNT_BITS)
+    last_y: int = bits(COUNT_BITS)
+    last_x: int = bits(COUNT_BITS)
+    last_kernel_y: int = bits(COUNT_BITS)
+    last_kernel_x: int = bits(COUNT_BITS)
+    last_span_byte: int = bits(COUNT_BITS)
+    input_address: int = bits(OFFSET_BITS)
+    row_start: int = bits(Signed(OFFSET_BITS))
+    row_limit: int = bits(Signed(OFFSET_BITS))
+    y_stride: int = bits(Signed(OFFSET_BITS))
+    kernel_y_stride: int = bits(Signed(OFFSET_BITS))
+    column_start: int = bits(Signed(OFFSET_BITS))
+    column_limit: int = bits(Signed(OFFSET_BITS))
+    group_stride: int = bits(Signed(OFFSET_BITS))
+    x_stride: int = bits(Signed(OFFSET_BITS))
+    kernel_x_stride: int = bits(Signed(OFFSET_BITS))
+    output_address: int = bits(OFFSET_BITS)
+    output_y_stride: int = bits(OFFSET_BITS)
+    output_x_stride: int = bits(OFFSET_BITS)
+    first_weight_word: int = bits(13)
+    first_record: int = bits(13)
+    input_zero_point: int = bits(8)
+    fill: int = bits(8)
+    mode: MacMode = bits(Code(MacMode, 2))
+    weight_source: WeightSource = bits(Code(WeightSource, 2))
+    input_signed: bool = bits(1)
+    weights_signed: bool = bits(1)
+    output_signed: bool = bits(1)
+    shared_records: bool = bits(1)  # every group uses the first group's records
+    keep_accumulators: bool = bits(1)  # no output: the next RUN goes on with this one's single sum
+    pool: bool = bits(1)
+    pool_pad_right: bool = bits(1)
+    pool_pad_below: bool = bits(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class End:
+    opcode: ClassVar = Opcode.END
+
+
+@dataclass(frozen=True)
+class Waits:
+    """A command starts once at most this many commands of each kind are unfinished."""
+
+    loads: int = bits(4)
+    stores: int = bits(4)
+    runs: int = bits(4)
+
+
+Command = Load | Store | Run | End
+NO_WAITS = Waits(NO_WAIT, NO_WAIT, NO_WAIT)
+COPY, RUN, WAITS = BitLayout.of(Copy), BitLayout.of(Run), BitLayout.of(Waits)
 COMMAND = BitLayout(
     {
         "opcode": 8,
         "waits": WAITS,
         "reserved": 12,
-        "body": max(COPY.width, RUN.width),  # one of the two
+        "body": 436,  # a COPY or a RUN
     }
 )
 
@@ -145,6 +175,6 @@ RECORD = BitLayout(
         "upper": 8,
         "weight_zero_point": 8,
         "shift": 6,
-        "rounding": Rounding,
+        "rounding": Code(Rounding, 3),
     }
 )

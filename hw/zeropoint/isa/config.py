@@ -10,7 +10,10 @@ RESET_CYCLES = 4  # that `rst` must be held for, in every config
 
 @dataclass(frozen=True)
 class Config:
-    """The sizes of one core. All are powers of two; two configs differ by sizes, not by name."""
+    """The sizes of one core. All are powers of two; two configs differ by sizes, not by name.
+
+    A field that is added needs a default, which gives the core that there was without it.
+    """
 
     name: str = field(compare=False)
     rows: int  # output channels that a dot product works on at once
@@ -24,7 +27,7 @@ class Config:
     bus_bits: int
 
     def __post_init__(self) -> None:
-        for size in fields(self)[1:]:
+        for size in fields(Config)[1:]:
             value = getattr(self, size.name)
             if type(value) is not int or value < 1 or value & (value - 1):
                 raise ValueError(f"{size.name} must be a power of two, not {value!r}")
@@ -69,8 +72,13 @@ class Config:
 
     @property
     def fingerprint(self) -> int:
-        """32 bits by which the core tells its own programs from another config's."""
-        return zlib.crc32(json.dumps(self.sizes(), sort_keys=True).encode())
+        """32 bits by which the core tells its own programs from another config's.
+
+        A field at its default is left out, so a new one changes no existing fingerprint.
+        """
+        defaults = {size.name: size.default for size in fields(self)}
+        sizes = {name: value for name, value in self.sizes().items() if value != defaults[name]}
+        return zlib.crc32(json.dumps(sizes, sort_keys=True).encode())
 
 
 SMALL = Config("small", 4, 4, 8, 2, 32 * KIB, 16 * KIB, 512, 256, 32)

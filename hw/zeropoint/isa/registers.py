@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, StrEnum
 
-from amaranth.lib import data
-
+from zeropoint.isa.bit_layout import BitLayout, Code
 from zeropoint.isa.commands import Region
 
 ADDRESS_BITS = 12
@@ -62,9 +61,9 @@ _COUNTED = {
     "read_beats": "Words read from the bus, commands included",
     "write_beats": "Words written to the bus",
 }
-EVENTS = data.StructLayout({str(name): 1 for name in _COUNTED})
-CONTROL_FIELDS = data.StructLayout({"start": 1, "abort": 1, "acknowledge": 1})
-STATUS_FIELDS = data.StructLayout({"busy": 1, "done": 1, "reserved": 6, "error": ErrorCode})
+EVENTS = BitLayout({str(name): 1 for name in _COUNTED})
+CONTROL_FIELDS = BitLayout({"start": 1, "abort": 1, "acknowledge": 1})
+STATUS_FIELDS = BitLayout({"busy": 1, "done": 1, "reserved": 6, "error": Code(ErrorCode, 4)})
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,9 @@ def _events() -> dict[str, int]:
     from zeropoint.isa.registers import EVENTS, Activity
 
     return {
-        "array works" if name == Activity.WORKING else f"waits for {name}": EVENTS[name].offset
+        "array works" if name == Activity.WORKING else f"waits for {name}": EVENTS.fields[
+            name
+        ].offset
         for name in Activity
     }
 

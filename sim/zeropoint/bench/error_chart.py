@@ -2,32 +2,12 @@
 
 from collections.abc import Sequence
 
-from zeropoint.bench.cycle_chart import svg_box, svg_document, svg_text
+import numpy as np
+from matplotlib.figure import Figure
+
+from zeropoint.bench.svg import draw_svg
+from zeropoint.errors import printable
 from zeropoint.golden.error_report import Error, ErrorRow
-
-_GRID, _SATURATION, _HEADROOM, _PALE = "#0072b2", "#d55e00", "#009e73", "#9fd9c9"
-_LEFT, _PANEL, _BARS, _TOP, _ROW, _BAR = 250, 250, 170, 76, 28, 11
-_WIDTH = _LEFT + 3 * _PANEL
-_SMALL = 'font-size="11"'
-
-
-def _panel(
-    left: int, title: str, series: dict[str, tuple[str, list[float | None]]], unit: str
-) -> list[str]:
-    largest = max((value or 0 for _, values in series.values() for value in values), default=0)
-    parts = [svg_text(left, 46, title, 'font-weight="bold"')]
-    for number, (label, (colour, values)) in enumerate(series.items()):
-        x = left + 95 * number
-        parts += [svg_box(x, 54, _BAR, colour, _BAR), svg_text(x + 15, 64, label, _SMALL)]
-        for row, value in enumerate(values):
-            if value is not None:
-                y, width = (
-                    _TOP + _ROW * row + (_BAR + 1) * number,
-                    _BARS * max(value, 0) / (largest or 1),
-                )
-                parts.append(svg_box(left, y, width, colour, _BAR))
-                parts.append(svg_text(left + width + 4, y + 9, f"{value:.3g}{unit}", _SMALL))
-    return parts
 
 
 def _rms(error: Error | None) -> float | None:
@@ -35,31 +15,33 @@ def _rms(error: Error | None) -> float | None:
 
 
 def error_chart_svg(rows: Sequence[ErrorRow], title: str) -> str:
-    parts = [svg_text(10, 22, title, 'font-weight="bold"')]
-    for number, row in enumerate(rows):
-        y, op = _TOP + _ROW * number, row.op if row.layer is None else f"{row.layer} {row.op}"
-        parts.append(svg_text(_LEFT - 8, y + 10, op[:34], 'text-anchor="end"'))
-        parts.append(
-            svg_text(
-                _LEFT - 8,
-                y + 22,
-                row.name.partition(";")[0][-36:],
-                'text-anchor="end" font-size="10" fill="#666"',
-            )
-        )
-    errors = {
-        "grid": (_GRID, [_rms(row.grid_error) for row in rows]),
-        "saturation": (
-            _SATURATION,
-            [_rms(row.saturation_error) for row in rows],
-        ),
+    panels: dict[str, dict[str, list[float | None]]] = {
+        "RMS error, in steps": {
+            "grid": [_rms(row.grid_error) for row in rows],
+            "saturation": [_rms(row.saturation_error) for row in rows],
+        },
+        "Share of values, in %": {"saturated": [r.saturated and 100 * r.saturated for r in rows]},
+        "Accumulator headroom, in bits": {
+            "these inputs": [row.headroom_bits for row in rows],
+            "any input": [row.worst_headroom_bits for row in rows],
+        },
     }
-    shares = {"saturated": (_SATURATION, [row.saturated and 100 * row.saturated for row in rows])}
-    headroom: dict[str, tuple[str, list[float | None]]] = {
-        "these inputs": (_HEADROOM, [row.headroom_bits for row in rows]),
-        "any input": (_PALE, [row.worst_headroom_bits for row in rows]),
-    }
-    parts += _panel(_LEFT, "RMS error, in steps", errors, "")
-    parts += _panel(_LEFT + _PANEL, "Share of values", shares, "%")
-    parts += _panel(_LEFT + 2 * _PANEL, "Accumulator headroom, in bits", headroom, "")
-    return svg_document(_WIDTH, _TOP + _ROW * len(rows) + 8, parts)
+    labels = [
+        printable(row.op if row.layer is None else f"{row.layer} {row.op}", 34)
+        + f"\n{printable(row.name.partition(';')[0][-36:])}"
+        for row in rows
+    ]
+
+    def draw(figure: Figure) -> None:
+        for axes, heading in zip(figure.subplots(1, 3, sharey=True), panels, strict=True):
+            for number, (label, values) in enumerate(panels[heading].items()):
+                places = np.arange(len(rows)) + 0.4 * number - 0.2
+                bars = axes.barh(
+                    places, [max(value or 0, 0) for value in values], 0.38, label=label
+                )
+                axes.bar_label(bars, ["" if v is None else f"{v:.3g}" for v in values], padding=2)
+            axes.set(xlabel=heading, xmargin=0.2, ylim=(len(rows), -1))
+            axes.set_yticks(range(len(rows)), labels)
+            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+
+    return draw_svg(title, (11, 1.6 + 0.4 * len(rows)), draw)

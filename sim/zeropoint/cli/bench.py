@@ -8,7 +8,6 @@ import click
 from zeropoint.api.inputs import prepare_inputs
 from zeropoint.bench import speed
 from zeropoint.bench.compare_speed import CompareSpeed, measure_compare
-from zeropoint.bench.cycle_chart import chart_svg
 from zeropoint.bench.profiles import Benchmark, Profile, benchmark
 from zeropoint.cli import options
 from zeropoint.cli.display import print_table, showing_progress
@@ -160,6 +159,8 @@ def command(
         f"Cycles an inference on {hardware.name} ({hardware.macs} MACs), memory latency {latency}"
     )
     if chart:
+        from zeropoint.bench.cycle_chart import chart_svg  # Matplotlib is slow to import
+
         write_file(chart, chart_svg(results, title).encode())
     if as_json:
         timed = (

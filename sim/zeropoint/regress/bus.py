@@ -122,7 +122,7 @@ def settle(driver: Driver, outcome: Outcome | None, bins: Bins) -> tuple[ErrorCo
     expect(outcome.error != ErrorCode.NONE or not outcome.busy, "the core is done but still busy")
     polls = (driver.read(registers.STATUS) for _ in range(_DRAIN_POLLS))
     expect(
-        any(not STATUS_FIELDS.from_bits(status).busy for status in polls),
+        any(not STATUS_FIELDS.unpack(status)["busy"] for status in polls),
         f"the core stays busy after {outcome.error.name}",
     )
     driver.device.take_beats()

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.hw.bus.axi import MAX_BURST_BEATS
 from zeropoint.isa import registers
-from zeropoint.isa.commands import NO_WAIT, Buffer, Opcode, Region, buffer_bytes
+from zeropoint.isa.commands import NO_WAITS, Buffer, End, Load, Region, Store, Waits, buffer_bytes
 from zeropoint.isa.config import Config
+from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.registers import ErrorCode
 from zeropoint.regress.bus import PAGE, random_base, settle
 from zeropoint.regress.case import (
@@ -51,15 +51,16 @@ class Move:
     source: Side
     target: Side
 
-    def command(self, opcode: Opcode, waits: dict[str, int]) -> bytes:
-        fields = vars(self.source if opcode == Opcode.LOAD else self.target) | {
-            "last_byte": self.length - 1,
-            "last_row": self.rows - 1,
-            "last_plane": self.planes - 1,
-            "local_address": self.local_address,
-            "local_row_stride": self.length,
-        }
-        return encode_command(opcode, fields, waits)
+    def command(self, kind: type[Load | Store], waits: Waits) -> bytes:
+        copy = kind(
+            **vars(self.source if kind is Load else self.target),
+            last_byte=self.length - 1,
+            last_row=self.rows - 1,
+            last_plane=self.planes - 1,
+            local_address=self.local_address,
+            local_row_stride=self.length,
+        )
+        return encode_command(copy, waits)
 
     def starts(self, side: Side) -> list[int]:
         return [
@@ -81,11 +82,10 @@ class CopyCase:
 
     @property
     def image(self) -> bytes:
-        free = dict.fromkeys(("loads", "stores", "runs"), NO_WAIT)
         image = encode_header(self.config)
-        image += b"".join(move.command(Opcode.LOAD, free) for move in self.moves)
-        image += b"".join(move.command(Opcode.STORE, free | {"loads": 0}) for move in self.moves)
-        return image + b"".join(_last_word_loads(self.config)) + encode_command(Opcode.END, {}, {})
+        image += b"".join(move.command(Load, NO_WAITS) for move in self.moves)
+        image += b"".join(move.command(Store, replace(NO_WAITS, loads=0)) for move in self.moves)
+        return image + b"".join(_last_word_loads(self.config)) + encode_command(End())
 
     @property
     def sizes(self) -> dict[Region, int]:
@@ -140,8 +140,9 @@ def _last_word_loads(config: Config) -> Iterator[bytes]:
     """The range check must let a load reach the very end of each buffer."""
     for buffer in Buffer:
         address = buffer_bytes(config, buffer) - config.bus_bytes
-        fields = {"last_byte": config.bus_bytes - 1, "local_address": address}
-        yield encode_command(Opcode.LOAD, {**fields, "buffer": buffer}, {})
+        yield encode_command(
+            Load(buffer=buffer, local_address=address, last_byte=config.bus_bytes - 1)
+        )
 
 
 def random_copies(random: Random, config: Config) -> CopyCase:

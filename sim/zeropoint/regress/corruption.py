@@ -9,7 +9,7 @@ from zeropoint.isa.registers import ErrorCode
 from zeropoint.program.program import Program
 from zeropoint.regress.bus import settle
 from zeropoint.regress.case import Random, Rig, expect, fewer, pick, plainer, show_timing
-from zeropoint.regress.inferences import Step
+from zeropoint.regress.inferences import Job
 from zeropoint.sim.device import Timing
 from zeropoint.sim.driver import Driver
 
@@ -45,17 +45,17 @@ class Damage:
 class CorruptCase:
     """After all the damaged programs, the whole one must be right."""
 
-    step: Step
+    job: Job
     damages: tuple[Damage, ...]
     timing: Timing
 
     def run(self, rig: Rig) -> None:
-        program = self.step.program
+        program = self.job.program
         with rig.core(program.config, self.timing) as device:
             for damage in self.damages:
                 image = damage.applied(program.image)
                 sizes = {**program.region_sizes, Region.PROGRAM: len(image)}
-                driver = Driver(device, image, sizes, self.step.base)
+                driver = Driver(device, image, sizes, self.job.base)
                 error, _ = settle(driver, driver.run(_CYCLE_LIMIT), rig.bins)
                 if damage.error:
                     allowed = (damage.error, ErrorCode.TIMEOUT)
@@ -63,7 +63,7 @@ class CorruptCase:
                 if damage.length is not None:
                     expect(error != ErrorCode.NONE, "a program without its END ended well")
                 rig.bins[f"corrupt programs/{_KINDS.get(error, 'an error')}"] += 1
-            self.step.run(device, self.timing, rig)
+            self.job.run(device, self.timing, rig)
             rig.bins["an inference after/a corrupt program"] += 1
 
     def smaller(self) -> Iterator["CorruptCase"]:
@@ -74,8 +74,8 @@ class CorruptCase:
         for timing in plainer(self.timing):
             yield replace(self, timing=timing)
         if not self.damages:
-            for step in self.step.smaller():
-                yield replace(self, step=step)
+            for job in self.job.smaller():
+                yield replace(self, job=job)
         elif len(self.damages) == 1:
             for flips in fewer(self.damages[0].flips):
                 yield replace(self, damages=(replace(self.damages[0], flips=flips),))
@@ -83,7 +83,7 @@ class CorruptCase:
     def describe(self) -> list[str]:
         flips = sum(len(damage.flips) for damage in self.damages)
         summary = f"corrupt programs {len(self.damages)}, flipped bits {flips}"
-        details = [*self.step.describe(), *map(str, self.damages)]
+        details = [*self.job.describe(), *map(str, self.damages)]
         return [f"{summary}, {show_timing(self.timing)}", *details]
 
 

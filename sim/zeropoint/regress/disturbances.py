@@ -64,7 +64,7 @@ def _reset(driver: Driver, moment: int, bins: Bins) -> None:
             expect(value == register.reset, f"after a reset, {register.name} reads {value:#x}")
     expect(device.await_interrupt(_REACTION) is None, "after a reset, irq is high")
     expect(not len(device.take_transfers()), "after a reset, the core goes on using the bus")
-    working = len(events) and events[-1] >> EVENTS[Activity.WORKING].offset & 1
+    working = len(events) and events[-1] >> EVENTS.fields[Activity.WORKING].offset & 1
     bins["resets/reads in flight"] += traffic.in_flight(Channel.AR) > 0
     bins["resets/writes in flight"] += traffic.in_flight(Channel.AW) > 0
     bins["resets/array at work"] += int(working)

@@ -10,7 +10,7 @@ import numpy as np
 
 from zeropoint.errors import InputError, Say
 from zeropoint.regress.case import Case, Rig
-from zeropoint.regress.inferences import InferenceCase, Step
+from zeropoint.regress.inferences import InferenceCase, Job
 from zeropoint.regress.results import Evidence, attempt
 from zeropoint.regress.suite import Suite
 
@@ -49,23 +49,23 @@ def investigate(suite: Suite, seed: int, say: Say) -> Evidence:
             lines += [f"Its waveform has {trace.stat().st_size >> 20:,} MiB, too many to keep.", ""]
         elif trace.exists():
             files[_WAVEFORM] = trace.read_bytes()
-            if isinstance(case, InferenceCase) and len(case.steps) == 1 and not case.disturbance:
-                files |= _inference_files(case.steps[0], trace)
+            if isinstance(case, InferenceCase) and len(case.jobs) == 1 and not case.disturbance:
+                files |= _inference_files(case.jobs[0], trace)
     lines += ["The seed's own case:", *original.describe(), ""]
     return Evidence(case.describe()[0], files | {"report.txt": "\n".join(lines).encode()})
 
 
-def _inference_files(step: Step, trace: Path) -> dict[str, bytes]:
+def _inference_files(job: Job, trace: Path) -> dict[str, bytes]:
     """Its input and image, and the page that `zeropoint compare` would make."""
     from zeropoint.trace.core_check import CoreCheck, Workload
     from zeropoint.trace.page import render_page
     from zeropoint.trace.probe import find_core
     from zeropoint.trace.readers import open_trace
 
-    program, inputs = step.program, io.BytesIO()
-    np.savez(inputs, *step.inputs)
+    program, inputs = job.program, io.BytesIO()
+    np.savez(inputs, *job.inputs)
     files = {"inputs.npz": inputs.getvalue(), "image.bin": program.image}
-    workload = Workload(program.model.graph, program.schedule, [step.inputs], program.match, {})
+    workload = Workload(program.model.graph, program.schedule, [job.inputs], program.match, {})
     with suppress(InputError):  # a simulator that stopped at a protocol error cuts its trace off
         source = open_trace(trace, None)
         ports = find_core(source, program.schedule.lanes, None, None)

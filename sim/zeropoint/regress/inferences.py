@@ -26,7 +26,7 @@ from zeropoint.trace.comparator import Beats
 
 
 @dataclass(frozen=True)
-class Step:
+class Job:
     """One inference, with its regions in memory from `base` up."""
 
     program: Program
@@ -72,11 +72,11 @@ class Step:
         bins[ENDED_WELL] += 1
         return traffic, result.cycles[0]
 
-    def with_other_inputs(self) -> "Step":
+    def with_other_inputs(self) -> "Job":
         """So that what an earlier run left on chip is not the right answer."""
         return replace(self, inputs=[np.roll(values, 1) for values in self.inputs])
 
-    def smaller(self) -> Iterator["Step"]:
+    def smaller(self) -> Iterator["Job"]:
         program = self.program
         if self.base != MEMORY_BASE:
             yield replace(self, base=MEMORY_BASE)
@@ -108,24 +108,22 @@ class Step:
 
 @dataclass(frozen=True)
 class InferenceCase:
-    """With a `disturbance`, the last step then runs twice more: disturbed, and to its end."""
+    """With a `disturbance`, the last job then runs twice more: disturbed, and to its end."""
 
-    steps: tuple[Step, ...]
+    jobs: tuple[Job, ...]
     timing: Timing
     disturbance: Disturbance | None = None
     share: float = 0.5  # of the run that lies before the disturbance
 
     def run(self, rig: Rig) -> None:
-        last = self.steps[-1]
+        last = self.jobs[-1]
         program, timing = last.program, self.timing
         with rig.core(program.config, timing) as device:
-            for step, before in zip(self.steps, (None, *self.steps), strict=False):
-                traffic, cycles = step.run(device, timing, rig)
+            for job, before in zip(self.jobs, (None, *self.jobs), strict=False):
+                traffic, cycles = job.run(device, timing, rig)
                 history = "power-on"
                 if before:
-                    history = (
-                        "the same model" if before.program is step.program else "another model"
-                    )
+                    history = "the same model" if before.program is job.program else "another model"
                 rig.bins[f"an inference after/{history}"] += 1
             if self.disturbance:
                 driver = Driver(device, program.image, program.region_sizes, last.base)
@@ -137,21 +135,21 @@ class InferenceCase:
     def smaller(self) -> Iterator["InferenceCase"]:
         if self.disturbance:
             yield replace(self, disturbance=None)
-        for steps in fewer(self.steps):
-            yield replace(self, steps=steps)
-        for index, step in enumerate(self.steps):
-            for smaller in step.smaller():
-                yield replace(self, steps=(*self.steps[:index], smaller, *self.steps[index + 1 :]))
+        for jobs in fewer(self.jobs):
+            yield replace(self, jobs=jobs)
+        for index, job in enumerate(self.jobs):
+            for smaller in job.smaller():
+                yield replace(self, jobs=(*self.jobs[:index], smaller, *self.jobs[index + 1 :]))
         for timing in plainer(self.timing):
             yield replace(self, timing=timing)
 
     def describe(self) -> list[str]:
-        layers = [layer for s in self.steps for layer in s.program.model.graph.layers]
+        layers = [layer for s in self.jobs for layer in s.program.model.graph.layers]
         values = sum(layer.output.size for layer in layers)
         summary = (
-            f"inferences {len(self.steps):,}, layers {len(layers):,}, output values {values:,}, "
+            f"inferences {len(self.jobs):,}, layers {len(layers):,}, output values {values:,}, "
             f"{show_timing(self.timing)}"
         )
         if self.disturbance:
             summary += f", then {self.disturbance} after {self.share:.0%} of a run"
-        return [summary, *(line for step in self.steps for line in step.describe())]
+        return [summary, *(line for job in self.jobs for line in job.describe())]

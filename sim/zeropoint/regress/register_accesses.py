@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from zeropoint.compiler.image import encode_command, encode_header
 from zeropoint.hw.bus.axi import RESPONSE_OKAY, RESPONSE_SLVERR
 from zeropoint.isa import registers
-from zeropoint.isa.commands import IMAGE_VERSION, Opcode, Region
+from zeropoint.isa.commands import IMAGE_VERSION, End, Region
 from zeropoint.isa.config import Config
+from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.registers import STATUS_FIELDS, Register
 from zeropoint.regress.case import Random, Rig, expect, fewer, pick
 from zeropoint.sim.device import LATENCIES, Device, Timing
@@ -44,8 +44,8 @@ class RegisterCase:
             for access in self.accesses:
                 rig.bins[f"registers/{self._check(device, access, known)}"] += 1
                 rig.compared += 1
-            status = STATUS_FIELDS.from_bits(device.read_register(registers.STATUS.offset).value)
-            expect(status.busy == self.busy, f"STATUS.busy has become {status.busy}")
+            status = STATUS_FIELDS.unpack(device.read_register(registers.STATUS.offset).value)
+            expect(status["busy"] == self.busy, f"STATUS.busy has become {status['busy']}")
 
     def _check(self, device: Device, access: Access, known: dict[Register, int]) -> str:
         """Returns what the core did."""
@@ -88,7 +88,7 @@ class RegisterCase:
 
 def _occupy(device: Device) -> dict[Register, int]:
     """Start a program. Returns the registers that this has set."""
-    image = encode_header(device.config) + encode_command(Opcode.END, {}, {})
+    image = encode_header(device.config) + encode_command(End())
     driver = Driver(device, image, {Region.PROGRAM: len(image)})
     driver.write(registers.CONTROL, START)
     device.await_interrupt(100)  # by then the first read is under way

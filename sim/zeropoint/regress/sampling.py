@@ -5,9 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from zeropoint.isa import commands
-from zeropoint.isa.bit_layout import BitLayout
-from zeropoint.isa.commands import COMMAND_BYTES, Buffer, Opcode, Region, WeightSource
+from zeropoint.isa.commands import (
+    COMMAND_BYTES,
+    Load,
+    Run,
+    Store,
+)
 from zeropoint.isa.config import Config
+from zeropoint.isa.encoding import decode_commands
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.layers import STAGES, Layer
@@ -92,65 +97,53 @@ def _sample_sums(layer: Layer, accumulators: Array, codes: Array, group: str, bi
             bins[f"{group}/{place}, {sign}"] += int((signed & there).sum())
 
 
-def _fields(layout: BitLayout, bits: int) -> dict[str, int]:
-    fields = {}
-    for name, field in layout.fields.items():
-        value = bits >> field.offset & (1 << field.width) - 1
-        fields[name] = value if value in field.values else value - (1 << field.width)
-    return fields
-
-
 def sample_commands(image: bytes, reached: int, config: Config, bins: Bins) -> None:
     """`reached` is the core's COMMAND_INDEX at a good end, so it has run all before that."""
-    for start in range(COMMAND_BYTES, reached * COMMAND_BYTES, COMMAND_BYTES):
-        bits = int.from_bytes(image[start : start + COMMAND_BYTES], "little")
-        command = _fields(commands.COMMAND, bits)
-        opcode = Opcode(command["opcode"])
-        if opcode == Opcode.RUN:
-            bins.update(_run_bins(_fields(commands.RUN, command["body"]), config))
-        else:
-            bins.update(_copy_bins(opcode, _fields(commands.COPY, command["body"]), config))
+    for command in decode_commands(image[: reached * COMMAND_BYTES]):
+        bins.update(
+            _run_bins(command, config) if isinstance(command, Run) else _copy_bins(command, config)
+        )
 
 
 def _fill(count: int, lanes: int) -> str:
     return {0: "full", 1: "one lane", lanes - 1: "all but one lane"}.get(count % lanes, "partial")
 
 
-def _run_bins(run: Mapping[str, int], config: Config) -> list[str]:
-    mode, channels = MacMode(run["mode"]), run["last_channel"] + 1
+def _run_bins(run: Run, config: Config) -> list[str]:
+    mode, channels = run.mode, run.last_channel + 1
     seen = [
         f"tiles/{mode.name}",
-        f"tiles/weights from {WeightSource(run['weight_source']).name}",
-        *(f"tiles/{flag}" for flag in RUN_FLAGS if run[flag]),
+        f"tiles/weights from {run.weight_source.name}",
+        *(f"tiles/{flag}" for flag in RUN_FLAGS if getattr(run, flag)),
     ]
     if mode == MacMode.DOT:
-        types = ("int8" if run[f"{side}_signed"] else "uint8" for side in ("input", "weights"))
+        types = ("int8" if signed else "uint8" for signed in (run.input_signed, run.weights_signed))
         seen.append("operand types/{} by {}".format(*types))
         seen.append(f"last group of rows/{_fill(channels, config.rows)}")
-        seen.append(f"last beat of a sum/{_fill(run['last_span_byte'] + 1, config.columns)}")
+        seen.append(f"last beat of a sum/{_fill(run.last_span_byte + 1, config.columns)}")
     elif mode == MacMode.LANES:
         seen.append(f"last group of lanes/{_fill(channels, config.depthwise_lanes)}")
     edges = {
-        "padding above": run["row_start"] < 0,
-        "padding on the left": run["column_start"] < 0,
-        "one pixel": run["last_x"] == run["last_y"] == 0,
-        "widest pool": run["pool"] and run["last_x"] + 1 == config.pool_columns,
+        "padding above": run.row_start < 0,
+        "padding on the left": run.column_start < 0,
+        "one pixel": run.last_x == run.last_y == 0,
+        "widest pool": run.pool and run.last_x + 1 == config.pool_columns,
     }
     return seen + [f"tile edges/{name}" for name, there in edges.items() if there]
 
 
-def _copy_bins(opcode: Opcode, copy: Mapping[str, int], config: Config) -> list[str]:
-    buffer, region, kind = Buffer(copy["buffer"]), Region(copy["region"]), opcode.name.lower()
-    end = copy["local_address"] + copy["last_byte"] + 1
+def _copy_bins(copy: Load | Store, config: Config) -> list[str]:
+    buffer, region, kind = copy.buffer, copy.region, copy.opcode.name.lower()
+    end = copy.local_address + copy.last_byte + 1
     shapes = {
         f"of {region.name}": True,
-        "rows": copy["last_row"],
-        "planes": copy["last_plane"],
-        "backward": copy["last_row"] and copy["row_stride"] < 0,
-        "one byte": copy["last_byte"] == 0,
+        "rows": copy.last_row,
+        "planes": copy.last_plane,
+        "backward": copy.last_row and copy.row_stride < 0,
+        "one byte": copy.last_byte == 0,
     }
     seen = [f"{kind}s/{name}" for name, there in shapes.items() if there]
-    if opcode == Opcode.LOAD:
+    if isinstance(copy, Load):
         seen.append(f"buffers/{buffer.name}")
         if end == commands.buffer_bytes(config, buffer):
             seen.append(f"buffers/last byte of {buffer.name}")

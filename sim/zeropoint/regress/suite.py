@@ -19,7 +19,7 @@ from zeropoint.regress.copies import random_copies
 from zeropoint.regress.corruption import CorruptCase, random_damage
 from zeropoint.regress.disturbances import Disturbance
 from zeropoint.regress.generator.beats import least_exponent
-from zeropoint.regress.inferences import InferenceCase, Step
+from zeropoint.regress.inferences import InferenceCase, Job
 from zeropoint.regress.register_accesses import random_accesses
 
 MODELS = "models"  # the one kind of a suite that has the user's
@@ -42,42 +42,42 @@ class _Draw:
         dtype = np.uint8 if self.random.random() < 0.4 else np.int8
         return generator.Style(None, dtype, self.match != Match.ONNXRUNTIME, saturates)
 
-    def step(self, network: generator.Network) -> Step:
+    def job(self, network: generator.Network) -> Job:
         model = Model("a random network", "random", b"", network.graph)
         return self.placed(compile_model(model, self.config, self.match), network.inputs)
 
-    def placed(self, program: Program, inputs: list[Array]) -> Step:
-        return Step(program, inputs, random_base(self.random, program.region_sizes))
+    def placed(self, program: Program, inputs: list[Array]) -> Job:
+        return Job(program, inputs, random_base(self.random, program.region_sizes))
 
-    def network(self, depth: range, saturates: bool = False, large: bool = False) -> Step:
-        return self.step(generator.random_network(self.seed(), self.style(saturates), depth, large))
+    def network(self, depth: range, saturates: bool = False, large: bool = False) -> Job:
+        return self.job(generator.random_network(self.seed(), self.style(saturates), depth, large))
 
-    def case(self, *steps: Step) -> InferenceCase:
+    def case(self, *jobs: Job) -> InferenceCase:
         random = self.random
         disturbance = pick(random, list(Disturbance)) if random.random() < _DISTURBED else None
-        return InferenceCase(steps, random_timing(random), disturbance, random.random())
+        return InferenceCase(jobs, random_timing(random), disturbance, random.random())
 
 
 def _ties(draw: _Draw) -> Case:
     exponents, as_conv = (least_exponent(draw.match), 0), draw.random.random() < 0.5
     network = generator.tie_network(draw.seed(), draw.style(), exponents, as_conv=as_conv)
-    return draw.case(draw.step(network))
+    return draw.case(draw.job(network))
 
 
 def _boundary(draw: _Draw) -> Case:
-    return draw.case(draw.step(generator.boundary_network(draw.seed(), draw.style(), draw.config)))
+    return draw.case(draw.job(generator.boundary_network(draw.seed(), draw.style(), draw.config)))
 
 
 def _sequence(draw: _Draw) -> Case:
-    steps = [draw.network(range(1, 2)) for _ in range(2)]
-    steps += [step.with_other_inputs() for step in steps]
-    return draw.case(*(steps[index] for index in draw.random.permutation(len(steps))))
+    jobs = [draw.network(range(1, 2)) for _ in range(2)]
+    jobs += [job.with_other_inputs() for job in jobs]
+    return draw.case(*(jobs[index] for index in draw.random.permutation(len(jobs))))
 
 
 def _corrupt(draw: _Draw) -> Case:
-    step = draw.network(range(1, 3))
-    damages = tuple(random_damage(draw.random, step.program) for _ in range(_DAMAGES))
-    return CorruptCase(step, damages, random_timing(draw.random))
+    job = draw.network(range(1, 3))
+    damages = tuple(random_damage(draw.random, job.program) for _ in range(_DAMAGES))
+    return CorruptCase(job, damages, random_timing(draw.random))
 
 
 # Each kind's share of the seeds, in percent, and what makes one.
@@ -123,12 +123,12 @@ class Suite:
         if not self.programs:
             return KINDS[self.kind(seed)][1](draw)
         programs = self.programs[draw.config]
-        steps = []
+        jobs = []
         for turn in draw.random.permutation(self.inferences) + seed % len(programs):
             program = programs[turn % len(programs)]
             inputs = [_random_input(draw.random, tensor) for tensor in program.model.graph.inputs]
-            steps.append(draw.placed(program, inputs))
-        return draw.case(*steps)
+            jobs.append(draw.placed(program, inputs))
+        return draw.case(*jobs)
 
 
 def _random_input(random: Random, tensor: Tensor) -> Array:

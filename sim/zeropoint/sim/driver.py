@@ -12,9 +12,9 @@ from zeropoint.sim.device import Device
 GAP = 64  # unused bytes around each region
 WAIT_SLICE = 20_000  # cycles between two looks at the progress
 
-START = CONTROL_FIELDS.const({"start": 1}).as_bits()
-ABORT = CONTROL_FIELDS.const({"abort": 1}).as_bits()
-ACKNOWLEDGE = CONTROL_FIELDS.const({"acknowledge": 1}).as_bits()
+START = CONTROL_FIELDS.pack({"start": 1})
+ABORT = CONTROL_FIELDS.pack({"abort": 1})
+ACKNOWLEDGE = CONTROL_FIELDS.pack({"acknowledge": 1})
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class Driver:
     ) -> Outcome | None:
         for _ in range(cycle_limit // WAIT_SLICE + 2):
             if (end := self.device.await_interrupt(WAIT_SLICE)) is not None:
-                status = STATUS_FIELDS.from_bits(self.read(registers.STATUS))
+                status = STATUS_FIELDS.unpack(self.read(registers.STATUS))
                 self.write(registers.CONTROL, ACKNOWLEDGE)
-                return Outcome(start, end - start, ErrorCode(status.error), bool(status.busy))
+                return Outcome(start, end - start, ErrorCode(status["error"]), bool(status["busy"]))
             waiting()
         return None

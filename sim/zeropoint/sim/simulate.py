@@ -220,6 +220,7 @@ def _profile(
         lengths = np.diff(np.maximum(events.cycles[changes], start), append=end)
         values = events.values[changes]
         layer.counts = {
-            name: int(lengths[values >> bit.offset & 1 == 1].sum()) for name, bit in EVENTS
+            name: int(lengths[values >> bit.offset & 1 == 1].sum())
+            for name, bit in EVENTS.fields.items()
         }
         layer.cycles, start = end - start, end

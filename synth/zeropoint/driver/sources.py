@@ -1,10 +1,9 @@
 """The driver's files. The register header is made from the description that the RTL is."""
 
-from amaranth.lib import data
-
 from zeropoint.driver import templates
 from zeropoint.driver.program import PROGRAM_HEADERS
 from zeropoint.isa import registers
+from zeropoint.isa.bit_layout import BitLayout
 from zeropoint.isa.commands import COMMAND_BYTES, HEADER, IMAGE_MAGIC
 
 SOURCES = ("zeropoint.c", "zeropoint_host.c")
@@ -14,10 +13,10 @@ def _define(name: str, value: int, note: str = "") -> str:
     return f"#define ZP_{name.upper()} 0x{value:02X}u" + (f" /* {note} */" if note else "")
 
 
-def _fields(register: str, layout: data.StructLayout) -> list[str]:
+def _fields(register: str, layout: BitLayout) -> list[str]:
     return [
         _define(f"{register}_{name}_{what}", value)
-        for name, field in layout
+        for name, field in layout.fields.items()
         if name != "reserved"
         for what, value in (("SHIFT", field.offset), ("MASK", 2**field.width - 1 << field.offset))
     ]

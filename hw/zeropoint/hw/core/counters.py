@@ -4,7 +4,8 @@ from amaranth import Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.isa.registers import EVENTS, Activity
+from zeropoint.hw.structs import EVENTS
+from zeropoint.isa.registers import Activity
 
 
 class Counters(wiring.Component):

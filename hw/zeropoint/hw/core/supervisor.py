@@ -4,7 +4,8 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.isa.registers import CONTROL_FIELDS, STATUS_FIELDS, ErrorCode
+from zeropoint.hw.structs import CONTROL_FIELDS, STATUS_FIELDS
+from zeropoint.isa.registers import ErrorCode
 
 # Cycles between the register write and the counter's first count, and after its last.
 UNCOUNTED_CYCLES = 2

@@ -19,6 +19,7 @@ from zeropoint.hw.core.engine import Engine
 from zeropoint.hw.core.fetcher import ALIGNMENT_BITS, Fetcher
 from zeropoint.hw.core.sequencer import Sequencer
 from zeropoint.hw.core.supervisor import Supervisor
+from zeropoint.hw.structs import EVENTS
 from zeropoint.isa import registers
 from zeropoint.isa.commands import IMAGE_VERSION, Buffer, Region
 from zeropoint.isa.config import Config
@@ -40,7 +41,7 @@ class Core(wiring.Component):
                 "m_axi": Out(axi.full_signature(config.bus_bits)),
                 "irq": Out(1),
                 "probe": Out(probe_signature(config.requant_lanes)),
-                "probe_events": Out(registers.EVENTS),
+                "probe_events": Out(EVENTS),
             }
         )
 

@@ -27,7 +27,10 @@ def _segment_calls(program: Program, segment: CoreSegment) -> list[str]:
 
 def _register_constants() -> str:
     lines = [f"localparam REG_{one.name} = 12'h{one.offset:03X};" for one in registers.REGISTERS]
-    lines += [f"localparam CONTROL_{n.upper()} = {1 << bit.offset};" for n, bit in CONTROL_FIELDS]
+    lines += [
+        f"localparam CONTROL_{n.upper()} = {1 << bit.offset};"
+        for n, bit in CONTROL_FIELDS.fields.items()
+    ]
     return indented(1, lines)
 
 
@@ -50,7 +53,7 @@ def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[
             (registers.REGION_SIZE[region], program.region_sizes[region]),
         )
     ]
-    error = STATUS_FIELDS["error"]
+    error = STATUS_FIELDS.fields["error"]
     body = fill(
         "core.v",
         base=f"32'h{MEMORY_BASE:08X}",

@@ -1,23 +1,20 @@
 """Commands before they are ordered and encoded, with the memory that each one touches."""
 
 from dataclasses import dataclass
-from enum import Enum
 
-from zeropoint.isa.commands import Buffer, Opcode, Region
+from zeropoint.isa.commands import Buffer, Load, Region, Run, Store
 
-Fields = dict[str, int | Enum]
 Access = tuple[Buffer | Region, range]
 
 
 @dataclass(frozen=True)
-class Command:
-    opcode: Opcode
-    fields: Fields
+class Task:
+    command: Load | Store | Run
     reads: tuple[Access, ...]
     writes: tuple[Access, ...]
     cycles: int  # an estimate, which only guides the order
 
-    def conflicts_with(self, other: "Command") -> bool:
+    def conflicts_with(self, other: "Task") -> bool:
         return _overlap(self.writes, other.reads + other.writes) or _overlap(
             self.reads, other.writes
         )
@@ -32,9 +29,9 @@ def _overlap(first: tuple[Access, ...], second: tuple[Access, ...]) -> bool:
 
 
 @dataclass(frozen=True)
-class Step:
+class TileTasks:
     """One tile: what it loads, its RUN, and the STORE of its results if they leave the chip."""
 
-    loads: list[Command]
-    run: Command
-    stores: list[Command]
+    loads: list[Task]
+    run: Task
+    stores: list[Task]

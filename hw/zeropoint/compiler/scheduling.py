@@ -1,0 +1,33 @@
+"""The schedule: the order in which the tiles' results leave each stage."""
+
+from collections.abc import Sequence
+
+from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.runs import ends_sum, target_box
+from zeropoint.compiler.tiling import Tile
+from zeropoint.isa.config import Config
+from zeropoint.model.layers import STAGES
+from zeropoint.model.schedule import Nest, Schedule
+
+
+def schedule_of(tiles: Sequence[tuple[Kernel, Tile]], config: Config) -> Schedule:
+    nests: dict[str, list[Nest]] = {stage: [] for stage in STAGES}
+    for kernel, tile in tiles:
+        if ends_sum(kernel, tile):
+            results = kernel.results.crop(tile.y, tile.x, tile.channels)
+            for stage in STAGES:
+                box = target_box(kernel, tile) if stage == "pool" else results
+                nests[stage] += _nests(kernel, box, stage in kernel.observed, config)
+    return Schedule(config.requant_lanes, {stage: tuple(nests[stage]) for stage in STAGES})
+
+
+def _nests(kernel: Kernel, box: View, observed: bool, config: Config) -> list[Nest]:
+    """Full groups of channels, then a narrower last one."""
+    group = kernel.group_size(config)
+    full, rest = divmod(box.channels, group)
+    pixels = ((box.rows, box.y_stride), (box.columns, box.x_stride))
+    nests = [
+        Nest(kernel.layer, box.offset, ((full, group), *pixels), group, observed),
+        Nest(kernel.layer, box.offset + full * group, pixels, rest, observed),
+    ]
+    return [nest for nest in nests if nest.beats(config.requant_lanes)]

@@ -1,0 +1,44 @@
+"""Headers and commands as the bytes of an image, and back."""
+
+from zeropoint.isa import commands
+from zeropoint.isa.bit_layout import Code
+from zeropoint.isa.commands import COMMAND_BYTES, Command, End, Load, Run, Store, Waits
+from zeropoint.isa.config import Config
+
+_BODIES = {Load: commands.COPY, Store: commands.COPY, Run: commands.RUN, End: commands.RUN}
+
+
+def encode_header(config: Config) -> bytes:
+    fields = {
+        "magic": commands.IMAGE_MAGIC,
+        "version": commands.IMAGE_VERSION,
+        "config": config.fingerprint,
+    }
+    return commands.HEADER.pack(fields).to_bytes(COMMAND_BYTES, "little")
+
+
+def encode_command(command: Command, waits: Waits = Waits()) -> bytes:  # noqa: B008
+    """By default the command waits for all before it."""
+    parts = {
+        "opcode": command.opcode.value,
+        "waits": commands.WAITS.pack(vars(waits)),
+        "body": _BODIES[type(command)].pack(vars(command)),
+    }
+    return commands.COMMAND.pack(parts).to_bytes(COMMAND_BYTES, "little")
+
+
+def decode_commands(image: bytes) -> list[Load | Store | Run]:
+    """Those between the header and END, of an image that is not damaged."""
+    kinds, decoded = {kind.opcode.value: kind for kind in (Load, Store, Run)}, []
+    for start in range(COMMAND_BYTES, len(image), COMMAND_BYTES):
+        word = int.from_bytes(image[start : start + COMMAND_BYTES], "little")
+        parts = commands.COMMAND.unpack(word)
+        if parts["opcode"] == End.opcode.value:
+            break
+        layout = _BODIES[kinds[parts["opcode"]]]
+        fields = {
+            name: kind.enum(value) if isinstance(kind := layout.fields[name].kind, Code) else value
+            for name, value in layout.unpack(parts["body"]).items()
+        }
+        decoded.append(kinds[parts["opcode"]](**fields))  # type: ignore[arg-type]
+    return decoded
