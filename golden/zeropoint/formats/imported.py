@@ -16,7 +16,7 @@ COUNT_LIMIT = 100_000  # operators or tensors in a file
 
 @dataclass(frozen=True)
 class Imported:
-    """There is a graph only if nothing was refused."""
+    """A program's graph, or the reasons why it is refused."""
 
     graph: Graph | None
     refusals: tuple[Refusal, ...] = ()
@@ -34,17 +34,17 @@ class Part:
     has_checks: bool = False
 
 
-def damaged(what: str) -> UnsupportedError:
+def damage_error(what: str) -> UnsupportedError:
     return UnsupportedError(f"is cut off or damaged: {what}; download or convert it again")
 
 
-def intact(condition: object, what: str) -> None:
+def require_valid(condition: object, what: str) -> None:
     if not condition:
-        raise damaged(what)
+        raise damage_error(what)
 
 
-def _beyond_the_runtimes(operator: Operator) -> str | None:
-    """The graph can hold these, but only StableHLO's rules for them are known."""
+def _stablehlo_only(operator: Operator) -> str | None:
+    """Why the operator has a form that only StableHLO has rules for, or None."""
     if isinstance(operator, Weighted) and operator.weights.data is None:
         return f"{operator.weights.label} is computed, where a constant is needed"
     for tensor in () if isinstance(operator, Movement) else (*operator.operands, operator.output):
@@ -68,7 +68,7 @@ def assemble(
             reason = f"it works on {operator.output.dtype}, where only int8 and uint8 run"
             refusals.append(Refusal(operator.origin, reason))
     for operator in operators:
-        if beyond := _beyond_the_runtimes(operator):
+        if beyond := _stablehlo_only(operator):
             refusals.append(Refusal(operator.origin, beyond))
     if refusals:
         return Imported(None, tuple(refusals), tuple(warnings))

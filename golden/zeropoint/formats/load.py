@@ -32,7 +32,7 @@ _LOOK_ALIKES = {
 
 @dataclass(frozen=True)
 class ModelFile:
-    """All that an importer found. Only an .mlir file can have several parts."""
+    """A file and its imported programs. Only an .mlir file can have several."""
 
     name: str
     format: str
@@ -50,7 +50,7 @@ class ModelFile:
         )
 
     def model(self, imported: Imported | None = None) -> Model:
-        """By default the file's only quantized program."""
+        """One program as a model; by default the file's only quantized one."""
         if not self.quantized:
             raise self.nothing_to_run()
         if imported is None and len(self.quantized) > 1:
@@ -82,7 +82,7 @@ def parse_model(source: bytes, name: str) -> Model:
 
 
 def import_file(source: bytes, name: str) -> ModelFile:
-    """A fault of the whole file raises."""
+    """The file's programs. Only a fault of the whole file raises."""
 
     def whole(model_format: str, imported: Imported) -> ModelFile:
         return ModelFile(name, model_format, source, [Part(Origin(0, "model", name), imported)])

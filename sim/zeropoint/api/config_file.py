@@ -23,11 +23,11 @@ def load_config(config: str | Path | Config) -> Config:
         )
     import tomllib
 
+    import webencodings
+
     content = read_file(path, "config", MIB)
     try:
-        settings = tomllib.loads(
-            content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        )
+        settings = tomllib.loads(webencodings.decode(content, "utf-8", "strict")[0])
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:

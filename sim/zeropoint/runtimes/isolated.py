@@ -1,4 +1,8 @@
-"""A runtime in a process of its own: given a model that it dislikes, one may abort or print."""
+"""A runtime in a process of its own: given a model that it dislikes, one may abort or print.
+
+It is no fork, which would inherit the caller's TensorFlow and its threads. multiprocessing's spawn
+would run the caller's script again, and loky takes three times this code's CPU time to start.
+"""
 
 import pickle
 import subprocess

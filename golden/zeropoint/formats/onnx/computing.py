@@ -9,12 +9,12 @@ import numpy as np
 
 from zeropoint.formats.onnx.node import Node
 from zeropoint.formats.onnx.quantizing import quantize_constant
-from zeropoint.formats.onnx.values import Coding, Held, Pending, Value
+from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import Quantization, Shape, Tensor, require
 from zeropoint.model.window import Slide, Window
 
-Finish = Callable[[Tensor], Held]
+Finish = Callable[[Tensor], View]
 
 
 def _pending(
@@ -25,7 +25,7 @@ def _pending(
     finish: Finish,
     **fields: Any,
 ) -> Pending:
-    def build(coding: Coding) -> Held:
+    def build(coding: Coding) -> View:
         ends: dict[str, Any] = {
             "origin": node.origin,
             "input": source,
@@ -36,16 +36,16 @@ def _pending(
     return Pending(node.origin, build)
 
 
-def _as_image(node: Node, value: Held) -> tuple[Tensor, Finish]:
+def _as_image(node: Node, value: View) -> tuple[Tensor, Finish]:
     """The value as NHWC, a sequence as one row; and the way back for the result."""
     rank = len(value.axes)
     require(rank in (3, 4), f"its input has {rank - 2} spatial axes; only 1 or 2 run")
     tensor = node.builder.arrange(node.origin, value, (0, *range(2, rank), 1))
     if rank == 4:
-        return tensor, lambda result: Held(result, (0, 3, 1, 2))
+        return tensor, lambda result: View(result, (0, 3, 1, 2))
 
-    def finish(result: Tensor) -> Held:
-        return Held(
+    def finish(result: Tensor) -> View:
+        return View(
             node.builder.reshape(node.origin, result, (result.shape[0], *result.shape[2:])),
             (0, 2, 1),
         )
@@ -93,7 +93,7 @@ def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
 def _bias(node: Node, source: Tensor, weights: Tensor) -> Tensor | None:
     if node.operand(2) is None:
         return None
-    bias = node.held(2).tensor
+    bias = node.view(2).tensor
     channels = weights.shape[0]
     require(bias.size in (1, channels), f"it has {bias.size} biases for {channels} channels")
     values = np.broadcast_to(bias.constant.ravel(), channels)
@@ -133,7 +133,7 @@ def _dense(node: Node, weights_are_transposed: bool) -> Value:
         ops.Dense,
         source,
         shape,
-        Held.plain,
+        View.plain,
         weights=weights,
         bias=_bias(node, source, weights),
     )
@@ -152,7 +152,7 @@ def matmul(node: Node) -> Value:
     return _dense(node, False)
 
 
-def _pool_window(node: Node, value: Held) -> Window:
+def _pool_window(node: Node, value: View) -> Window:
     is_global = "Global" in node.origin.type
     return _window(
         node, value.shape[2:], value.shape[2:] if is_global else node.integers("kernel_shape")
@@ -161,7 +161,7 @@ def _pool_window(node: Node, value: Held) -> Window:
 
 def max_pool(node: Node) -> Value:
     """Works on the codes, whether the file has dequantized them or not."""
-    value = node.held(0)
+    value = node.view(0)
     require(not any(node.outputs[1:]), "it also gives the indices of the maxima")
     image, finish = _as_image(node, value)
     window = _pool_window(node, value)
@@ -196,7 +196,7 @@ def _mean(node: Node, axes: Sequence[int], keeps_axes: bool) -> Value:
         kept = [axis for axis in value.axes if axis not in reduced]
         left = tuple(sorted(kept).index(axis) for axis in kept)
     return _pending(
-        node, ops.Mean, value.tensor, shape, lambda result: Held(result, left), axes=reduced
+        node, ops.Mean, value.tensor, shape, lambda result: View(result, left), axes=reduced
     )
 
 
@@ -220,12 +220,12 @@ def binary(kind: type[ops.Binary], node: Node, **fields: Any) -> Value:
             tensor = node.builder.reshape(
                 node.origin, value.tensor, (1,) * extra + value.tensor.shape
             )
-            values[n] = Held(tensor, (*range(extra), *(axis + extra for axis in value.axes)))
+            values[n] = View(tensor, (*range(extra), *(axis + extra for axis in value.axes)))
     leader = max(values, key=lambda value: (value.tensor.data is None, value.tensor.size))
     first, second = (node.builder.arrange(node.origin, value, leader.order) for value in values)
     shape = ops.broadcast_shape(first.shape, second.shape)
     return _pending(
-        node, kind, first, shape, lambda result: Held(result, leader.axes), second=second, **fields
+        node, kind, first, shape, lambda result: View(result, leader.axes), second=second, **fields
     )
 
 
@@ -240,7 +240,7 @@ def table(curve: ops.Curve, node: Node) -> Value:
         ops.Table,
         source,
         source.shape,
-        lambda result: Held(result, value.axes),
+        lambda result: View(result, value.axes),
         curve=curve,
         slope=slope,
     )
@@ -248,7 +248,7 @@ def table(curve: ops.Curve, node: Node) -> Value:
 
 def softmax(node: Node) -> Value:
     """Before opset 13, it runs over all the axes from `axis` on."""
-    value, builder, origin = node.held(0), node.builder, node.origin
+    value, builder, origin = node.view(0), node.builder, node.origin
     rank, is_old = len(value.axes), node.attribute("opset", node.opset) < 13
     axis = node.axis(rank, 1 if is_old else -1)
     order = list(range(rank)) if is_old else [*(n for n in range(rank) if n != axis), axis]
@@ -256,12 +256,12 @@ def softmax(node: Node) -> Value:
     length = math.prod(value.shape[axis:]) if is_old else value.shape[axis]
     rows = builder.reshape(origin, arranged, (arranged.size // length, length))
 
-    def finish(result: Tensor) -> Held:
-        return Held(
+    def finish(result: Tensor) -> View:
+        return View(
             builder.reshape(origin, result, arranged.shape), tuple(np.argsort(order).tolist())
         )
 
-    def in_float() -> Held:
+    def in_float() -> View:
         reals = rows if rows.is_float else dequantized(node, rows)
         output = Tensor(node.outputs[0], rows.shape, np.dtype(np.float32))
         return finish(builder.add(ops.Softmax(origin=origin, input=reals, output=output)))

@@ -9,8 +9,8 @@ from functools import partial
 
 from zeropoint.formats.onnx import computing, moves, quantizing
 from zeropoint.formats.onnx.moves import keeps_codes
-from zeropoint.formats.onnx.node import Node, Operand, realise
-from zeropoint.formats.onnx.values import Held, Pending, Value
+from zeropoint.formats.onnx.node import Node, Operand, build_as
+from zeropoint.formats.onnx.values import Pending, Value, View
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import require
 
@@ -28,13 +28,13 @@ def _fused(
     """`inputs` and `output` are positions: of codes that a scale follows, and of the last scale."""
     operands: list[Operand] = []
     for position in inputs:
-        value = node.held(position)
+        value = node.view(position)
         axis = value.axes[weight_axis] if len(value.axes) > 1 else 0
         operands.append(
             node.builder.read_as(node.origin, value, node.quantization(position + 1, axis))
         )
     first = operands[0]
-    assert isinstance(first, Held)
+    assert isinstance(first, View)
     require(node.operand(output) is not None, "its output is not quantized")
     coding = node.coding(output, first.tensor.dtype)
     # ONNX Runtime's pools can be told that their tensors are NHWC.
@@ -45,7 +45,7 @@ def _fused(
         replace(node, operands=operands + ([] if bias is None else [node.operand(bias)]))
     )
     assert isinstance(pending, Pending)
-    result = realise(pending, coding)
+    result = build_as(pending, coding)
     return (
         replace(result, axes=(result.axes[0], *result.axes[2:], result.axes[1]))
         if channels_last

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from zeropoint.formats.onnx.node import Node
-from zeropoint.formats.onnx.values import Held
+from zeropoint.formats.onnx.values import View
 from zeropoint.model.operators import broadcast_shape, positive_axes
 from zeropoint.model.tensor import Array, UnsupportedError, check_shape, require
 
@@ -29,7 +29,7 @@ def _constant(node: Node) -> Array:
 
 
 def _shape(node: Node) -> Array:
-    shape = node.held(0).shape
+    shape = node.view(0).shape
     return np.array(shape[node.attribute("start", 0) : node.attribute("end", len(shape))], np.int64)
 
 
@@ -95,7 +95,7 @@ def fold(node: Node) -> Array | None:
         operand is None
         or isinstance(operand, np.ndarray)
         or (
-            isinstance(operand, Held)
+            isinstance(operand, View)
             and operand.tensor.data is not None
             and not operand.dequantized
         )

@@ -4,13 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from zeropoint.errors import quoted
-from zeropoint.formats.imported import Imported, assemble, damaged, intact
+from zeropoint.formats.imported import Imported, assemble, damage_error, require_valid
 from zeropoint.formats.onnx.computing import dequantized
 from zeropoint.formats.onnx.converters import CONVERTERS
 from zeropoint.formats.onnx.folding import ARITHMETIC, fold
-from zeropoint.formats.onnx.node import NOT_QUANTIZED, BlamedError, Node, Operand
+from zeropoint.formats.onnx.node import NOT_QUANTIZED, Node, Operand, UpstreamError
 from zeropoint.formats.onnx.protobuf import RawInput, RawModel, RawNode, read_protobuf
-from zeropoint.formats.onnx.values import Builder, Held, Pending
+from zeropoint.formats.onnx.values import Builder, Pending, View
 from zeropoint.model.model import Shown
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Origin
@@ -40,8 +40,8 @@ class _Reader:
     def __init__(self, raw: RawModel) -> None:
         self._raw, self._builder = raw, Builder()
         self._values: dict[str, Operand] = {"": None, **raw.constants}
-        self._makers: dict[str, Origin] = {}
-        self._lost: set[str] = set()  # results of refused operators
+        self._producers: dict[str, Origin] = {}
+        self._refused: set[str] = set()  # results of refused operators
         self._refusals: dict[Origin, str] = {}
 
     def read(self) -> Imported:
@@ -58,7 +58,7 @@ class _Reader:
                 inputs, list(filter(None, outputs)), builder.operators, (), builder.shown
             )
         except UnsupportedError as error:
-            raise damaged(str(error)) from None
+            raise damage_error(str(error)) from None
 
     def _node(self, origin: Origin, raw: RawNode) -> Node:
         operands = [self._values.get(name) for name in raw.inputs]
@@ -79,32 +79,32 @@ class _Reader:
                         )
                         if quantization.axis is None:
                             tensor = replace(tensor, quantization=quantization)
-        self._values[port.name] = Held.plain(tensor)
+        self._values[port.name] = View.plain(tensor)
         return tensor
 
     def _add_node(self, index: int, raw: RawNode) -> None:
-        intact(raw.outputs and raw.outputs[0], f"operator {index} has no output")
+        require_valid(raw.outputs and raw.outputs[0], f"operator {index} has no output")
         origin = Origin(index, raw.type, raw.name or raw.outputs[0])
         for name in raw.inputs:
-            intact(
-                name in self._values or name in self._lost,
+            require_valid(
+                name in self._values or name in self._refused,
                 f"{origin} reads {quoted(name)}, which nothing gives",
             )
-        self._makers |= dict.fromkeys(raw.outputs, origin)
+        self._producers |= dict.fromkeys(raw.outputs, origin)
         try:
             require(
                 raw.type in CONVERTERS or raw.type in ARITHMETIC, "zeropoint has no such operator"
             )
-            if self._lost.isdisjoint(raw.inputs):
+            if self._refused.isdisjoint(raw.inputs):
                 self._convert(self._node(origin, raw))
                 return
         except UnsupportedError as error:
             self._refuse(origin, error)
-        self._lost.update(filter(None, raw.outputs))
+        self._refused.update(filter(None, raw.outputs))
 
     def _refuse(self, origin: Origin, error: UnsupportedError) -> None:
         self._refusals.setdefault(
-            error.origin if isinstance(error, BlamedError) else origin, str(error)
+            error.origin if isinstance(error, UpstreamError) else origin, str(error)
         )
 
     def _convert(self, node: Node) -> None:
@@ -117,27 +117,27 @@ class _Reader:
             node.outputs, results if isinstance(results, list) else [results], strict=False
         ):
             self._values[name or node.outputs[0]] = value
-            if isinstance(value, Held) and not value.dequantized and value.tensor.data is None:
+            if isinstance(value, View) and not value.dequantized and value.tensor.data is None:
                 self._builder.shown.setdefault(value.tensor, Shown(name, value.axes))
 
     def _output(self, name: str) -> Tensor | None:
         """In the file's order and type, and under the file's name."""
-        if name in self._lost:
+        if name in self._refused:
             return None
-        intact(
-            name in self._makers and name in self._values,
+        require_valid(
+            name in self._producers and name in self._values,
             f"nothing computes its output {quoted(name)}",
         )
-        origin, value, builder = self._makers[name], self._values[name], self._builder
+        origin, value, builder = self._producers[name], self._values[name], self._builder
         try:
             if isinstance(value, Pending):
                 if value.in_float is None:
-                    raise BlamedError(value.origin, NOT_QUANTIZED)
+                    raise UpstreamError(value.origin, NOT_QUANTIZED)
                 value = value.in_float()
             node = Node(origin, [value], {}, (name,), self._raw.opset, builder)
-            tensor = builder.arrange(origin, node.held(0))
+            tensor = builder.arrange(origin, node.view(0))
             require(tensor.data is None, "it makes an output that is a constant")
-            if node.held(0).dequantized:
+            if node.view(0).dequantized:
                 tensor = dequantized(node, tensor)
             if tensor.name == name:
                 return tensor

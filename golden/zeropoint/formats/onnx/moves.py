@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.formats.onnx.node import Node, Operand, realise
-from zeropoint.formats.onnx.values import Coding, Held, Pending, Value
+from zeropoint.formats.onnx.node import Node, Operand, build_as
+from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model.movement import Concatenate, Pad, Slice, along_axis, resolve_shape
 from zeropoint.model.operators import positive_axes
 from zeropoint.model.tensor import code_range, require
@@ -21,10 +21,10 @@ def keeps_codes(convert: Callable[[Node], Value]) -> Callable[[Node], Value]:
         if not isinstance(operand, Pending):
             return convert(node)
 
-        def build(coding: Coding) -> Held:
-            codes = realise(operand, replace(coding, name=operand.origin.name))
+        def build(coding: Coding) -> View:
+            codes = build_as(operand, replace(coding, name=operand.origin.name))
             moved = convert(replace(node, operands=[codes, *node.operands[1:]]))
-            assert isinstance(moved, Held)
+            assert isinstance(moved, View)
             return moved
 
         return Pending(operand.origin, build)
@@ -33,49 +33,49 @@ def keeps_codes(convert: Callable[[Node], Value]) -> Callable[[Node], Value]:
 
 
 def _reshaped(node: Node, shape: Sequence[int]) -> Value:
-    value = node.held(0)
+    value = node.view(0)
     tensor = node.builder.reshape(node.origin, node.builder.arrange(node.origin, value), shape)
-    return Held.plain(tensor, value.dequantized)
+    return View.plain(tensor, value.dequantized)
 
 
 def identity(node: Node) -> Value:
-    return node.held(0)
+    return node.view(0)
 
 
 def reshape(node: Node) -> Value:
-    old, sizes = node.held(0).shape, node.integers("shape", 1)
+    old, sizes = node.view(0).shape, node.integers("shape", 1)
     sizes = [old[n] if size == 0 and n < len(old) else size for n, size in enumerate(sizes)]
     return _reshaped(node, resolve_shape(sizes, math.prod(old)))
 
 
 def flatten(node: Node) -> Value:
-    shape, axis = node.held(0).shape, node.attribute("axis", 1)
+    shape, axis = node.view(0).shape, node.attribute("axis", 1)
     return _reshaped(node, (math.prod(shape[:axis]), math.prod(shape[axis:])))
 
 
 def squeeze(node: Node) -> Value:
-    shape = node.held(0).shape
+    shape = node.view(0).shape
     ones = [axis for axis, size in enumerate(shape) if size == 1]
     axes = positive_axes(node.integers("axes", 1, default=ones), len(shape))
     return _reshaped(node, [size for axis, size in enumerate(shape) if axis not in axes])
 
 
 def unsqueeze(node: Node) -> Value:
-    shape, given = list(node.held(0).shape), node.integers("axes", 1)
+    shape, given = list(node.view(0).shape), node.integers("axes", 1)
     for axis in sorted(positive_axes(given, len(shape) + len(given))):
         shape.insert(axis, 1)
     return _reshaped(node, shape)
 
 
 def transpose(node: Node) -> Value:
-    value = node.held(0)
+    value = node.view(0)
     rank = len(value.axes)
     order = node.integers("perm", default=list(reversed(range(rank))))
     require(sorted(order) == list(range(rank)), f"{order} is no order of {rank} axes")
     return replace(value, axes=tuple(value.axes[axis] for axis in order))
 
 
-def _sliced(node: Node, value: Held, indices: Sequence[range], name: str) -> Held:
+def _sliced(node: Node, value: View, indices: Sequence[range], name: str) -> View:
     origin, shape = replace(node.origin, name=name), tuple(map(len, indices))
     return replace(
         value, tensor=node.builder.move(Slice, origin, value.tensor, shape, indices=tuple(indices))
@@ -83,7 +83,7 @@ def _sliced(node: Node, value: Held, indices: Sequence[range], name: str) -> Hel
 
 
 def strided_slice(node: Node) -> Value:
-    value, starts, ends = node.held(0), node.integers("starts", 1), node.integers("ends", 2)
+    value, starts, ends = node.view(0), node.integers("starts", 1), node.integers("ends", 2)
     axes = positive_axes(
         node.integers("axes", 3, default=list(range(len(starts)))), len(value.axes)
     )
@@ -98,7 +98,7 @@ def strided_slice(node: Node) -> Value:
 
 
 def split(node: Node) -> list[Value]:
-    value, count = node.held(0), len(node.outputs)
+    value, count = node.view(0), len(node.outputs)
     axis = value.axes[node.axis(len(value.axes), 0)]
     length = value.tensor.shape[axis]
     even = -(-length // count)
@@ -115,7 +115,7 @@ def split(node: Node) -> list[Value]:
 
 
 def pad(node: Node) -> Value:
-    value, sizes = node.held(0), node.integers("pads", 1)
+    value, sizes = node.view(0), node.integers("pads", 1)
     tensor, rank = value.tensor, len(value.axes)
     require(node.attribute("mode", "constant") == "constant", "it pads with other than a constant")
     axes = positive_axes(node.integers("axes", 3, default=list(range(rank))), rank)
@@ -145,7 +145,7 @@ def concat(node: Node) -> Value:
     """Inputs whose scale is not the output's are requantized first."""
     builder, origin = node.builder, node.origin
 
-    def join(values: list[Held]) -> Held:
+    def join(values: list[View]) -> View:
         leader = next((value for value in values if value.tensor.data is None), values[0])
         require(
             all(len(value.axes) == len(leader.axes) for value in values),
@@ -158,17 +158,17 @@ def concat(node: Node) -> Value:
         first, *others = (builder.arrange(origin, value, leader.order) for value in values)
         length = sum(tensor.shape[axis] for tensor in (first, *others))
         shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
-        return Held(
+        return View(
             builder.move(Concatenate, origin, first, shape, others=tuple(others), axis=axis),
             leader.axes,
         )
 
-    def build(coding: Coding) -> Held:
+    def build(coding: Coding) -> View:
         parts = []
         for position, operand in enumerate(node.operands):
             own = replace(coding, name=f"{coding.name} input {position}")
             if isinstance(operand, Pending):
-                parts.append(realise(operand, own))
+                parts.append(build_as(operand, own))
             else:
                 parts.append(
                     builder.requantize(replace(origin, name=own.name), node.real(position), own)
@@ -177,9 +177,9 @@ def concat(node: Node) -> Value:
 
     require(node.operands, "it has no input")
     if not any(map(_is_real, node.operands)):
-        return join([node.held(position) for position in range(len(node.operands))])
+        return join([node.view(position) for position in range(len(node.operands))])
     return Pending(origin, build)
 
 
 def _is_real(operand: Operand) -> bool:
-    return isinstance(operand, Pending) or (isinstance(operand, Held) and operand.dequantized)
+    return isinstance(operand, Pending) or (isinstance(operand, View) and operand.dequantized)

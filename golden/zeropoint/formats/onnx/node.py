@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from zeropoint.formats.onnx.values import Builder, Coding, Held, Pending, Value
+from zeropoint.formats.onnx.values import Builder, Coding, Pending, Value, View
 from zeropoint.model.operators import Origin, positive_axes
 from zeropoint.model.tensor import (
     CODE_TYPES,
@@ -22,8 +22,8 @@ NOT_QUANTIZED = "its result is not quantized (no QuantizeLinear follows it)"
 _MOST_INTEGERS = 1024
 
 
-class BlamedError(UnsupportedError):
-    """A refusal that is another operator's than the one being read."""
+class UpstreamError(UnsupportedError):
+    """A refusal of an earlier operator, found while a later one is read."""
 
     def __init__(self, origin: Origin, reason: str) -> None:
         super().__init__(reason)
@@ -42,23 +42,23 @@ class Node:
     def operand(self, position: int) -> Operand:
         return self.operands[position] if position < len(self.operands) else None
 
-    def held(self, position: int) -> Held:
+    def view(self, position: int) -> View:
         operand = self.operand(position)
         if isinstance(operand, Pending):
-            raise BlamedError(operand.origin, NOT_QUANTIZED)
+            raise UpstreamError(operand.origin, NOT_QUANTIZED)
         if operand is None:
             raise UnsupportedError(f"its input {position} is missing")
-        if isinstance(operand, Held):
+        if isinstance(operand, View):
             return operand
-        return Held.plain(
+        return View.plain(
             Tensor(
                 f"{self.origin.name} input {position}", operand.shape, operand.dtype, data=operand
             )
         )
 
-    def real(self, position: int) -> Held:
+    def real(self, position: int) -> View:
         """An input that comes from a DequantizeLinear."""
-        value = self.held(position)
+        value = self.view(position)
         require(
             value.dequantized,
             f"its input {position} is {value.tensor.dtype}, and not dequantized codes",
@@ -69,7 +69,7 @@ class Node:
         operand = self.operand(position)
         if isinstance(operand, np.ndarray):
             return operand
-        value = self.held(position)
+        value = self.view(position)
         require(
             not value.dequantized,
             f"its input {position} is quantized, where a plain constant is needed",
@@ -80,7 +80,7 @@ class Node:
         """A constant real number, quantized or not."""
         if self.operand(position) is None:
             return default
-        value = self.held(position)
+        value = self.view(position)
         tensor = value.tensor
         require(
             tensor.size == 1 and tensor.dtype.kind in "iuf",
@@ -135,10 +135,10 @@ class Node:
         return Coding(self.outputs[0], dtype, self.quantization(position, axis))
 
 
-def realise(pending: Pending, coding: Coding) -> Held:
+def build_as(pending: Pending, coding: Coding) -> View:
     try:
         return pending.build(coding)
-    except BlamedError:
+    except UpstreamError:
         raise
     except UnsupportedError as error:
-        raise BlamedError(pending.origin, str(error)) from None
+        raise UpstreamError(pending.origin, str(error)) from None

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from zeropoint.errors import quoted
-from zeropoint.formats.imported import COUNT_LIMIT, damaged, intact
+from zeropoint.formats.imported import COUNT_LIMIT, damage_error, require_valid
 from zeropoint.model.tensor import Array, Shape, check_shape, require
 
 _DOMAINS = ("", "ai.onnx", "com.microsoft")
@@ -45,7 +45,7 @@ def read_protobuf(source: bytes) -> RawModel:
     try:
         return _read_model(onnx.ModelProto.FromString(source))
     except (DecodeError, ValueError, TypeError, KeyError, IndexError, AttributeError):
-        raise damaged(f"its {len(source):,} bytes are no whole ONNX model") from None
+        raise damage_error(f"its {len(source):,} bytes are no whole ONNX model") from None
 
 
 def _text(value: str | bytes) -> str:
@@ -55,8 +55,8 @@ def _text(value: str | bytes) -> str:
 def _read_model(model: Any) -> RawModel:
     graph = model.graph
     opsets = [entry.version for entry in model.opset_import if entry.domain in _DOMAINS[:2]]
-    intact(opsets and graph.node, "it has no graph, or no opset")
-    intact(len(graph.node) <= COUNT_LIMIT, f"it has more than {COUNT_LIMIT:,} operators")
+    require_valid(opsets and graph.node, "it has no graph, or no opset")
+    require_valid(len(graph.node) <= COUNT_LIMIT, f"it has more than {COUNT_LIMIT:,} operators")
     constants = {_text(tensor.name): _read_array(tensor) for tensor in graph.initializer}
     inputs = [_read_input(port) for port in graph.input if _text(port.name) not in constants]
     outputs = [_text(port.name) for port in graph.output]
@@ -71,7 +71,7 @@ def _read_array(tensor: Any) -> Array:
         "keeps its weights in other files; save it as one, with onnx.save(onnx.load(OLD), NEW)",
     )
     size = math.prod(tensor.dims)
-    intact(
+    require_valid(
         min(tensor.dims, default=0) >= 0 and size <= 8 * tensor.ByteSize(), "a constant lacks data"
     )
     return numpy_helper.to_array(tensor)

@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.formats.onnx.node import Node, realise
-from zeropoint.formats.onnx.values import Coding, Held, Pending, Value
+from zeropoint.formats.onnx.node import Node, build_as
+from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model.operators import Bounds, Quantize
 from zeropoint.model.tensor import Quantization, Tensor, code_range, require
 
 _OUTPUT_TYPES = {0: np.uint8, 2: np.uint8, 3: np.int8}  # TensorProto's numbers
 
 
-def _scale_axis(node: Node, value: Held) -> int:
+def _scale_axis(node: Node, value: View) -> int:
     """As the tensor stores it. It matters only if there are several scales."""
     return value.axes[node.axis(len(value.axes), 1)] if node.constant(1).size > 1 else 0
 
 
 def dequantize(node: Node) -> Value:
-    value = node.held(0)
+    value = node.view(0)
     require(
         value.tensor.dtype.kind in "iu" and not value.dequantized, "its input is not integer codes"
     )
@@ -48,17 +48,17 @@ def quantize(node: Node) -> Value:
         _OUTPUT_TYPES.get(node.attribute("output_dtype", 0), np.int64),
     )
     if isinstance(operand, Pending):
-        return realise(operand, node.coding(1, default_type))
-    value = node.held(0)
+        return build_as(operand, node.coding(1, default_type))
+    value = node.view(0)
     coding = node.coding(1, default_type, _scale_axis(node, value))
     if value.dequantized:
         return node.builder.requantize(node.origin, value, coding)
     source = value.tensor
     require(source.is_float, f"its input is {source.dtype}, not float32")
     if source.data is not None:
-        return Held(quantize_constant(source, coding.dtype, coding.quantization), value.axes)
+        return View(quantize_constant(source, coding.dtype, coding.quantization), value.axes)
     operator = Quantize(origin=node.origin, input=source, output=coding.tensor(source.shape))
-    return Held(node.builder.add(operator), value.axes)
+    return View(node.builder.add(operator), value.axes)
 
 
 def _clamp(node: Node, lower: float, upper: float) -> Value:
@@ -71,8 +71,8 @@ def _clamp(node: Node, lower: float, upper: float) -> Value:
         return replace(coding, activation=Bounds(*ends))
 
     if isinstance(operand, Pending):
-        return Pending(operand.origin, lambda coding: realise(operand, within(coding)))
-    value = node.held(0)
+        return Pending(operand.origin, lambda coding: build_as(operand, within(coding)))
+    value = node.view(0)
     if value.dequantized:
         return Pending(origin, lambda coding: builder.requantize(origin, value, within(coding)))
     # On the codes themselves, the bounds are codes too.

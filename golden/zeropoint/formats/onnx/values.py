@@ -17,8 +17,8 @@ from zeropoint.model.tensor import Quantization, Shape, Tensor
 
 
 @dataclass(frozen=True)
-class Held:
-    """A value that a tensor holds: the file's is `tensor.transpose(axes)`.
+class View:
+    """An ONNX value as a transposed view of a tensor: `tensor.transpose(axes)`.
 
     If `dequantized`, the file means the real numbers that the tensor's codes stand for.
     """
@@ -28,7 +28,7 @@ class Held:
     dequantized: bool = False
 
     @classmethod
-    def plain(cls, tensor: Tensor, dequantized: bool = False) -> "Held":
+    def plain(cls, tensor: Tensor, dequantized: bool = False) -> "View":
         return cls(tensor, tuple(range(len(tensor.shape))), dequantized)
 
     @property
@@ -43,7 +43,7 @@ class Held:
 
 @dataclass(frozen=True)
 class Coding:
-    """What a QuantizeLinear says about a result, with the clamp that comes before it."""
+    """A result's type and quantization, from its QuantizeLinear, and the clamp before that."""
 
     name: str
     dtype: np.dtype[Any]
@@ -59,11 +59,11 @@ class Pending:
     """A float operator's result. It becomes an operator once a QuantizeLinear gives its coding."""
 
     origin: Origin
-    build: Callable[[Coding], Held]
-    in_float: Callable[[], Held] | None = None  # set if the host can compute it unquantized
+    build: Callable[[Coding], View]
+    in_float: Callable[[], View] | None = None  # set if the host can compute it unquantized
 
 
-Value = Held | Pending
+Value = View | Pending
 
 
 class Builder:
@@ -96,7 +96,7 @@ class Builder:
             else self.move(Reshape, origin, source, tuple(shape))
         )
 
-    def arrange(self, origin: Origin, value: Held, order: Sequence[int] | None = None) -> Tensor:
+    def arrange(self, origin: Origin, value: View, order: Sequence[int] | None = None) -> Tensor:
         """A tensor that stores the file's axes in this order; by default, as the file has them."""
         source = value.tensor
         axes = tuple(
@@ -111,20 +111,20 @@ class Builder:
             self._arranged[source, axes] = self.move(Transpose, moving, source, shape, axes=axes)
         return self._arranged[source, axes]
 
-    def read_as(self, origin: Origin, value: Held, quantization: Quantization) -> Held:
+    def read_as(self, origin: Origin, value: View, quantization: Quantization) -> View:
         """The same codes, standing for real numbers by this quantization."""
         tensor = value.tensor
         if tensor.quantization is None or not tensor.quantization.equals(quantization):
             output = replace(tensor, quantization=quantization, data=None)
             tensor = self.add(Reshape(origin=origin, input=tensor, output=output))
-        return Held(tensor, value.axes, dequantized=True)
+        return View(tensor, value.axes, dequantized=True)
 
-    def requantize(self, origin: Origin, value: Held, coding: Coding) -> Held:
+    def requantize(self, origin: Origin, value: View, coding: Coding) -> View:
         """The real numbers that `value` stands for, in another coding."""
         output = coding.tensor(value.tensor.shape)
         if coding.activation == UNBOUNDED and output.is_coded_like(value.tensor):
-            return Held(value.tensor, value.axes)
+            return View(value.tensor, value.axes)
         operator = Requantize(
             origin=origin, input=value.tensor, output=output, activation=coding.activation
         )
-        return Held(self.add(operator), value.axes)
+        return View(self.add(operator), value.axes)

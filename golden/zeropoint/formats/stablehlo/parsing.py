@@ -10,7 +10,7 @@ import numpy as np
 from iree.compiler import ir
 
 from zeropoint.errors import printable
-from zeropoint.formats.stablehlo.forking import in_child
+from zeropoint.errors.crashes import map_forked
 from zeropoint.formats.stablehlo.program import (
     TENSOR_TYPE,
     Function,
@@ -183,11 +183,13 @@ def _parse_part(text: str, lines_before: int) -> list[Function]:
 def parse_parts(parts: Sequence[tuple[int, str]]) -> list[list[Function]]:
     """In a child process, because MLIR answers some bad programs by aborting."""
     _context()
-    parsed = in_child(lambda part: _parse_part(part[1], part[0]), parts)
-    if len(parsed) < len(parts):
+    parsed: list[list[Function]] = []
+    try:
+        parsed.extend(map_forked(lambda part: _parse_part(part[1], part[0]), parts))
+    except ChildProcessError:
         line = parts[len(parsed)][0] + 1
         raise UnsupportedError(
             f"MLIR's parser stopped on the program that starts at line {line}; "
             "look there for a huge number, or for brackets that never close"
-        )
+        ) from None
     return parsed

@@ -3,8 +3,9 @@
 Every change keeps each operation on its line.
 """
 
-import codecs
 import re
+
+import webencodings
 
 from zeropoint.model.tensor import UnsupportedError
 
@@ -37,9 +38,7 @@ _ROUNDING = re.compile(r'(rounding_mode\s*=\s*)(?:#tosa[.<]rounding_mode[< ]|")?
 
 
 def decode(source: bytes) -> str:
-    is_utf16 = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = source.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
-    return re.sub(r"\r\n?", "\n", text)
+    return re.sub(r"\r\n?", "\n", webencodings.decode(source, "utf-8")[0])
 
 
 def is_mlir(source: bytes) -> bool:

@@ -11,7 +11,7 @@ from zeropoint.model.tensor import Shape, require
 from zeropoint.model.window import Slide, Window
 
 
-class _Steps:
+class _Chain:
     """A chain of operators from a node's first input to its output, all with the input's codes."""
 
     def __init__(self, node: Node) -> None:
@@ -52,41 +52,41 @@ def _blocks(node: Node) -> tuple[list[int], list[tuple[int, int]]]:
 
 def space_to_batch(node: Node) -> list[Operator]:
     """With `batch_to_space`, how Keras writes a dilated convolution when the batch is free."""
-    source, steps, (block, margins) = node.input(0), _Steps(node), _blocks(node)
+    source, chain, (block, margins) = node.input(0), _Chain(node), _blocks(node)
     count = len(block)
     batch, *sizes = (size + sum(margin) for size, margin in zip(source.shape, margins, strict=True))
     if any(map(any, margins)):
-        steps.then(Pad, (batch, *sizes), margins=tuple(margins), value=source.zero_point)
+        chain.then(Pad, (batch, *sizes), margins=tuple(margins), value=source.zero_point)
     cells, rest = (
         [size // length for size, length in zip(sizes, block, strict=False)],
         sizes[count:],
     )
     split = (size for pair in zip(cells, block, strict=True) for size in pair)
-    steps.then(Reshape, (batch, *split, math.prod(rest)))
-    steps.transpose([*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)])
-    return steps.finish((batch * math.prod(block), *cells, *rest))
+    chain.then(Reshape, (batch, *split, math.prod(rest)))
+    chain.transpose([*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)])
+    return chain.finish((batch * math.prod(block), *cells, *rest))
 
 
 def batch_to_space(node: Node) -> list[Operator]:
-    steps, (block, crops) = _Steps(node), _blocks(node)
+    chain, (block, crops) = _Chain(node), _blocks(node)
     count, (batches, *sizes) = len(block), node.input(0).shape
     batch, cells, rest = batches // math.prod(block), sizes[:count], sizes[count:]
-    steps.then(Reshape, (*block, batch, *cells, math.prod(rest)))
+    chain.then(Reshape, (*block, batch, *cells, math.prod(rest)))
     pairs = (axis for n in range(count) for axis in (count + 1 + n, n))
-    steps.transpose([count, *pairs, 2 * count + 1])
+    chain.transpose([count, *pairs, 2 * count + 1])
     shape = (batch, *(size * length for size, length in zip(cells, block, strict=True)), *rest)
     if any(map(any, crops)):
-        steps.then(Reshape, shape)
+        chain.then(Reshape, shape)
         indices = tuple(
             range(before, size - after) for size, (before, after) in zip(shape, crops, strict=True)
         )
-        steps.then(Slice, shape := tuple(map(len, indices)), indices=indices)
-    return steps.finish(shape)
+        chain.then(Slice, shape := tuple(map(len, indices)), indices=indices)
+    return chain.finish(shape)
 
 
 def reduce_max(node: Node) -> list[Operator]:
     """One max pool for each run of neighbouring axes."""
-    steps, shape = _Steps(node), list(node.input(0).shape)
+    chain, shape = _Chain(node), list(node.input(0).shape)
     axes = set(positive_axes(node.integers(1), len(shape)))
     for first in sorted(axis for axis in axes if axis - 1 not in axes):
         end = next(axis for axis in range(first, len(shape) + 1) if axis not in axes)
@@ -95,10 +95,10 @@ def reduce_max(node: Node) -> list[Operator]:
             math.prod(shape[first:end]),
             math.prod(shape[end:]),
         )
-        steps.then(Reshape, (1, outer, length, inner))
-        steps.then(MaxPool, (1, outer, 1, inner), window=Window(x=Slide(length)))
+        chain.then(Reshape, (1, outer, length, inner))
+        chain.then(MaxPool, (1, outer, 1, inner), window=Window(x=Slide(length)))
         shape[first:end] = [1] * (end - first)
     keeps_axes = node.option("KeepDims", False)
-    return steps.finish(
+    return chain.finish(
         tuple(size for axis, size in enumerate(shape) if keeps_axes or axis not in axes)
     )

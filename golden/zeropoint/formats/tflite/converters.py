@@ -25,7 +25,7 @@ def _conv(node: Node) -> Operators:
     window = node.window(weights.shape[1:-1])
     return [
         ops.Conv(
-            **node.ends,
+            **node.basics,
             weights=weights,
             bias=node.optional_input(2),
             window=window,
@@ -44,7 +44,7 @@ def _depthwise(node: Node) -> Operators:
     by_channel = replace(stored.codes, axis=None if stored.codes.axis is None else 0)
     return [
         ops.Conv(
-            **node.ends,
+            **node.basics,
             weights=Tensor(stored.name, values.shape, stored.dtype, by_channel, values),
             bias=node.optional_input(2),
             window=window,
@@ -59,7 +59,7 @@ def _dense(node: Node) -> Operators:
     weights = node.input(1)
     return [
         ops.Dense(
-            **node.ends,
+            **node.basics,
             weights=weights if weights.codes.axis is None else _symmetric(weights),
             bias=node.optional_input(2),
             activation=node.activation,
@@ -69,42 +69,42 @@ def _dense(node: Node) -> Operators:
 
 def _pool(kind: type[ops.Pool], node: Node) -> Operators:
     window = node.window((node.option("FilterHeight"), node.option("FilterWidth")))
-    return [kind(**node.ends, window=window, activation=node.activation)]
+    return [kind(**node.basics, window=window, activation=node.activation)]
 
 
 def _relu(bounds: ops.Bounds, node: Node) -> Operators:
-    return [ops.Requantize(**node.ends, activation=bounds)]
+    return [ops.Requantize(**node.basics, activation=bounds)]
 
 
 def _mean(node: Node) -> Operators:
     axes = ops.positive_axes(node.integers(1), len(node.input(0).shape))
-    return [ops.Mean(**node.ends, axes=tuple(sorted(set(axes))))]
+    return [ops.Mean(**node.basics, axes=tuple(sorted(set(axes))))]
 
 
 def _add(subtracts: bool, node: Node) -> Operators:
     second, activation = node.input(1), node.activation
-    return [ops.Add(**node.ends, second=second, subtracts=subtracts, activation=activation)]
+    return [ops.Add(**node.basics, second=second, subtracts=subtracts, activation=activation)]
 
 
 def _multiply(node: Node) -> Operators:
-    return [ops.Multiply(**node.ends, second=node.input(1), activation=node.activation)]
+    return [ops.Multiply(**node.basics, second=node.input(1), activation=node.activation)]
 
 
 def _table(curve: ops.Curve, node: Node) -> Operators:
     slope = node.option("Alpha") if curve == ops.Curve.LEAKY_RELU else 0.0
-    return [ops.Table(**node.ends, curve=curve, slope=slope)]
+    return [ops.Table(**node.basics, curve=curve, slope=slope)]
 
 
 def _softmax(node: Node) -> Operators:
-    return [ops.Softmax(**node.ends, beta=node.option("Beta"))]
+    return [ops.Softmax(**node.basics, beta=node.option("Beta"))]
 
 
 def _quantize(node: Node) -> Operators:
-    return [(ops.Quantize if node.input(0).is_float else ops.Requantize)(**node.ends)]
+    return [(ops.Quantize if node.input(0).is_float else ops.Requantize)(**node.basics)]
 
 
 def _dequantize(node: Node) -> Operators:
-    return [ops.Dequantize(**node.ends)]
+    return [ops.Dequantize(**node.basics)]
 
 
 CONVERTERS: dict[str, Callable[[Node], Operators]] = {

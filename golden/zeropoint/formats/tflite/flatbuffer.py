@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.imported import COUNT_LIMIT, damaged, intact
+from zeropoint.formats.imported import COUNT_LIMIT, damage_error, require_valid
 from zeropoint.formats.tflite.schema import field_offset, generated, names_of, nested
 from zeropoint.model.tensor import Array, Shape
 
@@ -52,7 +52,7 @@ def read_flatbuffer(source: bytes) -> RawModel:
     try:
         return _read_model(source)
     except (struct.error, IndexError, TypeError, ValueError, OverflowError, AttributeError):
-        raise damaged(f"it refers to data outside its {len(source):,} bytes") from None
+        raise damage_error(f"it refers to data outside its {len(source):,} bytes") from None
 
 
 def _vector(table: Any, field: str, dtype: type) -> Array:
@@ -62,13 +62,17 @@ def _vector(table: Any, field: str, dtype: type) -> Array:
 
 def _integers(table: Any, field: str) -> tuple[int, ...]:
     values = _vector(table, field, np.int32)
-    intact(values.size <= _NAME_LIMIT, f"a list of {field.lower()} has {values.size:,} entries")
+    require_valid(
+        values.size <= _NAME_LIMIT, f"a list of {field.lower()} has {values.size:,} entries"
+    )
     return tuple(values.tolist())
 
 
 def _tables(table: Any, field: str) -> list[Any]:
     count = getattr(table, f"{field}Length")()
-    intact(count <= COUNT_LIMIT, f"it claims {count:,} {field.lower()} (limit {COUNT_LIMIT:,})")
+    require_valid(
+        count <= COUNT_LIMIT, f"it claims {count:,} {field.lower()} (limit {COUNT_LIMIT:,})"
+    )
     return [nested(table, field, index) for index in range(count)]
 
 
@@ -78,8 +82,8 @@ def _text(raw: bytes | None) -> str:
 
 def _read_model(source: bytes) -> RawModel:
     model = generated("Model").GetRootAs(source)
-    intact(model.Version() == 3, f"its schema version is {model.Version()}, not 3")
-    intact(model.SubgraphsLength(), "it has no graph")
+    require_valid(model.Version() == 3, f"its schema version is {model.Version()}, not 3")
+    require_valid(model.SubgraphsLength(), "it has no graph")
     graph = nested(model, "Subgraphs", 0)
     codes = [_read_code(code) for code in _tables(model, "OperatorCodes")]
     buffers = [_read_buffer(buffer, source) for buffer in _tables(model, "Buffers")]
@@ -89,7 +93,9 @@ def _read_model(source: bytes) -> RawModel:
 
     needed = [*inputs, *outputs, *(index for op in operators for index in op.outputs)]
     needed += [index for op in operators for index in op.inputs if index != -1]
-    intact(all(0 <= index < len(tensors) for index in needed), "it uses a tensor that it lacks")
+    require_valid(
+        all(0 <= index < len(tensors) for index in needed), "it uses a tensor that it lacks"
+    )
     return RawModel(tensors, operators, inputs, outputs)
 
 

@@ -1,7 +1,7 @@
 """From a .tflite file's records to the graph."""
 
 from zeropoint.errors import quoted
-from zeropoint.formats.imported import Imported, assemble, damaged
+from zeropoint.formats.imported import Imported, assemble, damage_error
 from zeropoint.formats.tflite.converters import CONVERTERS
 from zeropoint.formats.tflite.flatbuffer import RawModel, read_flatbuffer
 from zeropoint.formats.tflite.folding import fold_arithmetic, fold_movement
@@ -45,7 +45,7 @@ def import_tflite(source: bytes) -> Imported:
         shown = {tensor: Shown(tensor.name) for tensor in results if tensor.name in written}
         return assemble(inputs, outputs, operators, tensors.warnings, shown)
     except UnsupportedError as error:
-        raise damaged(str(error)) from None
+        raise damage_error(str(error)) from None
 
 
 def _convert(node: Node) -> list[Operator]:

@@ -20,24 +20,26 @@ def reshape(node: Node) -> list[Operator]:
     sizes = node.optional_input(1)
     if sizes is not None and sizes.data is not None and sizes.data.ndim == 1:
         node.resized_output(resolve_shape(node.integers(1), node.input(0).size))
-    return [Reshape(**node.ends)]
+    return [Reshape(**node.basics)]
 
 
 def expand_dims(node: Node) -> list[Operator]:
     shape = node.input(0).shape
     for axis in positive_axes(node.integers(1)[:1], len(shape) + 1):
         node.resized_output((*shape[:axis], 1, *shape[axis:]))
-    return [Reshape(**node.ends)]
+    return [Reshape(**node.basics)]
 
 
 def squeeze(node: Node) -> list[Operator]:
     """Only a batch that SPACE_TO_BATCH_ND has multiplied can be other than the file says."""
     node.resized_output(resolve_shape((-1, *node.output.shape[1:]), node.input(0).size))
-    return [Reshape(**node.ends)]
+    return [Reshape(**node.basics)]
 
 
 def transpose(node: Node) -> list[Operator]:
-    return [Transpose(**node.ends, axes=positive_axes(node.integers(1), len(node.input(0).shape)))]
+    return [
+        Transpose(**node.basics, axes=positive_axes(node.integers(1), len(node.input(0).shape)))
+    ]
 
 
 def pad(node: Node) -> list[Operator]:
@@ -48,14 +50,14 @@ def pad(node: Node) -> list[Operator]:
     else:
         value = 0 if output.quantization is None else output.zero_point
     return [
-        Pad(**node.ends, margins=tuple(zip(sizes[::2], sizes[1::2], strict=False)), value=value)
+        Pad(**node.basics, margins=tuple(zip(sizes[::2], sizes[1::2], strict=False)), value=value)
     ]
 
 
 def concatenation(node: Node) -> list[Operator]:
     require(node.activation == UNBOUNDED, "it has a fused activation")
     (axis,) = positive_axes([node.option("Axis", 0)], len(node.input(0).shape))
-    return [Concatenate(**node.ends, others=tuple(node.inputs[1:]), axis=axis)]
+    return [Concatenate(**node.basics, others=tuple(node.inputs[1:]), axis=axis)]
 
 
 def pack(node: Node) -> list[Operator]:
@@ -88,7 +90,7 @@ def plain_slice(node: Node) -> list[Operator]:
         range(start, length if size == -1 else start + size)
         for start, size, length in zip(starts, sizes, shape, strict=True)
     )
-    return [Slice(**node.ends, indices=tuple(indices))]
+    return [Slice(**node.basics, indices=tuple(indices))]
 
 
 def strided_slice(node: Node) -> list[Operator]:
@@ -113,7 +115,7 @@ def strided_slice(node: Node) -> list[Operator]:
     require(len(cuts) <= len(shape), "it slices more axes than there are")
     cuts += [slice(None)] * (len(shape) - len(cuts))
     indices = tuple(range(size)[cut] for size, cut in zip(shape, cuts, strict=True))
-    return [Slice(**node.ends, indices=indices)]
+    return [Slice(**node.basics, indices=indices)]
 
 
 def _pieces(node: Node, whole: Tensor, named_axis: list[int]) -> list[Operator]:

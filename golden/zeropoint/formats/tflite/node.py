@@ -120,7 +120,7 @@ class Node:
         return value
 
     @property
-    def ends(self) -> dict[str, Any]:
+    def basics(self) -> dict[str, Any]:
         """The arguments that every operator has."""
         return {"origin": self.origin, "input": self.input(0), "output": self.output}
 

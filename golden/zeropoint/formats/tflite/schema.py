@@ -1,6 +1,6 @@
 """The classes that the `tflite` package has generated from the format's schema, one at a time.
 
-Importing the package loads all 190 of them, which takes longer than compiling a small model.
+`import tflite` loads all 190 of them, which adds a tenth to the CPU time of compiling `kws`.
 """
 
 import importlib.util

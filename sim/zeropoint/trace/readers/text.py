@@ -1,10 +1,11 @@
 """Text files as numbered rows of cells, however an editor or a spreadsheet saved them."""
 
-import codecs
 import csv
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import webencodings
 
 from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB, read_file
@@ -85,9 +86,7 @@ def _without_empty_first_columns(rows: list[Row]) -> list[Row]:
 
 
 def read_document(path: Path) -> Document:
-    content = read_file(path, "text trace", TEXT_LIMIT)
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    text: str = webencodings.decode(read_file(path, "text trace", TEXT_LIMIT), "utf-8")[0]
     if "\0" in text:
         raise InputError(
             f"{path}: is not VCD, FST, or text in UTF-8; export the trace as one of those"

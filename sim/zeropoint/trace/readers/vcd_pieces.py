@@ -5,16 +5,14 @@ the header and a run of whole time steps, so it is a small VCD of its own.
 """
 
 import os
-import pickle
 import re
-import subprocess
 import sys
 import tempfile
 from array import array
 from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO, Any
@@ -23,8 +21,9 @@ import numpy as np
 import pywellen
 
 from zeropoint.errors import ToolError
+from zeropoint.errors.crashes import map_forked
 from zeropoint.trace.readers.source import without_collector
-from zeropoint.trace.readers.wellen import UnreadableError, guarded
+from zeropoint.trace.readers.wellen import guarded
 from zeropoint.trace.words import Changes, Words
 
 PIECE_BYTES = 1 << 24
@@ -128,19 +127,14 @@ def _load(piece: Path, job: Job) -> Piece:
         }
 
 
-def _read_here(job: Job, folder: Path) -> Iterator[Piece]:
-    piece = folder / f"{os.getpid()}.vcd"
-    with job.path.open("rb") as file:
-        header = file.read(job.header)
-        for start, stop in job.spans:
-            file.seek(start)
-            with piece.open("wb") as copy:
-                copy.write(header + b"\n")
-                copy.writelines(
-                    file.read(min(1 << 20, stop - at)) for at in range(start, stop, 1 << 20)
-                )
-            yield _load(piece, job)
-            piece.unlink()
+def _read_span(job: Job, folder: str, span: tuple[int, int]) -> Piece:
+    (start, stop), piece = span, Path(folder, f"{os.getpid()}.vcd")
+    piece.unlink(missing_ok=True)  # pywellen may still have the last piece mapped
+    with job.path.open("rb") as file, piece.open("wb") as copy:
+        copy.write(file.read(job.header) + b"\n")
+        file.seek(start)
+        copy.writelines(file.read(min(1 << 20, stop - at)) for at in range(start, stop, 1 << 20))
+    return _load(piece, job)
 
 
 def count_processes(pieces: int) -> int:
@@ -150,51 +144,12 @@ def count_processes(pieces: int) -> int:
     return count if count > 1 else 0
 
 
-def _start(job: Job, folder: str, stack: ExitStack) -> IO[bytes]:
-    command = [sys.executable, "-P", "-m", __name__]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    process = stack.enter_context(
-        subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL, **pipes)
-    )
-    stack.callback(process.kill)
-    assert process.stdin
-    assert process.stdout
-    with process.stdin:
-        pickle.dump((vars(job), Path(folder)), process.stdin)
-    return process.stdout
-
-
 def read_pieces(job: Job) -> Generator[Piece, None, None]:
-    with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="zeropoint-"))
-        if not (count := count_processes(len(job.spans))):
-            yield from _read_here(job, Path(folder))
-            return
-        shares = [replace(job, spans=job.spans[first::count]) for first in range(count)]
-        answers = [_start(share, folder, stack) for share in shares]
-        for number in range(len(job.spans)):
-            try:
-                answer = pickle.load(answers[number % count])
-            except (EOFError, pickle.UnpicklingError):
-                raise ToolError(
-                    f"{job.path}: a process that was reading it stopped; check the free memory"
-                ) from None
-            if isinstance(answer, Exception):
-                raise answer
-            yield answer
-
-
-def _serve() -> None:
-    fields, folder = pickle.load(sys.stdin.buffer)
-    with open(os.dup(1), "wb") as answers:
+    with tempfile.TemporaryDirectory(prefix="zeropoint-") as folder:
+        read, count = partial(_read_span, job, folder), count_processes(len(job.spans))
         try:
-            for piece in _read_here(Job(**fields), folder):
-                pickle.dump(piece, answers)
-                answers.flush()
-        except (UnreadableError, OSError, MemoryError) as error:
-            pickle.dump(error, answers)
-
-
-if __name__ == "__main__":
-    _serve()
+            yield from map_forked(read, job.spans, count) if count else map(read, job.spans)
+        except ChildProcessError:
+            raise ToolError(
+                f"{job.path}: a process that was reading it stopped; check the free memory"
+            ) from None
