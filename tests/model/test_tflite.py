@@ -7,7 +7,6 @@ from support.graphs import constant, on_rtl, random_codes, tensor
 from zeropoint.errors import InputError
 from zeropoint.formats.load import import_file, parse_model
 from zeropoint.formats.tflite.file_builder import TfliteFile
-from zeropoint.model.layers import fuse_layers
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Tensor
 from zeropoint.runtimes.oracles import run_runtime
@@ -96,7 +95,7 @@ def test_slice_and_a_1d_convolution_between_expand_dims_and_squeeze():
         DilationWFactor=2,
     )
     file.add("RESHAPE", [sums, sizes(y.shape)], [y])
-    assert len(fuse_layers(assert_runs_like_the_runtime(file, [x], [y]))) == 2
+    assert len(assert_runs_like_the_runtime(file, [x], [y]).layers) == 2
 
 
 def test_an_opcode_that_is_only_in_the_newer_field_is_read(monkeypatch):
@@ -129,7 +128,7 @@ def test_every_unsupported_operator_is_listed_with_its_reason():
         parse_model(source, "m")
 
 
-def test_arithmetic_after_a_softmax_is_refused_not_done_on_the_host():
+def test_arithmetic_after_a_softmax_goes_back_to_the_core():
     x, probabilities, y, file = (
         tensor((1, 4)),
         tensor((1, 4), 1 / 256, -128),
@@ -139,8 +138,9 @@ def test_arithmetic_after_a_softmax_is_refused_not_done_on_the_host():
     file.add("RELU6", [x], [logits := tensor((1, 4))])
     file.add("SOFTMAX", [logits], [probabilities], "SoftmaxOptions", Beta=1.0)
     file.add("RELU", [probabilities], [y])
-    with pytest.raises(InputError, match=r"RELU.*follows a softmax"):
-        parse_model(file.finish([x], [y]), "m")
+    graph = parse_model(file.finish([x], [y]), "m").graph
+    assert [layer.operator.origin.type for layer in graph.layers] == ["RELU6", "RELU"]
+    assert graph.host_op_types == ["SOFTMAX"]
 
 
 def test_a_huge_tensor_is_refused_before_it_is_allocated():
