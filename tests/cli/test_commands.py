@@ -66,8 +66,7 @@ def test_sim_reports_the_fixed_keys(cli):
 def test_against_runtime_fails_when_golden_and_the_rtl_share_a_wrong_rule(cli, monkeypatch):
     from zeropoint.golden import rules
 
-    correct = rules.product_rescale
-    monkeypatch.setattr(rules, "product_rescale", lambda _, *scales: correct(Match.LITERT, *scales))
+    monkeypatch.setitem(rules.RUNTIMES, Match.TFLITE_MICRO, rules.RUNTIMES[Match.LITERT])
     assert cli("sim", demo.MODEL).status == 0
     result = cli("sim", demo.MODEL, "--against-runtime", "--json")
     assert result.status == 1

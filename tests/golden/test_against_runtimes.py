@@ -5,8 +5,9 @@ import pytest
 
 from support.files import FORMS, as_file, runtime_differences, style_for
 from support.graphs import chain, make, random_codes, tensor
-from zeropoint.golden.doubts import doubt
 from zeropoint.golden.network import infer
+from zeropoint.golden.rules import rule_of
+from zeropoint.golden.rules.runtime import Context
 from zeropoint.model import operators as ops
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import all_codes
@@ -22,7 +23,9 @@ def assert_equal_to_runtime(network, form, seed):
     differences = runtime_differences(model, inputs, answer, FORMS[form])
     assert differences
     for operator, difference in differences.items():
-        assert difference <= bool(doubt(operator, FORMS[form])), f"seed {seed}: {operator.origin}"
+        conditions = rule_of(operator, FORMS[form]).exact_if
+        is_foretold = any(condition(operator, Context(model)) for condition in conditions)
+        assert difference <= is_foretold, f"seed {seed}: {operator.origin}"
 
 
 def scale(random, least=-7, most=-2):

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from zeropoint.golden.fake_quantizing import quantization_range, quantize_and_dequantize
+    from zeropoint.golden.fake_quantization import quantization_range, quantize_and_dequantize
     from zeropoint.golden.linear import dequantize, quantize
     from zeropoint.golden.uniform_add import uniform_quantized_add
 
@@ -19,7 +19,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """No command uses these, so none waits for their import."""
-    for module in ("linear", "fake_quantizing", "uniform_add") if name in __all__ else ():
+    for module in ("linear", "fake_quantization", "uniform_add") if name in __all__ else ():
         if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
             return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,19 +1,19 @@
 """What quantization costs: each layer's codes against the real result of its own operands."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 
 import numpy as np
 
 from zeropoint.golden import tensors
-from zeropoint.golden.curves import real_steps
+from zeropoint.golden.floats import combine, curve_steps
 from zeropoint.golden.network import Inference, operands_of
-from zeropoint.golden.operators import Stages
+from zeropoint.golden.operators import Operands, Stages
 from zeropoint.golden.rounding import StatedRescale
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer
+from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Array, Tensor
 
 _ACCUMULATOR_BITS = 32
@@ -97,13 +97,19 @@ def _reals(codes: Array, coded_as: Tensor) -> Array:
 
 
 @singledispatch
-def _real_result(operator: ops.Operator, operands: Sequence[Array], stages: Stages) -> Array:
-    """In float64, before the activation. Moves and maxima lose nothing."""
+def _real_result(operator: ops.Operator, operands: Operands, stages: Stages) -> Array:
+    """The operator's real result in float64, before the activation."""
+    raise NotImplementedError(type(operator).__name__)
+
+
+@_real_result.register
+def _chosen(operator: ops.MaxPool | Movement, operands: Operands, stages: Stages) -> Array:
+    """Moves and maxima lose nothing."""
     return _reals(stages.requant, operator.output)
 
 
 @_real_result.register
-def _weighted(operator: ops.Weighted, operands: Sequence[Array], stages: Stages) -> Array:
+def _weighted(operator: ops.Conv | ops.Dense, operands: Operands, stages: Stages) -> Array:
     assert stages.acc is not None
     sums = operator.sum_codes
     return stages.acc * (
@@ -112,44 +118,39 @@ def _weighted(operator: ops.Weighted, operands: Sequence[Array], stages: Stages)
 
 
 @_real_result.register
-def _binary(operator: ops.Binary, operands: Sequence[Array], stages: Stages) -> Array:
-    combine: np.ufunc = np.multiply
-    if isinstance(operator, ops.Add):
-        combine = np.subtract if operator.subtracts else np.add
-    elif isinstance(operator, ops.Extremum):
-        combine = np.minimum if operator.takes_smaller else np.maximum
-    return np.asarray(combine(*map(_reals, operands, operator.operands)))
+def _pair(operator: ops.Add | ops.Multiply | ops.Extremum, operands: Operands, _: Stages) -> Array:
+    return combine(operator, *map(_reals, operands, operator.operands))
 
 
 @_real_result.register
-def _requantize(operator: ops.Requantize, operands: Sequence[Array], stages: Stages) -> Array:
+def _requantize(operator: ops.Requantize, operands: Operands, stages: Stages) -> Array:
     return _reals(operands[0], operator.input)
 
 
 @_real_result.register
-def _average_pool(operator: ops.AveragePool, operands: Sequence[Array], stages: Stages) -> Array:
+def _average_pool(operator: ops.AveragePool, operands: Operands, stages: Stages) -> Array:
     sums = tensors.window_sums(_reals(operands[0], operator.input), operator.window)
     return np.asarray(sums / np.outer(*operator.divisors())[..., None])
 
 
 @_real_result.register
-def _mean(operator: ops.Mean, operands: Sequence[Array], stages: Stages) -> Array:
+def _mean(operator: ops.Mean, operands: Operands, stages: Stages) -> Array:
     return np.reshape(
         _reals(operands[0], operator.input).mean(operator.axes), operator.output.shape
     )
 
 
 @_real_result.register
-def _table(operator: ops.Table, operands: Sequence[Array], stages: Stages) -> Array:
-    return np.asarray(real_steps(operator)[operands[0].view(np.uint8)] * operator.output.scale)
+def _table(operator: ops.Table, operands: Operands, stages: Stages) -> Array:
+    return np.asarray(curve_steps(operator)[operands[0].view(np.uint8)] * operator.output.scale)
 
 
 @_real_result.register
-def _lookup(operator: ops.Lookup, operands: Sequence[Array], stages: Stages) -> Array:
+def _lookup(operator: ops.Lookup, operands: Operands, stages: Stages) -> Array:
     return np.asarray(operator.reals[operands[0].view(np.uint8)], np.float64)
 
 
-def _activated(layer: Layer, operands: Sequence[Array], stages: Stages) -> Array:
+def _activated(layer: Layer, operands: Operands, stages: Stages) -> Array:
     operator = layer.operator
     if operator.rescale is None:
         reals = _real_result(operator, operands, stages)

@@ -6,10 +6,8 @@ from functools import singledispatch
 
 import numpy as np
 
-from zeropoint.golden import adding, rules, tensors
-from zeropoint.golden.converting import quantize
-from zeropoint.golden.curves import curve_table
-from zeropoint.golden.rounding import saturate, to_integers, wrap_int32
+from zeropoint.golden import floats, pairs, rules, tensors
+from zeropoint.golden.rounding import FloatSum, saturate, to_integers, wrap_int32
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels, varying_axes
 from zeropoint.model.match import Match
@@ -35,7 +33,7 @@ def run_operator(operator: ops.Operator, operands: Operands, match: Match) -> St
     if varying_axes(operator):
         return _by_channel(operator, operands, match)
     if isinstance(operator, ops.Binary) and any(tensor.is_wide for tensor in operator.operands):
-        return _activate_and_pool(operator, None, adding.wide_codes(operator, operands), match)
+        return _activate_and_pool(operator, None, pairs.wide_codes(operator, operands), match)
     return _activate_and_pool(operator, *_compute(operator, operands, match), match)
 
 
@@ -97,7 +95,7 @@ def _sums(operator: ops.Weighted, operands: Operands) -> Array:
 
 
 @_compute.register
-def _weighted(operator: ops.Weighted, operands: Operands, match: Match) -> Requantized:
+def _weighted(operator: ops.Conv | ops.Dense, operands: Operands, match: Match) -> Requantized:
     return _rescaled(operator, _sums(operator, operands), match)
 
 
@@ -112,18 +110,18 @@ def _max_pool(operator: ops.MaxPool, operands: Operands, match: Match) -> Requan
 def _average_pool(operator: ops.AveragePool, operands: Operands, match: Match) -> Requantized:
     output, centred = operator.output, _centred(operator, operands[0], match)
     sums, counts = tensors.window_sums(centred, operator.window), np.outer(*operator.divisors())
-    if rules.averages_in_float(operator, match):
+    by_count = {n: rules.average_rescale(operator, match, n) for n in np.unique(counts).tolist()}
+    if any(isinstance(rule, FloatSum) for rule in by_count.values()):
         with np.errstate(all="ignore"):
             reals = centred.astype(np.float32) * np.float32(operator.input.scale)
-            means = tensors.window_sums(reals, operator.window) / counts[..., None].astype(
-                np.float32
-            )
+            totals = tensors.window_sums(reals, operator.window)
+            means = totals / counts[..., None].astype(np.float32)
             steps = means / np.float32(output.scale) + np.float32(output.zero_point)
         return sums, saturate(to_integers(np.rint(steps)), output.dtype)
     codes = np.zeros(output.shape, output.dtype)
     zero_point = rules.zero_points(operator, match)[1]
-    for count in np.unique(counts).tolist():
-        rule, where = rules.average_rescale(operator, match, count), counts == count
+    for count, rule in by_count.items():
+        where = counts == count
         codes[:, where] = tensors.requantize(sums[:, where], rule, zero_point, output.dtype)
     return sums, codes
 
@@ -137,27 +135,26 @@ def _mean(operator: ops.Mean, operands: Operands, match: Match) -> Requantized:
 @_compute.register
 def _add(operator: ops.Add, operands: Operands, match: Match) -> Requantized:
     first, second = (codes.view(np.uint8) for codes in operands)
-    terms = adding.add_terms(operator, match)
+    terms = pairs.add_terms(operator, match)
     sums = wrap_int32(np.asarray(terms.first[first] + terms.second[second])) if terms else None
-    return sums, np.asarray(adding.add_table(operator, match)[first, second])
+    return sums, np.asarray(pairs.pair_tables(operator, match)[0][first, second])
 
 
 @_compute.register
 def _multiply(operator: ops.Multiply, operands: Operands, match: Match) -> Requantized:
     first = tensors.centre(operands[0], operator.input.zero_point)
     second = tensors.centre(operands[1], operator.second.zero_point)
-    products, table = np.asarray(first * second), adding.product_table(operator, match)
-    if table is None:
+    products, tables = np.asarray(first * second), pairs.pair_tables(operator, match)
+    if not tables:
         return _rescaled(operator, products, match)
-    return products, np.asarray(table[operands[0].view(np.uint8), operands[1].view(np.uint8)])
+    return products, np.asarray(tables[0][operands[0].view(np.uint8), operands[1].view(np.uint8)])
 
 
 @_compute.register
 def _extremum(operator: ops.Extremum, operands: Operands, match: Match) -> Requantized:
-    tables = adding.extremum_tables(operator, match)
+    tables = pairs.extremum_tables(operator, match)
     first, second = (t[codes.view(np.uint8)] for t, codes in zip(tables, operands, strict=True))
-    choose = np.minimum if operator.takes_smaller else np.maximum
-    return _passed_on(operator, np.asarray(choose(first, second)))
+    return _passed_on(operator, floats.combine(operator, first, second))
 
 
 @_compute.register
@@ -166,16 +163,9 @@ def _requantize(operator: ops.Requantize, operands: Operands, match: Match) -> R
 
 
 @_compute.register
-def _table(operator: ops.Table, operands: Operands, match: Match) -> Requantized:
-    return _passed_on(
-        operator, np.asarray(curve_table(operator, match)[operands[0].view(np.uint8)])
-    )
-
-
-@_compute.register
-def _lookup(operator: ops.Lookup, operands: Operands, match: Match) -> Requantized:
-    reals = operator.reals[operands[0].view(np.uint8)]
-    return _passed_on(operator, quantize(reals, operator.output, match))
+def _table(operator: ops.Table | ops.Lookup, operands: Operands, match: Match) -> Requantized:
+    table = rules.code_table(operator, match)
+    return _passed_on(operator, np.asarray(table[operands[0].view(np.uint8)]))
 
 
 @_compute.register

@@ -118,9 +118,9 @@ class ExactRescale(Rescale):
         approximate = accumulators * np.array([float(ratio) for ratio in self.multipliers])
         rounded = to_integers(np.rint(approximate))
         # float64 decides all but the values next to a tie.
-        doubtful = (np.abs(approximate % 1 - 0.5) < 1e-9) & (np.abs(approximate) < 2**20)
+        near_tie = (np.abs(approximate % 1 - 0.5) < 1e-9) & (np.abs(approximate) < 2**20)
         exact_inputs = np.broadcast_to(accumulators, approximate.shape)
-        for index in zip(*np.nonzero(doubtful), strict=True):
+        for index in zip(*np.nonzero(near_tie), strict=True):
             value = int(exact_inputs[index]) * self.multipliers[index[-1] % len(self.multipliers)]
             is_tie = self.ties_away and value.denominator == 2
             rounded[index] = (
@@ -175,6 +175,16 @@ class FloatRescale(Rescale):
 
     def ratios(self) -> list[Fraction]:
         return [Fraction(multiplier) for multiplier in self.multipliers]
+
+
+class FloatSum(FloatRescale):
+    """The nearest rule to an average of floats, which is no function of the integer sum."""
+
+
+def float32_product(first: float, second: Array, output: float) -> FloatRescale:
+    """m = first * second / output, with each step in float32."""
+    with np.errstate(over="ignore"):
+        return FloatRescale.of(np.float32(first) * second.astype(np.float32) / np.float32(output))
 
 
 @dataclass(frozen=True)

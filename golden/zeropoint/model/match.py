@@ -12,4 +12,3 @@ class Match(StrEnum):
 
 
 DEFAULT_MATCH = {"tflite": Match.TFLITE_MICRO, "onnx": Match.ONNXRUNTIME, "mlir": Match.STABLEHLO}
-TFLITE = (Match.TFLITE_MICRO, Match.LITERT)

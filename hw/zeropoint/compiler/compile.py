@@ -1,7 +1,6 @@
 """The compiler's passes, in order."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from zeropoint.compiler.constants import ConstantLoader
@@ -17,8 +16,7 @@ from zeropoint.compiler.scheduling import schedule_of
 from zeropoint.compiler.tiling import Tile, can_pool_in_one_pass
 from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB
-from zeropoint.golden.doubts import doubt
-from zeropoint.golden.rules import missing_rules
+from zeropoint.golden.rules import inexact_reasons, missing_rules
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import BASE, Config
 from zeropoint.model.layers import STAGES, Layer
@@ -54,21 +52,22 @@ def compile_model(model: Model, config: Config = BASE, match: Match | None = Non
 def _lower_layers(
     model: Model, config: Config, match: Match, findings: Findings
 ) -> dict[Layer, list[Kernel]]:
-    graph = model.graph
-    kernels: dict[Layer, list[Kernel]] = {layer: [] for layer in graph.layers}
-    refusals = missing_rules(graph, match)
-    for index, layer in enumerate(graph.layers):
-        with _collecting(refusals, layer):
-            context = Lowering(index, layer, config, match, findings)
+    kernels: dict[Layer, list[Kernel]] = {layer: [] for layer in model.graph.layers}
+    refusals = missing_rules(model, match)
+    without_rule = {refusal.origin for refusal in refusals}
+    for index, layer in enumerate(model.graph.layers):
+        if layer.operator.origin in without_rule:
+            continue
+        context = Lowering(index, layer, config, match, findings)
+        try:
             for kernel in lower(layer.operator, context):
                 kernels[layer] += _pool_apart_if_needed(kernel, context)
-            if detail := doubt(layer.operator, match):
-                context.not_exact(detail)
+        except UnsupportedError as error:
+            refusals.append(Refusal(layer.operator.origin, str(error)))
     if refusals:
         raise CompileError(model, refusals)
-    for operator in graph.host_operators:
-        if detail := doubt(operator, match):
-            findings.not_exact(None, operator, match, detail)
+    findings.inexact += dict.fromkeys(inexact_reasons(model, match))
+    findings.inexact.sort(key=lambda entry: (entry.layer is None, entry.layer))
     return kernels
 
 
@@ -106,14 +105,6 @@ def _generate(model: Model, lowered: Mapping[Layer, list[Kernel]], config: Confi
         )
         on_chip_bytes = max(on_chip_bytes, plan.on_chip_bytes)
     return CoreCode(image, spans, schedule_of(all_tiles, config), sizes, slots, on_chip_bytes)
-
-
-@contextmanager
-def _collecting(refusals: list[Refusal], layer: Layer) -> Iterator[None]:
-    try:
-        yield
-    except UnsupportedError as error:
-        refusals.append(Refusal(layer.operator.origin, str(error)))
 
 
 def _pool_apart_if_needed(kernel: Kernel, context: Lowering) -> list[Kernel]:

@@ -6,9 +6,11 @@ from functools import singledispatchmethod
 
 import numpy as np
 
-from zeropoint.golden import host
+from zeropoint.golden import rules
+from zeropoint.golden.floats import dequantize
 from zeropoint.isa.commands import aligned
 from zeropoint.model import operators as ops
+from zeropoint.model.channels import varying_axes
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate, Movement, Pad, Reshape
 from zeropoint.model.partition import Subgraph
@@ -26,11 +28,6 @@ from zeropoint.program.segments import HostSegment, HostStep
 
 _SIGN_BIT = 1 << 31
 _INFINITY_RANKS = 0x007F_FFFF, 0xFF80_0000
-_SOFTMAX_KINDS = {
-    Match.TFLITE_MICRO: ("SOFTMAX_FIXED", np.int32),
-    Match.LITERT: ("SOFTMAX_RECIPROCAL", np.float32),
-    Match.ONNXRUNTIME: ("SOFTMAX_DIVIDING", np.float32),
-}
 
 
 class HostPlan:
@@ -73,41 +70,33 @@ class HostPlan:
 
     @add.register
     def _(self, operator: ops.Dequantize | ops.Requantize) -> None:
-        given, output = operator.input, operator.output
+        given, output, match = operator.input, operator.output, self._match
         require(given.dtype in CODE_TYPES, f"the C driver does not convert from {given.dtype}")
         require(given.scale and (output.is_float or output.scale), "it has no scale")
-        codes = all_codes(given.dtype)
-        on_all = replace(
-            operator,
-            input=replace(given, shape=codes.shape, data=None),
-            output=replace(output, shape=codes.shape),
-        )
-        table = _bytes_of(host.run_on_host(on_all, [codes], self._match))
-        self._steps.append(self._elementwise("LOOK_UP", operator, table))
+        require(not varying_axes(operator), "the C driver does not rescale by channel")
+        if isinstance(operator, ops.Dequantize):
+            table = dequantize(all_codes(given.dtype), given)
+        else:
+            bounds = rules.activation_range(operator, match)
+            table = np.clip(rules.code_table(operator, match), *bounds)
+        self._steps.append(self._elementwise("LOOK_UP", operator, _bytes_of(table)))
 
     @add.register
     def _(self, operator: ops.Quantize) -> None:
         thresholds = _thresholds(operator.output, self._match)
-        of_nan = host.quantize(np.array(np.nan, np.float32), operator.output, self._match)
+        of_nan = rules.quantize(np.array(np.nan, np.float32), operator.output, self._match)
         step = self._elementwise("QUANTIZE", operator, thresholds)
         self._steps.append(replace(step, zero_point=int(of_nan)))
 
     @add.register
     def _(self, operator: ops.Softmax) -> None:
-        match, output = self._match, operator.output
-        if output.is_float:
-            step = replace(
-                self._elementwise("SOFTMAX_OF_FLOATS", operator, None), factor=operator.beta
-            )
-        else:
-            kind, dtype = _SOFTMAX_KINDS.get(match, ("SOFTMAX_DOUBLE", np.float64))
-            powers = host.softmax_powers(operator, -np.arange(256), match).astype(dtype)
-            step = replace(self._elementwise(kind, operator, powers), factor=output.scale)
-            if match == Match.TFLITE_MICRO:
-                step = replace(step, zero_point=step.lowest)
-            elif match == Match.ONNXRUNTIME:
-                step = replace(step, factor=host.whole_steps(output.scale))
-        self._steps.append(replace(step, depth=output.shape[-1]))
+        kind, powers, factor = "OF_FLOATS", None, operator.beta
+        if not operator.output.is_float:
+            softmax = rules.rule_of(operator, self._match).softmax
+            with np.errstate(all="ignore"):
+                kind, factor, powers, _ = softmax(operator, -np.arange(256))
+        step = self._elementwise(f"SOFTMAX_{kind.upper()}", operator, powers)
+        self._steps.append(replace(step, factor=factor, depth=operator.output.shape[-1]))
 
     @add.register
     def _(self, operator: Movement) -> None:
@@ -127,7 +116,9 @@ class HostPlan:
             inside = tuple(slice(before, before + size) for (before, _), size in spans)
             self._copy(operator.input, _indices(operator.input), operator.output, targets[inside])
         else:
-            sources = operator.move([_indices(operator.input)])
+            require(len(operator.operands) == 1, "the C driver joins only by concatenation")
+            sources, raised = (operator.move([_indices(operator.input) + n]) for n in (0, 1))
+            require((raised == sources + 1).all(), "the C driver fills only by padding")
             self._copy(operator.input, sources, operator.output, targets)
 
     def _copy(self, source: Tensor, taken: Array, target: Tensor, filled: Array) -> None:
@@ -165,7 +156,7 @@ def _thresholds(output: Tensor, match: Match) -> Array:
     while (above - below > 1).any():
         middle = (below + above) // 2
         bits = np.where(middle & _SIGN_BIT, middle ^ _SIGN_BIT, ~middle).astype(np.uint32)
-        reached = host.quantize(bits.view(np.float32), coded_as, match) >= codes
+        reached = rules.quantize(bits.view(np.float32), coded_as, match) >= codes
         unsettled = above - below > 1
         above = np.where(unsettled & reached, middle, above)
         below = np.where(unsettled & ~reached, middle, below)

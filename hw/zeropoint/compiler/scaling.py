@@ -51,6 +51,7 @@ class Miss:
 
     channel: int | None
     accumulators: tuple[int, ...]
+    max_codes: int
 
 
 def _rounded_shift(magnitude: Integers, shift: Any, tie_goes_up: Any = None) -> Integers:
@@ -209,14 +210,14 @@ def fit_scaling(
             own = rule if len(group) == channels else rule.of_channels(group.tolist())
             scaling, missed = _fit(own, zero_point, dtype, (ends[0, group], ends[1, group]), codes)
             fitted[:, group] = list(vars(scaling).values())
-            misses += [(int(group[index]), values) for index, values in missed.items()]
-    return Scaling(*fitted), [Miss(n if channels > 1 else None, at) for n, at in sorted(misses)]
+            misses += [(int(group[index]), miss) for index, miss in missed.items()]
+    return Scaling(*fitted), [Miss(n if channels > 1 else None, *m) for n, m in sorted(misses)]
 
 
 def _fit(
     rule: Rescale, zero_point: int, dtype: np.dtype[Any], reach: Reach, codes: Integers
-) -> tuple[Scaling, dict[int, tuple[int, ...]]]:
-    """`codes` are those that each channel steps up to. Also returns the accumulators missed."""
+) -> tuple[Scaling, dict[int, tuple[tuple[int, ...], int]]]:
+    """`codes` are those that each channel steps up to. Also returns each channel's miss."""
     candidates = _candidates(rule)
     best = next(candidates)
     lowest, highest = code_range(dtype)
@@ -226,26 +227,26 @@ def _fit(
 
     witnesses = list(_witnesses(code_of, codes, _guess_steps(codes - zero_point, best), reach))
 
-    def misses_of(scaling: Scaling) -> Array:
+    def errors_of(scaling: Scaling) -> Array:
         return np.concatenate(
             [
-                clamp(hardware_codes(accumulators, scaling, zero_point), lowest, highest) != given
+                clamp(hardware_codes(accumulators, scaling, zero_point), lowest, highest) - given
                 for accumulators, given in witnesses
             ]
         )
 
-    wrong = misses_of(best)
-    while wrong.any() and (candidate := next(candidates, None)):
-        missed, kept = misses_of(candidate), vars(best)
-        better = missed.sum(0) < wrong.sum(0)
+    errors = errors_of(best)
+    while errors.any() and (candidate := next(candidates, None)):
+        others, kept = errors_of(candidate), vars(best)
+        better = np.count_nonzero(others, 0) < np.count_nonzero(errors, 0)
         best = Scaling(
             **{key: np.where(better, new, kept[key]) for key, new in vars(candidate).items()}
         )
-        wrong = np.where(better, missed, wrong)
-    if not wrong.any():
+        errors = np.where(better, others, errors)
+    if not errors.any():
         return best, {}
     tried = np.concatenate([accumulators for accumulators, _ in witnesses])
     return best, {
-        channel: tuple(np.unique(tried[wrong[:, channel], channel]).tolist())
-        for channel in np.flatnonzero(wrong.any(0)).tolist()
+        n: (tuple(np.unique(tried[errors[:, n] != 0, n]).tolist()), int(np.abs(errors[:, n]).max()))
+        for n in np.flatnonzero(errors.any(0)).tolist()
     }

@@ -33,7 +33,7 @@ def choose_match(model: Model, match: str | None) -> Match:
 def golden_match(model: Model, match: str | None) -> Match:
     """As `choose_match`, and refuses an operator for which that runtime has no rule."""
     rule = choose_match(model, match)
-    if refusals := missing_rules(model.graph, rule):
+    if refusals := missing_rules(model, rule):
         raise InputError(f"{model.name}: {describe_refusals(refusals)}")
     return rule
 

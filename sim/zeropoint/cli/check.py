@@ -38,7 +38,7 @@ def _as_json(model: Path, checked: Checked) -> dict[str, Any]:
     return fields | {
         "host_ops": [op for each in programs for op in each.model.graph.host_op_types],
         "exact": not any(program.inexact for program in programs),
-        "inexact": [entry.reason for program in programs for entry in program.inexact],
+        "inexact": [vars(entry) for program in programs for entry in program.inexact],
         "config": programs[0].config.name,
         "match": programs[0].match,
         "memory": {region: max(each[region] for each in memories) for region in memories[0]},

@@ -16,7 +16,7 @@ LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
     ops.Conv: weighted.conv,
     ops.Dense: weighted.dense,
     ops.Extremum: elementwise.by_channel(pairs.extremum),
-    ops.Lookup: elementwise.lookup,
+    ops.Lookup: elementwise.table,
     ops.MaxPool: pooling.max_pool,
     ops.Mean: pooling.mean,
     ops.Multiply: elementwise.by_channel(pairs.multiply),
@@ -31,10 +31,10 @@ LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
 
 
 def lower(operator: ops.Operator, context: Lowering) -> list[Kernel]:
+    require(type(operator) in LOWERINGS, f"the core has no lowering for {type(operator).__name__}")
+    wide = operator.has_wide_codes if isinstance(operator, ops.Binary) else operator.output.is_wide
     require(
-        not (
-            operator.has_wide_codes if isinstance(operator, ops.Binary) else operator.output.is_wide
-        ),
+        not wide,
         "it needs int32 codes in memory, and the core stores only 8-bit ones (golden runs it)",
     )
     return LOWERINGS[type(operator)](operator, context)

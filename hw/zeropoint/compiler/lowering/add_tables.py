@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from zeropoint.compiler.scaling import Scaling, fit_scaling, hardware_codes
-from zeropoint.golden.adding import add_table, add_terms, centred_operands
+from zeropoint.golden.pairs import add_terms, pair_tables
 from zeropoint.golden.rounding import Integers, saturate
+from zeropoint.golden.rules.runtime import centred_operands
 from zeropoint.isa.modes import Rounding
 from zeropoint.model.match import Match
 from zeropoint.model.operators import Add
@@ -29,7 +30,7 @@ class AddTables:
 
 def fit_add(operator: Add, match: Match) -> AddTables:
     """The tables with the fewest wrong pairs."""
-    output, wanted = operator.output, add_table(operator, match)
+    output, wanted = operator.output, pair_tables(operator, match)[0]
     best, fewest = None, wanted.size + 1
     for first, second, scaling in _candidates(operator, match):
         sums = (first[:, None] + second)[..., None]
@@ -61,7 +62,7 @@ def _candidates(operator: Add, match: Match) -> Iterator[Candidate]:
     shift = min(30 - math.frexp(largest)[1], 30)
     linear = [np.rint(steps * 2**shift).astype(np.int64) for steps in (first, second)]
     yield linear[0], linear[1], Scaling.of(1, shift, Rounding.SINGLE_EVEN)
-    if repaired := _repair(linear[0], linear[1], shift, add_table(operator, match), operator):
+    if repaired := _repair(linear[0], linear[1], shift, pair_tables(operator, match)[0], operator):
         yield *repaired, Scaling.of(1, shift, Rounding.SINGLE_UP)
     for rounding in (Rounding.FLOAT_ZERO_POINT_FIRST, Rounding.FLOAT):
         yield linear[0], linear[1], Scaling.of(1, shift, rounding)

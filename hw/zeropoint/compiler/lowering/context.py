@@ -13,7 +13,7 @@ from zeropoint.golden import rules
 from zeropoint.golden.rounding import DoubleRescale, Rescale
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode, Rounding
-from zeropoint.model.inexact import Inexact
+from zeropoint.model.inexact import Deviation, Inexact
 from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.operators import Operator
@@ -30,11 +30,6 @@ _LISTED = 4
 class Findings:
     warnings: list[str] = field(default_factory=list)
     inexact: list[Inexact] = field(default_factory=list)
-
-    def not_exact(self, layer: int | None, operator: Operator, match: Match, detail: str) -> None:
-        entry = Inexact(layer, f"{operator.origin}: can differ from {match} by one code, {detail}")
-        if entry not in self.inexact:
-            self.inexact.append(entry)
 
 
 @dataclass(frozen=True)
@@ -75,8 +70,10 @@ class Lowering:
     def warn(self, message: str) -> None:
         self.findings.warnings.append(f"{self.layer.operator.origin}: {message}")
 
-    def not_exact(self, detail: str) -> None:
-        self.findings.not_exact(self.index, self.layer.operator, self.match, detail)
+    def not_exact(self, cause: str, max_codes: int | None) -> None:
+        entry = Deviation(cause, max_codes).of(self.layer.operator.origin, self.index, self.match)
+        if entry not in self.findings.inexact:
+            self.findings.inexact.append(entry)
 
     def records(
         self,
@@ -93,7 +90,7 @@ class Lowering:
                 + f"accumulators {_some([str(value) for value in miss.accumulators], ', ')}"
                 for miss in misses
             ]
-            self.not_exact(f"at {_some(places, '; ')}")
+            self.not_exact(f"at {_some(places, '; ')}", max(miss.max_codes for miss in misses))
         return self.records_of(scaling, bias, weight_zero_point)
 
     def fit(
@@ -109,7 +106,7 @@ class Lowering:
             lowest, highest = np.where(wraps, INT32[0], lowest), np.where(wraps, INT32[1], highest)
         rule = rule or rules.rescale(operator, self.match)
         if isinstance(rule, DoubleRescale) and rule.overflows(lowest, highest):
-            self.not_exact("or more, where the runtime's own shift of the accumulator overflows")
+            self.not_exact("where the runtime's own shift of the accumulator overflows", None)
         return fit_scaling(rule, self.zero_points[1], operator.output.dtype, (lowest, highest))
 
     def records_of(

@@ -17,14 +17,11 @@ from zeropoint.compiler.lowering.strided import (
 )
 from zeropoint.compiler.lowering.wide import narrow
 from zeropoint.golden import rules
-from zeropoint.golden.converting import quantize
-from zeropoint.golden.curves import curve_table
-from zeropoint.golden.rounding import saturate
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels
 from zeropoint.model.layers import STAGES
-from zeropoint.model.tensor import Array, Tensor, centred_codes
+from zeropoint.model.tensor import Tensor, centred_codes
 
 LowerFlat = Callable[[Any, Lowering], list[Kernel]]
 
@@ -33,17 +30,10 @@ def _flat(operator: ops.Operator, context: Lowering, **fields: Any) -> Kernel:
     return context.kernel(View.flat(operator.input), View.flat(operator.output), **fields)
 
 
-def _look_up(operator: ops.Operator, context: Lowering, codes: Array, **fields: Any) -> Kernel:
-    entries, records = codes.astype(np.int64) - context.zero_points[1], context.records_of(UNSCALED)
-    return _flat(operator, context, mode=MacMode.LOOKUP, table=entries, records=records, **fields)
-
-
-def table(operator: ops.Table, context: Lowering) -> list[Kernel]:
-    return [_look_up(operator, context, curve_table(operator, context.match))]
-
-
-def lookup(operator: ops.Lookup, context: Lowering) -> list[Kernel]:
-    return [_look_up(operator, context, quantize(operator.reals, operator.output, context.match))]
+def table(operator: ops.Operator, context: Lowering, **fields: Any) -> list[Kernel]:
+    entries = rules.code_table(operator, context.match).astype(np.int64) - context.zero_points[1]
+    records = context.records_of(UNSCALED)
+    return [_flat(operator, context, mode=MacMode.LOOKUP, table=entries, records=records, **fields)]
 
 
 def _requantize(operator: ops.Requantize, context: Lowering) -> list[Kernel]:
@@ -52,10 +42,7 @@ def _requantize(operator: ops.Requantize, context: Lowering) -> list[Kernel]:
     scaling, misses = context.fit((centred.min(), centred.max()))
     if not misses:
         return [_flat(operator, context, records=context.records_of(scaling))]
-    codes = rules.rescale(operator, context.match)(centred, context.zero_points[1])
-    return [
-        _look_up(operator, context, saturate(codes, operator.output.dtype), observed=STAGES[1:])
-    ]
+    return table(operator, context, observed=STAGES[1:])
 
 
 def requantize(operator: ops.Requantize, context: Lowering) -> list[Kernel]:

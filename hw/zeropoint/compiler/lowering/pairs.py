@@ -10,11 +10,11 @@ from zeropoint.compiler.lowering.add_tables import fit_add
 from zeropoint.compiler.lowering.context import UNSCALED, Lowering, copy_records
 from zeropoint.compiler.lowering.corrections import corrected
 from zeropoint.compiler.scaling import Scaling, hardware_codes, scaling_between
-from zeropoint.golden.adding import add_table, extremum_tables, onnxruntime_variants, product_table
+from zeropoint.golden.pairs import extremum_tables, pair_tables
 from zeropoint.golden.rounding import Integers, saturate
+from zeropoint.golden.rules import rule_of
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
-from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, all_codes, centred_codes, code_range
 
 
@@ -23,22 +23,19 @@ def _pair(operator: ops.Binary, context: Lowering, **fields: Any) -> Kernel:
     return context.kernel(first, output, second=second, **fields)
 
 
-def _report(operator: ops.Binary, context: Lowering, wrong: Array, cause: str = "") -> None:
-    if wrong.any():
-        first, second = np.argwhere(wrong)[0]
-        example = all_codes(operator.input.dtype)[first], all_codes(operator.second.dtype)[second]
-        context.not_exact(
-            f"for {wrong.sum()} of 65,536 pairs, such as {example[0]} and {example[1]}{cause}"
-        )
-
-
-def _made_exact(
-    operator: ops.Binary, context: Lowering, kernel: Kernel, given: Array, wanted: Array
-) -> list[Kernel]:
-    errors = wanted.astype(np.int64) - given
-    if context.match == Match.STABLEHLO and errors.any():
-        return corrected(kernel, errors, context)
-    _report(operator, context, errors != 0)
+def _checked(operator: ops.Binary, context: Lowering, kernel: Kernel, given: Array) -> list[Kernel]:
+    """The kernel, whose codes are `given`, with its wrong pairs corrected or reported."""
+    errors = np.array(pair_tables(operator, context.match), np.int16) - given
+    if not errors.any():
+        return [kernel]
+    if rule_of(operator, context.match).corrects_pairs:
+        return corrected(kernel, errors[0].astype(np.int64), context)
+    wrong = np.argwhere(errors.any(0))
+    first, second = (all_codes(t.dtype)[wrong[0, n]] for n, t in enumerate(operator.operands))
+    cause = f"for {len(wrong)} of 65,536 pairs, such as {first} and {second}"
+    if not errors[0].any():
+        cause += ", depending on the CPU and on the runtime's graph rewrites"
+    context.not_exact(cause, int(np.abs(errors).max()))
     return [kernel]
 
 
@@ -47,13 +44,7 @@ def add(operator: ops.Add, context: Lowering) -> list[Kernel]:
     entries = np.concatenate([tables.first, tables.second])
     records = context.records_of(tables.scaling)
     kernel = _pair(operator, context, mode=MacMode.LOOKUP, table=entries, records=records)
-    if context.match != Match.ONNXRUNTIME or operator.rescale or operator.sum_codes:
-        wanted = add_table(operator, context.match)
-        return _made_exact(operator, context, kernel, tables.codes, wanted)
-    wrong = np.array([answer != tables.codes for answer in onnxruntime_variants(operator)])
-    cause = "" if wrong[0].any() else ", depending on the CPU and on the runtime's graph rewrites"
-    _report(operator, context, np.asarray(wrong.any(0)), cause)
-    return [kernel]
+    return _checked(operator, context, kernel, tables.codes)
 
 
 def _fit_products(
@@ -77,13 +68,14 @@ def multiply(operator: ops.Multiply, context: Lowering) -> list[Kernel]:
     products = np.outer(centred_codes(operator.input), centred_codes(operator.second))
     reach, as_weights = (products.min(), products.max()), operator.input.zero_point
     as_input = operator.second.zero_point
-    if (wanted := product_table(operator, context.match)) is None:
+    if not (tables := pair_tables(operator, context.match)):
         records = context.records(reach, weight_zero_point=as_weights)
         return [_pair(operator, context, zero_point=as_input, records=records)]
-    scaling, given = _fit_products(products, wanted, context.fit(reach)[0], context.zero_points[1])
+    nominal, _ = context.fit(reach)
+    scaling, given = _fit_products(products, tables[0], nominal, context.zero_points[1])
     records = context.records_of(scaling, weight_zero_point=as_weights)
     kernel = _pair(operator, context, zero_point=as_input, records=records)
-    return _made_exact(operator, context, kernel, given, wanted)
+    return _checked(operator, context, kernel, given)
 
 
 def extremum(operator: ops.Extremum, context: Lowering) -> list[Kernel]:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zeropoint.golden import adding, rules, tensors
+from zeropoint.golden import pairs, rules, tensors
 from zeropoint.golden.network import Inference, operands_of
 from zeropoint.golden.operators import Stages, run_operator
 from zeropoint.golden.rounding import Rescale, saturate
@@ -50,7 +50,7 @@ class Scaling:
 
 def _rule(operator: ops.Operator, match: Match) -> Rescale | None:
     if isinstance(operator, ops.Add):
-        terms = adding.add_terms(operator, match)
+        terms = pairs.add_terms(operator, match)
         return terms.rescale if terms else None
     if isinstance(operator, ops.AveragePool) and not operator.rescale:
         return rules.average_rescale(operator, match, math.prod(operator.window.kernel))

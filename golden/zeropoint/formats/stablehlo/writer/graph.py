@@ -48,7 +48,7 @@ def write_stablehlo(model: Model, form_name: str, rounds_twice: bool = True) -> 
         except UnsupportedError as error:
             raise InputError(
                 f"{model.name}: {origin} cannot be written as {form_name}: {error}; "
-                "choose another form"
+                "choose another form, or replace it"
             ) from None
     heading = f"Written by zeropoint lower --to {form_name}."
     return function.text([values[output] for output in graph.outputs], heading)
@@ -57,7 +57,7 @@ def write_stablehlo(model: Model, form_name: str, rounds_twice: bool = True) -> 
 @singledispatch
 def _write(operator: ops.Operator, operands: Operands, form: Quantized) -> Value:
     """The result may be in another shape, with the same elements."""
-    raise NotImplementedError(type(operator).__name__)
+    raise UnsupportedError(f"no form has {type(operator).__name__}")
 
 
 def _without_dead_channels(operator: ops.Weighted) -> ops.Weighted:
@@ -99,8 +99,8 @@ def _on_axis(codes: Quantization, axis: int) -> Quantization:
 
 
 @_write.register
-def _weighted(operator: ops.Weighted, operands: Operands, form: Quantized) -> Value:
-    operator, function = _without_dead_channels(operator), form.function
+def _weighted(given: ops.Conv | ops.Dense, operands: Operands, form: Quantized) -> Value:
+    operator, function = _without_dead_channels(given), form.function
     source, scales = operator.input, operator.weights.codes.scales
     # dot_general has no weight zero points, so a dense layer with some is a 1x1 convolution.
     is_dot = (
@@ -224,7 +224,9 @@ def _requantize(operator: ops.Requantize, operands: Operands, form: Quantized) -
 
 
 @_write.register
-def _binary(operator: ops.Binary, operands: Operands, form: Quantized) -> Value:
+def _binary(
+    operator: ops.Add | ops.Multiply | ops.Extremum, operands: Operands, form: Quantized
+) -> Value:
     shape = operator.output.shape
     if operator.sum_codes and not operator.output.is_wide:
         sums = wide_tensor(shape, operator.sum_codes)
@@ -283,4 +285,6 @@ def _move(operator: movement.Movement, operands: Operands, form: Quantized) -> V
         moved = function.pad(moved, form.code(operator.value, operator.input), operator.margins)
     elif isinstance(operator, movement.Concatenate):
         moved = function.concatenate(operands, operator.axis)
+    else:
+        require(isinstance(operator, movement.Reshape), f"no form has {type(operator).__name__}")
     return form.activate(_retyped(moved, operator.output, form), operator)

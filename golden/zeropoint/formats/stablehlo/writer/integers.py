@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from zeropoint.formats.stablehlo.writer.forms import Product, Quantized
 from zeropoint.formats.stablehlo.writer.tensors import on_last_axis, wide_tensor
 from zeropoint.formats.stablehlo.writer.text import Value, storage
-from zeropoint.golden.converting import quantize
-from zeropoint.golden.curves import curve_table
+from zeropoint.golden.rules import code_table
 from zeropoint.model import operators as ops
 from zeropoint.model.fixed_point import FixedPoint
 from zeropoint.model.match import Match
@@ -123,10 +122,7 @@ class Math(Quantized):
         return self.activate(codes, operator)
 
     def table(self, operator: ops.Table | ops.Lookup, codes: Value) -> Value:
-        if isinstance(operator, ops.Table):
-            table = curve_table(operator, Match.STABLEHLO)
-        else:
-            table = quantize(operator.reals, operator.output, Match.STABLEHLO)
+        table = code_table(operator, Match.STABLEHLO)
         function, rank = self.function, len(codes.shape)
         byte = self._with("and", function.cast("convert", codes, "i32"), 255)
         text = (

@@ -1,0 +1,65 @@
+"""`--match exact`: exact arithmetic to the nearest integer, with ties to even."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from zeropoint.golden.floats import curve_steps, softmax_in_float64
+from zeropoint.golden.rounding import ExactRescale, Integers, Rescale, to_integers
+from zeropoint.golden.rules.conditions import has_8_bit_codes
+from zeropoint.golden.rules.runtime import Rule, Runtime, centred_operands, of_products, unscaled
+from zeropoint.model import operators as ops
+from zeropoint.model.movement import Movement
+from zeropoint.model.tensor import Array
+
+
+def _product_rescale(first: float, second: Array, output: float) -> Rescale:
+    ratio = Fraction(first) / Fraction(output)
+    return ExactRescale(tuple(ratio * Fraction(scale) for scale in second.tolist()))
+
+
+def _average(operator: ops.Operator, count: int = 1) -> Rescale:
+    return ExactRescale((Fraction(operator.input.scale) / Fraction(operator.output.scale) / count,))
+
+
+def _add(operator: ops.Add) -> Integers:
+    ratios = [Fraction(t.scale) / Fraction(operator.output.scale) for t in operator.operands]
+    first, second = centred_operands(operator)
+    approximate = first[:, None] * float(ratios[0]) + second * float(ratios[1])
+    steps = to_integers(np.rint(approximate))
+    error = 1e-9 * max(1.0, *map(float, ratios))
+    for a, b in np.argwhere((np.abs(approximate % 1 - 0.5) < error) & (np.abs(approximate) < 512)):
+        steps[a, b] = round(int(first[a]) * ratios[0] + int(second[b]) * ratios[1])
+    return steps + operator.output.zero_point
+
+
+def _curve(operator: ops.Table) -> Integers:
+    return to_integers(np.rint(curve_steps(operator))) + operator.output.zero_point
+
+
+def _bound_code(operator: ops.Operator, bound: float) -> int:
+    return round(Fraction(bound) / Fraction(operator.output.scale)) + operator.output.zero_point
+
+
+RUNTIME = Runtime(
+    product_rescale=_product_rescale,
+    quantize=lambda reals, scales, _: np.rint(reals.astype(np.float64) / scales),
+    bound_code=_bound_code,
+    rules={
+        ops.Add: Rule(table=_add, requires=[has_8_bit_codes]),
+        ops.AveragePool: Rule(average=_average),
+        ops.Conv: Rule(of_products(_product_rescale)),
+        ops.Dense: Rule(of_products(_product_rescale)),
+        ops.Dequantize: Rule(),
+        ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes]),
+        ops.Lookup: Rule(unscaled),
+        ops.MaxPool: Rule(unscaled),
+        ops.Mean: Rule(average=_average),
+        ops.Multiply: Rule(of_products(_product_rescale), requires=[has_8_bit_codes]),
+        ops.Quantize: Rule(),
+        ops.Requantize: Rule(_average),  # of one value
+        ops.Softmax: Rule(softmax=softmax_in_float64),
+        ops.Table: Rule(unscaled, table=_curve),
+        Movement: Rule(unscaled),
+    },
+)
