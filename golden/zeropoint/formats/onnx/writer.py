@@ -145,7 +145,7 @@ def _window(operator: ops.Conv | ops.Pool) -> dict[str, Any]:
 
 
 @_write.register
-def _weighted(operator: ops.Weighted, file: _File) -> None:
+def _weighted(operator: ops.Conv | ops.Dense, file: _File) -> None:
     attributes: dict[str, Any] = {"transB": 1}
     if isinstance(operator, ops.Conv):
         dilations = [operator.window.y.dilation, operator.window.x.dilation]
@@ -187,7 +187,7 @@ def _mean(operator: ops.Mean, file: _File) -> None:
 
 
 @_write.register
-def _binary(operator: ops.Binary, file: _File) -> None:
+def _binary(operator: ops.Add | ops.Multiply, file: _File) -> None:
     require(len(operator.input.shape) == len(operator.second.shape), "operands must have one rank")
     file.compute(
         ("Sub" if operator.subtracts else "Add") if isinstance(operator, ops.Add) else "Mul",
@@ -209,7 +209,7 @@ def _requantize(operator: ops.Requantize, file: _File) -> None:
 
 
 @_write.register
-def _host(operator: ops.HostOperator, file: _File) -> None:
+def _host(operator: ops.Softmax | ops.Quantize | ops.Dequantize, file: _File) -> None:
     if isinstance(operator, ops.Softmax):
         file.compute(
             "Softmax", operator, axis=_file_axis(operator.input, len(operator.input.shape) - 1)

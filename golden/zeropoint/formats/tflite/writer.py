@@ -93,7 +93,7 @@ def _dense(operator: ops.Dense, file: TfliteFile) -> None:
 
 
 @_write.register
-def _pool(operator: ops.Pool, file: TfliteFile) -> None:
+def _pool(operator: ops.MaxPool | ops.AveragePool, file: TfliteFile) -> None:
     height, width = operator.window.kernel
     options = _window_options(operator) | {"FilterHeight": height, "FilterWidth": width}
     name = "MAX_POOL_2D" if isinstance(operator, ops.MaxPool) else "AVERAGE_POOL_2D"
@@ -120,7 +120,7 @@ def _mean(operator: ops.Mean, file: TfliteFile) -> None:
 
 
 @_write.register
-def _binary(operator: ops.Binary, file: TfliteFile) -> None:
+def _binary(operator: ops.Add | ops.Multiply, file: TfliteFile) -> None:
     name = ("Sub" if operator.subtracts else "Add") if isinstance(operator, ops.Add) else "Mul"
     fused = {"FusedActivationFunction": _FUSED[operator.activation]}
     file.add(name.upper(), operator.operands, [operator.output], f"{name}Options", **fused)
@@ -141,7 +141,7 @@ def _table(operator: ops.Table, file: TfliteFile) -> None:
 
 
 @_write.register
-def _host(operator: ops.HostOperator, file: TfliteFile) -> None:
+def _host(operator: ops.Softmax | ops.Quantize | ops.Dequantize, file: TfliteFile) -> None:
     if isinstance(operator, ops.Softmax):
         file.add(
             "SOFTMAX", [operator.input], [operator.output], "SoftmaxOptions", Beta=operator.beta
