@@ -1,5 +1,5 @@
-// The AXI4 rules of the core's DMA. What surrounds it is cut out (DMA_CUT in test_proofs.py), so
-// any copy, region and abort can come at any time.
+// The AXI4 rules of the core's DMA. What surrounds it is cut out (`only_the_dma` in test_proofs.py),
+// so any copy, region and abort can come at any time.
 
 module address_rules #(parameter BYTES = 4) (
   input clk, rst, valid, ready, id, lock,

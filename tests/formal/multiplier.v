@@ -1,4 +1,5 @@
 // The part that requant.sv cuts out, simulated alone against Verilog's own product.
+// test_proofs.py defines the three macros as the registers on each side of it.
 module multiplier_bench;
   reg clk = 0;
   reg [87:0] beat = 0;
@@ -15,7 +16,7 @@ module multiplier_bench;
   reg [4:1] twice;
   always @(posedge clk) begin
     twice <= {twice, beat[72:70] == 2 && beat[69]};
-    wanted_s5 <= block.inner.lane0.magnitude_s4 * block.inner.lane0.multiplier_s4 + (twice[4] << 30);
+    wanted_s5 <= `MAGNITUDE * `MULTIPLIER + (twice[4] << 30);
     {wanted_s7, wanted_s6} <= {wanted_s6, wanted_s5};
   end
 
@@ -25,7 +26,7 @@ module multiplier_bench;
       beat = {$random, half($random), half($random), half($random), half($random)};
       #1 clk = 1;
       #1 clk = 0;
-      if (cycle >= 0 && block.inner.lane0.product_s7 !== wanted_s7) wrong = wrong + 1;
+      if (cycle >= 0 && `PRODUCT !== wanted_s7) wrong = wrong + 1;
     end
     $display("%0d of %0d products are wrong", wrong, cycle);
     $finish;

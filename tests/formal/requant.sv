@@ -49,8 +49,7 @@ module one_beat(
   zeropoint_requant block(
     .clk, .rst(1'b0), .s_axis_tdata(cycle == 0 ? beat : other_beat), .s_axis_tvalid(1'b1),
     .m_axis_tdata(code), .m_axis_tvalid(valid), .m_axis_tready(1'b1),
-    .\inner.lane0.magnitude_s4 (magnitude), .\inner.lane0.multiplier_s4 (multiplier),
-    .\inner.lane0.product_s7 (computed), .\inner.lane0.product_s7.i (product));
+    .magnitude, .multiplier, .product(computed), .\product.i (product));
   always @(posedge clk) cycle <= cycle + (cycle != 31);
 endmodule
 
@@ -64,7 +63,7 @@ module requant_operands(input clk, input [87:0] other_beat);
   wire [2:0] rounding = beat[72:70];
   wire [73:0] exact = negated_if(beat[31], $signed(beat[31:0]));
   wire [73:0] wanted = rounding >= FLOAT ? keep_24_bits(exact) : exact;
-  always @* if (cycle == 4 && rounding <= FLOAT_ZERO_POINT_FIRST) begin
+  always @* if (cycle == `OPERAND_STAGE && rounding <= FLOAT_ZERO_POINT_FIRST) begin
     right: assert (magnitude == wanted && multiplier == beat[63:32]);
     rounded_up: cover (magnitude > exact);
   end
@@ -86,7 +85,8 @@ module requant_rounding #(parameter [2:0] ROUNDING = 0) (
   wire [7:0] code;
   wire valid;
   one_beat run(
-    .clk, .beat, .other_beat, .product(cycle == 7 ? raised : other_product), .cycle, .code, .valid);
+    .clk, .beat, .other_beat, .product(cycle == `PRODUCT_STAGE ? raised : other_product),
+    .cycle, .code, .valid);
 
   wire [73:0] kept = ROUNDING >= FLOAT ? keep_24_bits(product) : product;
   wire signed [73:0] value = negated_if(operands[31], kept);

@@ -1,13 +1,15 @@
 """Running SymbiYosys on one design and the properties in this folder."""
 
 import os
-import re
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from formal.faults import Fault
 from support.provers import programs, run_yosys
+from support.scopes import Scope, elaborated, verilog_with
 from zeropoint.errors import ToolError
 from zeropoint.synth.designs import Design
 from zeropoint.toolchain.process import first_error, run_tool
@@ -18,20 +20,6 @@ SEARCH_DEPTH = 60  # for the covers and faults of an unbounded proof
 
 
 @dataclass(frozen=True)
-class Fault:
-    """An edit to the emitted Verilog, and the assertion that it must break."""
-
-    right: str  # a regular expression
-    wrong: str
-    assertion: str
-
-    def planted(self, verilog):
-        faulty, count = re.subn(self.right, self.wrong, verilog)
-        assert count, f"the Verilog has changed: plant the fault at {self.right!r} anew"
-        return faulty
-
-
-@dataclass(frozen=True)
 class Proof:
     design: Design
     file: str
@@ -39,13 +27,15 @@ class Proof:
     faults: tuple[Fault, ...]
     depth: int | None = None  # in cycles; None is unbounded
     parameters: dict[str, int] = field(default_factory=dict)
-    cuts: tuple[str, ...] = ()  # Yosys commands that cut the design open
+    # Gives the Yosys commands that cut the design open, and the macros that the properties need.
+    cut: Callable[[Scope], tuple[list[str], dict[str, int]]] | None = None
 
 
 def elaborate(proof, folder, fault=None):
     """Write the model for the calls below. Returns the names of its covers."""
-    verilog = proof.design.verilog()
-    (folder / "design.v").write_text(fault.planted(verilog) if fault else verilog)
+    verilog = verilog_with(proof.design, fault.plant) if fault else proof.design.verilog()
+    (folder / "design.v").write_text(verilog)
+    cuts, macros = proof.cut(elaborated(proof.design)) if proof.cut else ([], {})
     for name in ("channels.sv", proof.file, "cover_as_assert.v"):
         shutil.copy(HERE / name, folder)
     settings = " ".join(f"-chparam {name} {value}" for name, value in proof.parameters.items())
@@ -54,7 +44,8 @@ def elaborate(proof, folder, fault=None):
         "read_verilog design.v",
         f"hierarchy -top {proof.design.top}",
         "proc",
-        *proof.cuts,
+        *cuts,
+        *(f"verilog_defines -D{name}={value}" for name, value in macros.items()),
         f"read_verilog -sv -formal -defer channels.sv {proof.file}",
         f"hierarchy -check -top {proof.top} {settings}",
         f"prep -flatten -top {proof.top}",

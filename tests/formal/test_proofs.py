@@ -4,61 +4,73 @@ from dataclasses import replace
 
 import pytest
 
-from formal.runs import HERE, Fault, Proof, elaborate, holds, is_reached, is_violated
+from formal import faults
+from formal.runs import HERE, Proof, elaborate, holds, is_reached, is_violated
+from support.scopes import elaborated, stage_of, verilog_with
 from support.tools import passing
 from zeropoint.isa.config import BASE, SMALL
 from zeropoint.isa.modes import Rounding
 from zeropoint.synth.designs import BLOCK_NAMES, Design
+from zeropoint.synth.top_module import logic_name
 
 pytestmark = pytest.mark.long
 
 # One lane, 4 MACs, and a pool for 4 pixels of 2 beats. The .sv files have these port widths.
 BLOCKS = {name: Design(replace(SMALL, pool_columns=4), name, macs=4) for name in BLOCK_NAMES}
 
-MULTIPLIER_CUT = (
-    "flatten",
-    "expose w:*.lane0.magnitude_s4 w:*.lane0.multiplier_s4",
-    "expose -cut w:*.lane0.product_s7",
-    "setattr -unset init w:*_s[0-9]* w:*valid* %d",
-)
 NOT_THE_DMA = ("sequencer", "registers", "supervisor", "engine", "activations", "counters")
-DMA_CUT = (
-    *(f"cutpoint zeropoint_core_logic/c:{name}" for name in NOT_THE_DMA),
-    # The sequencer only passes a copy's fields on, so they come straight from this register.
-    "select -set command zeropoint_core_fetcher/w:command %ci1:+$dff[Q] t:$dff %i",
-    "select -assert-count 1 @command",
-    "cutpoint @command",
-    "delete -port zeropoint_core/w:s_axi_* zeropoint_core/w:probe_* zeropoint_core/w:irq",
-)
-
-FORGETFUL_SKID = Fault(r"if \(!\(full\)\) held <=", "held <=", "*holds")
-BEAT_LOST_IN_A_STALL = Fault(r"else if \(i__ready\) valid_s1 <=", "else valid_s1 <=", "*on_time")
-STUCK = Fault(r"else full <= ", "else full <= full | ", "*moves_on")
-RESULT_LOST = Fault(r"valid_s3 <= valid_s2", "valid_s3 <= valid_s2 & !valid_s3", "*none_lost")
-ALWAYS_PAIRED = Fault(r"paired_s5 <= \w+", "paired_s5 <= 1", "*right")
 ROUNDING_FAULTS = {
-    Rounding.SINGLE_EVEN: (r"floor_is_odd_s13 <= \w+", "floor_is_odd_s13 <= 1"),
-    Rounding.SINGLE_UP: (r"overflow_s14 <= \w+", "overflow_s14 <= 0"),
-    Rounding.DOUBLE: (r"tie_goes_up_s13 <= \w+", "tie_goes_up_s13 <= 0"),
-    Rounding.FLOAT: (r"window_s12 <= [^;]+", "window_s12 <= 0"),
-    Rounding.FLOAT_ZERO_POINT_FIRST: (r"sum_step_s11 <= [^;]+", "sum_step_s11 <= 0"),
+    Rounding.SINGLE_EVEN: (1, "floor_is_odd"),
+    Rounding.SINGLE_UP: (0, "overflow"),
+    Rounding.DOUBLE: (0, "tie_goes_up"),
+    Rounding.FLOAT: (0, "window"),
+    Rounding.FLOAT_ZERO_POINT_FIRST: (0, "sum_step"),
 }
-UNCOUNTED = Fault(r"else outstanding <= [^;]+", "else outstanding <= 0", "*at_most_8")
-CHANNEL_FAULTS = (
-    Fault(r"(bus__arlen <= \{[^;]+);", r"\1 | 8'h1;", "*ar.within_4_kib"),
-    Fault(r"(bus__awlen <= \{[^;]+);", r"\1 | 8'h1;", "*aw.within_4_kib"),
-    Fault(r"else if \(bus__awready\) bus__awvalid", "else bus__awvalid", "*aw.offer.holds"),
-)
 
 
-def dma(config, rules, faults, depth=None):
+def multiplier_signals(top):
+    """The registers on each side of the requantizer's multiplier."""
+    return {name: top["lane0"].stages(name)[-1] for name in ("magnitude", "multiplier", "product")}
+
+
+def without_the_multiplier(top):
+    signals = multiplier_signals(top)
+    commands = [
+        "flatten",
+        "setattr -unset init w:*_s[0-9]* w:*valid* %d",
+        f"cd {top.path}",
+        *(f"rename inner.lane0.{signal.name} {name}" for name, signal in signals.items()),
+        "cd",
+        f"expose {top.path}/w:magnitude {top.path}/w:multiplier",
+        f"expose -cut {top.path}/w:product",
+    ]
+    return commands, {
+        "OPERAND_STAGE": stage_of(signals["magnitude"]),
+        "PRODUCT_STAGE": stage_of(signals["product"]),
+    }
+
+
+def only_the_dma(top):
+    others = [top[name].path.rpartition(".")[2] for name in NOT_THE_DMA]
+    command = top["fetcher"].signal("command").name
+    return [
+        *(f"cutpoint {logic_name(top.path)}/c:{name}" for name in others),
+        # The sequencer only passes a copy's fields on, so they come straight from this register.
+        f"select -set command {top.path}_fetcher/w:{command} %ci1:+$dff[Q] t:$dff %i",
+        "select -assert-count 1 @command",
+        "cutpoint @command",
+        f"delete -port {top.path}/w:s_axi_* {top.path}/w:probe_* {top.path}/w:irq",
+    ], {}
+
+
+def dma(config, rules, planted, depth=None):
     parameters = {"BYTES": config.bus_bytes, "RULES": rules}
-    return Proof(Design(config), "dma.sv", "dma", faults, depth, parameters, DMA_CUT)
+    return Proof(Design(config), "dma.sv", "dma", planted, depth, parameters, only_the_dma)
 
 
-def requant(top, edit, depth, **parameters):
-    faults = (Fault(*edit, "*"),)
-    return Proof(BLOCKS["requant"], "requant.sv", top, faults, depth, parameters, MULTIPLIER_CUT)
+def requant(top, stuck, depth, **parameters):
+    design, planted = BLOCKS["requant"], (faults.stuck_at(*stuck, module="lane0"),)
+    return Proof(design, "requant.sv", top, planted, depth, parameters, without_the_multiplier)
 
 
 PROOFS = {
@@ -67,39 +79,40 @@ PROOFS = {
             design,
             "streams.sv",
             f"{name}_streams",
-            (FORGETFUL_SKID, STUCK if name in ("mac", "pipeline") else BEAT_LOST_IN_A_STALL),
+            (
+                faults.FORGETFUL_SKID,
+                faults.STUCK if name in ("mac", "pipeline") else faults.BEAT_LOST_IN_A_STALL,
+            ),
         )
         for name, design in BLOCKS.items()
     },
     "mac_counts": Proof(
-        BLOCKS["mac"], "streams.sv", "mac_streams", (RESULT_LOST,), 20, {"COUNTS": 1}
+        BLOCKS["mac"], "streams.sv", "mac_streams", (faults.RESULT_LOST,), 20, {"COUNTS": 1}
     ),
     "relu_values": Proof(
-        BLOCKS["relu"],
-        "relu.sv",
-        "relu",
-        (Fault(r"signed_s1 <= [^;]+", "signed_s1 <= 1", "*right"),),
+        BLOCKS["relu"], "relu.sv", "relu", (faults.stuck_at(1, "signed", "*right"),)
     ),
-    "pool_values": Proof(BLOCKS["pool"], "pool.sv", "pool", (ALWAYS_PAIRED,), 12),
+    "pool_values": Proof(BLOCKS["pool"], "pool.sv", "pool", (faults.ALWAYS_PAIRED,), 12),
     "pool_two_codes": Proof(
-        BLOCKS["pool"], "pool.sv", "pool", (ALWAYS_PAIRED,), None, {"FREE_BITS": 0x80}
+        BLOCKS["pool"], "pool.sv", "pool", (faults.ALWAYS_PAIRED,), None, {"FREE_BITS": 0x80}
     ),
-    "requant_operands": requant(
-        "requant_operands", (r"increment_s3 <= [^;]+", "increment_s3 <= 0"), 5
-    ),
+    "requant_operands": requant("requant_operands", (0, "increment"), 5),
     **{
         f"requant_{mode.name.lower()}": requant("requant_rounding", edit, 16, ROUNDING=mode.value)
         for mode, edit in ROUNDING_FAULTS.items()
     },
-    "dma_channels_32": dma(SMALL, 0, CHANNEL_FAULTS),
-    "dma_channels_64": dma(BASE, 0, CHANNEL_FAULTS[:1]),
-    "dma_reads": dma(SMALL, 1, (UNCOUNTED,), 26),
-    "dma_writes": dma(
-        SMALL, 2, (Fault(r"last_s7 <= last_s6", "last_s7 <= 1", "*wlast_ends_each_burst"),), 25
-    ),
-    "dma_responses": dma(SMALL, 3, (replace(UNCOUNTED, assertion="at_most_8_unanswered"),)),
+    "dma_channels_32": dma(SMALL, 0, faults.CHANNEL_FAULTS),
+    "dma_channels_64": dma(BASE, 0, faults.CHANNEL_FAULTS[:1]),
+    "dma_reads": dma(SMALL, 1, (faults.UNCOUNTED_READS,), 26),
+    "dma_writes": dma(SMALL, 2, (faults.ALWAYS_LAST,), 25),
+    "dma_responses": dma(SMALL, 3, (faults.UNCOUNTED_WRITES,)),
 }
 each_proof = pytest.mark.parametrize("proof", PROOFS.values(), ids=PROOFS)
+
+
+def test_a_name_that_the_rtl_lacks_is_reported_with_its_module():
+    with pytest.raises(LookupError, match='zeropoint_relu has no pipeline value "magnitude"'):
+        elaborated(BLOCKS["relu"]).stages("magnitude")
 
 
 @each_proof
@@ -124,9 +137,15 @@ def test_it_fails_on_a_planted_fault(proof, tmp_path):
 
 @pytest.mark.parametrize("is_faulty", [False, True])
 def test_the_multiplier_that_the_proofs_cut_out_multiplies(tmp_path, is_faulty):
-    verilog = BLOCKS["requant"].verilog()
-    dropped_carry = Fault(r"(middle_s6 <= )([^;]+)", r"\1\2 & 32'hFFFFFFFF", "")
-    (tmp_path / "design.v").write_text(dropped_carry.planted(verilog) if is_faulty else verilog)
-    output = passing(f"iverilog -o bench design.v '{HERE}/multiplier.v' && vvp bench", tmp_path)
+    design = BLOCKS["requant"]
+    verilog = verilog_with(design, faults.drop_a_carry) if is_faulty else design.verilog()
+    (tmp_path / "design.v").write_text(verilog)
+    signals = multiplier_signals(elaborated(design))
+    macros = " ".join(
+        f"-D{name.upper()}=block.inner.lane0.{own.name}" for name, own in signals.items()
+    )
+    output = passing(
+        f"iverilog {macros} -o bench design.v '{HERE}/multiplier.v' && vvp bench", tmp_path
+    )
     assert " of 20000 products are wrong" in output
     assert output.startswith("0 of") != is_faulty

@@ -12,13 +12,13 @@ import pytest
 
 from mutation.campaign import Campaign
 from mutation.equivalence import is_proved_equivalent
-from mutation.mutants import draw
+from mutation.mutants import Netlist
 from zeropoint.errors import ToolError, ZeropointError
 from zeropoint.isa.config import BASE, SMALL
 from zeropoint.synth.designs import Design
 
-SEED = 1  # survivors.toml describes this seed's mutants
-TESTS = Path(__file__).parents[1] / "hw"
+HERE = Path(__file__).parent
+TESTS = HERE.parent / "hw"
 
 
 @dataclass(frozen=True)
@@ -41,43 +41,61 @@ TARGETS = {"blocks": 0.95, "core": 0.85}
 OUTCOMES = ("caught", "proved equivalent", "equivalent by reason", "unexplained")
 
 
-def catchers(name, drawn, numbers, jobs):
+def recorded_keys(name):
+    return (HERE / "sample" / f"{name}.txt").read_text().splitlines()
+
+
+def sample(name, seed=None):
+    """The netlist and its mutants: a seed's draw, or else the recorded ones as far as they last."""
+    subject = SUBJECTS[name]
+    netlist = Netlist(subject.design.verilog(), subject.design.top)
+    return netlist, netlist.renewed([] if seed else recorded_keys(name), subject.count, seed or 1)
+
+
+def catchers(name, verilog, mutants, jobs):
+    """The test that catches each of `mutants`, which are by number, or None."""
+
     def progress(number, catcher):
-        click.echo(
-            f"{name} {number}: {f'caught by {catcher}' if catcher else 'survived'}", err=True
-        )
+        verdict = f"caught by {catcher}" if catcher else "survived"
+        click.echo(f"{name} {mutants[number].key}: {verdict}", err=True)
 
     subject = SUBJECTS[name]
-    campaign = Campaign(subject.design, drawn.verilog, numbers, jobs, progress)
+    campaign = Campaign(subject.design, verilog, list(mutants), jobs, progress)
     options = ["-m", "", "-k", subject.tests, "--tb=line", "--assert=plain", "--capture=no"]
     with contextlib.redirect_stdout(io.StringIO()):
         status = pytest.main([str(TESTS), *options, "-p", "no:cacheprovider"], plugins=[campaign])
-    if campaign.broken or len(campaign.catchers) < len(numbers):
+    if campaign.broken or len(campaign.catchers) < len(mutants):
         why = campaign.broken or f"pytest stopped ({status.name})"
         raise ToolError(f'{name}: {why}; see that "pytest tests/hw" passes, and run this again')
     return campaign.catchers
 
 
-def judge(name, seed, only, proves, jobs):
+def judge(name, seed, only, new_only, records, proves, jobs):
     """Each mutant's outcome."""
-    subject = SUBJECTS[name]
-    drawn = draw(subject.design, subject.count, seed)
-    mutants = [mutant for mutant in drawn.mutants if not only or mutant.number in only]
-    caught = catchers(name, drawn, [mutant.number for mutant in mutants], jobs)
-    reasons = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text()).get(name, {})
-    for mutant in mutants:
-        label = f"{mutant.number} {mutant.place}"
-        if detail := caught[mutant.number]:
+    netlist, mutants = sample(name, seed)
+    recorded = recorded_keys(name)
+    chosen = {
+        number: mutant
+        for number, mutant in enumerate(mutants, 1)
+        if (not only or any(text in mutant.key for text in only))
+        and not (new_only and mutant.key in recorded)
+    }
+    caught = catchers(name, netlist.verilog_with(mutants), chosen, jobs) if chosen else {}
+    reasons = tomllib.loads((HERE / "survivors.toml").read_text()).get(name, {})
+    for number, mutant in chosen.items():
+        if detail := caught[number]:
             outcome = "caught"
-        elif seed == SEED and (detail := reasons.get(label)):
+        elif detail := reasons.get(mutant.key):
             outcome = "equivalent by reason"
-        elif proves and is_proved_equivalent(subject.design, drawn.netlist, mutant):
+        elif proves and is_proved_equivalent(SUBJECTS[name].design, netlist.path, mutant):
             outcome, detail = "proved equivalent", mutant.source
         else:
             outcome, detail = "unexplained", mutant.source
         if outcome != "caught":
-            click.echo(f"{name} {label}\n    {outcome}: {detail[:400]}")
+            click.echo(f"{name} {mutant.key}\n    {outcome}: {detail[:400]}")
         yield outcome
+    if records:
+        (HERE / "sample" / f"{name}.txt").write_text("".join(f"{own.key}\n" for own in mutants))
 
 
 def report(name, outcomes):
@@ -94,24 +112,30 @@ def report(name, outcomes):
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(SUBJECTS)))
-@click.option("--seed", default=SEED, type=click.IntRange(1, 2**31 - 1), help="Draws the mutants.")
-@click.option("--only", multiple=True, type=int, help="A mutant's number; may be repeated.")
+@click.option("--seed", type=click.IntRange(1, 2**31 - 1), help="Draws a fresh sample.")
+@click.option("--only", multiple=True, help="A part of a mutant's key; may be repeated.")
+@click.option("--new", "new_only", is_flag=True, help="Only the mutants that are not recorded.")
+@click.option("--record", "records", is_flag=True, help="Keep this sample for later runs.")
 @click.option("--prove/--no-prove", "proves", default=True, help="Whether ABC sees the survivors.")
 @click.option("--jobs", default=os.cpu_count(), type=click.IntRange(1), help="Mutants at once.")
-def main(names, seed, only, proves, jobs):
+def main(names, seed, only, new_only, records, proves, jobs):
     """Fails if a survivor is unexplained, or a whole group misses its target."""
     try:
-        results = {name: list(judge(name, seed, only, proves, jobs)) for name in names or SUBJECTS}
+        results = {
+            name: outcomes
+            for name in names or SUBJECTS
+            if (outcomes := list(judge(name, seed, only, new_only, records, proves, jobs)))
+        }
     except ZeropointError as error:
         raise click.ClickException(str(error)) from None
-    if not all(results.values()):
-        raise click.BadParameter("no mutant has such a number", param_hint="--only")
+    if only and not results:
+        raise click.BadParameter("no mutant's key has this in it", param_hint="--only")
     passed = not any("unexplained" in outcomes for outcomes in results.values())
     for name, outcomes in results.items():
         report(name, outcomes)
     for group, target in TARGETS.items():
         members = [name for name, subject in SUBJECTS.items() if subject.group == group]
-        if not only and all(name in results for name in members):
+        if not only and not new_only and all(name in results for name in members):
             outcomes = [outcome for name in members for outcome in results[name]]
             passed &= report(f"{group} (target {target:.0%})", outcomes) >= target
     raise SystemExit(not passed)

@@ -1,8 +1,10 @@
 """Drawing mutants with Yosys, and one Verilog text that holds them all."""
 
+import json
 import re
 from dataclasses import dataclass
 
+from mutation.cell_names import lasting_names
 from support.provers import YOSYS_VERSION, run_yosys
 from zeropoint.toolchain.cache import cached, digest
 
@@ -12,66 +14,82 @@ _SELECTOR = f"""\
   initial chosen_mutant = $c16("std::atoi(std::getenv(\\"{CHOICE}\\"))");
   assign mutant = chosen_mutant;
 """
+_KEY = re.compile(r"(\S+) (\w+)\[(\d+)\] (\w+)(?: by bit (\d+))?")
 
 
 @dataclass(frozen=True)
 class Mutant:
-    number: int
+    key: str  # cell, port, bit and kind of fault; an edit to other logic leaves it as it is
     command: str  # for Yosys, without a switch
-    place: str  # the instance and the fault, in words
     source: str  # the line of Verilog
 
 
-@dataclass(frozen=True)
-class Drawn:
-    mutants: list[Mutant]
-    verilog: str  # a stand-in for the design's own
-    netlist: str  # the path of the design without mutants, as RTLIL
+class Netlist:
+    """A design's Verilog, flattened by Yosys. `path` is its RTLIL."""
 
+    def __init__(self, verilog, top):
+        script = ["read_verilog design.v", f"prep -flatten -top {top}"]
+        script += ["write_rtlil design.il", "write_json design.json"]
 
-def draw(design, count, seed):
-    """Any bit of any port of any cell may be drawn, but for the RAM arrays themselves."""
-    verilog = design.verilog()
-    script = [
-        "read_verilog design.v",
-        f"prep -flatten -top {design.top}",
-        "write_rtlil design.il",
-        f"mutate -list {count} -seed {seed} -ctrl mutant 16 1 -o mutants.ys t:$mem_v2 %n",
-        "script mutants.ys",
-        "delete -input w:mutant",
-        "opt_dff -nosdff -keepdc",  # registers with enables simulate faster
-        "opt_clean",
-        "write_verilog -noattr mutants.v",
-    ]
+        def build(folder):
+            (folder / "design.v").write_text(verilog)
+            run_yosys(folder, *script)
 
-    def build(folder):
-        (folder / "design.v").write_text(verilog)
-        run_yosys(folder, *script)
+        folder = cached("mutants", digest(YOSYS_VERSION, verilog, *script), build)
+        module = json.loads((folder / "design.json").read_text())["modules"][top]
+        self.path, self._top, self._lines = folder / "design.il", top, verilog.splitlines()
+        self._cells, self._names = module["cells"], lasting_names(module)
 
-    folder = cached("mutants", digest(YOSYS_VERSION, verilog, *script), build)
-    commands, lines = (folder / "mutants.ys").read_text().splitlines(), verilog.splitlines()
-    body, end, _ = (folder / "mutants.v").read_text().rpartition("endmodule")
-    return Drawn(
-        [_describe(number, command, lines) for number, command in enumerate(commands, 1)],
-        f"{body}{_SELECTOR}{end}\n",
-        str(folder / "design.il"),
-    )
+    def _output_of(self, file, *script):
+        script = (f'read_rtlil "{self.path}"', *script)
+        folder = cached("mutants", digest(*script), lambda folder: run_yosys(folder, *script))
+        return (folder / file).read_text()
 
+    def draw(self, count, seed):
+        """Any bit of any port of any cell may be drawn, but for the RAM arrays themselves."""
+        listing = f"mutate -list {count} -seed {seed} -o mutants.ys t:$mem_v2 %n"
+        commands = self._output_of("mutants.ys", listing).splitlines()
+        return [self.find(self.key_of(command)) for command in commands]
 
-def _describe(number, command, lines):
-    command = re.sub(r" -ctrl \S+ \d+ \d+", "", command)
-    option = dict(re.findall(r"-(\w+) (\S+)", command))
-    *path, cell = option["cell"].removeprefix("$flatten").replace("\\", "").split(".$")
-    instance = "".join(path).replace("inner", "top", 1)
-    bit = f"{cell.partition('$')[0]}.{option['port']}[{option['portbit']}]"
-    by = f" by bit {option['ctrlbit']}" if "ctrlbit" in option else ""
-    if "wire" in option:
-        by += f" ({option['wire'].rpartition('.')[2]}[{option.get('wirebit', 0)}])"
-    # Declarations come first in a module, so the last place that Yosys names is the statement.
-    first, last = max(
-        ((int(a), int(b)) for a, b in re.findall(r"-src \S+:(\d+)\.\d+-(\d+)", command)),
-        default=(1, 0),
-    )
-    statement = [line.strip() for line in lines[first - 1 : last]]
-    source = " ".join(statement[1:-1] if len(statement) > 2 else statement)
-    return Mutant(number, command, f"{instance}: {option['mode']} {bit}{by}", source)
+    def key_of(self, command):
+        option = dict(re.findall(r"-(\w+) (\S+)", command))
+        (cell,) = [lasting for lasting, own in self._names.items() if own == option["cell"]]
+        by = f" by bit {option['ctrlbit']}" if "ctrlbit" in option else ""
+        return f"{cell} {option['port']}[{option['portbit']}] {option['mode']}{by}"
+
+    def find(self, key):
+        """The mutant with this key, or None if its logic is no longer in the design."""
+        lasting, port, bit, mode, by = _KEY.fullmatch(key).groups()
+        name = self._names.get(lasting)
+        if not name or max(int(bit), int(by or 0)) >= len(self._cells[name]["connections"][port]):
+            return None
+        command = (
+            f"mutate -mode {mode} -module {self._top} -cell {name} -port {port} -portbit {bit}"
+        )
+        return Mutant(key, command + (f" -ctrlbit {by}" if by else ""), self._source(name))
+
+    def _source(self, name):
+        # Declarations come first in a module, so the last place that Yosys names is the statement.
+        places = re.findall(r":(\d+)\.\d+-(\d+)", self._cells[name]["attributes"].get("src", ""))
+        first, last = max(((int(a), int(b)) for a, b in places), default=(1, 0))
+        statement = [line.strip() for line in self._lines[first - 1 : last]]
+        return " ".join(statement[1:-1] if len(statement) > 2 else statement)
+
+    def renewed(self, keys, count, seed):
+        """The mutants of `keys` that still exist, and as many of a fresh draw as make `count`."""
+        kept = [mutant for key in keys if (mutant := self.find(key))]
+        fresh = self.draw(count, seed) if len(kept) < count else []
+        return [*kept, *(mutant for mutant in fresh if mutant not in kept)][:count]
+
+    def verilog_with(self, mutants):
+        """A stand-in for the design's own. `CHOICE` counts the mutants from 1."""
+        text = self._output_of(
+            "mutants.v",
+            *(f"{own.command} -ctrl mutant 16 {number}" for number, own in enumerate(mutants, 1)),
+            "delete -input w:mutant",
+            "opt_dff -nosdff -keepdc",  # registers with enables simulate faster
+            "opt_clean",
+            "write_verilog -noattr mutants.v",
+        )
+        body, end, _ = text.rpartition("endmodule")
+        return f"{body}{_SELECTOR}{end}\n"

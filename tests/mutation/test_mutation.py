@@ -2,28 +2,46 @@
 
 import subprocess
 import sys
-from pathlib import Path
+import tomllib
 
 import pytest
 
-from mutation.__main__ import SEED, SUBJECTS
+from mutation.__main__ import HERE, SUBJECTS, recorded_keys, sample
 from mutation.equivalence import is_proved_equivalent
-from mutation.mutants import draw
+from mutation.mutants import Netlist
+from support.scopes import verilog_with
 
 pytestmark = pytest.mark.long
 
 
 def test_enough_mutants_are_caught_and_every_survivor_is_equivalent():
     command = [sys.executable, "-m", "mutation"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    done = subprocess.run(command, cwd=HERE.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]
     assert "blocks (target 95%): 300 mutants" in done.stdout
     assert "core (target 85%): 300 mutants" in done.stdout
 
 
-@pytest.mark.parametrize(("name", "numbers"), [("relu", range(1, 6)), ("pool", range(1, 6))])
-def test_a_mutant_that_the_tests_catch_is_not_proved_equivalent(name, numbers):
-    subject = SUBJECTS[name]
-    drawn = draw(subject.design, subject.count, SEED)
-    for number in numbers:
-        assert not is_proved_equivalent(subject.design, drawn.netlist, drawn.mutants[number - 1])
+@pytest.mark.parametrize("name", ["relu", "pool"])
+def test_a_mutant_that_the_tests_catch_is_not_proved_equivalent(name):
+    netlist, mutants = sample(name)
+    for mutant in mutants[:5]:
+        assert not is_proved_equivalent(SUBJECTS[name].design, netlist.path, mutant)
+
+
+def test_an_edit_renews_only_the_mutants_of_the_edited_logic():
+    def edit(top):
+        top.change(top["across"].signal("second"), lambda right: right & top.ports.i.valid)
+
+    design = SUBJECTS["pool"].design
+    before = [mutant.key for mutant in Netlist(design.verilog(), design.top).draw(60, 1)]
+    edited = Netlist(verilog_with(design, edit), design.top)
+    after = [mutant.key for mutant in edited.renewed(before, 60, 1)]
+    assert len(set(after)) == 60
+    assert 50 <= len(set(before) & set(after)) < 60
+    assert len({mutant.key for mutant in edited.draw(60, 1)} & set(before)) < 30
+
+
+def test_each_reason_is_for_a_recorded_mutant():
+    for name, reasons in tomllib.loads((HERE / "survivors.toml").read_text()).items():
+        assert set(reasons) - set(recorded_keys(name)) == set()

@@ -5,8 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-import zeropoint.hw
+from support.faulty_core import faulty_core
 from zeropoint.compiler import runs
 from zeropoint.isa import registers
 from zeropoint.isa.commands import Region
@@ -36,22 +34,14 @@ MIXED_MODELS = (
     *("anomaly.tflite", "kws.tflite", "magic_wand.tflite", "micro_speech.tflite"),
     *("digits_float_io.tflite", "digits_qdq_int8.onnx", "digits_qop_uint8.onnx"),
 )
-FAULTS = {
-    "double rounding rounds once": ("hw/blocks/requant.py", "+ s.rounds_twice)", "+ 0)"),
-    "ties go up, not to even": ("hw/blocks/requant.py", "s.tie_goes_up | to_even", "1"),
-    "float32 rounds once": (
-        "hw/blocks/requant.py",
-        "window=s.product_step | coarser",
-        "window=coarser",
-    ),
-    "padding is 0": ("hw/core/window_reader.py", "8), run.fill)", "8), 0)"),
-    "ReLU compares with 0": ("hw/blocks/relu.py", "< widen(lower, s.signed)", "< 0"),
-    "the pool takes the minimum": (
-        "hw/blocks/pool.py",
-        "(stored, s.signed) > widen",
-        "(stored, s.signed) < widen",
-    ),
-}
+FAULTS = (
+    "one_rounding",
+    "ties_up",
+    "one_float_rounding",
+    "padding",
+    "relu_against_0",
+    "pool_minimum",
+)
 
 
 @pytest.fixture
@@ -251,22 +241,11 @@ def test_1000_inferences_of_mixed_models_without_a_reset_are_right(cli, corpus):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("file", "right", "wrong"), FAULTS.values(), ids=FAULTS)
-def test_a_fault_in_the_hardware_fails_the_regression(tmp_path, file, right, wrong):
-    # The copy comes first on the path, so it stands in for this part of the namespace package.
-    shutil.copytree(Path(zeropoint.hw.__file__).parent, tmp_path / "zeropoint" / "hw")
-    source = tmp_path / "zeropoint" / file
-    assert source.read_text().count(right) == 1
-    source.write_text(source.read_text().replace(right, wrong))
-    command = [sys.executable, "-m", "zeropoint.cli", "regress", "--seeds", "200", "--json"]
-    command += ["--config", "base", "--kind", "layer", "--kind", "ties"]
-    done = subprocess.run(
-        command,
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
-        capture_output=True,
-        timeout=900,
-    )
-    assert done.returncode == 1
-    assert json.loads(done.stdout)["failed"] >= 3
-    assert len(list(tmp_path.glob("regress-failures/*/waveform.vcd"))) == 3
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_the_hardware_fails_the_regression(cli, fault):
+    kinds = ("--kind", "layer", "--kind", "ties")
+    with faulty_core(fault):
+        result = cli("regress", "--seeds", 200, *ON_BASE, *kinds, "--jobs", 1, "--json")
+    assert result.status == 1
+    assert json.loads(result.out)["failed"] >= 3
+    assert len(list(Path().glob("regress-failures/*/waveform.vcd"))) == 3
