@@ -1,8 +1,10 @@
 """What an importer returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from zeropoint.formats.notes import Notes
+from zeropoint.model.caveat import Caveat
 from zeropoint.model.checks import Check
 from zeropoint.model.graph import Graph
 from zeropoint.model.model import Shown
@@ -16,13 +18,18 @@ COUNT_LIMIT = 100_000  # operators or tensors in a file
 
 @dataclass(frozen=True)
 class Imported:
-    """A program's graph, or the reasons why it is refused."""
+    """A program's graph, or the reasons why it is refused.
+
+    A refused program has a `graph` too if every operator could be converted.
+    """
 
     graph: Graph | None
     refusals: tuple[Refusal, ...] = ()
     warnings: tuple[str, ...] = ()
     shown: Mapping[Tensor, Shown] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
+    remainder: Graph | None = None  # of a refused program, the operators that were not refused
 
 
 @dataclass(frozen=True)
@@ -53,26 +60,43 @@ def _stablehlo_only(operator: Operator) -> str | None:
     return None
 
 
+def refused(operators: Sequence[Operator], notes: Notes) -> Imported:
+    """A program with gaps. Its remainder takes what the refused operators give as inputs."""
+    kept = [operator for operator in operators if operator.origin not in notes.reasons]
+    read = dict.fromkeys(operand for operator in kept for operand in operator.operands)
+    written = dict.fromkeys(operator.output for operator in kept)
+    inputs = tuple(tensor for tensor in read if tensor.data is None and tensor not in written)
+    try:
+        remainder = Graph(inputs, tuple(t for t in written if t not in read), tuple(kept))
+    except UnsupportedError:
+        remainder = None
+    return Imported(None, notes.refusals, tuple(notes.warnings), remainder=remainder)
+
+
 def assemble(
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
     operators: Sequence[Operator],
-    warnings: Sequence[str],
+    notes: Notes,
     shown: Mapping[Tensor, Shown],
 ) -> Imported:
-    require(inputs, "it has no input")
-    graph = Graph(tuple(inputs), tuple(outputs), tuple(operators))
-    refusals = []
-    for operator in graph.core_operators:
+    """The program of a .tflite or .onnx file. With gaps, `inputs` and `outputs` do not count."""
+    require(inputs or notes.has_gaps, "it has no input")
+    whole = None if notes.has_gaps else Graph(tuple(inputs), tuple(outputs), tuple(operators))
+    graph = whole or refused(operators, notes).remainder
+    for operator in graph.core_operators if graph else ():
         if operator.output.dtype not in CODE_TYPES:
             reason = f"it works on {operator.output.dtype}, where only int8 and uint8 run"
-            refusals.append(Refusal(operator.origin, reason))
+            notes.leave_out(operator.origin, reason)
     for operator in operators:
         if beyond := _stablehlo_only(operator):
-            refusals.append(Refusal(operator.origin, beyond))
-    if refusals:
-        return Imported(None, tuple(refusals), tuple(warnings))
+            notes.leave_out(operator.origin, beyond)
+    if notes.has_gaps:
+        return refused(operators, notes)
     for tensor in inputs:
         usable = tensor.is_float or tensor.dtype in CODE_TYPES
         require(usable, f"its input, {tensor.label}, is {tensor.dtype}")
-    return Imported(graph, (), tuple(warnings), shown)
+    found = (
+        refused(operators, notes) if notes.reasons else Imported(None, (), tuple(notes.warnings))
+    )
+    return replace(found, graph=whole, shown=shown, caveats=tuple(dict.fromkeys(notes.caveats)))

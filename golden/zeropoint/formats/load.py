@@ -61,8 +61,14 @@ class ModelFile:
         own = imported or self.quantized[0]
         if own.graph is None or own.refusals:
             raise InputError(f"{self.name}: {describe_refusals(own.refusals)}")
-        found = own.graph, own.warnings, own.shown, own.checks
+        found = own.graph, own.warnings, own.shown, own.checks, own.caveats
         return Model(self.name, self.format, self.source, *found)
+
+    def remainder(self, imported: Imported) -> Model | None:
+        """The operators of a refused program that its importer accepted, if there are any."""
+        if imported.remainder is None:
+            return None
+        return Model(self.name, self.format, self.source, imported.remainder, imported.warnings)
 
     def compiled_model(self) -> Model:
         """For a model that an earlier release compiled: a refusal that leaves a graph is waived."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from zeropoint.model.caveat import Caveat
 from zeropoint.model.checks import Check
 from zeropoint.model.graph import Graph
 from zeropoint.model.tensor import Array, Tensor
@@ -30,3 +31,4 @@ class Model:
     warnings: tuple[str, ...] = ()
     shown: Mapping[Tensor, Shown] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
+    caveats: tuple[Caveat, ...] = ()

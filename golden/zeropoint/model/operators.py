@@ -12,6 +12,7 @@ import numpy as np
 
 from zeropoint.errors import printable, quoted
 from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.qdq import QdqPattern
 from zeropoint.model.tensor import (
     Array,
     Quantization,
@@ -83,6 +84,7 @@ class Operator:
     activation: Bounds = UNBOUNDED
     rescale: FixedPoint | None = None  # from accumulator to output, if the model states it
     sum_codes: Quantization | None = None  # if the model gives the accumulators an int32 type
+    qdq: QdqPattern | None = None  # if an ONNX file has it as a float operator
 
     def __post_init__(self) -> None:
         self.check_types()

@@ -14,6 +14,7 @@ import numpy as np
 
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import Config
+from zeropoint.model.caveat import Caveat
 from zeropoint.model.checks import Check
 from zeropoint.model.fixed_point import FixedPoint
 from zeropoint.model.graph import Graph
@@ -23,6 +24,7 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model, Shown
 from zeropoint.model.operators import Bounds, Curve, Line, Operator, Origin
 from zeropoint.model.partition import Subgraph
+from zeropoint.model.qdq import QdqPattern
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.schedule import Nest, Schedule
 from zeropoint.model.tensor import Quantization, Tensor
@@ -42,6 +44,7 @@ def stored_classes() -> dict[str, type]:
         *(Program, CoreSegment, HostSegment, HostStep, Slot, Region, Config, Schedule, Nest),
         *(Model, Shown, Check, Match, Inexact, Refusal, Graph, Subgraph, Layer),
         *(Tensor, Quantization, FixedPoint, Window, Slide, Bounds, Curve, Origin, Line),
+        *(Caveat, QdqPattern),
         *_with_subclasses(Operator),
     ]
     return {kind.__name__: kind for kind in kinds}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from zeropoint.api.models import choose_match
 from zeropoint.compiler.compile import CompileError, compile_model
+from zeropoint.errors import InputError
 from zeropoint.formats.load import load_file
 from zeropoint.isa.config import Config
 from zeropoint.model.refusal import Refusal
@@ -26,14 +27,18 @@ def check_model(path: Path, config: Config, match: str | None) -> Checked:
         raise file.nothing_to_run()
     programs, unsupported, warnings = [], list[Refusal](), list[str]()
     for imported in file.quantized:
-        found = imported.warnings
-        unsupported += imported.refusals
-        if imported.graph is not None:
-            model = file.model(imported)
+        found, refusals = imported.warnings, list(imported.refusals)
+        # Of a refused program the rest is compiled, because the compiler can refuse more.
+        if model := file.remainder(imported) if refusals else file.model(imported):
+            chosen = choose_match(model, match)
             try:
-                programs.append(compile_model(model, config, choose_match(model, match)))
+                programs.append(compile_model(model, config, chosen))
                 found = programs[-1].warnings
             except CompileError as error:
-                unsupported += error.refusals
+                refusals += error.refusals
+            except InputError:
+                if not refusals:
+                    raise
+        unsupported += sorted(refusals, key=lambda refusal: refusal.origin.index)
         warnings += found
     return Checked(() if unsupported else tuple(programs), tuple(unsupported), tuple(warnings))

@@ -11,10 +11,19 @@ from zeropoint.formats.onnx.node import Node
 from zeropoint.formats.onnx.quantizing import quantize_constant
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model import operators as ops
-from zeropoint.model.tensor import Quantization, Shape, Tensor, require
+from zeropoint.model.match import Match
+from zeropoint.model.qdq import QdqPattern
+from zeropoint.model.tensor import Quantization, Shape, Tensor, require, show_shape
 from zeropoint.model.window import Slide, Window
 
 Finish = Callable[[Tensor], View]
+
+
+def _pattern(node: Node, takes_bias: bool) -> QdqPattern | None:
+    if node.neighbours is None:
+        return None
+    has_float_bias = takes_bias and node.operand(2) is not None and node.view(2).tensor.is_float
+    return replace(node.neighbours.pattern, has_float_bias=has_float_bias)
 
 
 def _pending(
@@ -30,6 +39,7 @@ def _pending(
             "origin": node.origin,
             "input": source,
             "output": coding.tensor(shape),
+            "qdq": _pattern(node, "bias" in fields),
         }
         return finish(node.builder.add(kind(**ends, activation=coding.activation, **fields)))
 
@@ -55,6 +65,16 @@ def _as_image(node: Node, value: View) -> tuple[Tensor, Finish]:
     ), finish
 
 
+def _check_unread_cells(node: Node, count: int, is_conv: bool) -> None:
+    """With SAME and a long stride, ONNX Runtime takes the cells left over for negative padding."""
+    if count > (2 if is_conv else 0):
+        node.flag(
+            "with auto_pad SAME and a stride longer than its kernel, ONNX Runtime pads negatively, "
+            "so its windows can lie elsewhere",
+            Match.ONNXRUNTIME,
+        )
+
+
 def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
     rank = len(sizes)
     strides, dilations = (
@@ -66,12 +86,18 @@ def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
         "its window has the wrong rank",
     )
     require(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), "its auto_pad is unknown")
+    is_conv = "Conv" in node.origin.type
+    if is_conv and mode != "NOTSET" and "pads" in node.attributes:
+        node.flag_not_runnable("it has both auto_pad and pads")
+    if mode.startswith("SAME") and set(dilations) != {1}:
+        node.flag_not_runnable(f"it has both dilations and auto_pad {mode}")
     slides = [Slide()] * (2 - rank)
     for axis, size in enumerate(sizes):
         steps = (kernel[axis], strides[axis], dilations[axis])
         slide = Slide(*steps, *pads[axis::rank]) if mode == "NOTSET" else Slide(*steps)
         if mode.startswith("SAME"):
             slide = Slide.same(size, *steps)
+            _check_unread_cells(node, (size - 1) % slide.stride + 1 - slide.extent, is_conv)
         if mode == "SAME_LOWER":
             slide = replace(slide, before=slide.after, after=slide.before)
         # ceil_mode adds a last, partial window, if that starts inside the input.
@@ -96,6 +122,13 @@ def _bias(node: Node, source: Tensor, weights: Tensor) -> Tensor | None:
     bias = node.view(2).tensor
     channels = weights.shape[0]
     require(bias.size in (1, channels), f"it has {bias.size} biases for {channels} channels")
+    shape = node.view(2).shape
+    if "Conv" in node.origin.type and shape != (channels,):
+        node.flag_not_runnable(f"its bias has shape {show_shape(shape)}")
+    elif shape and shape[-1] != bias.size:
+        node.refuse(f"its bias of shape {show_shape(shape)} is for each row, not for each column")
+    elif len(shape) > 2:
+        node.flag_not_runnable(f"its bias has shape {show_shape(shape)}")
     values = np.broadcast_to(bias.constant.ravel(), channels)
     flat = Tensor(bias.name, (channels,), bias.dtype, bias.quantization, values)
     if not flat.is_float:
@@ -110,7 +143,10 @@ def conv(node: Node) -> Value:
     image, finish = _as_image(node, value)
     require(len(stored.axes) == len(value.axes), "its weights and its input differ in rank")
     weights, _ = _as_image(node, stored)
-    window = _window(node, value.shape[2:], stored.shape[2:])
+    kernel = list(stored.shape[2:])
+    if node.integers("kernel_shape", default=kernel) != kernel:
+        node.flag_not_runnable("its kernel_shape is not that of its weights")
+    window = _window(node, value.shape[2:], kernel)
     shape = (image.shape[0], *window.outputs(*image.shape[1:3]), weights.shape[0])
     fields = {"weights": weights, "bias": _bias(node, image, weights), "window": window}
     return _pending(
@@ -145,6 +181,8 @@ def gemm(node: Node) -> Value:
         "its alpha or beta is not 1",
     )
     require(not node.attribute("transA", 0), "it transposes its input")
+    if len(node.view(0).axes) != 2:
+        node.flag_not_runnable("its input is not a matrix")
     return _dense(node, bool(node.attribute("transB", 0)))
 
 
@@ -179,10 +217,24 @@ def average_pool(node: Node) -> Value:
     padded = any(node.integers("pads", default=[])) or node.attribute("auto_pad", "").startswith(
         "SAME"
     )
-    counts_padding = bool(node.attribute("count_include_pad", 0)) and padded
-    return _pending(
-        node, ops.AveragePool, image, shape, finish, window=window, counts_padding=counts_padding
-    )
+    counts = bool(node.attribute("count_include_pad", 0))
+    overhangs = counts and not padded and bool(window.y.after or window.x.after)
+
+    def build(coding: Coding) -> View:
+        # ONNX Runtime's quantized pool counts what ceil_mode adds too, and its float pool does not.
+        is_fused = node.neighbours is None or (
+            node.neighbours.pattern == QdqPattern() and coding.dtype == image.dtype
+        )
+        if overhangs and not is_fused:
+            reason = "with ceil_mode, its divisor depends on whether ONNX Runtime fuses it"
+            node.flag(reason, Match.ONNXRUNTIME)
+        fields = {
+            "window": window,
+            "counts_padding": counts and (padded or (overhangs and is_fused)),
+        }
+        return _pending(node, ops.AveragePool, image, shape, finish, **fields).build(coding)
+
+    return Pending(node.origin, build)
 
 
 def _mean(node: Node, axes: Sequence[int], keeps_axes: bool) -> Value:

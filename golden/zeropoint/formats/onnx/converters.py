@@ -29,6 +29,11 @@ def _fused(
     operands: list[Operand] = []
     for position in inputs:
         value = node.view(position)
+        if (
+            node.operand(position + 2) is not None
+            and node.constant(position + 2).dtype != value.tensor.dtype
+        ):
+            node.flag_not_runnable(f"its input {position} and that one's zero point differ in type")
         axis = value.axes[weight_axis] if len(value.axes) > 1 else 0
         operands.append(
             node.builder.read_as(node.origin, value, node.quantization(position + 1, axis))
@@ -37,13 +42,12 @@ def _fused(
     assert isinstance(first, View)
     require(node.operand(output) is not None, "its output is not quantized")
     coding = node.coding(output, first.tensor.dtype)
-    # ONNX Runtime's pools can be told that their tensors are NHWC.
+    # ONNX Runtime's pools and convolution can be told that their tensors are NHWC.
     channels_last = node.attribute("channels_last", 0) and len(first.axes) > 2
     if channels_last:
         operands[0] = replace(first, axes=(first.axes[0], first.axes[-1], *first.axes[1:-1]))
-    pending = convert(
-        replace(node, operands=operands + ([] if bias is None else [node.operand(bias)]))
-    )
+    operands += [] if bias is None else [node.operand(bias)]
+    pending = convert(replace(node, operands=operands, neighbours=None, read_inputs=set()))
     assert isinstance(pending, Pending)
     result = build_as(pending, coding)
     return (
@@ -76,7 +80,7 @@ CONVERTERS: dict[str, Converter] = {
     "Concat": moves.concat,
     "Conv": computing.conv,
     "DequantizeLinear": quantizing.dequantize,
-    "Dropout": keeps_codes(moves.identity),
+    "Dropout": keeps_codes(moves.dropout),
     "Flatten": keeps_codes(moves.flatten),
     "Gemm": computing.gemm,
     "GlobalAveragePool": computing.global_average_pool,

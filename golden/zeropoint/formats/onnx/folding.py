@@ -20,6 +20,7 @@ def _constant(node: Node) -> Array:
         ("value_ints", np.int64),
         ("value_floats", np.float32),
     ):
+        node.read_attributes.add(name)
         if node.attributes.get(name) is not None and not isinstance(node.attributes[name], str):
             with np.errstate(all="ignore"):
                 return np.asarray(node.attributes[name]).astype(
@@ -46,8 +47,22 @@ def _filled(node: Node) -> Array:
 def _gather(node: Node) -> Array:
     values = node.integers("sizes", 0)
     require(node.constant(0).ndim == 1, "it gathers from more than a list of sizes")
+    if node.attribute("axis", 0) not in (0, -1):
+        node.flag_not_runnable("its axis is not 0")
     picked = [values[index] for index in positive_axes(node.integers("indices", 1), len(values))]
     return np.array(picked, np.int64).reshape(node.constant(1).shape)
+
+
+def _product(node: Node) -> Array:
+    axes, rank = node.integers("axes", 1, default=[]), node.constant(0).ndim
+    if (
+        rank > 1
+        or axes not in ([], [0], [-1])
+        or (node.attribute("noop_with_empty_axes", 0) and not axes)
+    ):
+        node.refuse("its axes are not all of one list of sizes")
+    values = np.array(node.integers("sizes", 0))
+    return np.asarray(values.prod(keepdims=bool(node.attribute("keepdims", 1))))
 
 
 def _cast(node: Node) -> Array:
@@ -81,9 +96,7 @@ ARITHMETIC: dict[str, Callable[[Node], Array]] = {
     "Div": _elementwise(np.divide),
     "Gather": _gather,
     "Mul": _elementwise(np.multiply),
-    "ReduceProd": lambda node: np.array(node.integers("sizes", 0)).prod(
-        keepdims=bool(node.attribute("keepdims", 1))
-    ),
+    "ReduceProd": _product,
     "Shape": _shape,
     "Sub": _elementwise(np.subtract),
 }

@@ -5,19 +5,31 @@ from dataclasses import replace
 
 from zeropoint.errors import quoted
 from zeropoint.formats.imported import Imported, assemble, damage_error, require_valid
+from zeropoint.formats.onnx.accounting import account_for_file, account_for_node
 from zeropoint.formats.onnx.computing import dequantized
 from zeropoint.formats.onnx.converters import CONVERTERS
 from zeropoint.formats.onnx.folding import ARITHMETIC, fold
-from zeropoint.formats.onnx.node import NOT_QUANTIZED, Node, Operand, UpstreamError
+from zeropoint.formats.onnx.neighbours import Neighbours, find_neighbours
+from zeropoint.formats.onnx.node import NOT_QUANTIZED, Node, Operand, UpstreamError, dtype_of
 from zeropoint.formats.onnx.protobuf import RawInput, RawModel, RawNode, read_protobuf
-from zeropoint.formats.onnx.values import Builder, Pending, View
+from zeropoint.formats.onnx.stand_ins import StandIns
+from zeropoint.formats.onnx.values import Builder, Pending, Value, View
+from zeropoint.model.match import Match
 from zeropoint.model.model import Shown
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Origin
-from zeropoint.model.refusal import Refusal
-from zeropoint.model.tensor import CODE_TYPES, Quantization, Tensor, UnsupportedError, require
+from zeropoint.model.tensor import (
+    CODE_TYPES,
+    Array,
+    Quantization,
+    Tensor,
+    UnsupportedError,
+    require,
+)
 
 _QUANTIZE = "quantize it with onnxruntime.quantization.quantize_static"
+_ONLY_CONSTANTS = "it runs only on constants and shapes"
+_NEED_CODES = {"Conv", "Gemm", "MatMul"}  # refused in their own right if left in float
 _DYNAMIC = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
 
 
@@ -33,36 +45,59 @@ def import_onnx(source: bytes) -> Imported:
         "EPContext" not in kinds,
         "is compiled for another NPU; give the quantized model from before that step",
     )
-    return _Reader(raw).read()
+    return _Reader(raw, StandIns(source)).read()
+
+
+def _accounted_when_built(pending: Pending, node: Node, raw: RawNode) -> Pending:
+    """A converter may read its attributes only once the result's coding is known."""
+
+    def accounted(result: View) -> View:
+        account_for_node(node, raw)
+        return result
+
+    in_float = pending.in_float
+    return Pending(
+        pending.origin,
+        lambda coding: accounted(pending.build(coding)),
+        in_float and (lambda: accounted(in_float())),
+    )
 
 
 class _Reader:
-    def __init__(self, raw: RawModel) -> None:
-        self._raw, self._builder = raw, Builder()
+    def __init__(self, raw: RawModel, stand_ins: StandIns) -> None:
+        self._raw, self._stand_ins, self._builder = raw, stand_ins, Builder()
+        self._notes = self._builder.notes
         self._values: dict[str, Operand] = {"": None, **raw.constants}
         self._producers: dict[str, Origin] = {}
-        self._refused: set[str] = set()  # results of refused operators
-        self._refusals: dict[Origin, str] = {}
+        self._computed = {port.name for port in raw.inputs}  # values that depend on the inputs
+        self._read = {name for node in raw.nodes for name in node.inputs}
+        self._missing: set[str] = set()  # results of refused operators that have no stand-in
 
     def read(self) -> Imported:
-        inputs = [self._add_input(port) for port in self._raw.inputs]
-        for index, node in enumerate(self._raw.nodes):
-            self._add_node(index, node)
-        outputs = [self._output(name) for name in self._raw.outputs]
-        builder = self._builder
-        if self._refusals:
-            refusals = sorted(self._refusals.items(), key=lambda entry: entry[0].index)
-            return Imported(None, tuple(Refusal(*entry) for entry in refusals))
+        raw, builder = self._raw, self._builder
+        account_for_file(raw, self._notes)
+        inputs = [self._add_input(port) for port in raw.inputs]
+        for index, (node, neighbours) in enumerate(
+            zip(raw.nodes, find_neighbours(raw), strict=True)
+        ):
+            self._add_node(index, node, neighbours)
+        outputs = list(filter(None, map(self._output, raw.outputs)))
         try:
-            return assemble(
-                inputs, list(filter(None, outputs)), builder.operators, (), builder.shown
-            )
+            return assemble(inputs, outputs, builder.operators, self._notes, builder.shown)
         except UnsupportedError as error:
             raise damage_error(str(error)) from None
 
-    def _node(self, origin: Origin, raw: RawNode) -> Node:
+    def _node(self, origin: Origin, raw: RawNode, neighbours: Neighbours | None = None) -> Node:
         operands = [self._values.get(name) for name in raw.inputs]
-        return Node(origin, operands, raw.attributes, raw.outputs, self._raw.opset, self._builder)
+        return Node(
+            origin,
+            operands,
+            raw.attributes,
+            raw.outputs,
+            self._raw.opset,
+            self._builder,
+            neighbours,
+        )
 
     def _add_input(self, port: RawInput) -> Tensor:
         """Codes take their quantization from the first operator that gives one for them."""
@@ -82,47 +117,75 @@ class _Reader:
         self._values[port.name] = View.plain(tensor)
         return tensor
 
-    def _add_node(self, index: int, raw: RawNode) -> None:
+    def _add_node(self, index: int, raw: RawNode, neighbours: Neighbours) -> None:
         require_valid(raw.outputs and raw.outputs[0], f"operator {index} has no output")
         origin = Origin(index, raw.type, raw.name or raw.outputs[0])
         for name in raw.inputs:
             require_valid(
-                name in self._values or name in self._refused,
+                name in self._values or name in self._missing,
                 f"{origin} reads {quoted(name)}, which nothing gives",
             )
+        if any(name in self._values for name in raw.outputs if name):
+            reason = "its output's name is taken, so ONNX Runtime cannot run it"
+            self._notes.flag(origin, reason, Match.ONNXRUNTIME)
         self._producers |= dict.fromkeys(raw.outputs, origin)
+        is_computed = raw.type != "Shape" and not self._computed.isdisjoint(raw.inputs)
+        if is_computed:
+            self._computed.update(filter(None, raw.outputs))
+        blamed = origin
         try:
             require(
                 raw.type in CONVERTERS or raw.type in ARITHMETIC, "zeropoint has no such operator"
             )
-            if self._refused.isdisjoint(raw.inputs):
-                self._convert(self._node(origin, raw))
+            if self._missing.isdisjoint(raw.inputs):
+                self._convert(self._node(origin, raw, neighbours), raw)
                 return
+            require(raw.type in CONVERTERS or not is_computed, _ONLY_CONSTANTS)
+            blamed = next(iter(self._notes.reasons))
         except UnsupportedError as error:
-            self._refuse(origin, error)
-        self._refused.update(filter(None, raw.outputs))
+            blamed = self._refuse(origin, error)
+        if raw.type in _NEED_CODES:
+            blamed = origin
+        for name in filter(None, raw.outputs):
+            if is_computed and (stand_in := self._stand_ins.make(name, blamed)):
+                self._values[name] = stand_in
+            else:
+                self._missing.add(name)
 
-    def _refuse(self, origin: Origin, error: UnsupportedError) -> None:
-        self._refusals.setdefault(
-            error.origin if isinstance(error, UpstreamError) else origin, str(error)
-        )
+    def _refuse(self, origin: Origin, error: UnsupportedError) -> Origin:
+        """Returns the operator that is refused, which may be an earlier one."""
+        blamed = error.origin if isinstance(error, UpstreamError) else origin
+        self._notes.leave_out(blamed, str(error))
+        return blamed
 
-    def _convert(self, node: Node) -> None:
+    def _convert(self, node: Node, raw: RawNode) -> None:
+        results: list[Value | Array] = []
         if (constant := fold(node)) is not None:
-            self._values[node.outputs[0]] = constant
-            return
-        require(node.origin.type in CONVERTERS, "it runs only on constants and shapes")
-        results = CONVERTERS[node.origin.type](node)
-        for name, value in zip(
-            node.outputs, results if isinstance(results, list) else [results], strict=False
-        ):
-            self._values[name or node.outputs[0]] = value
+            results.append(constant)
+        else:
+            require(raw.type in CONVERTERS, _ONLY_CONSTANTS)
+            converted = CONVERTERS[raw.type](node)
+            results += converted if isinstance(converted, list) else [converted]
+        for name in raw.outputs[len(results) :]:
+            is_read = name and (name in self._raw.outputs or name in self._read)
+            require(not is_read, f"zeropoint does not give its further output {quoted(name)}")
+        if isinstance(results[0], Pending):
+            results[0] = _accounted_when_built(results[0], node, raw)
+        else:
+            account_for_node(node, raw)
+        for name, value in zip(raw.outputs, results, strict=False):
+            if not name:
+                continue
+            self._values[name] = value
             if isinstance(value, View) and not value.dequantized and value.tensor.data is None:
                 self._builder.shown.setdefault(value.tensor, Shown(name, value.axes))
+            dtype = dtype_of(value)
+            if (declared := self._raw.declared_types.get(name, dtype)) != dtype:
+                node.flag(f"the file declares its result {declared}, and zeropoint gives {dtype}")
 
     def _output(self, name: str) -> Tensor | None:
         """In the file's order and type, and under the file's name."""
-        if name in self._refused:
+        if name in self._missing:
             return None
         require_valid(
             name in self._producers and name in self._values,

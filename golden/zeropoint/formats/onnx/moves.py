@@ -10,7 +10,13 @@ from zeropoint.formats.onnx.node import Node, Operand, build_as
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model.movement import Concatenate, Pad, Slice, along_axis, resolve_shape
 from zeropoint.model.operators import positive_axes
-from zeropoint.model.tensor import code_range, require
+from zeropoint.model.tensor import Tensor, code_range, require
+
+# Operators whose every result is one of their input's values, whether rounded before or after.
+_PICKING = {
+    *("Concat", "Dropout", "Flatten", "GlobalMaxPool", "Identity", "MaxPool", "Pad", "Reshape"),
+    *("Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
+}
 
 
 def keeps_codes(convert: Callable[[Node], Value]) -> Callable[[Node], Value]:
@@ -42,21 +48,34 @@ def identity(node: Node) -> Value:
     return node.view(0)
 
 
+def dropout(node: Node) -> Value:
+    node.operand(1)  # the ratio counts only in training
+    if node.operand(2) is not None and (node.view(2).tensor.data is None or node.constant(2).any()):
+        node.refuse("its training_mode is not false, so it drops values at random")
+    return node.view(0)
+
+
 def reshape(node: Node) -> Value:
     old, sizes = node.view(0).shape, node.integers("shape", 1)
+    if node.attribute("allowzero", 0) and 0 in sizes:
+        node.flag_not_runnable("by its allowzero its result is empty")
     sizes = [old[n] if size == 0 and n < len(old) else size for n, size in enumerate(sizes)]
     return _reshaped(node, resolve_shape(sizes, math.prod(old)))
 
 
 def flatten(node: Node) -> Value:
     shape, axis = node.view(0).shape, node.attribute("axis", 1)
+    if abs(axis) > len(shape):
+        node.flag_not_runnable(f"its axis is {axis}")
     return _reshaped(node, (math.prod(shape[:axis]), math.prod(shape[axis:])))
 
 
 def squeeze(node: Node) -> Value:
     shape = node.view(0).shape
     ones = [axis for axis, size in enumerate(shape) if size == 1]
-    axes = positive_axes(node.integers("axes", 1, default=ones), len(shape))
+    axes = positive_axes(node.integers("axes", 1, default=[]) or ones, len(shape))
+    if not set(axes) <= set(ones):
+        node.flag_not_runnable("it squeezes an axis that is longer than 1")
     return _reshaped(node, [size for axis, size in enumerate(shape) if axis not in axes])
 
 
@@ -91,6 +110,8 @@ def strided_slice(node: Node) -> Value:
     require(
         len(starts) == len(ends) == len(axes) == len(steps) and all(steps), "its slice is malformed"
     )
+    if len(set(axes)) < len(axes):
+        node.flag_not_runnable("it names an axis twice")
     indices = [range(size) for size in value.tensor.shape]
     for axis, *cut in zip(axes, starts, ends, steps, strict=True):
         indices[value.axes[axis]] = indices[value.axes[axis]][slice(*cut)]
@@ -102,6 +123,8 @@ def split(node: Node) -> list[Value]:
     axis = value.axes[node.axis(len(value.axes), 0)]
     length = value.tensor.shape[axis]
     even = -(-length // count)
+    if node.attribute("num_outputs", count) != count:
+        node.flag_not_runnable(f"its num_outputs is not {count}")
     sizes = node.integers("split", 1, default=[even] * (count - 1) + [length - even * (count - 1)])
     require(
         len(sizes) == count and sum(sizes) == length and min(sizes) > 0,
@@ -112,6 +135,28 @@ def split(node: Node) -> list[Value]:
         _sliced(node, value, along_axis(value.tensor.shape, axis, range(stop - size, stop)), name)
         for name, size, stop in zip(node.outputs, sizes, stops, strict=True)
     ]
+
+
+def _check_fill(node: Node, tensor: Tensor, real: float, code: int) -> None:
+    """The graph pads with the nearest code. That is right if the file rounds to it next, too."""
+    nearest = (code - tensor.zero_point) * tensor.scale
+    with np.errstate(over="ignore"):
+        if np.float32(nearest) == np.float32(real):
+            return
+    assert node.neighbours is not None
+    later = set(node.neighbours.pattern.after)
+    only_picks = later <= _PICKING
+    if only_picks and node.neighbours.next_codes == (
+        tensor.dtype.name,
+        tensor.scale,
+        tensor.zero_point,
+    ):
+        return
+    reason = f"it pads with {real:g}, for which the nearest code stands for {nearest:g}"
+    if abs(real - nearest) <= tensor.scale or "MaxPool" in later:
+        node.flag(reason)
+    else:
+        node.refuse(reason)
 
 
 def pad(node: Node) -> Value:
@@ -125,6 +170,7 @@ def pad(node: Node) -> Value:
         margins[value.axes[axis]] = sizes[n], sizes[n + len(axes)]
     fill = node.number(2, node.attribute("value", 0.0))
     if not tensor.is_float:
+        real = fill
         steps = np.rint(fill / tensor.scale) + tensor.zero_point if value.dequantized else fill
         fill = int(
             np.clip(
@@ -132,6 +178,8 @@ def pad(node: Node) -> Value:
                 *code_range(np.dtype(np.int32) if tensor.dtype.itemsize > 1 else tensor.dtype),
             )
         )
+        if value.dequantized and any(map(any, margins)):
+            _check_fill(node, tensor, real, fill)
     shape = tuple(size + sum(margin) for size, margin in zip(tensor.shape, margins, strict=True))
     return replace(
         value,
@@ -165,7 +213,8 @@ def concat(node: Node) -> Value:
 
     def build(coding: Coding) -> View:
         parts = []
-        for position, operand in enumerate(node.operands):
+        for position in range(len(node.operands)):
+            operand = node.operand(position)
             own = replace(coding, name=f"{coding.name} input {position}")
             if isinstance(operand, Pending):
                 parts.append(build_as(operand, own))

@@ -1,11 +1,13 @@
 """One ONNX operator, as its converter sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
+from zeropoint.formats.onnx.neighbours import Neighbours
 from zeropoint.formats.onnx.values import Builder, Coding, Pending, Value, View
+from zeropoint.model.match import Match
 from zeropoint.model.operators import Origin, positive_axes
 from zeropoint.model.tensor import (
     CODE_TYPES,
@@ -32,14 +34,29 @@ class UpstreamError(UnsupportedError):
 
 @dataclass(frozen=True)
 class Node:
+    """An attribute or input that the converter does not ask for gets the operator refused."""
+
     origin: Origin
     operands: list[Operand]
     attributes: dict[str, Any]
     outputs: tuple[str, ...]
     opset: int
     builder: Builder
+    neighbours: Neighbours | None = None  # None for a QOperator
+    read_attributes: set[str] = field(default_factory=set)
+    read_inputs: set[int] = field(default_factory=set)
+
+    def flag(self, reason: str, *matches: Match) -> None:
+        self.builder.notes.flag(self.origin, reason, *matches)
+
+    def flag_not_runnable(self, reason: str) -> None:
+        self.flag(f"{reason}, so ONNX Runtime cannot run it", Match.ONNXRUNTIME)
+
+    def refuse(self, reason: str) -> None:
+        self.builder.notes.refuse(self.origin, reason)
 
     def operand(self, position: int) -> Operand:
+        self.read_inputs.add(position)
         return self.operands[position] if position < len(self.operands) else None
 
     def view(self, position: int) -> View:
@@ -90,6 +107,7 @@ class Node:
         return (stored - tensor.zero_point) * tensor.scale if value.dequantized else stored
 
     def attribute(self, name: str, default: T) -> T:
+        self.read_attributes.add(name)
         value = self.attributes.get(name, default)
         require(type(value) is type(default), f"its attribute {name} has the wrong type")
         return value  # type: ignore[no-any-return]
@@ -118,13 +136,16 @@ class Node:
         require(
             scales.dtype == np.float32 and scales.size, f"its scale is {scales.dtype}, not float32"
         )
-        require(
-            np.asarray(zero_points).dtype.kind in "iu", "its zero point is not an 8-bit integer"
-        )
+        dtype = np.asarray(zero_points).dtype
+        require(dtype.kind in "iu", f"its zero point is {dtype}, where only int8 and uint8 run")
         require(
             np.squeeze(scales).ndim <= 1 and not self.attribute("block_size", 0),
-            "it is quantized in blocks",
+            "it is quantized in blocks (block_size)",
         )
+        has_zero_points = self.operand(position + 1) is not None
+        fits = not has_zero_points or np.size(zero_points) == scales.size or self.neighbours is None
+        if max(scales.ndim, np.ndim(zero_points)) > 1 or not fits:
+            self.flag_not_runnable("its scales and zero points are not two lists of one length")
         return Quantization.of(scales, zero_points, axis)
 
     def coding(self, position: int, default_type: Any = np.uint8, axis: int = 0) -> Coding:
@@ -133,6 +154,15 @@ class Node:
         dtype = self.constant(position + 1).dtype if has_zero_point else np.dtype(default_type)
         require(dtype in CODE_TYPES, f"it quantizes to {dtype}, where only int8 and uint8 run")
         return Coding(self.outputs[0], dtype, self.quantization(position, axis))
+
+
+def dtype_of(operand: Value | Array) -> np.dtype[Any]:
+    """The type that the file gives it."""
+    if isinstance(operand, np.ndarray):
+        return operand.dtype
+    if isinstance(operand, View) and not operand.dequantized:
+        return operand.tensor.dtype
+    return np.dtype(np.float32)
 
 
 def build_as(pending: Pending, coding: Coding) -> View:

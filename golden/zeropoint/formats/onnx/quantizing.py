@@ -2,15 +2,30 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.onnx.node import Node, build_as
+from zeropoint.formats.onnx.node import Node, build_as, dtype_of
+from zeropoint.formats.onnx.protobuf import numpy_type
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model.operators import Bounds, Quantize
 from zeropoint.model.tensor import Quantization, Tensor, code_range, require
 
-_OUTPUT_TYPES = {0: np.uint8, 2: np.uint8, 3: np.int8}  # TensorProto's numbers
+
+def _named_type(node: Node, attribute: str, default: type) -> np.dtype[Any]:
+    number = node.attribute(attribute, 0)
+    return numpy_type(number) if number else np.dtype(default)
+
+
+def _coding(node: Node, axis: int = 0) -> Coding:
+    if (precision := _named_type(node, "precision", np.float32)) != np.float32:
+        node.flag(f"its precision is {precision}, and zeropoint divides by the scale in float32")
+    dtype = _named_type(node, "output_dtype", np.uint8)
+    coding = node.coding(1, dtype, axis)
+    if node.attribute("output_dtype", 0) and dtype != coding.dtype:
+        node.flag_not_runnable(f"its output_dtype is {dtype} and its zero point {coding.dtype}")
+    return coding
 
 
 def _scale_axis(node: Node, value: View) -> int:
@@ -20,9 +35,10 @@ def _scale_axis(node: Node, value: View) -> int:
 
 def dequantize(node: Node) -> Value:
     value = node.view(0)
-    require(
-        value.tensor.dtype.kind in "iu" and not value.dequantized, "its input is not integer codes"
-    )
+    dtype = dtype_of(value)
+    require(dtype.kind in "iu", f"its input is {dtype}, where only int8 and uint8 run")
+    if (result := _named_type(node, "output_dtype", np.float32)) != np.float32:
+        node.flag(f"its output_dtype is {result}, and zeropoint does not round to that type")
     return node.builder.read_as(node.origin, value, node.quantization(1, _scale_axis(node, value)))
 
 
@@ -43,14 +59,10 @@ def quantize_constant(
 
 
 def quantize(node: Node) -> Value:
-    operand, default_type = (
-        node.operand(0),
-        _OUTPUT_TYPES.get(node.attribute("output_dtype", 0), np.int64),
-    )
-    if isinstance(operand, Pending):
-        return build_as(operand, node.coding(1, default_type))
+    if isinstance(operand := node.operand(0), Pending):
+        return build_as(operand, _coding(node))
     value = node.view(0)
-    coding = node.coding(1, default_type, _scale_axis(node, value))
+    coding = _coding(node, _scale_axis(node, value))
     if value.dequantized:
         return node.builder.requantize(node.origin, value, coding)
     source = value.tensor

@@ -4,14 +4,16 @@ The graph is NHWC and ONNX is NCHW. Each value notes how its tensor is transpose
 only when an operator needs another order.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from zeropoint.formats.notes import Notes
 from zeropoint.model.model import Shown
-from zeropoint.model.movement import Movement, Reshape, Transpose
+from zeropoint.model.movement import Movement, Reshape, Slice, Transpose
 from zeropoint.model.operators import UNBOUNDED, Bounds, Operator, Origin, Requantize
 from zeropoint.model.tensor import Quantization, Shape, Tensor
 
@@ -68,6 +70,7 @@ Value = View | Pending
 
 class Builder:
     def __init__(self) -> None:
+        self.notes = Notes()
         self.operators: list[Operator] = []
         self.shown: dict[Tensor, Shown] = {}
         self._arranged: dict[tuple[Tensor, tuple[int, ...]], Tensor] = {}
@@ -84,8 +87,14 @@ class Builder:
         self, kind: type[Movement], origin: Origin, source: Tensor, shape: Shape, **fields: Any
     ) -> Tensor:
         quantization = source.quantization
-        if quantization is not None and quantization.axis is not None and kind is Transpose:
-            quantization = replace(quantization, axis=fields["axes"].index(quantization.axis))
+        if quantization is not None and (axis := quantization.axis) is not None:
+            if kind is Transpose:
+                quantization = replace(quantization, axis=fields["axes"].index(axis))
+            elif kind is Slice and (kept := list(fields["indices"][axis])):
+                scales, zero_points = quantization.scales[kept], quantization.zero_points[kept]
+                quantization = Quantization.of(scales, zero_points, axis)
+            elif kind is Reshape and math.prod(shape[:axis]) != math.prod(source.shape[:axis]):
+                self.notes.refuse(origin, "it mixes channels that have scales of their own")
         output = Tensor(origin.name, shape, source.dtype, quantization)
         return self.add(kind(origin=origin, input=source, output=output, **fields))
 

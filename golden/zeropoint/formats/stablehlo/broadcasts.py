@@ -12,6 +12,7 @@ _KINDS = ("add", "maximum", "minimum", "multiply", "subtract")
 
 
 def _spread(operation: Operation, operand: Value) -> Operation | None:
+    operation.read_attributes.add("broadcast_dimensions")
     shape, own = operation.results[0].type.shape, operand.type
     if own.shape == shape:
         return None

@@ -12,6 +12,7 @@ from zeropoint.model.checks import Check
 from zeropoint.model.tensor import require
 
 _TOLERANCES = {"check.eq": 1e-4, "check.expect_eq": 0.0, "check.expect_almost_eq": 1e-4}
+_SETTINGS = {"tolerance", "min_ulp_difference", "max_ulp_difference"}
 _CALLED: dict[str, dict[str, Any]] = {
     "check.expect_almost_eq": {"tolerance": 1e-3},
     "check.expect_close": {"max_ulp_difference": 3},
@@ -43,6 +44,7 @@ def read_check(node: Node, name: str) -> Check:
     )
     actual = node.builder.as_output(node.origin, actual)
     settings = dict(operation.attributes if operation.name == name else _CALLED.get(name, {}))
+    operation.read_attributes.update(_SETTINGS & settings.keys())
     origin = replace(operation.origin, type=name, name=actual.name)
     tolerance = settings.get("tolerance", _TOLERANCES.get(kind, 0.0))
     least, most = settings.get("min_ulp_difference", 0), settings.get("max_ulp_difference", 1)

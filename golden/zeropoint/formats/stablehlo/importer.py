@@ -1,9 +1,12 @@
 """From an .mlir file to one graph for each of its programs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from zeropoint.formats.imported import COUNT_LIMIT, Imported, Part
+from zeropoint.formats.imported import COUNT_LIMIT, Imported, Part, refused
+from zeropoint.formats.notes import Notes
+from zeropoint.formats.stablehlo.accounting import account_for_operation
 from zeropoint.formats.stablehlo.broadcasts import with_plain_broadcasts
 from zeropoint.formats.stablehlo.builder import Builder
 from zeropoint.formats.stablehlo.casts import as_tensor, typed
@@ -17,7 +20,6 @@ from zeropoint.formats.stablehlo.text import decode, split_parts
 from zeropoint.formats.stablehlo.values import Result
 from zeropoint.model.checks import Check
 from zeropoint.model.graph import Graph
-from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import Tensor, UnsupportedError, require
 
 _CALLEES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
@@ -62,7 +64,8 @@ class _Import:
         self._builder = Builder(folds=bool(function.arguments))
         self._results: dict[Value, Result] = {}
         self._verdicts: set[Value] = set()
-        self._refusals: list[Refusal] = []
+        self._notes = Notes()
+        self._converted: list[Operation] = []
         self._checks: list[Check] = []
         self._inputs: list[Tensor] = []
         self._outputs: list[Tensor] = []
@@ -73,16 +76,21 @@ class _Import:
                 self._results[argument] = tensor
                 self._inputs.append(tensor)
             except UnsupportedError as error:
-                self._refusals.append(Refusal(argument.origin, str(error)))
+                self._notes.leave_out(argument.origin, str(error))
 
     def convert(self, operation: Operation) -> None:
         try:
             self._convert(operation)
         except UnsupportedError as error:
-            self._refusals.append(Refusal(operation.origin, str(error)))
+            self._notes.leave_out(operation.origin, str(error))
         except RecursionError:
             reason = "it ends a chain of too many operations that no uniform_quantize breaks"
-            self._refusals.append(Refusal(operation.origin, reason))
+            self._notes.leave_out(operation.origin, reason)
+        # Codes of the declared type stand in for a missing result, so that its readers are checked.
+        for value in operation.results:
+            if value not in self._results and value.type.is_quantized:
+                with suppress(UnsupportedError):
+                    self._results[value] = value.type.tensor(value.origin.name)
 
     def _convert(self, operation: Operation) -> None:
         check, returns = check_name(operation), operation.name == "func.return"
@@ -107,20 +115,29 @@ class _Import:
             require(len(operation.results) == 1, f"it has {len(operation.results)} results")
             node.type.tensor(node.origin.name)
             self._results[operation.results[0]] = typed(node, CONVERTERS[operation.name](node))
+        self._converted.append(operation)
 
     def finish(self, function: Function) -> Imported:
-        warnings = tuple(dict.fromkeys(self._builder.warnings))
+        notes = self._notes
+        notes.warnings += dict.fromkeys(self._builder.warnings)
         sides = (tensor for check in self._checks for tensor in (check.actual, check.expected))
         checked = dict.fromkeys(t for t in sides if t.data is None and t not in self._outputs)
         outputs = (*self._outputs, *checked)
-        if not (outputs or self._refusals):
-            self._refusals.append(
-                Refusal(function.origin, "it returns and checks nothing that it computes")
-            )
-        if self._refusals:
-            return Imported(None, tuple(self._refusals), warnings)
+        if not (outputs or notes.has_gaps):
+            notes.leave_out(function.origin, "it returns and checks nothing that it computes")
+        for operation in self._converted:
+            account_for_operation(operation, notes)
+        if notes.has_gaps:
+            return refused(list(self._builder.writers.values()), notes)
         graph = Graph(tuple(self._inputs), outputs, self._builder.operators_for(outputs))
-        return Imported(graph, (), warnings, checks=tuple(self._checks))
+        return Imported(
+            graph,
+            notes.refusals,
+            tuple(notes.warnings),
+            checks=tuple(self._checks),
+            caveats=tuple(notes.caveats),
+            remainder=refused(graph.operators, notes).remainder if notes.reasons else None,
+        )
 
 
 def _part(entry: Function, functions: Mapping[str, Function]) -> Part:

@@ -16,6 +16,7 @@ from zeropoint.model.tensor import Tensor, require, show_shape
 from zeropoint.model.window import Slide, Window
 
 _ONE_SCALE = "it needs one scale for the whole tensor"
+_WINDOW = ("window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding")
 
 
 def reshape(node: Node) -> Result:
@@ -186,6 +187,7 @@ def reduce_window(node: Node) -> Result:
         node.operation.reducer == "stablehlo.maximum" and len(node.operands) == 2,
         "only the maximum of one tensor is supported in a window",
     )
+    node.operation.read_attributes.update(_WINDOW)  # a pending pool reads them later
     source, start = node.operands[0], node.builder.number(node.operands[1])
     require(start is not None, "its initial value is computed, where a constant is needed")
     if not isinstance(source, Tensor):

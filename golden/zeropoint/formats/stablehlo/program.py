@@ -88,12 +88,14 @@ class Operation:
     results: tuple[Value, ...]
     attributes: Mapping[str, Any] = field(default_factory=dict)
     reducer: str | None = None  # what its region does with its two arguments, if that is one thing
+    read_attributes: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:
         return self.origin.type
 
     def attribute(self, name: str, default: Any = None) -> Any:
+        self.read_attributes.add(name)
         value = self.attributes.get(name, default)
         require(value is not None, f"it has no attribute {name}")
         if isinstance(value, UnsupportedError):

@@ -7,9 +7,11 @@ from functools import partial
 from zeropoint.formats.tflite import composites, moves
 from zeropoint.formats.tflite.node import Node
 from zeropoint.model import operators as ops
+from zeropoint.model.movement import resolve_shape
 from zeropoint.model.tensor import Tensor, require
 
 Operators = list[ops.Operator]
+_UNSET, _INT32 = 0, 2  # of TensorType
 
 
 def _symmetric(weights: Tensor) -> Tensor:
@@ -23,6 +25,7 @@ def _symmetric(weights: Tensor) -> Tensor:
 def _conv(node: Node) -> Operators:
     weights = _symmetric(node.input(1))
     window = node.window(weights.shape[1:-1])
+    node.expect_option("QuantizedBiasType", _INT32, _UNSET)
     return [
         ops.Conv(
             **node.basics,
@@ -40,6 +43,7 @@ def _depthwise(node: Node) -> Operators:
     stored = _symmetric(node.input(1))
     window = node.window(stored.shape[1:-1])
     require(stored.codes.axis in (None, 3), "its weights have scales along another axis than 3")
+    node.expect_option("DepthMultiplier", stored.shape[3] // node.input(0).shape[3])
     values = stored.constant.transpose(3, 1, 2, 0)
     by_channel = replace(stored.codes, axis=None if stored.codes.axis is None else 0)
     return [
@@ -56,15 +60,17 @@ def _depthwise(node: Node) -> Operators:
 
 def _dense(node: Node) -> Operators:
     require(node.option("WeightsFormat", 0) == 0, "its weights are stored shuffled")
+    node.expect_option("QuantizedBiasType", _INT32, _UNSET)
     weights = node.input(1)
-    return [
-        ops.Dense(
-            **node.basics,
-            weights=weights if weights.codes.axis is None else _symmetric(weights),
-            bias=node.optional_input(2),
-            activation=node.activation,
-        )
-    ]
+    dense = ops.Dense(
+        **node.basics,
+        weights=weights if weights.codes.axis is None else _symmetric(weights),
+        bias=node.optional_input(2),
+        activation=node.activation,
+    )
+    rows = dense.input.shape[:-1] if node.option("KeepNumDims", False) else (-1,)
+    node.expect_shape(resolve_shape((*rows, dense.channels), dense.output.size), "KeepNumDims")
+    return [dense]
 
 
 def _pool(kind: type[ops.Pool], node: Node) -> Operators:
@@ -78,7 +84,10 @@ def _relu(bounds: ops.Bounds, node: Node) -> Operators:
 
 def _mean(node: Node) -> Operators:
     axes = ops.positive_axes(node.integers(1), len(node.input(0).shape))
-    return [ops.Mean(**node.basics, axes=tuple(sorted(set(axes))))]
+    mean = ops.Mean(**node.basics, axes=tuple(sorted(set(axes))))
+    if axes:
+        node.expect_option("KeepDims", len(mean.output.shape) == len(mean.input.shape))
+    return [mean]
 
 
 def _add(subtracts: bool, node: Node) -> Operators:

@@ -1,6 +1,5 @@
 """A .tflite file as plain records. Every read of the untrusted flatbuffer happens here."""
 
-import inspect
 import struct
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,18 @@ from typing import Any
 import numpy as np
 
 from zeropoint.formats.imported import COUNT_LIMIT, damage_error, require_valid
-from zeropoint.formats.tflite.schema import field_offset, generated, names_of, nested
+from zeropoint.formats.tflite.schema import (
+    default_values,
+    field_offset,
+    field_values,
+    generated,
+    integer_field,
+    names_of,
+    nested,
+    opened,
+    slot_count,
+    slots_from,
+)
 from zeropoint.model.tensor import Array, Shape
 
 _BUILTIN_CODE_SLOT = 3  # of OperatorCode
@@ -16,6 +26,23 @@ _NAME_LIMIT = 4096
 _OPERATORS = names_of("BuiltinOperator")
 _OPTIONS = names_of("BuiltinOptions")
 _TYPES = names_of("TensorType")
+
+# How many fields of each table this module accounts for; any later one is unknown. Of these,
+# the ones that it does not read are harmless: descriptions, debug data, `min` and `max`,
+# `has_rank`, an LSTM's `intermediates`, and the lists that only `external_buffer` refers to.
+_KNOWN_SLOTS = {
+    "Model": 10,
+    "SubGraph": 6,
+    "SignatureDef": 5,
+    "Metadata": 2,
+    "OperatorCode": 4,
+    "Operator": 14,
+    "Buffer": 3,
+    "Tensor": 11,
+    "QuantizationParameters": 7,
+}
+_SPARSITY_SLOT, _EXTERNAL_BUFFER_SLOT = 6, 10  # of Tensor
+_NEWER_OPTIONS = {("FullyConnectedOptions", 5): "quant_spec"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +56,8 @@ class RawTensor:
     zero_points: Array
     axis: int
     is_sparse: bool
+    is_variable: bool
+    unknown_fields: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -36,16 +65,27 @@ class RawOperator:
     type: str
     inputs: tuple[int, ...]  # -1 for one that is left out
     outputs: tuple[int, ...]
-    options: dict[str, Any]  # the scalar fields, under their accessors' names
+    options: dict[str, Any]  # under their accessors' names
+    options_table: str
+    given_options: tuple[str, ...]  # those that differ from their defaults
     custom_code: str
+    has_custom_options: bool
+    version: int
+    unknown_fields: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class RawModel:
+    """Subgraph 0, which is the one that the runtimes run, and what else the file has."""
+
     tensors: list[RawTensor]
     operators: list[RawOperator]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    other_subgraphs: list[list[str]]  # the types of their operators
+    signatures: list[tuple[str, int]]  # key and subgraph
+    has_buffers_by_offset: bool
+    unknown_fields: tuple[str, ...]
 
 
 def read_flatbuffer(source: bytes) -> RawModel:
@@ -80,13 +120,22 @@ def _text(raw: bytes | None) -> str:
     return (raw or b"")[:_NAME_LIMIT].decode(errors="replace")
 
 
+def _unknown_fields(*tables: Any) -> list[str]:
+    found = []
+    for table in filter(None, tables):
+        kind = type(table).__name__
+        for slot in slots_from(table, _KNOWN_SLOTS.get(kind) or slot_count(kind))[:1]:
+            found.append(f"the field {_NEWER_OPTIONS.get((kind, slot), slot)} of {kind}")
+    return found
+
+
 def _read_model(source: bytes) -> RawModel:
     model = generated("Model").GetRootAs(source)
     require_valid(model.Version() == 3, f"its schema version is {model.Version()}, not 3")
     require_valid(model.SubgraphsLength(), "it has no graph")
-    graph = nested(model, "Subgraphs", 0)
-    codes = [_read_code(code) for code in _tables(model, "OperatorCodes")]
-    buffers = [_read_buffer(buffer, source) for buffer in _tables(model, "Buffers")]
+    graph, *others = _tables(model, "Subgraphs")
+    codes, stored = _tables(model, "OperatorCodes"), _tables(model, "Buffers")
+    buffers = [_read_buffer(buffer, source) for buffer in stored]
     tensors = [_read_tensor(tensor, buffers) for tensor in _tables(graph, "Tensors")]
     operators = [_read_operator(operator, codes) for operator in _tables(graph, "Operators")]
     inputs, outputs = _integers(graph, "Inputs"), _integers(graph, "Outputs")
@@ -96,15 +145,32 @@ def _read_model(source: bytes) -> RawModel:
     require_valid(
         all(0 <= index < len(tensors) for index in needed), "it uses a tensor that it lacks"
     )
-    return RawModel(tensors, operators, inputs, outputs)
+
+    metadata, signatures = _tables(model, "Metadata"), _tables(model, "SignatureDefs")
+    unknown = _unknown_fields(model, graph, *stored, *metadata, *signatures)
+    if any(entry.Name() == b"COMPRESSION_METADATA" for entry in metadata):
+        unknown.append("compressed tensors (COMPRESSION_METADATA)")
+    count = sum(other.OperatorsLength() for other in others)
+    require_valid(count <= COUNT_LIMIT, f"it claims {count:,} operators (limit {COUNT_LIMIT:,})")
+    return RawModel(
+        tensors,
+        operators,
+        inputs,
+        outputs,
+        other_subgraphs=[
+            [_operator_type(codes[op.OpcodeIndex()]) for op in _tables(other, "Operators")]
+            for other in others
+        ],
+        signatures=[(_text(each.SignatureKey()), each.SubgraphIndex()) for each in signatures],
+        has_buffers_by_offset=any(buffer.Offset() > 1 for buffer in stored),
+        unknown_fields=tuple(unknown),
+    )
 
 
-def _read_code(code: Any) -> tuple[str, str]:
+def _operator_type(code: Any) -> str:
     # The opcode is the larger of two fields. The package's accessor hides the newer one.
-    field = field_offset(code, _BUILTIN_CODE_SLOT)
-    newer = struct.unpack_from("<i", code._tab.Bytes, code._tab.Pos + field)[0] if field else 0
-    number = max(newer, code.DeprecatedBuiltinCode())
-    return _OPERATORS.get(number, f"builtin {number}"), _text(code.CustomCode())
+    number = max(integer_field(code, _BUILTIN_CODE_SLOT), code.DeprecatedBuiltinCode())
+    return _OPERATORS.get(number, f"builtin {number}")
 
 
 def _read_buffer(buffer: Any, source: bytes) -> Array:
@@ -115,6 +181,13 @@ def _read_buffer(buffer: Any, source: bytes) -> Array:
 
 def _read_tensor(tensor: Any, buffers: list[Array]) -> RawTensor:
     quantization = nested(tensor, "Quantization")
+    unknown = _unknown_fields(tensor, quantization)
+    if quantization and quantization.DetailsType():
+        unknown.append("quantization details (custom, in blocks or on several axes)")
+    if integer_field(tensor, _EXTERNAL_BUFFER_SLOT):
+        unknown.append("its values in another file (external_buffer)")
+    if tensor.VariantTensorsLength():
+        unknown.append("variant_tensors")
     return RawTensor(
         name=_text(tensor.Name()),
         type=_TYPES.get(tensor.Type(), f"type {tensor.Type()}").lower(),
@@ -124,20 +197,34 @@ def _read_tensor(tensor: Any, buffers: list[Array]) -> RawTensor:
         scales=_vector(quantization, "Scale", np.float32),
         zero_points=_vector(quantization, "ZeroPoint", np.int64),
         axis=quantization.QuantizedDimension() if quantization else 0,
-        is_sparse=nested(tensor, "Sparsity") is not None,
+        is_sparse=bool(field_offset(tensor, _SPARSITY_SLOT)),
+        is_variable=tensor.IsVariable(),
+        unknown_fields=tuple(unknown),
     )
 
 
-def _read_operator(operator: Any, codes: list[tuple[str, str]]) -> RawOperator:
-    name, custom_code = codes[operator.OpcodeIndex()]
-    options = {}
-    table, kind = operator.BuiltinOptions(), _OPTIONS.get(operator.BuiltinOptionsType(), "NONE")
-    if table is not None and kind != "NONE":
-        reader = generated(kind)()
-        reader.Init(table.Bytes, table.Pos)
-        for field, accessor in vars(type(reader)).items():
-            if inspect.isfunction(accessor) and accessor.__code__.co_argcount == 1:
-                options[field] = accessor(reader)
+def _read_operator(operator: Any, codes: list[Any]) -> RawOperator:
+    code, table = codes[operator.OpcodeIndex()], operator.BuiltinOptions()
+    number = 0 if table is None else operator.BuiltinOptionsType()
+    kind = _OPTIONS.get(number) if number else None
+    reader = kind and opened(kind, table.Bytes, table.Pos)
+    options, defaults = (field_values(reader), default_values(kind)) if kind else ({}, {})
+    unknown = _unknown_fields(operator, code, reader)
+    if number and not kind:
+        unknown.append(f"builtin_options of type {number}")
+    if operator.BuiltinOptions2Type():
+        unknown.append("builtin_options_2")
+    if _vector(operator, "MutatingVariableInputs", np.bool_).any():
+        unknown.append("mutating_variable_inputs")
     return RawOperator(
-        name, _integers(operator, "Inputs"), _integers(operator, "Outputs"), options, custom_code
+        type=_operator_type(code),
+        inputs=_integers(operator, "Inputs"),
+        outputs=_integers(operator, "Outputs"),
+        options=options,
+        options_table=kind or "",
+        given_options=tuple(name for name in options if options[name] != defaults[name]),
+        custom_code=_text(code.CustomCode()),
+        has_custom_options=not operator.CustomOptionsIsNone() or operator.LargeCustomOptionsSize(),
+        version=code.Version(),
+        unknown_fields=tuple(unknown),
     )

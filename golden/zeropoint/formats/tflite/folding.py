@@ -25,7 +25,15 @@ def _elementwise(function: Callable[[Array, Array], Array]) -> Callable[[Node], 
 def _gather(node: Node) -> Array:
     values, indices = node.integers(0), node.integers(1)
     require(len(node.input(0).shape) == 1, "it gathers from more than a list of sizes")
+    node.expect_option("Axis", 0, -1)
     return np.array([values[index] for index in positive_axes(indices, len(values))])
+
+
+def _product(node: Node) -> Array:
+    """Of all the values: other axes, kept or not, give an output whose size does not fit."""
+    node.read_inputs.add(1)
+    node.read_options.add("KeepDims")
+    return np.asarray(np.array(node.integers(0)).prod())
 
 
 ARITHMETIC: dict[str, Callable[[Node], Array]] = {
@@ -34,7 +42,7 @@ ARITHMETIC: dict[str, Callable[[Node], Array]] = {
     "FLOOR_DIV": _elementwise(np.floor_divide),
     "GATHER": _gather,
     "MUL": _elementwise(np.multiply),
-    "REDUCE_PROD": lambda node: np.array(node.integers(0)).prod(),
+    "REDUCE_PROD": _product,
     "SHAPE": lambda node: np.array(node.input(0).shape),
     "SUB": _elementwise(np.subtract),
 }

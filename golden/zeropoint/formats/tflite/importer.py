@@ -2,13 +2,14 @@
 
 from zeropoint.errors import quoted
 from zeropoint.formats.imported import Imported, assemble, damage_error
+from zeropoint.formats.notes import Notes
+from zeropoint.formats.tflite.accounting import account_for_file, account_for_operator
 from zeropoint.formats.tflite.converters import CONVERTERS
 from zeropoint.formats.tflite.flatbuffer import RawModel, read_flatbuffer
-from zeropoint.formats.tflite.folding import fold_arithmetic, fold_movement
+from zeropoint.formats.tflite.folding import ARITHMETIC, fold_arithmetic, fold_movement
 from zeropoint.formats.tflite.node import Node, Tensors
 from zeropoint.model.model import Shown
 from zeropoint.model.operators import Operator, Origin, OutputShapeError
-from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import UnsupportedError, require
 
 _QUANTIZE = (
@@ -21,9 +22,11 @@ _OTHER_ACCELERATORS = {"ethos-u": "an Arm Ethos-U, by Vela", "edgetpu-custom-op"
 def import_tflite(source: bytes) -> Imported:
     raw = read_flatbuffer(source)
     _check_kind(raw)
-    tensors = Tensors(raw.tensors)
+    notes = Notes()
+    account_for_file(raw, notes)
+    tensors = Tensors(raw.tensors, notes)
     operators: list[Operator] = []
-    refusals = []
+    written = {index for operator in raw.operators for index in operator.outputs}
     for index, operator in enumerate(raw.operators):
         name = raw.tensors[operator.outputs[0]].name if operator.outputs else ""
         origin = Origin(index, operator.type, name or f"{operator.type.lower()}_{index}")
@@ -34,18 +37,39 @@ def import_tflite(source: bytes) -> Imported:
             if not fold_arithmetic(node):
                 require(operator.type in CONVERTERS, "zeropoint has no such operator")
                 operators += fold_movement(node, _convert(node))
+            _check_stateless(node, raw, written)
+            account_for_operator(node)
         except UnsupportedError as error:
-            refusals.append(Refusal(origin, str(error)))
-    if refusals:
-        return Imported(None, tuple(refusals), tuple(tensors.warnings))
+            notes.leave_out(origin, str(error))
     try:
+        if notes.has_gaps:
+            _list_other_subgraphs(raw, notes)
+            return assemble((), (), operators, notes, {})
         inputs, outputs = ([tensors[index] for index in ends] for ends in (raw.inputs, raw.outputs))
-        written = {raw.tensors[index].name for op in raw.operators for index in op.outputs}
+        names = {raw.tensors[index].name for index in written}
         results = (operator.output for operator in operators)
-        shown = {tensor: Shown(tensor.name) for tensor in results if tensor.name in written}
-        return assemble(inputs, outputs, operators, tensors.warnings, shown)
+        shown = {tensor: Shown(tensor.name) for tensor in results if tensor.name in names}
+        return assemble(inputs, outputs, operators, notes, shown)
     except UnsupportedError as error:
         raise damage_error(str(error)) from None
+
+
+def _check_stateless(node: Node, raw: RawModel, written: set[int]) -> None:
+    for index in node.raw.inputs:
+        if index != -1 and (tensor := raw.tensors[index]).is_variable and not tensor.content.size:
+            require(
+                index in written or index in raw.inputs,
+                f"tensor {quoted(tensor.name)} is state (is_variable), which is not kept",
+            )
+
+
+def _list_other_subgraphs(raw: RawModel, notes: Notes) -> None:
+    """A refused WHILE, IF or CALL_ONCE runs them, so their operators would be needed next."""
+    for number, types in enumerate(raw.other_subgraphs, 1):
+        for index, kind in enumerate(types):
+            if kind not in CONVERTERS and kind not in ARITHMETIC:
+                origin = Origin(index, kind, f"in subgraph {number}")
+                notes.leave_out(origin, "zeropoint has no such operator")
 
 
 def _convert(node: Node) -> list[Operator]:

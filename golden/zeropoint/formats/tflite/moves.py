@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from zeropoint.formats.tflite.node import Node
+from zeropoint.formats.tflite.node import RUNTIMES, Node
+from zeropoint.model.match import Match
 from zeropoint.model.movement import (
     Concatenate,
     Pad,
@@ -17,22 +18,34 @@ from zeropoint.model.tensor import Tensor, require
 
 
 def reshape(node: Node) -> list[Operator]:
-    sizes = node.optional_input(1)
+    """The shape is input 1 if that is a list, and else the option."""
+    sizes, option = node.optional_input(1), node.option("NewShape", ())
     if sizes is not None and sizes.data is not None and sizes.data.ndim == 1:
-        node.resized_output(resolve_shape(node.integers(1), node.input(0).size))
+        shape = resolve_shape(node.integers(1), node.input(0).size)
+        node.resized_output(shape)
+    else:
+        shape = resolve_shape(() if option == (0,) else option, node.input(0).size)
+    node.expect_shape(shape, "new shape")
     return [Reshape(**node.basics)]
 
 
 def expand_dims(node: Node) -> list[Operator]:
     shape = node.input(0).shape
     for axis in positive_axes(node.integers(1)[:1], len(shape) + 1):
-        node.resized_output((*shape[:axis], 1, *shape[axis:]))
+        node.resized_output(longer := (*shape[:axis], 1, *shape[axis:]))
+        node.expect_shape(longer, "axis")
     return [Reshape(**node.basics)]
 
 
 def squeeze(node: Node) -> list[Operator]:
     """Only a batch that SPACE_TO_BATCH_ND has multiplied can be other than the file says."""
     node.resized_output(resolve_shape((-1, *node.output.shape[1:]), node.input(0).size))
+    shape, given = node.input(0).shape, node.option("SqueezeDims", ())
+    axes = {axis + len(shape) * (axis < 0) for axis in given}
+    ones = {axis for axis, size in enumerate(shape) if size == 1}
+    kept = tuple(size for axis, size in enumerate(shape) if axis not in (axes or ones))
+    if not axes <= ones or kept != node.output.shape:
+        node.flag(f"its SqueezeDims {list(given)} do not give its output's shape", *RUNTIMES)
     return [Reshape(**node.basics)]
 
 
@@ -47,6 +60,8 @@ def pad(node: Node) -> list[Operator]:
     if given is not None:
         require(given.size == 1 and given.dtype == output.dtype, "its value is not one code")
         value = given.constant.item()
+        if output.quantization and not (given.quantization and given.is_coded_like(output)):
+            node.flag("the runtimes need its value to have its output's quantization", *RUNTIMES)
     else:
         value = 0 if output.quantization is None else output.zero_point
     return [
@@ -63,6 +78,7 @@ def concatenation(node: Node) -> list[Operator]:
 def pack(node: Node) -> list[Operator]:
     """Give each input the new axis, then concatenate."""
     (axis,) = positive_axes([node.option("Axis", 0)], len(node.input(0).shape) + 1)
+    node.expect_option("ValuesCount", len(node.inputs))
     operators: list[Operator] = []
     parts = []
     for tensor in node.inputs:
@@ -134,13 +150,31 @@ def _pieces(node: Node, whole: Tensor, named_axis: list[int]) -> list[Operator]:
     return operators
 
 
+def _split(
+    node: Node, whole: Tensor, named_axis: list[int], sizes: list[int] | None
+) -> list[Operator]:
+    """Without `sizes` the pieces are equal. A size of -1 stands for the rest."""
+    operators = _pieces(node, whole, named_axis)
+    node.expect_option("NumSplits", len(operators))
+    length, step = whole.shape[named_axis[0]], whole.size // whole.shape[named_axis[0]]
+    sizes = sizes or [length // len(operators)] * len(operators)
+    wanted = [length - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    if wanted != [output.size // step for output in node.outputs]:
+        node.flag(f"LiteRT splits it into {wanted}, and not as its outputs say", Match.LITERT)
+    return operators
+
+
 def split(node: Node) -> list[Operator]:
-    return _pieces(node, node.input(1), node.integers(0))
+    return _split(node, node.input(1), node.integers(0), None)
 
 
 def split_v(node: Node) -> list[Operator]:
-    return _pieces(node, node.input(0), node.integers(2))
+    if node.input(1).data is None:
+        node.refuse("its sizes are computed, where a constant is needed")
+        return _pieces(node, node.input(0), node.integers(2))
+    return _split(node, node.input(0), node.integers(2), node.integers(1))
 
 
 def unpack(node: Node) -> list[Operator]:
+    node.expect_option("Num", len(node.outputs))
     return _pieces(node, node.input(0), [node.option("Axis", 0)])

@@ -1,13 +1,15 @@
 """One TFLite operator, as its converter sees it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from zeropoint.errors import quoted
+from zeropoint.formats.notes import Notes
 from zeropoint.formats.tflite.flatbuffer import RawOperator, RawTensor
+from zeropoint.model.match import Match
 from zeropoint.model.operators import RELU, RELU6, UNBOUNDED, Bounds, Origin
 from zeropoint.model.tensor import (
     Quantization,
@@ -16,9 +18,11 @@ from zeropoint.model.tensor import (
     UnsupportedError,
     check_shape,
     require,
+    show_shape,
 )
 from zeropoint.model.window import Slide, Window
 
+RUNTIMES = (Match.TFLITE_MICRO, Match.LITERT)
 PADDING_SAME, PADDING_VALID = 0, 1
 FUSED_ACTIVATIONS = {0: UNBOUNDED, 1: RELU, 2: Bounds(-1.0, 1.0), 3: RELU6}
 _TYPES = ("int8", "uint8", "int16", "int32", "int64", "float32")
@@ -27,14 +31,13 @@ _TYPES = ("int8", "uint8", "int16", "int32", "int64", "float32")
 class Tensors:
     """The file's tensors, each checked when it is first used."""
 
-    def __init__(self, raw: list[RawTensor]) -> None:
-        self._raw = raw
+    def __init__(self, raw: list[RawTensor], notes: Notes) -> None:
+        self.raw, self.notes = raw, notes
         self._made: dict[int, Tensor] = {}
-        self.warnings: list[str] = []
 
     def __getitem__(self, index: int) -> Tensor:
         if index not in self._made:
-            self._made[index] = self._make(self._raw[index])
+            self._made[index] = self._make(self.raw[index])
         return self._made[index]
 
     def __setitem__(self, index: int, tensor: Tensor) -> None:
@@ -42,7 +45,7 @@ class Tensors:
 
     def resize(self, index: int, shape: Shape) -> None:
         """Give a dynamic tensor the shape that has been worked out for it."""
-        if self._raw[index].is_dynamic and self[index].data is None:
+        if self.raw[index].is_dynamic and self[index].data is None:
             self[index] = replace(self[index], shape=shape)
 
     def _make(self, raw: RawTensor) -> Tensor:
@@ -57,13 +60,18 @@ class Tensors:
             require(
                 raw.content.size >= needed, f"{label} has {raw.content.size} of its {needed} bytes"
             )
+            if raw.content.size > needed:
+                reason = f"{label} has {raw.content.size} bytes, where LiteRT wants {needed}"
+                self.notes.flag(None, reason, Match.LITERT)
             data = raw.content[:needed].view(dtype).reshape(raw.shape)
 
         quantization = None
         if raw.scales.size:
             axis = raw.axis
             if len(raw.shape) == 1 and axis != 0 and raw.scales.size > 1:
-                self.warnings.append(f"{label} has one axis but names axis {axis}; taken as axis 0")
+                self.notes.warnings.append(
+                    f"{label} has one axis but names axis {axis}; taken as axis 0"
+                )
                 axis = 0
             zero_points = raw.zero_points if raw.zero_points.size else 0
             quantization = Quantization.of(raw.scales, zero_points, axis)
@@ -72,11 +80,37 @@ class Tensors:
 
 @dataclass(frozen=True)
 class Node:
+    """An option or input that the converter does not ask for gets the operator refused."""
+
     origin: Origin
     raw: RawOperator
     tensors: Tensors
+    read_options: set[str] = field(default_factory=set)
+    read_inputs: set[int] = field(default_factory=set)
+
+    def flag(self, reason: str, *matches: Match) -> None:
+        self.tensors.notes.flag(self.origin, reason, *matches)
+
+    def refuse(self, reason: str) -> None:
+        self.tensors.notes.refuse(self.origin, reason)
+
+    def expect_option(self, name: str, *values: Any) -> None:
+        """For an option that repeats what the tensors say. The runtimes rely on both."""
+        if (value := self.option(name, 0)) not in values:
+            self.flag(
+                f"its option {name} is {value}, where its tensors need {values[0]}, "
+                "so the runtime has no result or another one",
+                *RUNTIMES,
+            )
+
+    def expect_shape(self, shape: Shape, cause: str) -> None:
+        """LiteRT works out the output's shape from `cause`; the graph takes the file's."""
+        if shape != self.output.shape:
+            given, own = show_shape(shape), show_shape(self.output.shape)
+            self.flag(f"by its {cause} LiteRT gives it shape {given}, not {own}", Match.LITERT)
 
     def optional_input(self, position: int) -> Tensor | None:
+        self.read_inputs.add(position)
         inputs = self.raw.inputs
         present = position < len(inputs) and inputs[position] != -1
         return self.tensors[inputs[position]] if present else None
@@ -115,6 +149,7 @@ class Node:
         return self.output
 
     def option(self, name: str, default: Any = None) -> Any:
+        self.read_options.add(name)
         value = self.raw.options.get(name, default)
         require(value is not None, f"its option {name} is missing")
         return value

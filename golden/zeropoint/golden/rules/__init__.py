@@ -46,7 +46,14 @@ def inexact_reasons(model: Model, match: Match) -> list[Inexact]:
     context, graph = Context(model), model.graph
     layers = {operator: n for n, layer in enumerate(graph.layers) for operator in layer.operators}
     of_model = (condition(context) for condition in RUNTIMES[match].exact_if)
-    return [deviation.of("the model", None, match) for deviation in of_model if deviation] + [
+    origins = {operator.origin: number for operator, number in layers.items()}
+    found = [
+        Inexact(origins.get(caveat.origin) if caveat.origin else None, str(caveat))
+        for caveat in model.caveats
+        if caveat.concerns(match)
+    ]
+    found += [deviation.of("the model", None, match) for deviation in of_model if deviation]
+    return found + [
         deviation.of(operator.origin, layers.get(operator), match)
         for operator in graph.operators
         for condition in rule_of(operator, match).exact_if
