@@ -1,44 +1,39 @@
-"""`--match litert`: XNNPACK's kernels, and TFLite's built-in ones where XNNPACK declines."""
+"""XNNPACK's kernels."""
 
 import math
 
 import numpy as np
 
 from zeropoint.golden import floats, rounding
-from zeropoint.golden.rounding import Integers, Rescale, StepRescale, float32_product, float32_ratio
-from zeropoint.golden.rules import tflite_micro as built_in
-from zeropoint.golden.rules.conditions import curve_avoids_ties, has_8_bit_codes
+from zeropoint.golden.rounding import Integers, Rescale, StepRescale, float32_ratio
+from zeropoint.golden.rules.conditions import curve_avoids_ties
 from zeropoint.golden.rules.runtime import (
     Context,
-    Rule,
-    Runtime,
     Terms,
     centred_operands,
-    of_products,
-    unscaled,
 )
+from zeropoint.golden.rules.tflite_micro import arithmetic, curves
 from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Deviation
-from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import centred_codes
 
 _IN_FLOAT = (ops.Curve.LOGISTIC, ops.Curve.TANH)
 
 
-def _requantize(operator: ops.Requantize) -> Rescale:
+def requantize(operator: ops.Requantize) -> Rescale:
     source, target = operator.input, operator.output
     ratio = float32_ratio(source.scale, target.scale)
     is_plain = operator.activation == ops.UNBOUNDED and source.dtype == target.dtype
     if is_plain and StepRescale.accepts(ratio):
         return StepRescale.of(ratio)
-    return built_in.change_of_scale(operator)
+    return arithmetic.change_of_scale(operator)
 
 
-def _add(operator: ops.Add) -> Terms:
+def add(operator: ops.Add) -> Terms:
     """Both multipliers share a shift that gives the larger one 21 bits."""
     ratios = [float32_ratio(operand.scale, operator.output.scale) for operand in operator.operands]
     if not all(2**-10 <= ratio < 2**8 for ratio in ratios):
-        return built_in.add(operator)
+        return arithmetic.add(operator)
     shift = 21 - math.frexp(max(ratios))[1]
     first, second = (
         centred * round(ratio * 2**shift)
@@ -47,7 +42,7 @@ def _add(operator: ops.Add) -> Terms:
     return Terms(first, second, StepRescale(1, shift))
 
 
-def _curve(operator: ops.Table) -> Integers:
+def curve(operator: ops.Table) -> Integers:
     centred, zero_point = centred_codes(operator.input), operator.output.zero_point
     if operator.curve in _IN_FLOAT:
         steps = floats.curve_steps(operator, np.float32) + np.float32(zero_point)
@@ -58,10 +53,10 @@ def _curve(operator: ops.Table) -> Integers:
         if StepRescale.accepts(ratio) and StepRescale.accepts(abs(sloped)):
             below, above = (StepRescale.of(slope)(centred, zero_point) for slope in (sloped, ratio))
             return np.where(centred < 0, below, above)
-    return built_in.curve(operator)
+    return curves.curve(operator)
 
 
-def _softmax(operator: ops.Softmax, below_top: Integers) -> floats.SoftmaxParts:
+def softmax(operator: ops.Softmax, below_top: Integers) -> floats.SoftmaxParts:
     exponents = np.float32(operator.input.scale * operator.beta) * below_top.astype(np.float32)
     powers = np.asarray(np.exp(exponents.astype(np.float64)), np.float32)
     scale = operator.output.scale
@@ -69,34 +64,10 @@ def _softmax(operator: ops.Softmax, below_top: Integers) -> floats.SoftmaxParts:
     return floats.SoftmaxParts("reciprocal", scale, powers, rounding.round_half_away(steps))
 
 
-def _bound_code(operator: ops.Operator, bound: float) -> int:
+def bound_code(operator: ops.Operator, bound: float) -> int:
     output = operator.output
     return int(np.rint(floats.bound_steps(bound, output) + np.float32(output.zero_point)))
 
 
-def _float_curve_avoids_ties(operator: ops.Table, context: Context) -> Deviation | None:
+def float_curve_avoids_ties(operator: ops.Table, context: Context) -> Deviation | None:
     return curve_avoids_ties(operator, context) if operator.curve in _IN_FLOAT else None
-
-
-RUNTIME = Runtime(
-    product_rescale=float32_product,
-    quantize=lambda reals, scales, _: np.rint(reals * (1 / scales.astype(np.float32))),
-    bound_code=_bound_code,
-    rules={
-        ops.Add: Rule(terms=_add, requires=[has_8_bit_codes]),
-        ops.AveragePool: built_in.RUNTIME.rules[ops.AveragePool],
-        ops.Conv: Rule(of_products(float32_product)),
-        ops.Dense: Rule(of_products(float32_product)),
-        ops.Dequantize: Rule(),
-        ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes]),
-        ops.Lookup: Rule(unscaled),
-        ops.MaxPool: Rule(unscaled),
-        ops.Mean: Rule(average=floats.average_in_float32),
-        ops.Multiply: Rule(of_products(float32_product), requires=[has_8_bit_codes]),
-        ops.Quantize: Rule(),
-        ops.Requantize: Rule(_requantize),
-        ops.Softmax: built_in.RUNTIME.rules[ops.Softmax]._replace(softmax=_softmax),
-        ops.Table: Rule(unscaled, table=_curve, exact_if=[_float_curve_avoids_ties]),
-        Movement: Rule(unscaled),
-    },
-)
