@@ -55,6 +55,11 @@ def names_in(package):
     return {getattr(n, "id", None) or getattr(n, "attr", None) for n in nodes}
 
 
+def table_of_rules(match):
+    name = f"golden/rules/{match.name.lower()}"
+    return f"{name}/__init__.py" if (PROJECT / "golden/zeropoint" / name).is_dir() else f"{name}.py"
+
+
 def places(kind):
     """Each place that the class needs, and whether it is there."""
     name, on_host = kind.__name__, issubclass(kind, ops.HostOperator)
@@ -71,7 +76,7 @@ def places(kind):
     if issubclass(kind, movement.Movement):
         return found
     for match in Match:
-        found[f"golden/rules/{match.name.lower()}.py"] = kind in RUNTIMES[match].rules
+        found[table_of_rules(match)] = kind in RUNTIMES[match].rules
     if not on_host:
         found["golden/operators.py"] = kind in operators._compute.registry
         found["golden/error_report.py"] = kind in error_report._real_result.registry
@@ -146,7 +151,7 @@ def test_a_new_operator_is_in_no_place_whatever_it_inherits(new_class, base):
 @pytest.mark.parametrize("match", list(Match))
 def test_one_rule_that_is_left_out_is_named(monkeypatch, match):
     monkeypatch.delitem(RUNTIMES[match].rules, ops.Multiply)
-    with pytest.raises(AssertionError, match=rf"from golden/rules/{match.name.lower()}\.py\n"):
+    with pytest.raises(AssertionError, match=f"from {table_of_rules(match)}\n"):
         assert_in_every_place(ops.Multiply)
 
 

@@ -1,0 +1,87 @@
+"""The arithmetic of ONNX Runtime's CPU kernels, which compute in float32."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from zeropoint.golden import floats, rounding
+from zeropoint.golden.rounding import Integers, Rescale, float32_product, float32_ratio, to_integers
+from zeropoint.model import operators as ops
+from zeropoint.model.tensor import Array, all_codes
+
+
+def multiply(operator: ops.Multiply) -> Rescale:
+    scales = operator.input.scale, np.array([operator.second.scale]), operator.output.scale
+    return replace(float32_product(*scales), zero_point_first=True)
+
+
+def requantize(operator: ops.Requantize) -> Rescale:
+    return rounding.ThroughFloat(operator.input.scale, operator.output.scale)
+
+
+def adds_floats(operator: ops.AveragePool | ops.Mean) -> bool:
+    """Whether it has no integer kernel, as it has for an average of a whole image."""
+    if isinstance(operator, ops.Mean):
+        return operator.origin.type == "ReduceMean"
+    slides = zip((operator.window.y, operator.window.x), operator.input.shape[1:3], strict=True)
+    return any(slide.kernel != size or slide.before or slide.after for slide, size in slides)
+
+
+def average_pool(operator: ops.AveragePool, count: int) -> Rescale:
+    rule = floats.average_in_float32(operator, count)
+    return rounding.FloatSum(rule.multipliers, True) if adds_floats(operator) else rule
+
+
+def _fused_add(operator: ops.Add, swapped: bool, offset: int, fma: bool) -> Integers:
+    """QLinearAdd: a*ra + (b*rb + fixed) in float32, on codes that `offset` moves to uint8."""
+
+    def step(product: Array, addend: Array) -> Array:
+        rounded = product if fma else product.astype(np.float32)
+        return np.asarray((rounded + addend).astype(np.float32), np.float64)
+
+    output = operator.output
+    first, second = operator.operands[::-1] if swapped else operator.operands
+    ra, rb = (np.float64(float32_ratio(operand.scale, output.scale)) for operand in (first, second))
+    a, b = (all_codes(operand.dtype).astype(np.float64) + offset for operand in (first, second))
+    of_second = np.float32(rb * (second.zero_point + offset))
+    zeros = step(np.asarray(ra * (first.zero_point + offset)), np.asarray(of_second, np.float64))
+    fixed = np.asarray(np.float32(output.zero_point + offset - zeros), np.float64)
+    codes = to_integers(np.rint(step(a[:, None] * ra, step(b * rb, fixed)))) - offset
+    return codes.T if swapped else codes
+
+
+def add(operator: ops.Add) -> Array:
+    """The usual kernel's table, then those that another CPU or graph rewrite would give."""
+    first, second, output = operator.input, operator.second, operator.output
+    if operator.subtracts or not first.dtype == second.dtype == output.dtype:
+        return floats.pairs_in_float32(operator)
+    # With broadcasting the kernel gets the operand that holds still second.
+    swaps = (True, False) if first.size == 1 < second.size else (False, True)
+    fused = [
+        _fused_add(operator, swapped, offset, fma)
+        for swapped in swaps[: 1 + (first.shape != second.shape)]
+        for offset in ((0, 128) if output.is_signed else (0,))
+        for fma in (True, False)
+    ]
+    return np.array([*fused, floats.pairs_in_float32(operator)])
+
+
+def curve(operator: ops.Table) -> Integers:
+    steps = floats.curve_steps(operator, np.float32)
+    return to_integers(np.rint(steps)) + operator.output.zero_point
+
+
+def softmax(operator: ops.Softmax, below_top: Integers) -> floats.SoftmaxParts:
+    """Its powers are scaled up as far as their sum allows, and 1.0 is a whole number of steps."""
+    step = operator.input.scale * operator.beta
+    room = np.finfo(np.float32).max / np.float32(operator.input.shape[-1])
+    lift = float(np.float32(math.log(room))) - 5
+    powers = np.asarray(np.exp((below_top + lift / step) * step), np.float32)
+    one = float(np.floor(1 / np.float32(operator.output.scale)))
+    steps = np.rint(powers.astype(np.float64) * one / floats.sum_in_order(powers))
+    return floats.SoftmaxParts("dividing", one, powers, steps)
+
+
+def bound_code(operator: ops.Operator, bound: float) -> int:
+    return int(np.rint(floats.bound_steps(bound, operator.output))) + operator.output.zero_point
