@@ -14,16 +14,29 @@ from zeropoint.cli.display import showing_progress
 from zeropoint.cli.main import INTERRUPTED
 from zeropoint.cli.output import print_json, say
 from zeropoint.cli.regress_report import Report
+from zeropoint.cli.regress_runtime_report import RuntimeReport
 from zeropoint.errors import InputError, SimulationError, ZeropointError
 from zeropoint.errors.files import check_writable
 from zeropoint.model.match import Match
 from zeropoint.program.zpx import is_program_file
 from zeropoint.regress import KINDS, Results, Suite
 from zeropoint.regress.cluster import cluster_pool
+from zeropoint.regress.model_files.plans import FORMATS
 from zeropoint.regress.pools import Pool, local_pool
 from zeropoint.regress.runner import run_regression
+from zeropoint.regress.suite import RUNTIME
 
 _SEEDS_IN_A_TASK = 5  # random ones take so little that sending each alone would show
+
+
+def _runtime_suite(kinds: Sequence[str], match: str | None) -> Suite:
+    if set(kinds) != {RUNTIME}:
+        raise InputError("--kind runtime uses no RTL, unlike the other kinds; run it on its own")
+    if match and match not in FORMATS:
+        raise InputError(
+            f"--match {match} has no runtime to draw files for; use {', '.join(FORMATS)}"
+        )
+    return Suite(matches=tuple(FORMATS), kinds=(RUNTIME,))
 
 
 def _suite(
@@ -38,6 +51,7 @@ def _suite(
     if inferences and not models:
         raise InputError("--inferences counts those of your own models; give a MODEL")
     suite = Suite(kinds=tuple(kind for kind in KINDS if kind in kinds or not kinds))
+    suite = _runtime_suite(kinds, match) if RUNTIME in kinds else suite
     suite = replace(suite, matches=(Match(match),)) if match else suite
     suite = replace(suite, configs=(load_config(config),)) if config else suite
     if not models:
@@ -104,9 +118,9 @@ def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: 
 @click.option(
     "--kind",
     "kinds",
-    type=click.Choice(list(KINDS)),
+    type=click.Choice([*KINDS, RUNTIME]),
     multiple=True,
-    help="Only these kinds of case.",
+    help="Only these kinds of case. runtime holds golden and check against the real runtimes.",
 )
 @click.option(
     "--inferences",
@@ -171,6 +185,10 @@ def command(
         raise InputError("--jobs is for this machine, and --scheduler for a cluster; give only one")
     if speed and (junit or coverage or not (jobs or scheduler)):
         raise InputError("--speed only measures; give it --jobs or --scheduler, and no output file")
+    if coverage and RUNTIME in kinds:
+        raise InputError(
+            "--coverage is of the RTL, which --kind runtime does not run; leave one out"
+        )
     sources = [*models, options.config_path(config)]
     for output, other in ((junit, coverage), (coverage, junit)):
         if output:
@@ -196,7 +214,8 @@ def command(
             return _measure_speed(suite, chosen, pool, batch, as_json)
 
     results = Results(suite)
-    report = Report(results, chosen, command_for, failures, junit, coverage)
+    reporting = RuntimeReport if suite.of_runtimes else Report
+    report = reporting(results, chosen, command_for, failures, junit, coverage)
     try:
         with opening as pool, showing_progress("regression") as progress:
             counted = coverage_seeds if coverage else 0

@@ -75,9 +75,9 @@ class Report:
         bins, matches = self.results.bins, self.results.suite.matches
         return {name: {m.value: bins[f"{name}/{m}"] for m in matches} for name in OPERATORS}
 
-    def _json(self) -> dict[str, Any]:
-        results, bins = self.results, self.results.planned_bins
-        failures = [
+    def _failures(self) -> list[dict[str, Any]]:
+        results = self.results
+        return [
             {
                 "seed": (seed := failure.seed),
                 "replay": self._replay(seed),
@@ -89,6 +89,9 @@ class Report:
             }
             for failure in results.failures
         ]
+
+    def _json(self) -> dict[str, Any]:
+        results, bins, failures = self.results, self.results.planned_bins, self._failures()
         coverage = {
             "bins": bins,
             "missed": [name for name, hits in bins.items() if not hits],
@@ -130,6 +133,10 @@ class Report:
             print("".join(f"  {line}\n" for line in self._details(seed)), end="")
         if (more := len(results.failures) - _LISTED_FAILURES) > 0:
             print(f"... and {more:,} more, which --json and --junit list")
+        self._print_counts(stopped)
+
+    def _print_counts(self, stopped: str | None) -> None:
+        results = self.results
         left = len(self.seeds) - len(results.verdicts)
         early = f"; stopped early, with {left:,} not run" if stopped else ""
         print(f"{results.passed} passed, {len(results.failures)} failed{early}")

@@ -85,11 +85,18 @@ def print_simulation(result: Simulation, program: Program, harness: str) -> None
     )
     if result.host_ops:
         print(f"On the host: {', '.join(result.host_ops)}")
-    if (runtime := result.runtime) and runtime.first_mismatch is None:
-        print(
-            f"Equal to {runtime.runtime} at its outputs and the {count(runtime.tensors, 'tensor')} "
-            "that it shows"
-        )
+    if runtime := result.runtime:
+        name = f"{runtime.runtime} {runtime.release}"
+        if runtime.first_mismatch is None:
+            but = ", but for a float's last bits" if runtime.cause else ""
+            shown = count(runtime.tensors, "tensor")
+            print(f"Equal to {name} at its outputs and the {shown} that it shows{but}")
+        elif runtime.first_mismatch is result.first_mismatch:
+            print(f"Not equal to {name}")
+        else:
+            print(f"Not equal to {name} at {runtime.first_mismatch}")
+        for note in runtime.notes:
+            print(f"  {note}")
 
 
 def print_verdict(result: Simulation) -> None:

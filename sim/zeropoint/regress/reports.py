@@ -32,7 +32,9 @@ def junit_xml(
 
     for verdict in sorted(results.verdicts, key=lambda verdict: verdict.seed):
         seed = verdict.seed
-        group = text(f"regress.{results.suite.config(seed).name}.{results.suite.kind(seed)}")
+        own = results.suite
+        where = own.match(seed).value if own.of_runtimes else own.config(seed).name
+        group = text(f"regress.{where}.{own.kind(seed)}")
         case = ElementTree.SubElement(
             suite, "testcase", classname=group, name=f"seed {seed}", time=f"{verdict.seconds:.3f}"
         )

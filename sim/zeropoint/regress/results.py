@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from zeropoint.errors import InputError, Say, SimulationError, ToolError
 from zeropoint.regress.case import Bins, Case, Rig
 from zeropoint.regress.code_coverage import CodeCoverage
+from zeropoint.regress.model_files.judging import Claim, Fault
+from zeropoint.regress.model_files.trials import Trial, run_trial
 from zeropoint.regress.plan import Feature, features
 from zeropoint.regress.suite import Suite
 
@@ -17,6 +19,7 @@ class Verdict:
     seed: int
     cause: str | None  # of its failure
     seconds: float = field(compare=False)
+    group: str | None = None  # what it shares with other failures, where that is known
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Evidence:
 
 @dataclass
 class Results:
-    """Only seeds that pass add to `bins`."""
+    """On the RTL only seeds that pass add to `bins`. Every model file adds to them."""
 
     suite: Suite
     verdicts: list[Verdict] = field(default_factory=list)
@@ -42,6 +45,15 @@ class Results:
     @property
     def failures(self) -> list[Verdict]:
         return sorted((v for v in self.verdicts if v.cause is not None), key=lambda v: v.seed)
+
+    @property
+    def groups(self) -> dict[str, list[Verdict]]:
+        """The failures that have a group, the largest group first."""
+        groups: dict[str, list[Verdict]] = {}
+        for failure in self.failures:
+            if failure.group:
+                groups.setdefault(failure.group, []).append(failure)
+        return dict(sorted(groups.items(), key=lambda item: -len(item[1])))
 
     @property
     def passed(self) -> int:
@@ -84,7 +96,21 @@ def attempt(case: Case, rig: Rig) -> str | None:
     return None
 
 
+def _run_model_file(suite: Suite, seed: int) -> SeedRun:
+    """Its bins are what `check` said and the file's operators, each as "NAME/runtime"."""
+    began, runtime = time.perf_counter(), suite.match(seed)
+    try:
+        trial = run_trial(seed, runtime, suite.config(seed))
+    except Exception as error:  # in drawing the file
+        trial = Trial(Claim.REFUSED, frozenset(), 0, cause_of(error), f"{runtime}: {Fault.CRASH}")
+    verdict = Verdict(seed, trial.cause, time.perf_counter() - began, trial.group)
+    bins = Counter(f"{name}/{runtime}" for name in (trial.claim, *trial.operators))
+    return SeedRun(verdict, bins, trial.compared)
+
+
 def run_seed(suite: Suite, seed: int, say: Say = lambda _: None) -> SeedRun:
+    if suite.of_runtimes:
+        return _run_model_file(suite, seed)
     began, rig = time.perf_counter(), Rig(seed, say)
     try:
         cause = attempt(suite.case(seed), rig)

@@ -1,15 +1,20 @@
 """A whole regression: the seeds, then the evidence for its failures, then code coverage."""
 
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from zeropoint.errors import Say
 from zeropoint.regress.code_coverage import count_code
 from zeropoint.regress.evidence import investigate
+from zeropoint.regress.model_files.trials import shrunk_files
 from zeropoint.regress.pools import Pool
-from zeropoint.regress.results import Results, run_seeds
+from zeropoint.regress.results import Evidence, Results, cause_of, run_seeds
+from zeropoint.regress.suite import Suite
 
 T = TypeVar("T")
 INVESTIGATED = 3  # failures; the replay of any other shrinks that one
+INVESTIGATED_GROUPS = 100  # of model files, which shrink far more quickly
 _COUNTED_TOGETHER = 100  # seeds
 
 Progress = Callable[[int, int], None]  # seeds done in the present phase, and their total
@@ -17,6 +22,13 @@ Progress = Callable[[int, int], None]  # seeds done in the present phase, and th
 
 def _batches(seeds: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (seeds[start : start + size] for start in range(0, len(seeds), size))
+
+
+def _investigate_file(suite: Suite, seed: int, _: Say) -> Evidence:
+    try:
+        return Evidence(*shrunk_files(seed, suite.match(seed), suite.config(seed)))
+    except Exception as error:
+        return Evidence(cause_of(error), {"report.txt": traceback.format_exc().encode()})
 
 
 def run_regression(
@@ -39,7 +51,10 @@ def run_regression(
         progress(len(results.verdicts), len(seeds))
 
     failed = [failure.seed for failure in results.failures[:INVESTIGATED]]
-    for seed, evidence in pool(investigate, failed):
+    if results.suite.of_runtimes:
+        failed = [group[0].seed for group in results.groups.values()][:INVESTIGATED_GROUPS]
+    task = _investigate_file if results.suite.of_runtimes else investigate
+    for seed, evidence in pool(task, failed):
         results.evidence[seed] = evidence
         progress(len(results.evidence), len(failed))
 

@@ -23,6 +23,7 @@ from zeropoint.regress.inferences import InferenceCase, Job
 from zeropoint.regress.register_accesses import random_accesses
 
 MODELS = "models"  # the one kind of a suite that has the user's
+RUNTIME = "runtime"  # model files in their runtimes: no RTL, so it is never mixed with other kinds
 _DISTURBED = 0.3  # the share of cases
 _DAMAGES = 6
 
@@ -107,19 +108,28 @@ class Suite:
 
     def config(self, seed: int) -> Config:
         """Configs take turns, as rules do, so 15 seeds in a row hold every pair."""
-        return self.configs[seed % len(self.configs)]
+        turn = seed // len(self.matches) if self.of_runtimes else seed  # 3 runtimes, 3 configs
+        return self.configs[turn % len(self.configs)]
+
+    def match(self, seed: int) -> Match:
+        return self.matches[seed % len(self.matches)]
+
+    @property
+    def of_runtimes(self) -> bool:
+        return self.kinds == (RUNTIME,)
 
     def kind(self, seed: int) -> str:
         if self.programs:
             return MODELS
+        if self.of_runtimes:
+            return RUNTIME
         shares = np.array([KINDS[kind][0] for kind in self.kinds])
         return self.kinds[
             np.random.default_rng([seed, 0]).choice(len(shares), p=shares / shares.sum())
         ]
 
     def case(self, seed: int) -> Case:
-        match = self.matches[seed % len(self.matches)]
-        draw = _Draw(np.random.default_rng([seed, 1]), self.config(seed), match)
+        draw = _Draw(np.random.default_rng([seed, 1]), self.config(seed), self.match(seed))
         if not self.programs:
             return KINDS[self.kind(seed)][1](draw)
         programs = self.programs[draw.config]

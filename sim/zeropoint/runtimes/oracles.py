@@ -1,39 +1,43 @@
 """Running a model file in the runtime that it was made for."""
 
 import importlib
-import math
+import importlib.metadata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+import flatbuffers
 import numpy as np
 
 from zeropoint.errors import ToolError, printable
 from zeropoint.formats.tflite.flatbuffer import read_flatbuffer
-from zeropoint.model.graph import Graph
-from zeropoint.model.operators import Conv, Origin
-from zeropoint.model.tensor import Array, Quantization, Tensor
-from zeropoint.model.window import Window
+from zeropoint.model.tensor import Array
+from zeropoint.runtimes.onnx_sessions import open_session, session_setting
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`tensors` are those that the runtime shows, by name."""
+    """`tensors` are those that the runtime shows, by name. `note` says how it was set up."""
 
     outputs: list[Array]
     tensors: dict[str, Array]
+    note: str | None = None
 
 
 Runner = Callable[[Sequence[Array]], Answer]
+
+
+def _missing(package: str) -> ToolError:
+    return ToolError(f'{package} is not installed; run "pip install {package}"')
 
 
 def require_package(module: str, package: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise ToolError(f'{package} is not installed; run "pip install {package}"') from None
+        raise _missing(package) from None
 
 
 def _unique_results(source: bytes) -> dict[str, int]:
@@ -44,10 +48,31 @@ def _unique_results(source: bytes) -> dict[str, int]:
     return {raw.tensors[i].name: i for i in written if names[raw.tensors[i].name] == 1}
 
 
-def _tflite_micro(source: bytes) -> Runner:
-    runtime = require_package("tflite_micro.python.tflite_micro.runtime", "tflite-micro")
-    raw, shown = read_flatbuffer(source), _unique_results(source)
-    arena = sum(8 * math.prod(tensor.shape) + 1024 for tensor in raw.tensors) + (1 << 20)
+def tflite_objects() -> Any:
+    """The schema's object API, which can write every field. The `tflite` package has none."""
+    return require_package("ai_edge_litert.schema_py_generated", "ai-edge-litert")
+
+
+def _with_buffers_inside(source: bytes) -> bytes:
+    model = tflite_objects().ModelT.InitFromPackedBuf(source)
+    for buffer in model.buffers:
+        if buffer.offset > 1:
+            buffer.data = np.frombuffer(source, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
+def _tflite_micro(source: bytes, shows: bool) -> Runner:
+    runtime, schema = load_runtime("tflite-micro")
+    model, note = schema.Model.GetRootAs(source), None
+    if any(model.Buffers(index).Offset() > 1 for index in range(model.BuffersLength())):
+        source = _with_buffers_inside(source)
+        note = "It does not read buffers that follow the flatbuffer, so it got them inside."
+    graph, shown = model.Subgraphs(0), _unique_results(source) if shows else {}
+    tensors = (graph.Tensors(index) for index in range(graph.TensorsLength()))
+    arena = sum(8 * int(np.prod(t.ShapeAsNumpy())) + 1024 for t in tensors) + (1 << 20)
     keep_all = runtime.InterpreterConfig.kPreserveAllTensors
     try:
         interpreter = runtime.Interpreter.from_bytes(
@@ -61,19 +86,20 @@ def _tflite_micro(source: bytes) -> Runner:
             interpreter.set_input(np.ascontiguousarray(value), index)
         interpreter.invoke()
         return Answer(
-            [np.array(interpreter.get_output(index)) for index in range(len(raw.outputs))],
+            [np.array(interpreter.get_output(index)) for index in range(graph.OutputsLength())],
             {
                 name: np.array(interpreter.GetTensor(i, 0)["tensor_data"])
                 for name, i in shown.items()
             },
+            note,
         )
 
     return run
 
 
-def _litert(source: bytes) -> Runner:
+def _litert(source: bytes, shows: bool) -> Runner:
     """The default interpreter. Asking it to keep its tensors would change its kernels."""
-    module = require_package("ai_edge_litert.interpreter", "ai-edge-litert")
+    (module,) = load_runtime("litert")
     interpreter = module.Interpreter(model_content=source, num_threads=1)
     interpreter.allocate_tensors()
 
@@ -87,67 +113,85 @@ def _litert(source: bytes) -> Runner:
     return run
 
 
-def _session(source: bytes, *settings: str) -> Any:
-    runtime = require_package("onnxruntime", "onnxruntime")
-    options = runtime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    for setting in settings:
-        options.add_session_config_entry(setting, "1")
-    return runtime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-
-
-@cache
-def _sums_saturate() -> bool:
-    """On x86 without VNNI, ONNX Runtime's default kernels saturate pairs of products at 16 bits."""
-    from zeropoint.formats.onnx.writer import write_onnx
-
-    codes, dtype = np.full((1, 1, 1, 2), 127, np.int8), np.dtype(np.int8)
-    source = Tensor("x", codes.shape, dtype, Quantization.of(1, -128))
-    weights = Tensor("w", codes.shape, dtype, Quantization.of(1), codes)
-    output = Tensor("y", (1, 1, 1, 1), dtype, Quantization.of(1024))
-    conv = Conv(
-        origin=Origin(0, "", ""), input=source, output=output, weights=weights, window=Window()
-    )
-    session = _session(write_onnx(Graph((source,), (output,), (conv,)), fused=True))
-    return bool(session.run(None, {"x": codes.reshape(1, 2, 1, 1)})[0].item() != 63)
-
-
-def _onnxruntime(source: bytes) -> Runner:
+def _onnxruntime(source: bytes, shows: bool) -> Runner:
     """Outputs come from the model as it is; tensors from a copy that has them as outputs too."""
-    onnx = require_package("onnx", "onnx")
+    _, onnx = load_runtime("onnxruntime")
     model = onnx.load_from_string(source)
-    taken = {output.name for output in model.graph.output}
-    quantizing = (node for node in model.graph.node if node.op_type.startswith("Q"))
-    names = [node.output[0] for node in quantizing if node.output[0] not in taken]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    # By default x86 runs an operator in float if its int8 tensor branches or is shown. The two
-    # settings do not work together, so a CPU that needs the first goes without the second.
-    setting = "session.x64quantprecision" if _sums_saturate() else "session.qdqisint8allowed"
-    plain, showing = _session(source, setting), _session(model.SerializeToString(), setting)
+    setting, note = session_setting(model)
+    plain, showing = open_session(source, setting), None
+    if shows:
+        taken = {output.name for output in model.graph.output}
+        quantizing = (node for node in model.graph.node if node.op_type.startswith("Q"))
+        names = [node.output[0] for node in quantizing if node.output[0] not in taken]
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+        showing = open_session(model.SerializeToString(), setting)
 
     def run(inputs: Sequence[Array]) -> Answer:
         feed = {port.name: value for port, value in zip(plain.get_inputs(), inputs, strict=True)}
-        shown = (port.name for port in showing.get_outputs())
-        return Answer(plain.run(None, feed), dict(zip(shown, showing.run(None, feed), strict=True)))
+        tensors = (
+            zip(showing.get_outputs(), showing.run(None, feed), strict=True) if showing else ()
+        )
+        return Answer(plain.run(None, feed), {port.name: value for port, value in tensors}, note)
 
     return run
 
 
-RUNTIMES: dict[str, tuple[str, Callable[[bytes], Runner]]] = {
-    "tflite-micro": ("tflite", _tflite_micro),
-    "litert": ("tflite", _litert),
-    "onnxruntime": ("onnx", _onnxruntime),
+class Runtime(NamedTuple):
+    """`modules` has the package that installs each. The first is the runtime's own."""
+
+    format: str
+    modules: dict[str, str]
+    open: Callable[[bytes, bool], Runner]
+
+
+RUNTIMES = {
+    "tflite-micro": Runtime(
+        "tflite",
+        {
+            "tflite_micro.python.tflite_micro.runtime": "tflite-micro",
+            "tflite": "tflite",
+        },
+        _tflite_micro,
+    ),
+    "litert": Runtime("tflite", {"ai_edge_litert.interpreter": "ai-edge-litert"}, _litert),
+    "onnxruntime": Runtime("onnx", {"onnxruntime": "onnxruntime", "onnx": "onnx"}, _onnxruntime),
 }
 
 
-def run_runtime(runtime: str, source: bytes, inputs: Sequence[Sequence[Array]]) -> list[Answer]:
-    """One answer for each inference. `runtime` is a key of RUNTIMES."""
+class ModelRejected(ToolError):
+    """The runtime is there, but it cannot run this model, or crashes on it."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.cause}; try another --match"
+
+
+def load_runtime(runtime: str) -> list[Any]:
+    return [require_package(*item) for item in RUNTIMES[runtime].modules.items()]
+
+
+@cache
+def release(runtime: str) -> str:
+    """The installed package's version."""
+    package = next(iter(RUNTIMES[runtime].modules.values()))
     try:
-        runner = RUNTIMES[runtime][1](source)
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        raise _missing(package) from None
+
+
+def run_runtime(
+    runtime: str, source: bytes, inputs: Sequence[Sequence[Array]], shows: bool = True
+) -> list[Answer]:
+    """One answer for each inference, with inner tensors if `shows`. `runtime` is in RUNTIMES."""
+    try:
+        runner = RUNTIMES[runtime].open(source, shows)
         return [runner(tensors) for tensors in inputs]
     except ToolError:
         raise
     except Exception as error:  # ONNX Runtime's errors have no common base
-        raise ToolError(
-            f"{runtime} cannot run this model: {printable(str(error), 300)}; try another --match"
-        ) from None
+        cause = printable(str(error), 300)
+        raise ModelRejected(f"{runtime} cannot run this model: {cause}") from None

@@ -1,0 +1,1 @@
+"""Random .onnx files. They are drawn from the standard, and share nothing with the importer."""

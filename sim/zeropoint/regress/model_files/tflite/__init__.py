@@ -1,0 +1,1 @@
+"""Random .tflite files. They are drawn from the schema, and share nothing with the importer."""
