@@ -20,6 +20,13 @@ def corpus():
     return Path(folder).absolute()
 
 
+@pytest.fixture
+def firmware(tmp_path):
+    from support.firmware import firmware_runner
+
+    return firmware_runner(tmp_path)
+
+
 class Result:
     def __init__(self, status, out, err):
         self.status, self.out, self.err = status, out, err

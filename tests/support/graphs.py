@@ -69,6 +69,16 @@ def chain(*operators):
     return Graph(tuple(inputs), (operators[-1].output,), operators)
 
 
+def attention_like():
+    """Core, host, core: a softmax between dense layers, and a sum that reaches across it."""
+    x = tensor((1, 12), 0.05, 3)
+    scores = dense(x, constant(random_codes((10, 12)).clip(-127), 0.002), 0.04, -5)
+    shares = make(ops.Softmax, scores.output, tensor((1, 10), 1 / 256, -128))
+    mixed = dense(shares.output, constant(random_codes((10, 10), seed=1).clip(-127), 0.05), 0.06)
+    total = make(ops.Add, mixed.output, tensor((1, 10), 0.08, 7), second=scores.output)
+    return chain(scores, shares, mixed, total)
+
+
 def program_of(graph, match=Match.TFLITE_MICRO, config=BASE):
     return compile_model(Model("test", "tflite", b"", graph), config, match)
 

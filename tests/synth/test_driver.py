@@ -1,73 +1,28 @@
 """The C driver under the sanitizers, linked to the Verilated core."""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from support.files import small_model
+from support.firmware import BUSY, OK, STRICT
 from support.graphs import chain, constant, dense, make, program_of, random_codes, tensor
 from support.tools import passing
 from zeropoint import api
-from zeropoint.driver.program import c_identifier, program_source
-from zeropoint.driver.sources import SOURCES, driver_files
+from zeropoint.driver.program import c_identifier
 from zeropoint.golden.network import infer
 from zeropoint.isa.commands import Region
-from zeropoint.isa.config import BASE
 from zeropoint.isa.registers import ERROR_MEANINGS, ErrorCode
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
-from zeropoint.sim.builds import native_build
-from zeropoint.synth.designs import Design
 
 pytestmark = pytest.mark.ci
 
 HERE = Path(__file__).parent
-STRICT = "-std=c99 -pedantic -Wall -Wextra -Wconversion -Wshadow -Werror"
-SANITIZE = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
-OK, BUSY = "no error", "the core is still busy"
-
-
-class Run(NamedTuple):
-    statuses: list
-    cycles: list
-    working: list
-    outputs: bytes
-
-
-@pytest.fixture
-def firmware(tmp_path):
-    """Runs firmware.c's steps, with these programs and the inferences' input tensors."""
-    flags = ["--trace", "-CFLAGS", "-fPIC", "-LDFLAGS", "-shared"]
-    core = native_build(Design(BASE), HERE / "verilated_core.cpp", flags, "the driver", print)
-
-    def run(programs, steps, inputs=()):
-        names = [f"p{n}" for n in range(len(programs))]
-        sources = {
-            f"{name}.c": program if isinstance(program, str) else program_source(program, name)
-            for name, program in zip(names, programs, strict=True)
-        }
-        header = [f'#include "{name}.c"' for name in names]
-        header.append(f"#define PROGRAMS {{{', '.join(f'&{name}_program' for name in names)}}}\n")
-        for name, text in (driver_files() | sources | {"programs.h": "\n".join(header)}).items():
-            (tmp_path / name).write_text(text)
-        (tmp_path / "inputs.bin").write_bytes(b"".join(values.tobytes() for values in inputs))
-        files = shlex.join([*SOURCES, str(HERE / "firmware.c"), str(core)])
-        passing(f"cc {STRICT} {SANITIZE} -I. -o firmware {files}", tmp_path)
-        # A fixed layout, because older AddressSanitizers crash under a kernel's wider random one.
-        output = passing(shlex.join(["setarch", "-R", "./firmware", *steps]), tmp_path)
-        cycles, working, statuses = zip(
-            *(n.split(" ", 2) for n in output.splitlines()), strict=True
-        )
-        outputs = (tmp_path / "outputs.bin").read_bytes()
-        return Run(list(statuses), [*map(int, cycles)], [*map(int, working)], outputs)
-
-    return run
 
 
 def recorded(corpus, name):

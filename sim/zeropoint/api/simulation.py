@@ -8,8 +8,10 @@ from pathlib import Path
 from zeropoint.api.inputs import Inputs, prepare_inputs
 from zeropoint.api.models import PathLike, quiet
 from zeropoint.api.self_checks import failed_check
-from zeropoint.errors import InputError, Say
+from zeropoint.compiler.compile import compile_model
+from zeropoint.errors import InputError, Say, ZeropointError
 from zeropoint.errors.files import replacing
+from zeropoint.formats.load import parse_model
 from zeropoint.program.program import Program
 from zeropoint.sim import simulate as engine
 from zeropoint.sim.against_runtime import ask_runtime, compare_with_runtime
@@ -19,6 +21,10 @@ from zeropoint.sim.protocol import CLOCK_PERIOD_NS
 from zeropoint.sim.simulate import Simulation
 
 Progress = Callable[[int, int], None]  # inferences done, and their total
+_COMPILE_AGAIN = (
+    "this program is from an earlier zeropoint, whose rule for it may since have been corrected; "
+    "compile it again from its model"
+)
 
 
 def simulate(
@@ -50,6 +56,8 @@ def simulate(
             result = engine.simulate(
                 program, batch, device, timing, lambda done: progress(done, len(batch))
             )
+    if result.first_mismatch and _is_outdated(program):
+        result.hints = (_COMPILE_AGAIN, *result.hints)
     result.first_mismatch = result.first_mismatch or failed_check(program.model, result.inferences)
     if trace:
         _group_signals(Path(trace), result, say)
@@ -59,6 +67,18 @@ def simulate(
     return replace(
         result, runtime=verdict, first_mismatch=result.first_mismatch or verdict.first_mismatch
     )
+
+
+def _is_outdated(program: Program) -> bool:
+    """Whether it is a stored program whose model now compiles to another image."""
+    model = program.model
+    if model.graph.stored_subgraphs is None:
+        return False
+    try:
+        fresh = compile_model(parse_model(model.source, model.name), program.config, program.match)
+    except ZeropointError:
+        return True
+    return fresh.image != program.image
 
 
 def _group_signals(trace: Path, result: Simulation, say: Say) -> None:
