@@ -1,7 +1,8 @@
 """The golden model: each runtime's arithmetic in NumPy. It knows no hardware."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader
 
 if TYPE_CHECKING:
     from zeropoint.golden.fake_quantization import quantization_range, quantize_and_dequantize
@@ -16,14 +17,10 @@ __all__ = [
     "uniform_quantized_add",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """No command uses these, so none waits for their import."""
-    for module in ("linear", "fake_quantization", "uniform_add") if name in __all__ else ():
-        if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
-            return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+# No command uses these, so none waits for their import.
+_MODULES = {
+    "fake_quantization": ["quantization_range", "quantize_and_dequantize"],
+    "linear": ["dequantize", "quantize"],
+    "uniform_add": ["uniform_quantized_add"],
+}
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs=_MODULES)

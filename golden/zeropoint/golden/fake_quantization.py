@@ -46,10 +46,8 @@ def quantization_range(
 ) -> Range:
     """The finest grid through 0 that covers the range. One end stays, and the other moves out."""
     lowest, highest = map(np.float32, _code_limits(signed_input, num_bits, narrow_range))
-    least, most = (
-        arguments.float32("input_min", input_min),
-        arguments.float32("input_max", input_max),
-    )
+    least = arguments.float32("input_min", input_min)
+    most = arguments.float32("input_max", input_max)
     if not (np.isfinite(least).all() and np.isfinite(most).all()):
         raise ArgumentError("input_min or input_max holds NaN or infinity; give a finite range")
     if least.shape != most.shape:
@@ -98,9 +96,8 @@ def quantize_and_dequantize(
             if end is None:
                 raise ArgumentError(f"{name} is missing; give it, or set range_given=False")
             given = arguments.float32(name, end)
-            ends.append(
-                arguments.along(name, given, reals.shape, None if index < 0 else index, "axis")
-            )
+            along = None if index < 0 else index
+            ends.append(arguments.along(name, given, reals.shape, along, "axis"))
     elif not np.isfinite(reals).all():
         raise ArgumentError("input holds NaN or infinity, so it has no range; set range_given")
     elif not reals.size:

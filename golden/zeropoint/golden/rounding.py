@@ -123,9 +123,8 @@ class ExactRescale(Rescale):
         for index in zip(*np.nonzero(near_tie), strict=True):
             value = int(exact_inputs[index]) * self.multipliers[index[-1] % len(self.multipliers)]
             is_tie = self.ties_away and value.denominator == 2
-            rounded[index] = (
-                int(value + Fraction(1 if value > 0 else -1, 2)) if is_tie else round(value)
-            )
+            half = Fraction(1 if value > 0 else -1, 2)
+            rounded[index] = int(value + half) if is_tie else round(value)
         return rounded + zero_point
 
     def ratios(self) -> list[Fraction]:

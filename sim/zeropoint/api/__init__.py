@@ -1,7 +1,8 @@
 """zeropoint's public Python API. Beside it only `golden` and `hw.blocks` are public."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader
 
 from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointError
 
@@ -48,27 +49,16 @@ __all__ = [
 
 # Importing everything takes longer than compiling a model, so each name waits until it is used.
 _MODULES = {
-    "api.export": ["export_verilog"],
-    "api.lowering": ["lower_model"],
-    "api.uniform_add": ["simulate_uniform_quantized_add"],
-    "api.golden_runs": ["GoldenLayer", "GoldenRun", "run_golden"],
-    "api.models": ["compile_model", "load_model", "load_program", "save_program"],
-    "api.simulation": ["simulate"],
-    "api.traces": ["compare_stream", "compare_trace"],
-    "program.program": ["Program"],
-    "golden.operators": ["Stages"],
-    "model.model": ["Model"],
-    "sim.simulate": ["Simulation"],
-    "trace.verdict": ["TraceVerdict"],
-    "trace.comparator": ["Mismatch"],
+    "export": ["export_verilog"],
+    "lowering": ["lower_model"],
+    "uniform_add": ["simulate_uniform_quantized_add"],
+    "golden_runs": ["GoldenLayer", "GoldenRun", "Stages", "run_golden"],
+    "models": ["Model", "Program", "compile_model", "load_model", "load_program", "save_program"],
+    "simulation": ["Simulation", "simulate"],
+    "self_checks": ["Mismatch"],
+    "traces": ["TraceVerdict", "compare_stream", "compare_trace"],
 }
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"zeropoint.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_loader.attach(__name__, submod_attrs=_MODULES)[0]
 
 
 def __dir__() -> list[str]:

@@ -8,9 +8,9 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO
 
 import numpy as np
+from numpy.lib import format as npy
 
 from zeropoint.errors import InputError, quoted
 from zeropoint.errors.files import MIB, check_writable, write_file
@@ -20,31 +20,24 @@ DATA_LIMIT = 1024 * MIB
 _DAMAGE = (ValueError, EOFError, SyntaxError, TokenError, TypeError, OSError, RuntimeError)
 
 
-def _read_npy(file: IO[bytes], size: int, name: str) -> Array:
+def read_npy(content: bytes, name: Path | str) -> Array:
     """The header is checked against the size first, so that it cannot ask for any memory."""
+    file = io.BytesIO(content)
     try:
-        major, _ = np.lib.format.read_magic(file)
-        read_header = (
-            np.lib.format.read_array_header_1_0
-            if major == 1
-            else np.lib.format.read_array_header_2_0
-        )
+        major, _ = npy.read_magic(file)
+        read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
         shape, _, dtype = read_header(file)
         if dtype.kind not in "iuf":
             raise InputError(
                 f"{name}: holds {dtype}, not numbers; save a plain array with numpy.save"
             )
-        if math.prod(shape) * dtype.itemsize > size - file.tell():
+        if math.prod(shape) * dtype.itemsize > len(content) - file.tell():
             raise EOFError
         file.seek(0)
-        values = np.lib.format.read_array(file, allow_pickle=False)
+        values = npy.read_array(file, allow_pickle=False)
     except _DAMAGE:
         raise InputError(f"{name}: is cut off or damaged; save it again with numpy.save") from None
     return np.asarray(values, dtype.newbyteorder("="))
-
-
-def read_npy(content: bytes, path: Path) -> Array:
-    return _read_npy(io.BytesIO(content), len(content), str(path))
 
 
 def read_npz(content: bytes, path: Path) -> dict[str, Array]:
@@ -54,10 +47,8 @@ def read_npz(content: bytes, path: Path) -> dict[str, Array]:
             if sum(member.file_size for member in members) > DATA_LIMIT:
                 raise InputError(f"{path}: unpacks to more than {DATA_LIMIT // MIB} MiB; split it")
             return {
-                member.filename.removesuffix(".npy"): _read_npy(
-                    io.BytesIO(archive.read(member)),
-                    member.file_size,
-                    f"{path} ({quoted(member.filename)})",
+                member.filename.removesuffix(".npy"): read_npy(
+                    archive.read(member), f"{path} ({quoted(member.filename)})"
                 )
                 for member in members
             }

@@ -35,17 +35,13 @@ def read_picture(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, str
     height, width, channels, channels_first = _layout(tensor, path)
     mode, colours = _MODES[channels]
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", Image.DecompressionBombWarning)
-            picture = ImageOps.exif_transpose(
-                Image.open(io.BytesIO(content), formats=["PNG", "JPEG"])
-            )
+            stored = Image.open(io.BytesIO(content), formats=["PNG", "JPEG"])
+            picture = ImageOps.exif_transpose(stored)
             if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
                 picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-            pixels = np.asarray(
-                picture.convert(mode).resize((width, height), Image.Resampling.BILINEAR)
-            )
+            resized = picture.convert(mode).resize((width, height), Image.Resampling.BILINEAR)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(
             f"{path}: has too many pixels; scale it down to {width}x{height}"
@@ -53,7 +49,7 @@ def read_picture(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, str
     except (OSError, ValueError, SyntaxError):
         raise InputError(f"{path}: the picture is cut off or damaged; save it again") from None
 
-    pixels = pixels.reshape(height, width, channels)
+    pixels = np.asarray(resized).reshape(height, width, channels)
     pixels = (pixels.transpose(2, 0, 1) if channels_first else pixels).reshape(tensor.shape)
     if tensor.is_float:
         values, rule = pixels.astype(np.float32) / 255, "value = pixel / 255"

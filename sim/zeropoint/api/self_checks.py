@@ -1,7 +1,6 @@
 """The checks that a StableHLO test makes of its own results."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -44,11 +43,10 @@ def failed_check(model: Model, inferences: Sequence[Sequence[Array]]) -> Mismatc
                     f"{origin.type} on line {origin.index} fails for "
                     f"{len(wrong):,} of {actual.size:,} values"
                 )
-                found: dict[str, Any] = {
-                    "expected": _shown(expected[index]),
-                    "got": _shown(actual[index]),
-                }
-                return Mismatch(cause, number, layer=origin.name, index=index, **found)
+                wanted, got = _shown(expected[index]), _shown(actual[index])
+                return Mismatch(
+                    cause, number, layer=origin.name, index=index, expected=wanted, got=got
+                )
     return None
 
 

@@ -50,10 +50,8 @@ def _needed_bytes(layer: Layer, edges: set[Tensor]) -> int:
 
 
 def _profile(layer: LayerResult, needed_bytes: int, config: Config) -> Profile:
-    cycles, counts = (
-        layer.cycles or 0,
-        dict.fromkeys([*Activity, "read_beats", "write_beats"], 0) | layer.counts,
-    )
+    cycles = layer.cycles or 0
+    counts = dict.fromkeys([*Activity, "read_beats", "write_beats"], 0) | layer.counts
     limits = {"macs": -(-layer.macs // config.macs), "bus": -(-needed_bytes // config.bus_bytes)}
     limit = max(limits, key=lambda name: limits[name])
     return Profile(
@@ -82,9 +80,5 @@ def benchmark(program: Program, inputs: list[Array], timing: Timing, say: Say) -
     layers = [_profile(layer, need, config) for layer, need in zip(run.layers, needs, strict=True)]
     macs = sum(layer.macs for layer in layers)
     whole = LayerResult(Path(model.name).stem, "", [], macs, run.cycles[0], run.counts)
-    return Benchmark(
-        _profile(whole, sum(needs), config),
-        layers,
-        vela_cycles(model, config, say),
-        run.first_mismatch,
-    )
+    total = _profile(whole, sum(needs), config)
+    return Benchmark(total, layers, vela_cycles(model, config, say), run.first_mismatch)

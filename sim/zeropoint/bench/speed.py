@@ -63,12 +63,10 @@ def run_timed(command: Sequence[str], folder: Path) -> Timed:
     log = folder / "command.log"
     with log.open("wb") as errors:
         start = time.perf_counter()
-        with subprocess.Popen(
-            command, cwd=folder, stdout=subprocess.PIPE, stderr=errors
-        ) as process:
-            assert process.stdout is not None
-            output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=errors) as child:
+            assert child.stdout is not None
+            output = child.stdout.read()
+            _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - start
     if status:
         raise ToolError(f"{' '.join(command[2:4])} failed in the benchmark: {first_error(log)}")
@@ -77,9 +75,8 @@ def run_timed(command: Sequence[str], folder: Path) -> Timed:
 
 
 def _quickest(command: Sequence[str], folder: Path) -> Timed:
-    return min(
-        (run_timed(command, folder) for _ in range(REPEATS)), key=lambda timed: timed.seconds
-    )
+    runs = [run_timed(command, folder) for _ in range(REPEATS)]
+    return min(runs, key=lambda timed: timed.seconds)
 
 
 def save_inputs(model: Model, count: int, path: Path) -> list[str]:
@@ -87,11 +84,10 @@ def save_inputs(model: Model, count: int, path: Path) -> list[str]:
     stackable = all(tensor.shape[:1] == (1,) for tensor in model.graph.inputs)
     for tensor in model.graph.inputs:
         shape = (count, *tensor.shape[1:]) if stackable else tensor.shape
-        arrays.append(
-            random.random(shape)
-            if tensor.is_float
-            else random.integers(0, 256, shape).astype(tensor.dtype)
-        )
+        if tensor.is_float:
+            arrays.append(random.random(shape))
+        else:
+            arrays.append(random.integers(0, 256, shape).astype(tensor.dtype))
     np.savez(path, *arrays)
     return ["--input", str(path)]
 
@@ -104,14 +100,13 @@ def measure_speed(model: Model, config: Config, flags: Sequence[str]) -> Speed:
             save_inputs(model, n, folder / f"{n}.npz") for n in (1, INPUTS, 10 * INPUTS)
         )
         sim = [*ZEROPOINT, "sim", source, "--json", *flags]
+        compiling = [*ZEROPOINT, "compile", source, "-o", "model.zpx", *flags]
         vela = vela_command(model, config, folder)
         cocotb = run_timed([*sim, *one, "--harness", "cocotb"], folder)
         native, longer = _quickest([*sim, *some], folder), run_timed([*sim, *many], folder)
         return Speed(
             name=Path(model.name).stem,
-            compile_seconds=_quickest(
-                [*ZEROPOINT, "compile", source, "-o", "model.zpx", *flags], folder
-            ).seconds,
+            compile_seconds=_quickest(compiling, folder).seconds,
             vela_seconds=_quickest(vela, folder).seconds if vela else None,
             golden_seconds=_quickest([*ZEROPOINT, "golden", source, *some], folder).seconds,
             sim_seconds=native.seconds,
@@ -126,10 +121,8 @@ def measure_speed(model: Model, config: Config, flags: Sequence[str]) -> Speed:
 def _convolution(height: int, width: int = 100, channels: int = 16) -> Graph:
     codes, shape = np.dtype(np.int8), (1, height, width, channels)
     values = np.random.default_rng(0).integers(-127, 128, (channels, 3, 3, channels)).astype(codes)
-    source, output = (
-        Tensor("x", shape, codes, Quantization.of(1)),
-        Tensor("y", shape, codes, Quantization.of(2000)),
-    )
+    source = Tensor("x", shape, codes, Quantization.of(1))
+    output = Tensor("y", shape, codes, Quantization.of(2000))
     weights = Tensor("w", values.shape, codes, Quantization.of(1), values)
     window = Window(Slide.same(height, 3), Slide.same(width, 3))
     conv = ops.Conv(
@@ -140,11 +133,9 @@ def _convolution(height: int, width: int = 100, channels: int = 16) -> Graph:
 
 def ten_times_pixels(flags: Sequence[str]) -> float:
     """The time of `sim` for a 3x3 convolution of 1000 x 100 pixels, over that for 100 x 100."""
-    seconds = []
+    sim, seconds = [*ZEROPOINT, "sim", "model.tflite", *flags], []
     with tempfile.TemporaryDirectory(prefix="zeropoint-") as name:
         for height in (100, 1000):
             Path(name, "model.tflite").write_bytes(write_tflite(_convolution(height)))
-            seconds.append(
-                _quickest([*ZEROPOINT, "sim", "model.tflite", *flags], Path(name)).seconds
-            )
+            seconds.append(_quickest(sim, Path(name)).seconds)
     return seconds[1] / seconds[0]

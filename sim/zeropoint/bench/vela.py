@@ -24,17 +24,8 @@ def vela_command(model: Model, config: Config, folder: Path) -> list[str] | None
     if not installed or model.format != "tflite" or config.macs not in _U55_SIZES:
         return None
     (folder / "model.tflite").write_bytes(model.source)
-    size = ["--accelerator-config", f"ethos-u55-{config.macs}"]
-    return [
-        sys.executable,
-        "-m",
-        "ethosu.vela",
-        "model.tflite",
-        *size,
-        *_SETTINGS.split(),
-        "--output-dir",
-        ".",
-    ]
+    settings = f"--accelerator-config ethos-u55-{config.macs} {_SETTINGS} --output-dir ."
+    return [sys.executable, "-m", "ethosu.vela", "model.tflite", *settings.split()]
 
 
 def _rows(folder: Path, pattern: str) -> list[dict[str, str]]:

@@ -21,42 +21,22 @@ from zeropoint.sim.device import Timing
 def _row(profile: Profile) -> list[object]:
     moved = profile.bytes_read + profile.bytes_written
     limit = f"{profile.limit_cycles:,} {profile.limit}" if profile.limit_cycles else "-"
-    return [
-        short_name(profile.name),
-        profile.op,
-        profile.macs,
-        profile.cycles,
-        f"{profile.utilisation:.0%}",
-        limit,
-        moved,
-        *profile.waits.values(),
-    ]
+    work = profile.macs, profile.cycles, f"{profile.utilisation:.0%}"
+    return [short_name(profile.name), profile.op, *work, limit, moved, *profile.waits.values()]
 
 
 def _print_cycles(results: list[Benchmark], title: str) -> None:
     print(f"{title}. The last five columns are cycles in which the array waited.\n")
     for result in results:
-        header = [
-            "layer",
-            "op",
-            ">MACs",
-            ">cycles",
-            ">use",
-            ">limit",
-            ">bytes",
-            *(f">{cause}" for cause in result.total.waits),
-        ]
+        header = ["layer", "op", ">MACs", ">cycles", ">use", ">limit", ">bytes"]
+        header += [f">{cause}" for cause in result.total.waits]
         print_table(header, map(_row, [*result.layers, result.total]))
         print(f"FAIL: first mismatch at {result.first_mismatch}\n" if result.first_mismatch else "")
-    rows = [
-        (
-            r.total.name,
-            r.total.cycles,
-            f"{r.total.utilisation:.0%}",
-            *((r.vela_cycles, f"{r.vela_cycles / r.total.cycles:.2f}") if r.vela_cycles else "--"),
-        )
-        for r in results
-    ]
+    rows = []
+    for result in results:
+        total, vela = result.total, result.vela_cycles
+        estimate = (vela, f"{vela / total.cycles:.2f}") if vela else ("-", "-")
+        rows.append((total.name, total.cycles, f"{total.utilisation:.0%}", *estimate))
     print_table(("model", ">cycles", ">utilisation", ">Vela's estimate", ">Vela / ours"), rows)
 
 
@@ -76,34 +56,24 @@ def _print_speed(speeds: list[speed.Speed], pixels: float) -> None:
         "peak memory, MiB": lambda s: s.peak_bytes >> 20,
     }
     print()
-    print_table(
-        ("", *(f">{each.name}" for each in speeds)),
-        [(name, *map(show, speeds)) for name, show in figures.items()],
-    )
+    rows = [(name, *map(show, speeds)) for name, show in figures.items()]
+    print_table(("", *(f">{each.name}" for each in speeds)), rows)
     print(f"\n10 times the pixels of a convolution take {pixels:.1f} times as long.")
 
 
 def _print_compare(traced: CompareSpeed) -> None:
     print(f"\nA VCD of {traced.trace_bytes / 1e6:,.0f} MB, with {traced.values:,} values:\n")
     ours = traced.runs["compare"].seconds
-    rows = [
-        (
-            name,
-            f"{run.seconds:.1f}",
-            f"{run.cpu_seconds:.1f}",
-            run.peak_bytes // 10**6,
-            f"{ours / run.seconds:.2f}",
-        )
-        for name, run in traced.runs.items()
-    ]
+    rows = []
+    for name, run in traced.runs.items():
+        times = f"{run.seconds:.1f}", f"{run.cpu_seconds:.1f}"
+        rows.append((name, *times, run.peak_bytes // 10**6, f"{ours / run.seconds:.2f}"))
     print_table(("", ">s", ">CPU s", ">peak MB", ">compare's s over it"), rows)
 
 
 def _as_json(result: Benchmark) -> dict[str, Any]:
-    extra = {
-        "vela_cycles": result.vela_cycles,
-        "first_mismatch": mismatch_json(result.first_mismatch),
-    }
+    mismatch = mismatch_json(result.first_mismatch)
+    extra = {"vela_cycles": result.vela_cycles, "first_mismatch": mismatch}
     return asdict(result.total) | extra | {"layers": [asdict(layer) for layer in result.layers]}
 
 
@@ -163,19 +133,12 @@ def command(
 
         write_file(chart, chart_svg(results, title).encode())
     if as_json:
-        timed = (
-            {"speed": [asdict(each) for each in speeds], "ten_times_pixels": pixels}
-            if pixels
-            else {}
-        )
-        print_json(
-            ok,
-            config=hardware.name,
-            latency=latency,
-            models=[_as_json(result) for result in results],
-            **timed,
-            **({"compare": asdict(traced)} if traced else {}),
-        )
+        figures: dict[str, Any] = {"models": [_as_json(result) for result in results]}
+        if pixels:
+            figures |= {"speed": [asdict(each) for each in speeds], "ten_times_pixels": pixels}
+        if traced:
+            figures["compare"] = asdict(traced)
+        print_json(ok, config=hardware.name, latency=latency, **figures)
     else:
         _print_cycles(results, title)
         if pixels:

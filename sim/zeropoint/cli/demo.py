@@ -23,17 +23,13 @@ def command(config: str | None, match: str | None, as_json: bool) -> int:
     with showing_progress("simulating") as progress:
         result = api.simulate(program, codes, say=say, progress=progress)
     right = int((result.outputs[0].argmax(1) == labels).sum())
+    accuracy = right / len(labels)
     if as_json:
-        print_json(
-            result.ok,
-            **reports.simulation_json(result, program, "native"),
-            accuracy=right / len(labels),
-        )
+        fields = reports.simulation_json(result, program, "native")
+        print_json(result.ok, **fields, accuracy=accuracy)
     else:
         reports.print_simulation(result, program, "native")
-        print(
-            "Accuracy from the RTL's outputs: "
-            f"{right} of {len(labels)} MNIST digits ({right / len(labels):.0%})"
-        )
+        score = f"{right} of {len(labels)} MNIST digits ({accuracy:.0%})"
+        print(f"Accuracy from the RTL's outputs: {score}")
         reports.print_verdict(result)
     return int(not result.ok)

@@ -38,32 +38,25 @@ def _verilator() -> Finding:
         remedy = (
             f"put Verilator {verilator.OLDEST_VERSION} or newer on PATH, or unset ZEROPOINT_OFFLINE"
         )
-    return Finding(
-        "Verilator", "simulation", None, f"{verilator.why_missing()}; {remedy}", conda.is_offline()
-    )
+    remedy = f"{verilator.why_missing()}; {remedy}"
+    return Finding("Verilator", "simulation", None, remedy, conda.is_offline())
 
 
 def _findings() -> list[Finding]:
     build_tools = "apt install build-essential"
     remedy = "pip install yowasp-{}" if conda.is_offline() else "the first synth installs it"
     tools = {name: fpga.find_tool(name) for name in fpga.TOOLS}
+    libpython = find_libpython.find_libpython()
+    runtimes = "tflite-micro", "ai-edge-litert", "onnxruntime"
     return [
         Finding("Python", "everything", platform.python_version(), "", True),
         _verilator(),
         Finding("C++ compiler", "simulation", verilator.find_compiler(), build_tools, True),
         Finding("make", "simulation", shutil.which("make"), build_tools, True),
-        Finding(
-            "libpython",
-            "--harness cocotb",
-            find_libpython.find_libpython(),
-            "apt install libpython3-dev",
-        ),
+        Finding("libpython", "--harness cocotb", libpython, "apt install libpython3-dev"),
         _package("onnx", ".onnx models"),
         _package("iree-base-compiler", ".mlir models"),
-        *(
-            _package(name, "--against-runtime")
-            for name in ("tflite-micro", "ai-edge-litert", "onnxruntime")
-        ),
+        *(_package(name, "--against-runtime") for name in runtimes),
         *(
             Finding(name, "synth", str(tool.program) if tool else None, remedy.format(name))
             for name, tool in tools.items()
@@ -80,12 +73,8 @@ def command(as_json: bool) -> int:
     problem = "; ".join(f"{finding.name} is missing ({finding.remedy})" for finding in lacking)
     if as_json:
         error = {"error": problem} if lacking else {}
-        print_json(
-            not lacking,
-            tools=[asdict(finding) for finding in findings],
-            cache=str(cache.cache_root()),
-            **error,
-        )
+        tools = [asdict(finding) for finding in findings]
+        print_json(not lacking, tools=tools, cache=str(cache.cache_root()), **error)
     else:
         rows = [(f.name, f.needed_for, f.found or f"missing: {f.remedy}") for f in findings]
         print_table(("tool", "needed for", "found"), rows)

@@ -48,13 +48,11 @@ def print_errors(rows: Sequence[ErrorRow]) -> None:
     )
     if any(row.grid_error is None for row in rows):
         print("\nAn input that is given as codes has no error to measure; give it as floats.")
-    errors = [(row.grid_error, row.saturation_error) for row in rows]
-    longest = max((error.rms_steps for pair in errors for error in pair if error), default=0.0)
+    errors = [error for row in rows for error in (row.grid_error, row.saturation_error) if error]
+    longest = max((error.rms_steps for error in errors), default=0.0)
     print("\nRMS error in steps of the output's scale (even rounding gives 0.289):\n")
-    print_table(
-        (">#", "layer", "grid", "saturation"),
-        [
-            (*_title(row), *(_bar(error, longest) for error in pair))
-            for row, pair in zip(rows, errors, strict=True)
-        ],
-    )
+    bars = [
+        (*_title(row), _bar(row.grid_error, longest), _bar(row.saturation_error, longest))
+        for row in rows
+    ]
+    print_table((">#", "layer", "grid", "saturation"), bars)

@@ -53,10 +53,8 @@ class Traffic:
 
     def ends(self, channel: Channel) -> Array:
         """The cycle in which each burst on AR or AW was finished."""
-        reads = self.channels[Channel.R]
-        answers = (
-            reads[reads["value"] >= _LAST] if channel == Channel.AR else self.channels[Channel.B]
-        )
+        reads, writes = self.channels[Channel.R], self.channels[Channel.B]
+        answers = reads[reads["value"] >= _LAST] if channel == Channel.AR else writes
         return np.asarray(answers["cycle"])
 
     def in_flight(self, channel: Channel) -> int:

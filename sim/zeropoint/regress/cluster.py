@@ -44,9 +44,8 @@ def _work(version: str, suite: bytes, job: bytes) -> bytes:
             "the same case on both; install the same versions on every worker"
         )
     task, item = pickle.loads(job)
-    return pickle.dumps(
-        task(pickle.loads(suite), item, logging.getLogger("distributed.worker").info)
-    )
+    say = logging.getLogger("distributed.worker").info
+    return pickle.dumps(task(pickle.loads(suite), item, say))
 
 
 @contextmanager

@@ -140,9 +140,8 @@ def _last_word_loads(config: Config) -> Iterator[bytes]:
     """The range check must let a load reach the very end of each buffer."""
     for buffer in Buffer:
         address = buffer_bytes(config, buffer) - config.bus_bytes
-        yield encode_command(
-            Load(buffer=buffer, local_address=address, last_byte=config.bus_bytes - 1)
-        )
+        load = Load(buffer=buffer, local_address=address, last_byte=config.bus_bytes - 1)
+        yield encode_command(load)
 
 
 def random_copies(random: Random, config: Config) -> CopyCase:
@@ -150,9 +149,8 @@ def random_copies(random: Random, config: Config) -> CopyCase:
     word, burst = config.bus_bytes, config.bus_bytes * MAX_BURST_BEATS
 
     def side(regions: tuple[Region, ...], length: int, rows: int, planes: int) -> Side:
-        row = (length + pick(random, (0, 0, 1, int(random.integers(40))))) * pick(
-            random, (1, 1, -1)
-        )
+        gap = pick(random, (0, 0, 1, int(random.integers(40))))
+        row = (length + gap) * pick(random, (1, 1, -1))
         plane = (abs(row) * rows + int(random.integers(40))) * pick(random, (1, 1, -1))
         reaches = (row * (rows - 1), plane * (planes - 1))
         first = -sum(min(reach, 0) for reach in reaches)

@@ -105,9 +105,8 @@ def random_damage(random: Random, program: Program) -> Damage:
     match pick(random, ("header", "reserved", "cut", "noise", "body", *["field"] * 5)):
         case "header":
             name = pick(random, list(_HEADER_ERRORS))
-            return Damage(
-                some_bits(*commands.HEADER.fields[name][:2], 0), error=_HEADER_ERRORS[name]
-            )
+            offset, width, _ = commands.HEADER.fields[name]
+            return Damage(some_bits(offset, width, 0), error=_HEADER_ERRORS[name])
         case "reserved":
             offset, width, _ = commands.COMMAND.fields["reserved"]
             return Damage(some_bits(start + offset, width, 0), error=ErrorCode.BAD_COMMAND)

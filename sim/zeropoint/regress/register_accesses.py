@@ -52,9 +52,8 @@ class RegisterCase:
         register = _BY_OFFSET.get(access.offset & ~3)
         allowed = register and ("r" if access.kind == "read" else "w") in register.access
         guarded = self.busy and access.kind != "read" and register in _GUARDED
-        shift, mask = (
-            (access.offset % 4 * 8, 0xFF) if access.kind == "byte write" else (0, 2**32 - 1)
-        )
+        is_byte = access.kind == "byte write"
+        shift, mask = (access.offset % 4 * 8, 0xFF) if is_byte else (0, 2**32 - 1)
         if access.kind == "read":
             reply = device.read_register(access.offset)
         elif access.kind == "write":
@@ -66,10 +65,8 @@ class RegisterCase:
         if reply.response == RESPONSE_SLVERR:
             return "refused while busy" if guarded else f"refused {access.kind}"
         if register in known and access.kind == "read":
-            expect(
-                reply.value == known[register],
-                f"{register.name} reads {reply.value:#x}, not {known[register]:#x}",
-            )
+            got, wanted = reply.value, known[register]
+            expect(got == wanted, f"{register.name} reads {got:#x}, not {wanted:#x}")
         elif register in known:
             known[register] = known[register] & ~(mask << shift) | access.value << shift
         return access.kind
@@ -101,10 +98,8 @@ def _occupy(device: Device) -> dict[Register, int]:
 def random_accesses(random: Random, config: Config) -> RegisterCase:
     busy, accesses = bool(random.random() < 0.4), []
     for _ in range(_ACCESSES):
-        kind, offset = (
-            pick(random, ("read", "read", "write", "byte write")),
-            pick(random, [*_BY_OFFSET]),
-        )
+        kind = pick(random, ("read", "read", "write", "byte write"))
+        offset = pick(random, [*_BY_OFFSET])
         if random.random() < 0.2:  # an address that a decoder short of one bit would mistake
             offset ^= 1 << int(random.integers(2, registers.ADDRESS_BITS))
         value = int(random.integers(2**32))

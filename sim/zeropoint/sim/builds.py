@@ -51,9 +51,8 @@ def native_build(design: Design, main: Path, flags: list[str], what: str, say: S
 
 
 def _native_simulator(design: Design, records: str, say: Say) -> Path:
-    flags = _RECORDING[records]
     what = "line and toggle coverage" if records == COVERAGE else "the native harness"
-    return native_build(design, _NATIVE / "harness.cpp", flags, what, say)
+    return native_build(design, _NATIVE / "harness.cpp", _RECORDING[records], what, say)
 
 
 def _cocotb_simulator(design: Design, records: str, say: Say) -> Path:

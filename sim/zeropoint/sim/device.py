@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from zeropoint.errors import InputError, Say, SimulationError, ToolError, ZeropointError
+from zeropoint.errors import InputError, Say, SimulationError, ToolError
 from zeropoint.isa.config import Config
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array
@@ -108,11 +108,9 @@ class Device:
 
     def take_beats(self) -> dict[str, Beats]:
         """What has left each stage since the last call."""
-        taken = {}
+        taken, lanes = {}, (self.config.requant_lanes,)
         for index, stage in enumerate(STAGES):
-            beat = np.dtype(
-                [("cycle", "<i8"), ("lanes", LANE_TYPES[stage], (self.config.requant_lanes,))]
-            )
+            beat = np.dtype([("cycle", "<i8"), ("lanes", LANE_TYPES[stage], lanes)])
             records = np.frombuffer(self._ask(Request.TAKE_BEATS, index).payload, beat)
             taken[stage] = Beats(records["cycle"], np.ascontiguousarray(records["lanes"]))
         return taken
@@ -189,17 +187,14 @@ def open_device(
                 shutil.move(folder / builds.COVERAGE_FILE, coverage)
         except _Stopped:
             process.wait()
-            raise _why_stopped(harness, log, started) from None
+            why = first_error(log)
+            if started:
+                raise SimulationError(f"the {harness} harness stopped: {why}") from None
+            raise ToolError(
+                f'the {harness} harness did not start: {why}; run "zeropoint doctor"'
+            ) from None
         finally:
             process.kill()
             process.wait()
             with suppress(BrokenPipeError):
                 requests.close()
-
-
-def _why_stopped(harness: str, log: Path, started: bool) -> ZeropointError:
-    if started:
-        return SimulationError(f"the {harness} harness stopped: {first_error(log)}")
-    return ToolError(
-        f'the {harness} harness did not start: {first_error(log)}; run "zeropoint doctor"'
-    )

@@ -54,6 +54,5 @@ def c_header() -> str:
     for kind, prefix in ((Request, ""), (Channel, "CHANNEL_")):
         members = ", ".join(f"{prefix}{member.name} = {member.value}" for member in kind)
         lines.append(f"enum {kind.__name__} {{ {members} }};")
-    return (
-        "\n".join(lines + [f"constexpr unsigned {k} = {v};" for k, v in constants.items()]) + "\n"
-    )
+    lines += [f"constexpr unsigned {name} = {value};" for name, value in constants.items()]
+    return "\n".join(lines) + "\n"

@@ -16,10 +16,7 @@ from zeropoint.synth.testbench.core import core_testbench
 
 
 def bundle_files(
-    design: Design,
-    program: Program | None,
-    inputs: Sequence[Sequence[Array]],
-    say: Say,
+    design: Design, program: Program | None, inputs: Sequence[Sequence[Array]], say: Say
 ) -> dict[str, bytes]:
     """The design's Verilog comes first. `inputs` holds the tensors of each of the inferences."""
     texts, binaries = {f"{design.top}.v": design.verilog()}, {}

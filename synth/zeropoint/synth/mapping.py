@@ -50,13 +50,12 @@ def map_to_cells(design: Design, family: Family, say: Say, wrapped: bool = True)
     cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
 
     def total(resource: str) -> int:
-        return math.ceil(
-            sum(
-                count * share
-                for pattern, share in family.cells[resource].items()
-                for cell, count in cells.items()
-                if re.fullmatch(pattern, cell)
-            )
-        )
+        shares = [
+            count * share
+            for pattern, share in family.cells[resource].items()
+            for cell, count in cells.items()
+            if re.fullmatch(pattern, cell)
+        ]
+        return math.ceil(sum(shares))
 
     return Mapped(folder, Resources(*map(total, Resources._fields)), version)

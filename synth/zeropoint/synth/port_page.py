@@ -63,12 +63,8 @@ def register_tables() -> str:
         for entry in REGISTERS
     ]
     errors = [[code.value, f"`{code.name}`", meaning] for code, meaning in ERROR_MEANINGS.items()]
-    return "\n".join(
-        [
-            markdown_table(["offset", "register", "access", "meaning"], registers),
-            markdown_table(["error code", "name", "cause"], errors),
-        ]
-    )
+    register_table = markdown_table(["offset", "register", "access", "meaning"], registers)
+    return register_table + "\n" + markdown_table(["error code", "name", "cause"], errors)
 
 
 def waiver_table() -> str:
@@ -103,7 +99,8 @@ def _commands(design: Design, has_testbench: bool) -> str:
 
 def port_page(design: Design, files: Collection[str]) -> str:
     ports = design.ports()
-    rows = [[f"`{port.name}`", "in" if port.is_input else "out", port.width] for port in ports]
+    rows = [["`clk`", "in", 1], ["`rst`", "in", 1]]
+    rows += [[f"`{port.name}`", "in" if port.is_input else "out", port.width] for port in ports]
     sections = [
         f"# {design.top}\n",
         f"{design.summary}. Nothing has run on a board.\n",
@@ -115,9 +112,7 @@ def port_page(design: Design, files: Collection[str]) -> str:
         "Everything happens at the rising edge of `clk`. `rst` is synchronous and active high; "
         f"hold it for {RESET_CYCLES} cycles. Data registers have no reset, only an initial value. "
         "`probe_*` outputs cost nothing when they are left open.\n",
-        markdown_table(
-            ["port", "direction", "bits"], [["`clk`", "in", 1], ["`rst`", "in", 1], *rows]
-        ),
+        markdown_table(["port", "direction", "bits"], rows),
     ]
     if design.block is None:
         return "\n".join([*sections, _CORE_USE, "## Registers\n", register_tables()])

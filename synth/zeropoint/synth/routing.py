@@ -42,9 +42,8 @@ def place_and_route(target: Target, mapped: Mapped, seed: int, say: Say) -> Rout
     def packed(folder: Path) -> Resources:
         counts = dict(_UTILISATION.findall(nextpnr.log(folder).read_text(errors="replace")))
         placed = target.family.placed.items()
-        return mapped.used._replace(
-            **{name: int(counts[cell]) for name, cell in placed if cell in counts}
-        )
+        used = {name: int(counts[cell]) for name, cell in placed if cell in counts}
+        return mapped.used._replace(**used)
 
     def route(folder: Path) -> None:
         say(f"placing and routing on the {target.name}; a core takes several minutes")
@@ -98,9 +97,7 @@ def _register_output(end: str, cells: Any) -> list[Any]:
     if cell is None:
         return []
     if cell["type"] == "SB_LUT4":
-        fed = [
-            one for one in cells.values() if one["connections"].get("D") == cell["connections"]["O"]
-        ]
-        cell = fed[0] if fed else cell
+        output = cell["connections"]["O"]
+        cell = next((one for one in cells.values() if one["connections"].get("D") == output), cell)
     ports = cell["port_directions"].items()
     return [cell["connections"][port][0] for port, way in ports if way == "output"][:1]

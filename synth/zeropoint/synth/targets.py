@@ -86,7 +86,12 @@ XC7 = Family(
     {},
 )
 
-_ECP5_PART = ("--package", "CABGA381", "--speed", "8")
+
+def _ecp5(size: int, capacity: Resources) -> Target:
+    nextpnr = (f"--{size}k", "--package", "CABGA381", "--speed", "8")
+    return Target(f"ecp5-{size}f", f"ECP5-{size}F, speed 8", ECP5, capacity, nextpnr)
+
+
 TARGETS = {
     target.name: target
     for target in (
@@ -98,20 +103,8 @@ TARGETS = {
             ("--up5k", "--package", "sg48"),
             goal_mhz=24,
         ),
-        Target(
-            "ecp5-25f",
-            "ECP5-25F, speed 8",
-            ECP5,
-            Resources(24288, 24288, 28, 56),
-            ("--25k", *_ECP5_PART),
-        ),
-        Target(
-            "ecp5-85f",
-            "ECP5-85F, speed 8",
-            ECP5,
-            Resources(83640, 83640, 156, 208),
-            ("--85k", *_ECP5_PART),
-        ),
+        _ecp5(25, Resources(24288, 24288, 28, 56)),
+        _ecp5(85, Resources(83640, 83640, 156, 208)),
         Target("xc7", "Artix-7 200T", XC7, Resources(134600, 269200, 740, 365)),
     )
 }

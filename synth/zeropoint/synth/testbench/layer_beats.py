@@ -43,6 +43,7 @@ def layer_beats(
     values = {s: in_beats(kernel.results, stages[s], rows) for s in ("acc", "requant", "relu")}
     described = _describe_results(kernel, shape, records, rows)
     window_beats, weight_beats = _mac_beats(kernel, shape, windows[:rows], channels, records)
+    pooled = in_beats(kernel.target, stages["pool"], pooled_rows)
     return {
         "windows": window_beats,
         "weights": weight_beats,
@@ -50,10 +51,7 @@ def layer_beats(
             {**beat, **{stage: lanes[n].tolist() for stage, lanes in values.items()}}
             for n, beat in enumerate(described)
         ],
-        "pooled": [
-            {"pool": lanes}
-            for lanes in in_beats(kernel.target, stages["pool"], pooled_rows).tolist()
-        ],
+        "pooled": [{"pool": lanes} for lanes in pooled.tolist()],
     }
 
 

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.stablehlo.writer.tensors import (
-    bias_tensor,
-    on_last_axis,
-)
+from zeropoint.formats.stablehlo.writer.tensors import bias_tensor, on_last_axis
 from zeropoint.formats.stablehlo.writer.text import Function, Value, quantized_type
 from zeropoint.golden.rules import activation_range
 from zeropoint.model import operators as ops
@@ -145,9 +142,8 @@ class Quantized:
             reals = function.apply("add", function.apply("maximum", x, number(0)), sloped)
         elif operator.curve == ops.Curve.HARD_SWISH:
             ramp = function.apply("add", function.apply("multiply", x, number(1 / 6)), number(0.5))
-            reals = function.apply(
-                "multiply", x, function.apply("clamp", number(0), ramp, number(1))
-            )
+            gate = function.apply("clamp", number(0), ramp, number(1))
+            reals = function.apply("multiply", x, gate)
         else:
             reals = function.apply(operator.curve.value, x)
         return self.from_reals(reals, operator)

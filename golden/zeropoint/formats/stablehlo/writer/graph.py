@@ -42,9 +42,8 @@ def write_stablehlo(model: Model, form_name: str, rounds_twice: bool = True) -> 
             operands = [
                 values[t] if t.data is None else form.constant(t) for t in operator.operands
             ]
-            values[operator.output] = function.reshape(
-                _write(operator, operands, form), operator.output.shape
-            )
+            result = _write(operator, operands, form)
+            values[operator.output] = function.reshape(result, operator.output.shape)
         except UnsupportedError as error:
             raise InputError(
                 f"{model.name}: {origin} cannot be written as {form_name}: {error}; "
@@ -89,9 +88,8 @@ def _weights(
     plain = Tensor(own.name, own.shape, stored.dtype, Quantization.of(1))
     codes = form.change_type(operands[1], own, stored, None)
     codes = function.transpose(function.cast("bitcast_convert", codes, form.element(plain)), axes)
-    return function.cast(
-        "bitcast_convert", function.reshape(codes, final), form.element(weights)
-    ), weights
+    codes = function.reshape(codes, final)
+    return function.cast("bitcast_convert", codes, form.element(weights)), weights
 
 
 def _on_axis(codes: Quantization, axis: int) -> Quantization:
@@ -108,21 +106,13 @@ def _weighted(given: ops.Conv | ops.Dense, operands: Operands, form: Quantized) 
         and not with_storage(operator.weights, form.weight_type(operator)).codes.zero_points.any()
     )
     if isinstance(operator, ops.Conv):
-        codes, shape, window, groups = (
-            operands[0],
-            operator.output.shape,
-            operator.window,
-            operator.groups,
-        )
+        codes, shape = operands[0], operator.output.shape
+        window, groups = operator.window, operator.groups
     else:
         depth = operator.weights.shape[1]
         rows = (*(() if is_dot else (1, 1)), source.size // depth)
-        codes, shape, window, groups = (
-            function.reshape(operands[0], (*rows, depth)),
-            (*rows, operator.channels),
-            Window(),
-            1,
-        )
+        codes, shape = function.reshape(operands[0], (*rows, depth)), (*rows, operator.channels)
+        window, groups = Window(), 1
         operator = replace(operator, input=on_last_axis(source, codes.shape))
 
     def spell(first: Value, second: Value, element: str) -> Value:
@@ -130,11 +120,8 @@ def _weighted(given: ops.Conv | ops.Dense, operands: Operands, form: Quantized) 
             return function.dot(first, second, element)
         return form.convolve(first, second, window, groups, element)
 
-    natural = replace(
-        operator.weights.codes,
-        scales=source.scale * scales,
-        zero_points=np.zeros(len(scales), np.int64),
-    )
+    zero_points = np.zeros(len(scales), np.int64)
+    natural = replace(operator.weights.codes, scales=source.scale * scales, zero_points=zero_points)
     stated = natural if operator.rescale else operator.sum_codes or natural
     require(
         np.allclose(stated.scales, natural.scales, SUM_SCALE_TOLERANCE, 0),
@@ -162,18 +149,13 @@ def _averaged(
     channels, dtype = image.shape[3], operator.input.dtype
     ones = np.ones((channels, *window.kernel, 1), dtype)
     shape = (image.shape[0], *window.outputs(*image.shape[1:3]), channels)
+    share = Quantization(np.array([1 / count]), np.zeros(1, np.int64))
     convolution = ops.Conv(
         origin=operator.origin,
         input=replace(operator.input, shape=image.shape, data=None),
         output=replace(operator.output, shape=shape),
         activation=operator.activation,
-        weights=Tensor(
-            "ones",
-            ones.shape,
-            dtype,
-            Quantization(np.array([1 / count]), np.zeros(1, np.int64)),
-            ones,
-        ),
+        weights=Tensor("ones", ones.shape, dtype, share, ones),
         window=window,
         groups=channels,
     )
@@ -233,9 +215,8 @@ def _binary(
         wide = replace(
             operator, output=sums, activation=ops.UNBOUNDED, sum_codes=None, rescale=None
         )
-        codes = form.change_type(
-            _write(wide, operands, form), sums, operator.output, operator.rescale
-        )
+        total = _write(wide, operands, form)
+        codes = form.change_type(total, sums, operator.output, operator.rescale)
         return form.activate(codes, operator)
     first, second = (form.function.broadcast(operand, shape) for operand in operands)
     tensors = [
@@ -265,9 +246,8 @@ def _softmax(operator: ops.Softmax, operands: Operands, form: Quantized) -> Valu
     if source.is_float:
         require(operator.beta == 1, "its beta is not 1")
         return function.softmax(operands[0])
-    sharper = replace(
-        source, quantization=replace(source.codes, scales=source.codes.scales * operator.beta)
-    )
+    codes = replace(source.codes, scales=source.codes.scales * operator.beta)
+    sharper = replace(source, quantization=codes)
     reals = form.dequantize(_retyped(operands[0], sharper, form), sharper)
     return form.quantize(function.softmax(reals), operator.output)
 

@@ -66,9 +66,8 @@ class Math(Quantized):
 
     def _rounded(self, reals: Value, output: Tensor) -> Value:
         lowest, highest = output.limits
-        whole = self.function.apply(
-            "round_nearest_even", self._within(reals, lowest, min(highest, _LARGEST))
-        )
+        within = self._within(reals, lowest, min(highest, _LARGEST))
+        whole = self.function.apply("round_nearest_even", within)
         return self.function.cast("convert", whole, self.element(output))
 
     def _centred(self, codes: Value, source: Tensor) -> Value:
@@ -77,9 +76,8 @@ class Math(Quantized):
 
     def quantize(self, reals: Value, output: Tensor) -> Value:
         scales, zero_points = output.codes.spread(len(output.shape))
-        return self._rounded(
-            self._with("add", self._with("divide", reals, scales), zero_points), output
-        )
+        steps = self._with("divide", reals, scales)
+        return self._rounded(self._with("add", steps, zero_points), output)
 
     def dequantize(self, codes: Value, source: Tensor) -> Value:
         reals = self.function.cast("convert", self._centred(codes, source), "f32")
@@ -94,9 +92,8 @@ class Math(Quantized):
         output_scales, output_zero_points = output.codes.spread(len(output.shape))
         ratios = scales / output_scales
         scaled = self._product(self.function.cast("convert", codes, "f32"), ratios)
-        return self._rounded(
-            self._with("add", scaled, output_zero_points - zero_points * ratios), output
-        )
+        offsets = output_zero_points - zero_points * ratios
+        return self._rounded(self._with("add", scaled, offsets), output)
 
     def weighted(self, operator: ops.Weighted, codes: Value, product: Product) -> Value:
         weights, sums = self._centred(product.weights, product.weight_tensor), product.sums
@@ -110,16 +107,11 @@ class Math(Quantized):
             return self.in_float(operator, first, second)
         output = operator.output
         wide = wide_tensor(output.shape, output.codes)
-        terms = (
-            self.change_type(*pair, wide)
-            for pair in zip((first, second), operator.operands, strict=True)
-        )
+        terms = map(self.change_type, (first, second), operator.operands, (wide, wide))
         zero_points = output.codes.spread(len(output.shape))[1]
         total = self._with("subtract", self.function.apply("add", *terms), zero_points)
-        codes = self.function.cast(
-            "convert", self._within(total, *output.limits), self.element(output)
-        )
-        return self.activate(codes, operator)
+        within = self._within(total, *output.limits)
+        return self.activate(self.function.cast("convert", within, self.element(output)), operator)
 
     def table(self, operator: ops.Table | ops.Lookup, codes: Value) -> Value:
         table = code_table(operator, Match.STABLEHLO)
@@ -130,7 +122,6 @@ class Math(Quantized):
             f"= [0], start_index_map = [0], index_vector_dim = {rank}>, "
             "slice_sizes = array<i64: 1>}>"
         )
-        found = function.emit(
-            text, [function.constant(table), byte], codes.shape, storage(table.dtype)
-        )
+        operands = function.constant(table), byte
+        found = function.emit(text, operands, codes.shape, storage(table.dtype))
         return self.activate(found, operator)

@@ -143,12 +143,9 @@ class Function:
             return value
         return self.emit("stablehlo.reshape {0}", [value], shape, value.element)
 
-    def transpose(self, value: Value, axes: Sequence[int], element: str | None = None) -> Value:
-        text, shape = (
-            f"stablehlo.transpose {{0}}, dims = {_listed(axes)}",
-            [value.shape[a] for a in axes],
-        )
-        return self.emit(text, [value], shape, element or value.element)
+    def transpose(self, value: Value, axes: Sequence[int]) -> Value:
+        text = f"stablehlo.transpose {{0}}, dims = {_listed(axes)}"
+        return self.emit(text, [value], [value.shape[axis] for axis in axes], value.element)
 
     def broadcast(
         self, value: Value, shape: Shape, element: str | None = None, first_axis: int | None = None
@@ -177,9 +174,8 @@ class Function:
             return values[0]
         shape = list(values[0].shape)
         shape[axis] = sum(value.shape[axis] for value in values)
-        return self.emit(
-            f"stablehlo.concatenate {{0}}, dim = {axis}", values, shape, values[0].element
-        )
+        text = f"stablehlo.concatenate {{0}}, dim = {axis}"
+        return self.emit(text, values, shape, values[0].element)
 
     def pad(self, value: Value, fill: Value, margins: Sequence[tuple[int, int]]) -> Value:
         low, high = map(_listed, zip(*margins, strict=True))
@@ -206,13 +202,7 @@ class Function:
         return self.emit(text, [value, weights], (value.shape[0], weights.shape[1]), element)
 
     def _reduced(
-        self,
-        name: str,
-        attributes: str,
-        reducer: str,
-        value: Value,
-        start: Value,
-        shape: Sequence[int],
+        self, name: str, attributes: str, reducer: str, value: Value, start: Value, shape: Shape
     ) -> Value:
         # No argument's name starts with an underscore.
         region = (
@@ -241,7 +231,6 @@ class Function:
             reduced = self._reduced("reduce", last_axis, reducer, values, first, values.shape[:-1])
             return self.broadcast(reduced, values.shape, first_axis=0)
 
-        powers = self.apply(
-            "exponential", self.apply("subtract", value, across("maximum", -np.inf, value))
-        )
+        below_largest = self.apply("subtract", value, across("maximum", -np.inf, value))
+        powers = self.apply("exponential", below_largest)
         return self.apply("divide", powers, across("add", 0, powers))

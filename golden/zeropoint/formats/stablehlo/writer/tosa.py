@@ -5,10 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from zeropoint.formats.stablehlo.writer.forms import Quantized, operation_name
-from zeropoint.formats.stablehlo.writer.tensors import (
-    wide_tensor,
-    with_storage,
-)
+from zeropoint.formats.stablehlo.writer.tensors import wide_tensor, with_storage
 from zeropoint.formats.stablehlo.writer.text import Function, Value, storage
 from zeropoint.golden.rounding import fixed_point_of
 from zeropoint.model import operators as ops
@@ -37,9 +34,8 @@ class Tosa(Quantized):
         if np.uint8 in (source.dtype, output.dtype) and np.int32 in (source.dtype, output.dtype):
             if source.is_wide:
                 signed = with_storage(output, np.dtype(np.int8))
-                return self._rescale(
-                    self._rescale(value, rule, source, signed), _SAME, signed, output
-                )
+                narrow = self._rescale(value, rule, source, signed)
+                return self._rescale(narrow, _SAME, signed, output)
             signed = with_storage(source, np.dtype(np.int8))
             return self._rescale(self._rescale(value, _SAME, source, signed), rule, signed, output)
         settings: list[Array] = [
@@ -64,11 +60,7 @@ class Tosa(Quantized):
         return self.function.emit(text, [value, *constants], value.shape, _signless(output))
 
     def _rule(self, source: Tensor, output: Tensor) -> FixedPoint:
-        last_axis = len(output.shape) - 1
-        require(
-            {source.codes.axis, output.codes.axis} <= {None, last_axis},
-            _LAST_AXIS,
-        )
+        require({source.codes.axis, output.codes.axis} <= {None, len(output.shape) - 1}, _LAST_AXIS)
         ratios = source.codes.scales / output.codes.scales
         return fixed_point_of(ratios.tolist(), self._rounds_twice)
 
@@ -96,15 +88,12 @@ class Tosa(Quantized):
     def binary(self, operator: ops.Binary, first: Value, second: Value) -> Value:
         output, scales = operator.output, [tensor.codes.scales for tensor in operator.operands]
         multiplies = isinstance(operator, ops.Multiply)
-        require(
-            {tensor.codes.axis for tensor in operator.operands} <= {None, len(output.shape) - 1},
-            _LAST_AXIS,
-        )
+        axes = {tensor.codes.axis for tensor in operator.operands}
+        require(axes <= {None, len(output.shape) - 1}, _LAST_AXIS)
         common = scales[0] * scales[1] if multiplies else 2 * np.maximum(*scales) / _HEADROOM
         axis = len(output.shape) - 1 if len(common) > 1 else None
-        sums = wide_tensor(
-            output.shape, Quantization(common, np.zeros(len(common), np.int64), axis)
-        )
+        codes = Quantization(common, np.zeros(len(common), np.int64), axis)
+        sums = wide_tensor(output.shape, codes)
         terms = []
         stated = operator.first_rescale, operator.second_rescale
         for value, tensor, own in zip((first, second), operator.operands, stated, strict=True):
