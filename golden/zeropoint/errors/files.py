@@ -1,12 +1,11 @@
 """Reading and writing the user's files, with errors that name them and no half-written output."""
 
 import os
-import shutil
 import stat
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from zeropoint.errors import InputError
 
@@ -71,13 +70,11 @@ def cannot_write(path: Path, error: OSError) -> InputError:
 @contextmanager
 def staging(parent: Path, path: Path) -> Iterator[Path]:
     try:
-        folder = Path(tempfile.mkdtemp(prefix=".zeropoint-", dir=parent))
+        folder = TemporaryDirectory(prefix=".zeropoint-", dir=parent, ignore_cleanup_errors=True)
     except OSError as error:
         raise cannot_write(path, error) from None
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with folder as name:
+        yield Path(name)
 
 
 @contextmanager

@@ -14,7 +14,6 @@ from zeropoint.cli.display import print_table, showing_progress
 from zeropoint.cli.output import print_json, say
 from zeropoint.cli.reports import mismatch_json, short_name
 from zeropoint.errors.files import check_writable, write_file
-from zeropoint.program.program import Program
 from zeropoint.sim.device import Timing
 
 
@@ -77,10 +76,6 @@ def _as_json(result: Benchmark) -> dict[str, Any]:
     return asdict(result.total) | extra | {"layers": [asdict(layer) for layer in result.layers]}
 
 
-def _one_input(program: Program) -> list[Any]:
-    return prepare_inputs(None, program.model.graph.inputs, program.match, 0, lambda _: None)[0]
-
-
 @click.command("bench")
 @click.argument("models", nargs=-1, required=True, type=options.PATH, metavar="MODEL...")
 @options.latency
@@ -117,7 +112,9 @@ def command(
     flags = ["--config", os.path.abspath(own_config) if own_config else config or "base"]
     with showing_progress("benchmark") as progress:
         for done, program in enumerate(programs, 1):
-            results.append(benchmark(program, _one_input(program), timing, say))
+            tensors = program.model.graph.inputs
+            inputs = prepare_inputs(None, tensors, program.match, 0, lambda _: None)
+            results.append(benchmark(program, inputs[0], timing, say))
             if times_tools:
                 speeds.append(speed.measure_speed(program.model, program.config, flags))
             progress(done, len(programs))

@@ -21,6 +21,13 @@ def _bits(bits: int | None) -> str:
     return "-" if bits is None else f"{bits} bits"
 
 
+def _row(row: ErrorRow) -> tuple[object, ...]:
+    errors = *_cells(row.grid_error), *_cells(row.saturation_error)
+    saturated = "-" if row.saturated is None else f"{row.saturated:.2%}"
+    headroom = _bits(row.headroom_bits), _bits(row.worst_headroom_bits)
+    return *_title(row), row.op, *errors, saturated, *headroom
+
+
 def _bar(error: Error | None, longest: float) -> str:
     if error is None:
         return "-"
@@ -31,21 +38,7 @@ def _bar(error: Error | None, longest: float) -> str:
 def print_errors(rows: Sequence[ErrorRow]) -> None:
     print("\nEach layer's own error, in real units:\n")
     header = (">#", "layer", "op", ">grid RMS", ">grid max", ">saturation RMS", ">saturation max")
-    print_table(
-        (*header, ">saturated", ">headroom", ">for any input"),
-        [
-            (
-                *_title(row),
-                row.op,
-                *_cells(row.grid_error),
-                *_cells(row.saturation_error),
-                "-" if row.saturated is None else f"{row.saturated:.2%}",
-                _bits(row.headroom_bits),
-                _bits(row.worst_headroom_bits),
-            )
-            for row in rows
-        ],
-    )
+    print_table((*header, ">saturated", ">headroom", ">for any input"), map(_row, rows))
     if any(row.grid_error is None for row in rows):
         print("\nAn input that is given as codes has no error to measure; give it as floats.")
     errors = [error for row in rows for error in (row.grid_error, row.saturation_error) if error]

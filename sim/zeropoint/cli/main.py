@@ -27,7 +27,6 @@ COMMANDS = (
     "lower",
 )
 INTERRUPTED = 130
-_ALLOCATIONS_PER_COLLECTION = 100_000  # Python's 700 spends a tenth of a short command collecting
 
 
 class _Commands(click.Group):
@@ -89,13 +88,11 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     if sys.argv[1:2] == ["regress"]:  # its arrays are small, and BLAS's threads spin on every core
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    # Once it has freed a large block, glibc keeps NumPy's temporaries instead of unmapping each.
-    bytes(1 << 24)
+    gc.set_threshold(100_000)  # at Python's 700, compiling vww spends 0.05 s of CPU collecting
     # A terminated run cleans up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
-    gc.freeze()  # or Python would search all modules for garbage as it exits
+    gc.freeze()  # or Python searches all modules for garbage as it exits: 0.1 s of CPU
     sys.exit(status)

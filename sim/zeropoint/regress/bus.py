@@ -119,10 +119,8 @@ def settle(driver: Driver, outcome: Outcome | None, bins: Bins) -> tuple[ErrorCo
     assert outcome
     expect(outcome.error != ErrorCode.NONE or not outcome.busy, "the core is done but still busy")
     polls = (driver.read(registers.STATUS) for _ in range(_DRAIN_POLLS))
-    expect(
-        any(not STATUS_FIELDS.unpack(status)["busy"] for status in polls),
-        f"the core stays busy after {outcome.error.name}",
-    )
+    is_idle = any(not STATUS_FIELDS.unpack(status)["busy"] for status in polls)
+    expect(is_idle, f"the core stays busy after {outcome.error.name}")
     driver.device.take_beats()
     traffic = Traffic.take(driver.device)
     traffic.check(driver.bases, driver.sizes)

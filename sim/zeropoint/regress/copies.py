@@ -113,10 +113,8 @@ class CopyCase:
                 expected[target : target + move.length] = before[source : source + move.length]
         rig.compared += len(after)
         at = int(np.argmax(after != expected))
-        expect(
-            after[at] == expected[at],
-            f"the byte at {self.base + at:#x} is wrong (expected {expected[at]}, got {after[at]})",
-        )
+        values = f"expected {expected[at]}, got {after[at]}"
+        expect(after[at] == expected[at], f"the byte at {self.base + at:#x} is wrong ({values})")
         sample_commands(self.image, reached, self.config, rig.bins)
 
     def smaller(self) -> Iterator["CopyCase"]:

@@ -95,7 +95,5 @@ def _fail_word(driver: Driver, address: int, limit: int, bins: Bins) -> None:
     error, traffic = settle(driver, driver.run(limit), bins)
     driver.device.set_fault(0, 0)
     # Under other stalls, a command past END that was fetched before may not be fetched again.
-    expect(
-        error in (traffic.errors() or {ErrorCode.NONE}),
-        f"with a bus error at {address:#x}, it ended in {error.name}",
-    )
+    allowed = traffic.errors() or {ErrorCode.NONE}
+    expect(error in allowed, f"with a bus error at {address:#x}, it ended in {error.name}")

@@ -11,7 +11,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from itertools import islice
-from multiprocessing.connection import wait as await_handles
 from typing import Any, Protocol, TypeVar
 
 from zeropoint.errors import Say, ToolError
@@ -96,7 +95,7 @@ def _start_job(suite: Suite, say: Say, folder: str) -> None:
 
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
-        await_handles([parent.sentinel])
+        parent.join()
         os.kill(os.getpid(), signal.SIGTERM)
 
 

@@ -60,11 +60,8 @@ def place_and_route(target: Target, mapped: Mapped, seed: int, say: Say) -> Rout
         return Routed(folder, packed(folder), None, [], tools)
     report = json.loads((folder / _REPORT).read_text())
     clock = min(report["fmax"], key=lambda name: report["fmax"][name]["achieved"])
-    path = next(
-        path["path"]
-        for path in report["critical_paths"]
-        if path["from"] == path["to"] == f"posedge {clock}"
-    )
+    edge = f"posedge {clock}"
+    path = next(one["path"] for one in report["critical_paths"] if one["from"] == one["to"] == edge)
     netlist = json.loads((mapped.folder / NETLIST).read_text())["modules"][wrapper.TOP]
     fmax = round(report["fmax"][clock]["achieved"], 2)
     return Routed(folder, packed(folder), fmax, _own_names(path, netlist), tools)

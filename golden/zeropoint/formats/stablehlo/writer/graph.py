@@ -123,10 +123,8 @@ def _weighted(given: ops.Conv | ops.Dense, operands: Operands, form: Quantized) 
     zero_points = np.zeros(len(scales), np.int64)
     natural = replace(operator.weights.codes, scales=source.scale * scales, zero_points=zero_points)
     stated = natural if operator.rescale else operator.sum_codes or natural
-    require(
-        np.allclose(stated.scales, natural.scales, SUM_SCALE_TOLERANCE, 0),
-        "its sums are cast to another scale",
-    )
+    is_natural = np.allclose(stated.scales, natural.scales, SUM_SCALE_TOLERANCE, 0)
+    require(is_natural, "its sums are cast to another scale")
     sums = wide_tensor(shape, _on_axis(stated, len(shape) - 1))
     product = Product(*_weights(operator, operands, form, is_dot), sums, spell)
     result = form.weighted(operator, codes, product)
