@@ -235,3 +235,32 @@ def test_what_is_no_trace_is_refused(cli, content, phrase):
     np.save("y.npy", TENSOR)
     Path("t.csv").write_bytes(content)
     cli("compare", "t.csv", "--expected", "y.npy").assert_refused("t.csv", phrase)
+
+
+def compare_log(cli, extra, place=2, *flags):
+    np.save("y.npy", np.int8([1, 2, 3, 4]))
+    lines = [f"cycle {n} data={n + 1}" for n in range(4)]
+    lines.insert(place, extra)
+    trace = save("t.log", "\n".join(lines) + "\n")
+    return cli("compare", trace, "--expected", "y.npy", "--radix", "signed", "--json", *flags)
+
+
+@pytest.mark.parametrize("line", ["cycle 3 data=99 err=1", "cycle 3 err=1 DATA = 99"])
+def test_a_line_with_further_names_is_a_beat(cli, line):
+    found = compare_log(cli, line).json["first_mismatch"]
+    assert (found["line"], found["expected"], found["got"]) == (3, 3, 99)
+
+
+@pytest.mark.parametrize("place", [0, 2, 4])
+@pytest.mark.parametrize(
+    "line", ["data=99", "cycle 3 data=9 data=9", "cycle 3 data=", "cycle 3 data: 99", "bad data x"]
+)
+def test_a_line_that_holds_the_data_in_another_form_is_refused(cli, line, place):
+    compare_log(cli, line, place).assert_refused(f"t.log, line {place + 1}", '"data"')
+
+
+@pytest.mark.parametrize(
+    "line", ["cycle 3 in_data=99", "dumpfile data.vcd opened", "cycle 3 idle=1"]
+)
+def test_a_line_without_the_data_is_skipped(cli, line):
+    assert compare_log(cli, line).status == 0

@@ -15,6 +15,7 @@ from zeropoint.errors.files import check_writable, read_file, write_file
 from zeropoint.golden.network import infer
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array, stack
+from zeropoint.program.dataflow import dataflow_of
 from zeropoint.program.program import Program
 from zeropoint.trace.core_check import CoreCheck, Workload
 from zeropoint.trace.diagnosis.layer_run import LayerRun
@@ -42,11 +43,17 @@ def compare_trace(
     say: Say = quiet,
     progress: Callable[[int, int], None] = quiet,
 ) -> TraceVerdict:
-    """Compare the four stages of the core in a trace with golden, and check its buses' rules."""
+    """Compare the core's four stages and its writes with golden, and check its buses' rules."""
     source, graph = _open(trace, radix, html, inputs), program.model.graph
-    ports = find_core(source, program.schedule.lanes, scope, clock)
+    if not graph.layers:
+        raise InputError(
+            f"{program.model.name}: has nothing for the core, so nothing of it ran on the RTL; "
+            "give the model that the trace is of"
+        )
+    ports = find_core(source, program.schedule.lanes, program.config.bus_bytes, scope, clock)
     batch = prepare_inputs(inputs, graph.inputs, program.match, seed, say)
-    workload = Workload(graph, program.schedule, batch, program.match, _events() if html else {})
+    events = _events() if html else {}
+    workload = Workload(graph, program.schedule, dataflow_of(program), batch, program.match, events)
     verdict = CoreCheck(
         source, ports, workload, align, bool(html), lambda done: progress(done, len(batch))
     ).run()
@@ -78,7 +85,7 @@ def compare_stream(
     """Compare one stream in a trace with a tensor. The `program` that it is from sharpens hints."""
     if lanes is not None and lanes < 1:
         raise InputError(f"a word cannot have {lanes} lanes; use 1 or more")
-    source, target = _open(trace, radix, html, expected, inputs), _target(expected)
+    source, target = _open(trace, radix, html, expected, inputs, data=data), _target(expected)
     if program:
         target = _located(target, program, inputs, seed, say)
     ports = find_stream(source, Names(data, valid, ready, clock, reset))
@@ -86,13 +93,19 @@ def compare_stream(
     return _with_page(verdict, html, source, target.name)
 
 
-def _open(trace: PathLike, radix: str | None, html: PathLike | None, *others: object) -> Source:
+def _open(
+    trace: PathLike,
+    radix: str | None,
+    html: PathLike | None,
+    *others: object,
+    data: str | None = None,
+) -> Source:
     if radix is not None and radix not in list(Radix):
         raise InputError(f"there is no radix {radix!r}; use one of {', '.join(Radix)}")
     if html:
         files = [Path(file) for file in (trace, *others) if isinstance(file, str | Path)]
         check_writable(Path(html), files)
-    return open_trace(Path(trace), Radix(radix) if radix else None)
+    return open_trace(Path(trace), Radix(radix) if radix else None, data)
 
 
 def _events() -> dict[str, int]:

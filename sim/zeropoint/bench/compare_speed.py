@@ -47,8 +47,8 @@ def _signals_read(trace: Path) -> list[str]:
     from zeropoint.trace.readers import open_trace
 
     source = open_trace(trace)
-    pool = next(signal for signal in source.signals if signal.name == "probe_pool_data")
-    ports = find_core(source, (pool.width or 0) // 8, None, None)
+    widths = {signal.name: signal.width or 0 for signal in source.signals}
+    ports = find_core(source, widths["probe_pool_data"] // 8, widths["m_axi_wstrb"], None, None)
     return [pick.signal.full_name for pick in (*ports.picks.values(), ports.clock) if pick]
 
 

@@ -106,6 +106,7 @@ def command(
             verdict.ok,
             compared=verdict.compared,
             expected=verdict.expected,
+            written=verdict.written,
             first_mismatch=mismatch_json(verdict.first_mismatch),
             hints=verdict.hints,
             pattern=verdict.pattern,

@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # the simulator is slow to import
     from zeropoint.sim.simulate import LayerResult, Simulation
 
 _NAME_LENGTH = 40
+_NOTHING_RAN = "nothing ran on the RTL, as the model has no operator for the core"
 
 
 def mismatch_json(mismatch: Mismatch | None) -> dict[str, Any] | None:
@@ -51,7 +52,7 @@ def simulation_json(result: Simulation, program: Program, harness: str) -> dict[
         ],
         "compared": result.compared,
         "exact": not program.inexact,
-        "warnings": program.all_warnings,
+        "warnings": program.all_warnings + [_NOTHING_RAN] * (not result.layers),
         "runtime": asdict(result.runtime) if result.runtime else None,
         "first_mismatch": mismatch_json(result.first_mismatch),
         "hints": result.hints,
@@ -76,13 +77,15 @@ def print_simulation(result: Simulation, program: Program, harness: str) -> None
         )
         for index, layer in enumerate(result.layers)
     ]
-    print_table((">#", "layer", "op", ">MACs", ">cycles", ">utilisation", "RTL vs golden"), rows)
     least, most = min(result.cycles), max(result.cycles)
     cycles = f"{least:,}" if least == most else f"{least:,} to {most:,}"
-    print(
-        f"\n{count(len(result.cycles), 'inference')}, {cycles} cycles each, "
-        f"simulated in {result.seconds:.2f} s"
-    )
+    if rows:
+        titles = (">#", "layer", "op", ">MACs", ">cycles", ">utilisation", "RTL vs golden")
+        print_table(titles, rows)
+        print(
+            f"\n{count(len(result.cycles), 'inference')}, {cycles} cycles each, "
+            f"simulated in {result.seconds:.2f} s"
+        )
     if result.host_ops:
         print(f"On the host: {', '.join(result.host_ops)}")
     if runtime := result.runtime:
@@ -100,7 +103,9 @@ def print_simulation(result: Simulation, program: Program, harness: str) -> None
 
 
 def print_verdict(result: Simulation) -> None:
-    if result.first_mismatch is None:
+    if result.first_mismatch is None and not result.layers:
+        print(f"NOT SIMULATED: {_NOTHING_RAN}")
+    elif result.first_mismatch is None:
         print(f"PASS: {result.compared:,} values at acc, requant, relu and pool equal golden")
     else:
         print(f"FAIL: first mismatch at {result.first_mismatch}")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.errors import InputError, Say
+from zeropoint.program.dataflow import dataflow_of
 from zeropoint.regress.case import Case, Rig
 from zeropoint.regress.inferences import InferenceCase, Job
 from zeropoint.regress.results import Evidence, attempt
@@ -65,10 +66,11 @@ def _inference_files(job: Job, trace: Path) -> dict[str, bytes]:
     program, inputs = job.program, io.BytesIO()
     np.savez(inputs, *job.inputs)
     files = {"inputs.npz": inputs.getvalue(), "image.bin": program.image}
-    workload = Workload(program.model.graph, program.schedule, [job.inputs], program.match, {})
+    graph, dataflow = program.model.graph, dataflow_of(program)
+    workload = Workload(graph, program.schedule, dataflow, [job.inputs], program.match, {})
     with suppress(InputError):  # a simulator that stopped at a protocol error cuts its trace off
         source = open_trace(trace, None)
-        ports = find_core(source, program.schedule.lanes, None, None)
+        ports = find_core(source, program.schedule.lanes, program.config.bus_bytes, None, None)
         verdict = CoreCheck(source, ports, workload, False, True, lambda _: None).run()
         if verdict.first_mismatch:
             files["report.html"] = render_page(verdict, _WAVEFORM, program.model.name).encode()

@@ -1,6 +1,7 @@
 """Finding where in the expected beats a capture starts."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,14 @@ class Alignment:
     start: int
     share: float
     places: int  # that fit as well
+
+
+class Fit(NamedTuple):
+    """How well a capture fits one place. `score` counts the right values less the wrong ones."""
+
+    score: int
+    share: float
+    wrong: int
 
 
 def _phases(values: Array) -> Array:
@@ -45,22 +54,33 @@ def _scores(got: Beats, want: Array, used: Array) -> Array:
     return np.concatenate(scores).astype(np.float32)
 
 
-def align(got: Beats, want: Array, used: Array, near: int = 0) -> Alignment:
-    """The best start. The expected beats repeat; of equal starts, the one nearest `near` wins."""
+def fit(got: Beats, want: Array, used: Array) -> Fit:
+    right, count = int(((got.values == want) & ~got.unknowns & used).sum()), int(used.sum())
+    return Fit(2 * right - count, right / max(1, count), count - right)
+
+
+def likely_starts(
+    got: Beats, want: Array, used: Array, before: int, most: int = _CHECKED
+) -> list[int]:
+    """The starts below `before` that fit a part of the capture best. The expected beats repeat."""
     length = max(1, _SOUGHT // want.shape[1])
     changes = np.flatnonzero((got.values[1:] != got.values[:-1]).any(1))
     lead = max(0, min(int(changes[0]) - length // 4, len(got) - length)) if len(changes) else 0
-    scores = np.roll(_scores(got[lead : lead + length], want, used), -lead)
-    ties = np.flatnonzero(scores > scores.max() - 0.25)
-    nearest = ties[np.argsort(np.abs(ties - near), kind="stable")[:_CHECKED]]
+    scores = np.roll(_scores(got[lead : lead + length], want, used), -lead)[:before]
+    ties = np.flatnonzero(scores > scores.max() - 0.25)[:most]
     best = np.argpartition(-scores, min(_CHECKED, len(scores) - 1))[:_CHECKED]
-    found = []
-    for start in dict.fromkeys([*nearest.tolist(), *best.tolist()]):
-        due, matters = (repeated(a, start, len(got)) for a in (want, used))
-        right = int(((got.values == due) & ~got.unknowns & matters).sum())
-        found.append((2 * right - int(matters.sum()), right / max(1, matters.sum()), start))
-    score, share, start = max(found, key=lambda entry: entry[0])
-    return Alignment(start, float(share), sum(entry[0] == score for entry in found))
+    return list(dict.fromkeys([*ties.tolist(), *best.tolist()]))
+
+
+def align(got: Beats, want: Array, used: Array) -> Alignment:
+    """The best start, and of equal ones the first. The expected beats repeat."""
+    fits = {
+        start: fit(got, repeated(want, start, len(got)), repeated(used, start, len(got)))
+        for start in likely_starts(got, want, used, len(want))
+    }
+    start = max(fits, key=lambda start: fits[start].score)
+    places = sum(other.score == fits[start].score for other in fits.values())
+    return Alignment(start, fits[start].share, places)
 
 
 def repeated(beats: Array, start: int, count: int) -> Array:

@@ -18,6 +18,7 @@ DIFFERS = "the value differs from golden"
 HAS_UNKNOWN = "the value has X or Z bits"
 TOO_MANY = "too many values: a beat follows the last that is expected"
 TOO_FEW = "too few values: the beats end before this value"
+NOT_GIVEN = "too few values: the stage has no beat for this value, which is due in the capture"
 
 
 @dataclass(frozen=True)
@@ -183,15 +184,21 @@ class Comparator:
             return range(0)
         return range(int(lanes[0]) // self._lanes, int(lanes[-1]) // self._lanes + 1)
 
-    def same_place(self, stage: str, beat: int, other: str) -> int:
-        """About the beat of `other` that is made of this beat of `stage`."""
-        if self._maps[stage] is self._maps[other]:
-            return beat
-        ends = [
-            [0, *(self.beats_of(s, n).stop for n in range(len(self._layers)))]
-            for s in (stage, other)
-        ]
-        return round(float(np.interp(beat, *np.maximum.accumulate(ends, axis=1))))
+    def place(self, stage: str, lane: int, golden: Sequence[Stages]) -> dict[str, Any]:
+        """The fields of a `Mismatch` that name a lane, counted through all beats.
+
+        There are none for a lane of a helper pass.
+        """
+        for layer, (lanes, elements) in enumerate(self._maps[stage]):
+            at, tensor = np.searchsorted(lanes, lane), getattr(golden[layer], stage)
+            if at < len(lanes) and lanes[at] == lane and tensor is not None:
+                return {
+                    "layer": self._layers[layer].name,
+                    "layer_index": layer,
+                    "index": element_index(elements[at], tensor),
+                    "expected": int(np.ravel(tensor)[elements[at]]),
+                }
+        return {}
 
     def count(self, stage: str, golden: Sequence[Stages]) -> int:
         """The values that one inference shows at a stage."""
@@ -199,9 +206,13 @@ class Comparator:
         return sum(len(lanes) for own, (lanes, _) in maps if getattr(own, stage) is not None)
 
     def compare(
-        self, beats: Mapping[str, Beats], golden: Sequence[Stages], inference: int
+        self,
+        beats: Mapping[str, Beats],
+        golden: Sequence[Stages],
+        inference: int,
+        due: Mapping[str, int] | None = None,
     ) -> Comparison:
-        """Only the stages that are in `beats` count."""
+        """Only the stages in `beats` count. Each must reach its beat in `due`, or else its last."""
         compared, found = 0, []
         for stage, seen in beats.items():
             for layer, stages in enumerate(golden):
@@ -211,8 +222,13 @@ class Comparator:
                 compared += present
                 if mismatch:
                     found.append(replace(mismatch, inference=inference))
-            if len(seen) > (due := self.beats[stage] - (seen.skipped or 0)):
-                found.append(Mismatch(TOO_MANY, inference, int(seen.cycles[due]), stage=stage))
+            reached = (seen.skipped or 0) + len(seen)
+            if len(seen) and (surplus := reached - self.beats[stage]) > 0:
+                found.append(Mismatch(TOO_MANY, inference, int(seen.cycles[-surplus]), stage=stage))
+            if reached < (due or self.beats)[stage]:
+                cause = TOO_FEW if seen.skipped is None else NOT_GIVEN
+                place = self.place(stage, reached * self._lanes, golden)
+                found.append(Mismatch(cause, inference, stage=stage, **place))
 
         stage = next(stage for stage in reversed(STAGES) if stage in beats)
         outputs, skipped = beats[stage].cycles, beats[stage].skipped or 0
@@ -249,15 +265,14 @@ class Comparator:
     def _compare_layer(
         self, seen: Beats, stage: str, layer: int, tensor: Array
     ) -> tuple[int, Mismatch | None]:
-        """The count of values that were there, and the first that is wrong or missing."""
+        """The count of values that were there, and the first that is wrong."""
         lanes, elements = self._held(seen, stage, layer)
         expected = np.ravel(tensor)
         got, unknown = seen.values.ravel()[lanes].view(tensor.dtype), seen.unknown_at(lanes)
         wrong = np.flatnonzero((got != expected[elements]) | unknown)
-        missing = self._maps[stage][layer][1][len(lanes) : None if seen.skipped is None else 0]
-        if not len(wrong) and not len(missing):
+        if not len(wrong):
             return len(lanes), None
-        element = elements[wrong[0]] if len(wrong) else missing[0]
+        element = elements[wrong[0]]
         place: dict[str, Any] = {
             "layer": self._layers[layer].name,
             "layer_index": layer,
@@ -265,8 +280,6 @@ class Comparator:
             "index": element_index(element, tensor),
             "expected": int(expected[element]),
         }
-        if not len(wrong):
-            return len(lanes), Mismatch(TOO_FEW, **place)
         place["cycle"] = int(seen.cycles[lanes[wrong[0]] // self._lanes])
         if unknown[wrong[0]]:
             return len(lanes), Mismatch(HAS_UNKNOWN, **place)

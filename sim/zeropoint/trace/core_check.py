@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from zeropoint.golden.network import Inference, infer
+from zeropoint.model.dataflow import Dataflow
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import STAGES
 from zeropoint.model.match import Match
 from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Array
-from zeropoint.trace import alignment, excerpts
+from zeropoint.trace import excerpts
+from zeropoint.trace.bus_log import BusLog
 from zeropoint.trace.comparator import (
     DIFFERS,
     LANE_TYPES,
@@ -23,14 +25,17 @@ from zeropoint.trace.comparator import (
     Mismatch,
     earliest,
 )
+from zeropoint.trace.core_views import CoreViews
 from zeropoint.trace.diagnosis import Diagnosis, diagnose_layer
 from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.diagnosis.order import MOST_LAG
 from zeropoint.trace.handshake import Handshake
 from zeropoint.trace.probe import CorePorts
 from zeropoint.trace.readers.source import Source
-from zeropoint.trace.recording import CYCLE, HIGH, Recording
-from zeropoint.trace.verdict import LayerView, TraceVerdict, Views, first_failure
+from zeropoint.trace.recording import CYCLE, HIGH, LOW, UNKNOWN, Recording
+from zeropoint.trace.verdict import TraceVerdict, first_failure
+from zeropoint.trace.window import Pipeline, StartSearch, UnalignedError
+from zeropoint.trace.write_check import WRITE, DueWrites, WriteCheck
 
 _MARGIN = max(MOST_LAG, excerpts.REACH) + 1  # cycles that are kept around those being compared
 
@@ -41,6 +46,7 @@ class Workload:
 
     graph: Graph
     schedule: Schedule
+    dataflow: Dataflow
     inputs: Sequence[Sequence[Array]]
     match: Match
     events: Mapping[str, int]
@@ -62,6 +68,11 @@ class CoreCheck:
         self._aligns, self._with_views, self._advance = aligns, with_views, advance
         self._layers, self._lanes = workload.graph.layers, workload.schedule.lanes
         self._comparator = Comparator(workload.schedule, self._layers)
+        self._pipeline = Pipeline(self._comparator.beats, workload.dataflow.pool_sources)
+        self._bus = BusLog(ports.channels, workload.dataflow.writes.base_registers)
+        self._writes = WriteCheck(workload.dataflow.writes, self._bus)
+        self._infer = lru_cache(maxsize=3)(self._run_golden)
+        self._search: StartSearch | None = None
         self._streams: dict[str, Handshake] = {}
         self._waiting = {
             stage: [Beats(np.zeros(0, CYCLE), np.zeros((0, self._lanes), LANE_TYPES[stage]))]
@@ -71,9 +82,10 @@ class CoreCheck:
         self._skipped: dict[str, int] | None = None if aligns else dict.fromkeys(ports.stages, 0)
         self._number = self._done = self._followed = self._begun_at = self._compared = 0
         self._stopped = False
+        self._patience = 2  # inferences that one stage may run ahead before the others are given up
         self._values = 0  # of one inference, at all four stages
         self._first: Mismatch | None = None
-        self._diagnosis, self._views = Diagnosis(), Views()
+        self._diagnosis = Diagnosis()
 
     def run(self) -> TraceVerdict:
         source, ports = self._source, self._ports
@@ -91,15 +103,16 @@ class CoreCheck:
             first_failure(found, source, recording),
             self._diagnosis.hints,
             self._diagnosis.pattern,
-            tuple(source.notes),
-            self._views,
+            (*source.notes, *self._writes.notes()),
+            self._page.views,
+            self._writes.compared,
         )
 
     def _why_no_beats(self, recording: Recording) -> str:
         why = "no valid is ever 1 outside reset" if recording.cycles else "the clock never rises"
         return f"no beats, so nothing was compared: {why}"
 
-    def _infer(self, number: int) -> Inference:
+    def _run_golden(self, number: int) -> Inference:
         work = self._work
         return infer(work.graph, work.inputs[number % len(work.inputs)], work.match)
 
@@ -108,18 +121,25 @@ class CoreCheck:
 
     def _take(self, recording: Recording, stop: int, ended: bool) -> None:
         self._recording, tracks = recording, recording.tracks
-        self._streams = self._streams or self._make_streams(recording)
+        if not self._streams:
+            self._streams = streams = self._make_streams(recording)
+            self._page = CoreViews(
+                recording, self._ports, streams, self._comparator, self._work.events, self._shown
+            )
         faults = {name for name, stream in self._streams.items() if stream.fault}
         for name, stream in self._streams.items():
             cycles = stream.follow(self._followed, stop)
             if name in self._waiting and len(cycles):
                 self._waiting[name].append(tracks[f"probe_{name}_data"].beats(cycles, self._lanes))
-            elif stream.fault and name not in faults:
-                self._show_fault(name)
+                continue
+            if name in self._bus.channels and not self._stopped:
+                self._bus.add(name, cycles, tracks)
+            if name not in faults and (cycle := self._cycle_to_show(stream.fault)) is not None:
+                self._page.show_channels([name], cycle)
         self._followed = max(self._followed, stop)
         while not self._stopped and self._is_due(ended):
             if self._skipped is None:
-                self._align()
+                self._align(ended)
             else:
                 self._compare_next(self._skipped)
         if self._stopped:
@@ -146,7 +166,7 @@ class CoreCheck:
         return not self._aligns and self._number == len(self._work.inputs) - 1
 
     def _is_due(self, ended: bool) -> bool:
-        """Whether an inference's beats are there. One stage that runs far ahead is enough."""
+        """Whether the next inference has begun, so that all beats and writes of one are there."""
         counts = {stage: sum(map(len, parts)) for stage, parts in self._waiting.items()}
         if ended:
             return any(counts.values()) or not (self._aligns or self._first)
@@ -155,29 +175,76 @@ class CoreCheck:
             (count + skipped.get(stage, 0)) / self._comparator.beats[stage]
             for stage, count in counts.items()
         ]
-        return max(inferences) > 2 or (min(inferences) >= 1 and not self._is_last())
+        is_over = self._skipped is not None and min(inferences) > 1 and not self._is_last()
+        return is_over or max(inferences) > self._patience
 
     def _compare_next(self, skipped: dict[str, int]) -> None:
         beats = {}
         for stage, parts in self._waiting.items():
             waiting, count = Beats.joined(parts), self._comparator.beats[stage]
             # The last inference gets all that is left, so that surplus beats fail.
-            due = len(waiting) if self._is_last() else max(0, count - skipped[stage])
-            beats[stage] = replace(waiting[:due], skipped=skipped[stage] if self._aligns else None)
-            self._waiting[stage], skipped[stage] = [waiting[due:]], max(0, skipped[stage] - count)
+            own = len(waiting) if self._is_last() else max(0, count - skipped[stage])
+            beats[stage] = replace(waiting[:own], skipped=skipped[stage] if self._aligns else None)
+            self._waiting[stage], skipped[stage] = [waiting[own:]], max(0, skipped[stage] - count)
+        following = [int(rest.cycles[0]) for (rest,) in self._waiting.values() if len(rest)]
+        end = max((int(b.cycles[-1]) for b in beats.values() if len(b)), default=self._begun_at - 1)
+        must_end = not self._aligns or bool(following) or self._has_interrupted(beats, end)
+        due = None if must_end else self._pipeline.due(beats, self._followed)
+
         golden = self._infer(self._number)
-        comparison = self._comparator.compare(beats, golden.layers, self._number)
+        comparison = self._comparator.compare(beats, golden.layers, self._number, due)
         self._compared += comparison.compared
         self._values = self._values or self._count_values(golden)
-        end = max((int(b.cycles[-1]) for b in beats.values() if len(b)), default=self._followed - 1)
-        if fails := None if self._first else comparison.first_mismatch:
-            self._explain(fails, beats, golden)
+        writes = self._due_writes(beats, golden, must_end)
+        written = self._writes.compare(writes, max(following, default=self._followed))
+        fails = None if self._first else self._take_first(comparison, written, beats, golden)
         if self._with_views and (fails or not self._done):
-            self._show(comparison, beats, golden, max(end, self._begun_at) + 1)
+            stop = max(end, self._begun_at, (fails and fails.cycle) or 0) + 1
+            self._show(comparison, beats, golden, stop if end >= self._begun_at else self._followed)
         self._stopped, self._begun_at = self._is_last(), max(self._begun_at, end + 1)
         self._done += 1
         self._number = (self._number + 1) % len(self._work.inputs)
         self._advance(min(self._done, len(self._work.inputs)))
+
+    def _has_interrupted(self, beats: Mapping[str, Beats], last_cycle: int) -> bool:
+        """Whether `irq` says that the inference is over, and not only one of its segments."""
+        if "irq" not in self._recording.tracks:
+            return False
+        sources = [
+            self._pipeline.source(stage, (seen.skipped or 0) + len(seen) - 1)
+            for stage, seen in beats.items()
+            if len(seen)
+        ]
+        levels = self._recording.tracks["irq"].levels(last_cycle, self._followed)
+        rises = bool(((levels[:-1] == LOW) & (levels[1:] == HIGH)).any())
+        return rises and any(source >= self._work.dataflow.last_start for source in sources)
+
+    def _due_writes(self, beats: Mapping[str, Beats], golden: Inference, ends: bool) -> DueWrites:
+        """A store whose last value leaves the pool within the capture cannot begin before it."""
+        writes, stage = self._work.dataflow.writes, self._ports.stages[-1]
+        start = beats[stage].skipped or 0
+        start = start if stage == "pool" else self._pipeline.made_before("pool", start)
+        begun = np.searchsorted(writes.store_sources, start)
+        latest = int(np.append(writes.store_starts, len(writes))[begun])
+        pool = beats.get("pool")
+        return DueWrites(writes.lanes, self._comparator, golden.layers, pool, latest, ends)
+
+    def _take_first(
+        self,
+        comparison: Comparison,
+        written: Mismatch | None,
+        beats: Mapping[str, Beats],
+        golden: Inference,
+    ) -> Mismatch | None:
+        """A stage that lacks beats comes before the writes, whose errors it may well explain."""
+        staged = comparison.first_mismatch
+        if written and not (
+            staged and (staged.cycle is None or staged is earliest([staged, written]))
+        ):
+            self._first = replace(written, inference=self._number)
+        elif staged:
+            self._explain(staged, beats, golden)
+        return self._first
 
     def _drop_surplus(self) -> None:
         for stage, parts in self._waiting.items():
@@ -185,44 +252,46 @@ class CoreCheck:
                 self._first = Mismatch(TOO_MANY, cycle=int(waiting.cycles[0]), stage=stage)
             self._waiting[stage] = [waiting[:0]]
 
-    def _align(self) -> None:
-        """The earliest stage says most about the place. The others are sought near it."""
-        comparator = self._comparator
+    def _align(self, ended: bool) -> None:
         seen = {stage: Beats.joined(parts) for stage, parts in self._waiting.items()}
-        lead = next(stage for stage, beats in seen.items() if len(beats))
-        best, number = alignment.Alignment(0, -1, 0), 0
-        for candidate in range(len(self._work.inputs)):
-            # With the next inference behind it, as the capture may run on into that.
-            found = alignment.align(seen[lead], *self._expected(lead, candidate, 2))
-            if found.share > best.share and found.start < comparator.beats[lead]:
-                best, number = found, candidate
-            if best.share == 1:
-                break
-        if cause := alignment.why_unaligned(seen[lead], best, comparator.beats[lead]):
-            self._first, self._stopped = Mismatch(cause, stage=lead), True
+        first_cycle = min(int(beats.cycles[0]) for beats in seen.values() if len(beats))
+        self._search = self._search or self._start_search(first_cycle)
+        try:
+            found = self._search.find(seen, ended)
+        except UnalignedError as error:
+            self._first, self._stopped = Mismatch(error.cause, stage=error.stage), True
             return
-        starts = {}
-        for stage, beats in seen.items():
-            count = comparator.beats[stage]
-            near = count + comparator.same_place(lead, best.start, stage)
-            if stage == lead or not len(beats):
-                starts[stage] = near
-            else:
-                want, used = self._expected(stage, number - 1, 3)
-                starts[stage] = alignment.align(beats, want, used, near).start
-        whole = min(start // comparator.beats[stage] for stage, start in starts.items())
-        self._number = (number - 1 + whole) % len(self._work.inputs)
-        self._skipped = {s: start - whole * comparator.beats[s] for s, start in starts.items()}
+        if found is None:
+            self._patience *= 2
+            return
+        self._search, self._patience = None, 2
+        counts, inputs = self._comparator.beats, len(self._work.inputs)
+        whole = min(start // counts[stage] for stage, start in found.beats.items())
+        skipped = {stage: start - whole * counts[stage] for stage, start in found.beats.items()}
+        transfers = [self._bus.first_cycle(f"m_axi_{name}") for name in ("aw", "w", "b")]
+        is_writing = any(cycle is not None and cycle < first_cycle for cycle in transfers)
+        if is_writing and not any(skipped.values()) and not self._was_reset(first_cycle):
+            whole, skipped = whole - 1, {stage: counts[stage] for stage in skipped}
+        self._number, self._skipped = (found.inference + whole) % inputs, skipped
+        whole, beat = divmod(found.beats[found.lead], counts[found.lead])
         self._source.notes.append(
-            f"aligned: the capture starts at beat {best.start:,} of {lead} in inference {number}"
+            f"aligned: the capture starts at beat {beat:,} of {found.lead} in inference "
+            f"{(found.inference + whole) % inputs}"
         )
 
-    def _expected(self, stage: str, first: int, count: int) -> tuple[Array, Array]:
-        inferences = (self._infer(number).layers for number in range(first, first + count))
-        values, used = zip(
-            *(self._comparator.expected_beats(stage, g) for g in inferences), strict=True
-        )
-        return np.concatenate(values), np.concatenate(used)
+    def _was_reset(self, before: int) -> bool:
+        reset = self._recording.tracks.get("rst")
+        return reset is not None and HIGH in reset.levels(0, before)
+
+    def _start_search(self, first_cycle: int) -> StartSearch:
+        def expected(stage: str, number: int) -> tuple[Array, Array]:
+            return self._comparator.expected_beats(stage, self._infer(number).layers)
+
+        # A logic analyser's export may begin with rows of X.
+        valid = self._recording.tracks[f"probe_{self._ports.stages[0]}_valid"]
+        opens = int(np.flatnonzero(valid.levels(-1, first_cycle) == UNKNOWN).max(initial=0))
+        inputs = len(self._work.inputs)
+        return StartSearch(self._pipeline, expected, inputs, opens, self._was_reset(first_cycle))
 
     def _explain(self, mismatch: Mismatch, beats: Mapping[str, Beats], golden: Inference) -> None:
         stage = str(mismatch.stage)
@@ -246,76 +315,21 @@ class CoreCheck:
     def _shown(self, cycle: int) -> int:
         return self._source.place(self._recording, cycle).cycle
 
-    def _is_first(self, mismatch: Mismatch) -> bool:
+    def _cycle_to_show(self, mismatch: Mismatch | None) -> int | None:
+        """That of a mismatch, if there is a page and no other mismatch comes first."""
         found = (self._first, *(stream.fault for stream in self._streams.values()))
-        return earliest([other for other in found if other]) is mismatch
-
-    def _show_fault(self, stem: str) -> None:
-        fault, tracks = self._streams[stem].fault, self._recording.tracks
-        if self._with_views and fault and fault.cycle is not None and self._is_first(fault):
-            cycles = excerpts.cycles_around(fault.cycle, self._recording.cycles)
-            names = (self._streams[stem].name, f"{stem}ready", *self._ports.channels.get(stem, ()))
-            columns = {n: excerpts.bit_cells(tracks[n], cycles) for n in names if n in tracks}
-            self._show_waves(cycles, fault.cycle, columns)
-
-    def _show_waves(self, cycles: Array, at: int, columns: dict[str, list[excerpts.Cell]]) -> None:
-        shown = [self._shown(cycle) for cycle in cycles.tolist()]
-        self._views.waves = excerpts.Waves(shown, self._shown(at), columns)
+        is_first = earliest([other for other in found if other]) is mismatch
+        return mismatch.cycle if mismatch and is_first and self._with_views else None
 
     def _show(
         self, found: Comparison, beats: Mapping[str, Beats], golden: Inference, stop: int
     ) -> None:
-        views, comparator = self._views, self._comparator
-        views.inference = self._number
-        views.layers = [
-            LayerView(
-                layer.name,
-                " + ".join(operator.origin.type for operator in layer.operators),
-                {
-                    stage: comparator.difference(seen, stage, index, tensor)
-                    for stage, seen in beats.items()
-                    if (tensor := getattr(golden.layers[index], stage)) is not None
-                },
-            )
-            for index, layer in enumerate(self._layers)
-        ]
-        if self._recording.cycles:
-            views.timeline = self._timeline(found.layer_ends, min(stop, self._recording.cycles))
-        first = self._first
-        if first and first.cycle is not None and self._is_first(first):
-            cycles = excerpts.cycles_around(first.cycle, self._recording.cycles)
-            dtype = golden.layers[first.layer_index or 0].relu.dtype
-            columns = {
-                stage: self._stage_cells(stage, seen, golden, cycles, dtype)
-                for stage, seen in beats.items()
-            }
-            self._show_waves(cycles, first.cycle, columns)
-
-    def _stage_cells(
-        self, stage: str, seen: Beats, golden: Inference, cycles: Array, codes: np.dtype
-    ) -> list[excerpts.Cell]:
-        dtype, skipped = np.dtype(np.int32) if stage == "acc" else codes, seen.skipped or 0
-        want, used = (a[skipped:] for a in self._comparator.expected_beats(stage, golden.layers))
-        due = excerpts.due_in(cycles, seen.cycles, want.view(dtype), used)
-        data = self._recording.tracks[f"probe_{stage}_data"].beats(cycles, self._lanes)
-        return excerpts.lane_cells(replace(data, values=data.values.view(dtype)), due)
-
-    def _timeline(self, ends: Sequence[int | None], stop: int) -> excerpts.Timeline:
-        tracks, start = self._recording.tracks, min(self._begun_at, stop - 1)
-
-        def high(name: str, bit: int = 0) -> excerpts.Share:
-            return lambda first, last: tracks[name].levels(first, last, bit) == HIGH
-
-        rows = {f"{stage} beats": high(f"probe_{stage}_valid") for stage in self._ports.stages[-1:]}
-        if "probe_events" in tracks:
-            rows |= {label: high("probe_events", bit) for label, bit in self._work.events.items()}
-        for stem in self._ports.channels:
-            if stem.startswith("m_axi"):
-                rows[f"{stem} stalled"] = self._streams[stem].stalled
-        layers, begin = [], start
-        for index, end in enumerate(ends):
-            if end is not None:
-                layers.append((index, self._shown(begin), self._shown(end)))
-                begin = min(end + 1, stop - 1)
-        shares = excerpts.shares(rows, start, stop)
-        return excerpts.Timeline(self._shown(start), self._shown(stop - 1) + 1, layers, shares)
+        page, first = self._page, self._first
+        page.views.inference = self._number
+        page.show_layers(self._layers, beats, golden.layers)
+        page.show_timeline(found.layer_ends, self._begun_at, stop)
+        if first and (cycle := self._cycle_to_show(first)) is not None:
+            if first.stage == WRITE:
+                page.show_channels(["m_axi_aw", "m_axi_w"], cycle)
+            else:
+                page.show_stages(first, cycle, beats, golden.layers)

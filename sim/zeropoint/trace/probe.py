@@ -17,6 +17,9 @@ _CHANNELS = {
     "ar": ("addr", "len", "size", "burst", "id"),
     "r": ("data", "resp", "last", "id"),
 }
+_FLAGS = ("valid", "ready", "last", "irq")
+_WIDTHS = {"m_axi_awaddr": 32, "m_axi_awlen": 8, "m_axi_awsize": 3, "m_axi_awburst": 2}
+_WIDTHS |= {"s_axi_awaddr": 32, "s_axi_wdata": 32, "s_axi_wstrb": 4, "s_axi_bresp": 2}
 
 Home = tuple[Scope, str]  # a scope, and what stands before the ports' names
 
@@ -68,7 +71,17 @@ def _find_home(source: Source, scope: str | None) -> Home:
     return cores[0]
 
 
-def find_core(source: Source, lanes: int, scope: str | None, clock: str | None) -> CorePorts:
+def _check_width(source: Source, port: str, width: int | None, wanted: int) -> None:
+    if width not in (None, wanted):
+        raise InputError(
+            f"{source.path}: {port} has {width} bits, and this config's has {wanted}; "
+            "give the --config that was simulated"
+        )
+
+
+def find_core(
+    source: Source, lanes: int, bus_bytes: int, scope: str | None, clock: str | None
+) -> CorePorts:
     home = where, prefix = _find_home(source, scope)
     ports = {
         signal.name.lower().removeprefix(prefix): signal
@@ -86,19 +99,23 @@ def find_core(source: Source, lanes: int, scope: str | None, clock: str | None) 
         if valid in ports:
             stages.append(stage)
             widths |= {valid: 1, data: 8 * LANE_TYPES[stage].itemsize * lanes}
-            if ports[data].width not in (None, widths[data]):
-                raise InputError(
-                    f"{source.path}: {data} has {ports[data].width} bits, and this config's has "
-                    f"{widths[data]}; give the --config that was simulated"
-                )
-    sized = {name: signal.width for name, signal in ports.items() if signal.width}
+            _check_width(source, data, ports[data].width, widths[data])
+    # Text may not give a width. That of the ports which the checks read is known.
+    known = _WIDTHS | {"m_axi_wdata": 8 * bus_bytes, "m_axi_wstrb": bus_bytes}
+    sized = {
+        name: width
+        for name, signal in ports.items()
+        if (width := signal.width or (1 if name.endswith(_FLAGS) else known.get(name)))
+    }
+    for name in ("m_axi_wdata", "m_axi_wstrb"):
+        _check_width(source, name, sized.get(name), known[name])
     for bus in ("m_axi", "s_axi"):
         for channel, fields in _CHANNELS.items():
             stem = f"{bus}_{channel}"
             if sized.get(f"{stem}valid") == sized.get(f"{stem}ready") == 1:
                 channels[stem] = [stem + name for name in fields if stem + name in sized]
                 widths |= {n: sized[n] for n in (f"{stem}valid", f"{stem}ready", *channels[stem])}
-    widths |= {name: sized[name] for name in ("probe_events",) if name in sized}
+    widths |= {name: sized[name] for name in ("probe_events", "irq") if name in sized}
 
     source.notes.append(f"the core is {printable(_show(home)) or 'at the top'}")
     if missing := [stage for stage in STAGES if stage not in stages]:

@@ -33,7 +33,8 @@ class TraceVerdict:
     """`compared` of the `expected` values were in the trace.
 
     `hints` name the mistakes that explain every difference in the first wrong tensor, and `pattern`
-    says where those lie. `notes` say how the trace was read.
+    says where those lie. `notes` say how the trace was read. `written` counts the bytes that were
+    compared as the core wrote them to memory.
     """
 
     compared: int
@@ -43,6 +44,7 @@ class TraceVerdict:
     pattern: str | None = None
     notes: tuple[str, ...] = ()
     views: Views = field(default_factory=Views, repr=False, compare=False)
+    written: int = 0
 
     @property
     def ok(self) -> bool:

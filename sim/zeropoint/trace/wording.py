@@ -8,7 +8,8 @@ UNEXPLAINED = "no known mistake explains every difference"
 
 
 def counted(verdict: TraceVerdict) -> str:
-    return f"{verdict.compared:,} of {verdict.expected:,} values compared"
+    written = f", with {verdict.written:,} bytes written to memory" if verdict.written else ""
+    return f"{verdict.compared:,} of {verdict.expected:,} values compared{written}"
 
 
 def _element(index: tuple[int, ...]) -> str:

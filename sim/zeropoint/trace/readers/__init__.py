@@ -17,8 +17,11 @@ _OTHER_FILES = {
 }
 
 
-def open_trace(path: Path, radix: Radix | None = None) -> Source:
-    """`radix` is for the values of a text file that does not state its own."""
+def open_trace(path: Path, radix: Radix | None = None, data: str | None = None) -> Source:
+    """`radix` is for the values of a text file that does not state its own.
+
+    Of a log with lines of several streams, those with the signal `data` are read.
+    """
     check_readable(path, "trace")
     with path.open("rb") as file:
         start = file.read(4096)
@@ -33,5 +36,5 @@ def open_trace(path: Path, radix: Radix | None = None) -> Source:
             analysers.read_ila(document, radix)
             or analysers.read_signaltap(document, radix)
             or memory_dump.read_memory_dump(document, radix)
-            or plain.read_plain(document, radix)
+            or plain.read_plain(document, radix, data)
         )

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from zeropoint.errors import InputError, quoted
+from zeropoint.errors import InputError, printable, quoted
 from zeropoint.trace.readers.analysers import NANOSECONDS
 from zeropoint.trace.readers.memory_dump import without_comments
 from zeropoint.trace.readers.numbers import is_number_like
@@ -28,6 +28,7 @@ _TIME_TITLE = re.compile(r"(?:t|\$?time|timestamp)(?:[ _(\[]+([fpnum]?s)[)\]]?)?
 _TIME = re.compile(r"(-?[0-9]{1,18}(?:\.[0-9]+)?)\s*([fpnum]?s)?")
 _MARK = re.compile(r'[ "]*#(?!N/A|[A-Z/0]+[!?])')  # but no spreadsheet's error, such as #REF!
 _NAME = re.compile(r"[A-Za-z_$][^ ]*")
+_VALUE = r"(?:-?\d[\w']*|[a-fxz\d]+)(?![^\s,;])"
 _SAMPLED_ROWS = 1000
 
 
@@ -44,22 +45,63 @@ def _lines(document: Document) -> list[Line]:
     ]
 
 
-def _named_values(lines: list[Line]) -> tuple[Row, list[Row]] | None:
-    """The lines that name the same values as most lines do. Others are the simulator's own."""
+def _pairs(text: str) -> tuple[tuple[str, ...], list[str]]:
+    """The names and the values in a line."""
+    pairs = _PAIR.findall(re.sub(r"\[\d+\](?=\s*=)", "", text))
+    if cycle := _LEADING_CYCLE.match(text):
+        pairs.insert(0, ("cycle", cycle[1]))
+    return tuple(name.lower() for name, _ in pairs), [value for _, value in pairs]
+
+
+def _named_values(lines: list[Line], data: str | None) -> tuple[Row, list[Row]] | None:
+    """The lines that name all that most lines do, or most of those with `data`.
+
+    Others are the simulator's own, or another stream's.
+    """
     if 2 * sum("=" in line.text for line in lines) < len(lines):
         return None
-    rows: dict[tuple[str, ...], list[Row]] = {}
+    forms: dict[tuple[str, ...], list[Row]] = {}
     for number, text in lines:
-        pairs = _PAIR.findall(re.sub(r"\[\d+\](?=\s*=)", "", text))
-        if cycle := _LEADING_CYCLE.match(text):
-            pairs.insert(0, ("cycle", cycle[1]))
-        if pairs:
-            names, cells = zip(*pairs, strict=True)
-            rows.setdefault(tuple(name.lower() for name in names), []).append(Row(number, [*cells]))
-    if not rows:
+        names, cells = _pairs(text)
+        if names:
+            forms.setdefault(names, []).append(Row(number, cells))
+    if not forms:
         return None
-    names = max(rows, key=lambda key: len(rows[key]))
-    return Row(rows[names][0].line, list(names)), rows[names]
+    wanted = _stem(data or "")
+    usual = max(forms, key=lambda own: (wanted in map(_stem, own), len(forms[own])))
+    rows, header = [], Row(forms[usual][0].line, list(usual))
+    for names, own in forms.items():
+        if names == usual:
+            rows += own
+        elif sorted(name for name in names if name in usual) == sorted(usual):
+            order = _in_order_of(usual, names)
+            rows += [Row(row.line, [row.cells[at] for at in order]) for row in own]
+    return header, sorted(rows) if len(forms) > 1 else rows
+
+
+def _in_order_of(usual: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Where each of the usual names is. A name may stand several times, once for each lane."""
+    places = {name: [at for at, own in enumerate(names) if own == name] for name in usual}
+    return [places[name].pop(0) for name in usual]
+
+
+def _stem(name: str) -> str:
+    return re.split(r"[\[,]", name.lower())[0].rpartition(".")[2]
+
+
+def _refuse_skipped_beats(table: Table, header: Row, skipped: list[Line]) -> None:
+    """A line that gives a column's name a value is a beat, or an error if that column is read."""
+    for title in header.cells:
+        name = re.escape(_stem(title))
+        given = re.compile(
+            rf"(?<![\w$]){name}(?:\[[\d:]+\])?(?:\s*=|[:\s]+{_VALUE})", re.IGNORECASE
+        )
+        if line := next((line for line in skipped if given.search(line.text)), None):
+            table.unreadable[Column.titled(title, ()).name] = (
+                line.number,
+                f"{quoted(line.text.strip())} holds {quoted(title)}, but not as line {header.line} "
+                f"does, with each of {printable(', '.join(header.cells))} once; correct it",
+            )
 
 
 def _shape(row: Row) -> tuple[bool, ...]:
@@ -85,7 +127,10 @@ def _header_and_data(rows: list[Row]) -> tuple[Row | None, list[Row]]:
 
     first = next((index for index, row in enumerate(rows) if is_data(row)), 0)
     last = len(rows)
-    while last > first and not (is_data(rows[last - 1]) or is_number_like(rows[last - 1].cells[0])):
+    label = rows[first].cells[0]  # a word that starts each row, as in "beat 3 99"
+    while last > first and not (
+        is_data(row := rows[last - 1]) or is_number_like(row.cells[0]) or row.cells[0] == label
+    ):
         last -= 1
     for index in reversed(range(first)):
         if _is_header(rows[index], len(usual)):
@@ -148,9 +193,10 @@ def _without_names(document: Document, rows: list[Row]) -> tuple[list[Column], L
     return [Column("1", [cell for row in rows for cell in row.cells])], Labels(lines)
 
 
-def read_plain(document: Document, radix: Radix | None) -> Table:
+def read_plain(document: Document, radix: Radix | None, data: str | None = None) -> Table:
     lines = _lines(document)
-    header, rows = _named_values(lines) or _header_and_data(document.rows(lines))
+    named = _named_values(lines, data)
+    header, rows = named or _header_and_data(document.rows(lines))
     if not rows:
         raise InputError(
             f"{document.path}: has no values, so there are no beats to compare; give a VCD, an "
@@ -172,4 +218,6 @@ def read_plain(document: Document, radix: Radix | None) -> Table:
             f"{len(skipped):,} line(s) without values were skipped, the first being line "
             f"{skipped[0].number}: {quoted(skipped[0].text.strip())}"
         )
+        if named:
+            _refuse_skipped_beats(table, named[0], skipped)
     return table

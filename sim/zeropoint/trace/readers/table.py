@@ -126,6 +126,8 @@ class Table(Source):
         self._document, self._labels, self._radix = document, labels, radix
         self._columns = {signal: column for signal, column in zip(signals, columns, strict=True)}
         self.may_be_cut_off = document.ends_in_a_line
+        # By column: a line that has a value of it and is no row, and what to say of that.
+        self.unreadable: dict[str, tuple[int, str]] = {}
 
     def place(self, recording: Recording, cycle: int) -> Place:
         row, labels = recording.tick(cycle), self._labels
@@ -209,6 +211,10 @@ class Table(Source):
     def _changes(self, pick: Pick) -> Changes:
         column = self._columns[pick.signal]
         width = max(column.width or 0, pick.lowest + pick.width)
+        if width > 1 and column.name in self.unreadable:  # an idle cycle's line has only flags
+            line, problem = self.unreadable[column.name]
+            is_cut = self.may_be_cut_off and line > self._document.text.count("\n")
+            raise self._document.error(line, problem + ", unless the file is cut off" * is_cut)
         radix = Radix.UNSIGNED if width == 1 and pick.whole else self._radix_of(column)
         if column.width is None and not pick.whole:
             width = max(width, self.width_for(pick.signal, width, None), 64)
