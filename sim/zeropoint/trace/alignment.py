@@ -39,10 +39,10 @@ def _phases(values: Array) -> Array:
     return np.asarray(np.exp(2j * np.pi * (mixed >> np.uint64(40)) / (1 << 24)))
 
 
-def _scores(got: Beats, want: Array, used: Array) -> Array:
-    """For each start: about the count of right values, less that of wrong ones."""
+def _scores(got: Beats, want: Array, used: Array) -> tuple[Array, Array]:
+    """For each start: about the right values less the wrong ones, and whether none is wrong."""
     lanes, sought = want.shape[1], (_phases(got.values) * ~got.unknowns).ravel()
-    scores, step = [], max(1, _BLOCK // lanes)
+    scores, flawless, step = [], [], max(1, _BLOCK // lanes)
     for first in range(0, len(want), step):
         count = min(step, len(want) - first)
         beats = np.arange(first, first + count + len(got)) % len(want)
@@ -50,8 +50,10 @@ def _scores(got: Beats, want: Array, used: Array) -> Array:
         spectrum = np.fft.fft((_phases(want[beats]) * used[beats]).ravel(), size)
         equal = np.fft.ifft(spectrum * np.fft.fft(sought, size).conj()).real[::lanes][:count]
         totals = np.r_[0, np.cumsum(used[beats].sum(1))]
-        scores.append(2 * equal - (totals[len(got) :][:count] - totals[:count]))
-    return np.concatenate(scores).astype(np.float32)
+        totals = totals[len(got) :][:count] - totals[:count]
+        scores.append((2 * equal - totals).astype(np.float32))
+        flawless.append((totals > 0) & (np.abs(equal - totals) < 1e-3))
+    return np.concatenate(scores), np.concatenate(flawless)
 
 
 def fit(got: Beats, want: Array, used: Array) -> Fit:
@@ -66,8 +68,10 @@ def likely_starts(
     length = max(1, _SOUGHT // want.shape[1])
     changes = np.flatnonzero((got.values[1:] != got.values[:-1]).any(1))
     lead = max(0, min(int(changes[0]) - length // 4, len(got) - length)) if len(changes) else 0
-    scores = np.roll(_scores(got[lead : lead + length], want, used), -lead)[:before]
-    ties = np.flatnonzero(scores > scores.max() - 0.25)[:most]
+    found = _scores(got[lead : lead + length], want, used)
+    scores, flawless = (np.roll(own, -lead)[:before] for own in found)
+    is_tie = scores > scores.max() - 0.25
+    ties = np.r_[np.flatnonzero(is_tie)[:most], np.flatnonzero(flawless & ~is_tie)[:most]]
     best = np.argpartition(-scores, min(_CHECKED, len(scores) - 1))[:_CHECKED]
     return list(dict.fromkeys([*ties.tolist(), *best.tolist()]))
 

@@ -1,6 +1,7 @@
 """A trace of the core against golden, one inference at a time while the file is read."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
@@ -34,10 +35,12 @@ from zeropoint.trace.probe import CorePorts
 from zeropoint.trace.readers.source import Source
 from zeropoint.trace.recording import CYCLE, HIGH, LOW, UNKNOWN, Recording
 from zeropoint.trace.verdict import TraceVerdict, first_failure
-from zeropoint.trace.window import Pipeline, StartSearch, UnalignedError
+from zeropoint.trace.window import Pipeline, Start, StartSearch, UnalignedError
 from zeropoint.trace.write_check import WRITE, DueWrites, WriteCheck
 
 _MARGIN = max(MOST_LAG, excerpts.REACH) + 1  # cycles that are kept around those being compared
+
+_MOST_TRIALS = 32  # starts of a capture that are tried in full
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ class CoreCheck:
         # For each stage, the beats from the start of inference `_number` to the first that waits.
         self._skipped: dict[str, int] | None = None if aligns else dict.fromkeys(ports.stages, 0)
         self._number = self._done = self._followed = self._begun_at = self._compared = 0
-        self._stopped = False
+        self._stopped = self._is_trial = False
         self._patience = 2  # inferences that one stage may run ahead before the others are given up
         self._values = 0  # of one inference, at all four stages
         self._first: Mismatch | None = None
@@ -242,6 +245,8 @@ class CoreCheck:
             staged and (staged.cycle is None or staged is earliest([staged, written]))
         ):
             self._first = replace(written, inference=self._number)
+        elif staged and self._is_trial:
+            self._first = staged
         elif staged:
             self._explain(staged, beats, golden)
         return self._first
@@ -257,27 +262,44 @@ class CoreCheck:
         first_cycle = min(int(beats.cycles[0]) for beats in seen.values() if len(beats))
         self._search = self._search or self._start_search(first_cycle)
         try:
-            found = self._search.find(seen, ended)
+            starts = self._search.find(seen, ended)
         except UnalignedError as error:
             self._first, self._stopped = Mismatch(error.cause, stage=error.stage), True
             return
-        if found is None:
+        if not starts:
             self._patience *= 2
             return
         self._search, self._patience = None, 2
-        counts, inputs = self._comparator.beats, len(self._work.inputs)
-        whole = min(start // counts[stage] for stage, start in found.beats.items())
-        skipped = {stage: start - whole * counts[stage] for stage, start in found.beats.items()}
+        tried = starts[:_MOST_TRIALS] if len(starts) > 1 else []
+        found = next((s for s in tried if self._passes_from(s, first_cycle, ended)), starts[0])
+        self._start_at(found, first_cycle)
+        whole, beat = divmod(found.beats[found.lead], self._comparator.beats[found.lead])
+        self._source.notes.append(
+            f"aligned: the capture starts at beat {beat:,} of {found.lead} in inference "
+            f"{(found.inference + whole) % len(self._work.inputs)}"
+        )
+
+    def _passes_from(self, start: Start, first_cycle: int, ended: bool) -> bool:
+        """Where the values fit several starts, the writes and the interrupt may tell which."""
+        trial = copy(self)
+        trial._is_trial, trial._with_views, trial._advance = True, False, lambda _: None
+        trial._waiting, trial._writes = dict(self._waiting), self._writes.copy()
+        skipped = trial._start_at(start, first_cycle)
+        while trial._done < 2 and not trial._first and trial._is_due(ended):
+            trial._compare_next(skipped)
+        return not trial._first
+
+    def _start_at(self, start: Start, first_cycle: int) -> dict[str, int]:
+        """Writes before an inference's first beat are those of the one before it."""
+        counts = self._comparator.beats
+        whole = min(beat // counts[stage] for stage, beat in start.beats.items())
+        skipped = {stage: beat - whole * counts[stage] for stage, beat in start.beats.items()}
         transfers = [self._bus.first_cycle(f"m_axi_{name}") for name in ("aw", "w", "b")]
         is_writing = any(cycle is not None and cycle < first_cycle for cycle in transfers)
         if is_writing and not any(skipped.values()) and not self._was_reset(first_cycle):
             whole, skipped = whole - 1, {stage: counts[stage] for stage in skipped}
-        self._number, self._skipped = (found.inference + whole) % inputs, skipped
-        whole, beat = divmod(found.beats[found.lead], counts[found.lead])
-        self._source.notes.append(
-            f"aligned: the capture starts at beat {beat:,} of {found.lead} in inference "
-            f"{(found.inference + whole) % inputs}"
-        )
+        self._number, self._skipped = (start.inference + whole) % len(self._work.inputs), skipped
+        return skipped
 
     def _was_reset(self, before: int) -> bool:
         reset = self._recording.tracks.get("rst")

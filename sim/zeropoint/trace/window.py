@@ -17,6 +17,7 @@ from zeropoint.trace.comparator import Beats
 
 MOST_LATENCY = 48  # cycles from the first stage to the last, with room to spare
 _MOST_TIES = 256  # places that are tried where the values do not tell them apart
+_ENOUGH = 32  # right values of one stage, with which the next is not asked for the place
 
 Expected = Callable[[str, int], tuple[Array, Array]]  # `expected_beats` of a stage and an inference
 
@@ -65,6 +66,17 @@ def _typical(latencies: Array) -> int:
     return min(int(np.median(latencies)), MOST_LATENCY) if len(latencies) else MOST_LATENCY
 
 
+def _uneven(latencies: Array) -> int:
+    return int(np.count_nonzero((latencies != _typical(latencies)) | (latencies < 0)))
+
+
+def _best(fits: dict[tuple[int, int], alignment.Fit]) -> dict[tuple[int, int], alignment.Fit]:
+    """Places without a wrong value differ only in how many of the lanes matter there."""
+    best = max(fits.values())
+    least = best.score if best.wrong else min(1, best.score)
+    return {at: fit for at, fit in fits.items() if fit.score >= least and fit.wrong <= best.wrong}
+
+
 class Start(NamedTuple):
     """The capture's first beat at each stage, counted from the start of `inference`."""
 
@@ -87,50 +99,60 @@ class StartSearch:
         self._pipeline, self._inputs = pipeline, inputs
         self._opens, self._after_reset = opens, after_reset
         self._expected_once, self._expected = expected, cache(expected)
-        self._places: list[tuple[int, int]] = []  # inference and beat
-        self._contents: list[int] = []  # a hash of each inference's beats
+        self._places: dict[str, list[tuple[int, int]]] = {}  # inference and beat, by stage
 
-    def find(self, seen: Mapping[str, Beats], ended: bool) -> Start | None:
-        """None if only more beats can tell which of several like inputs came first."""
-        lead = self._lead(seen)
-        got, count = seen[lead], self._pipeline.beats[lead]
-        self._places = self._places or self._likely_places(lead, got[:count])
-        fits = [alignment.fit(got, *self._span(lead, *at, len(got))) for at in self._places]
-        best = max(fits)
-        places = [at for at, fit in zip(self._places, fits, strict=True) if fit == best]
-        found = alignment.Alignment(places[0][1], best.share, len(places))
+    def find(self, seen: Mapping[str, Beats], ended: bool) -> list[Start]:
+        """The starts that fit the values, likeliest first.
+
+        There is none if only more beats can tell which of several like inputs came first.
+        """
+        tries = []
+        for stage in self._leads(seen):
+            tries.append((self._fits(stage, seen[stage]), stage))
+            if max(tries[-1][0].values()).score >= _ENOUGH:
+                break
+        fits, lead = max(tries, key=lambda tried: max(tried[0].values()))
+        got, count, best = seen[lead], self._pipeline.beats[lead], max(fits.values())
+        found = alignment.Alignment(0, best.share, len(fits))
         if cause := alignment.why_unaligned(got, found, count):
             raise UnalignedError(cause, lead)
-        if len(places) > 1 and not ended and len(got) <= (self._inputs + 1) * count:
-            return None
-        tries = (self._with_other_stages(seen, lead, *at) for at in places)
-        return min(tries, key=lambda tried: tried[0])[1]
+        if len(fits) > 1 and not ended and len(got) <= (self._inputs + 1) * count:
+            return []
+        starts = [self._with_other_stages(seen, lead, *place) for place in fits]
+        return [start for _, start in sorted(starts, key=lambda tried: tried[0])]
 
-    def _lead(self, seen: Mapping[str, Beats]) -> str:
-        """The earliest stage says most about the place, unless it stays silent for too long."""
+    def _leads(self, seen: Mapping[str, Beats]) -> list[str]:
+        """An earlier stage says more about the place, unless it stays silent for too long."""
         settled = self._opens + MOST_LATENCY
         later = [beats.cycles[beats.cycles >= settled][:1] for beats in seen.values()]
-        due = min(np.concatenate(later).tolist(), default=np.inf)
-        return next(s for s, beats in seen.items() if len(beats) and beats.cycles[0] <= due)
+        due = min(np.concatenate(later).tolist(), default=np.inf) + MOST_LATENCY
+        first, *others = (s for s, beats in seen.items() if len(beats) and beats.cycles[0] <= due)
+        return [first, *(stage for stage in others if stage != "pool")]
+
+    def _fits(self, stage: str, got: Beats) -> dict[tuple[int, int], alignment.Fit]:
+        if stage not in self._places:
+            self._places[stage] = self._likely_places(stage, got[: self._pipeline.beats[stage]])
+        places = self._places[stage]
+        return _best({at: alignment.fit(got, *self._span(stage, *at, len(got))) for at in places})
 
     def _likely_places(self, stage: str, got: Beats) -> list[tuple[int, int]]:
-        fits, following = {}, self._expected_once(stage, 0)
+        count, fits, contents = self._pipeline.beats[stage], {}, []
+        following = self._expected_once(stage, 0)
         for number in range(self._inputs):
             # With the next inference behind it, as the capture may run on into that.
             own, following = following, self._expected_once(stage, (number + 1) % self._inputs)
             want, used = map(np.concatenate, zip(own, following, strict=True))
-            self._contents.append(hash(own[0].tobytes()))
+            contents.append(hash(own[0].tobytes()))
             starts = [0]
             if not self._after_reset:
-                starts = alignment.likely_starts(got, want, used, len(own[0]), _MOST_TIES)
+                starts.append(count - len(got))
+                starts += alignment.likely_starts(got, want, used, count, _MOST_TIES)
             for start in starts:
                 rows = slice(start, start + len(got))
                 fits[number, start] = alignment.fit(got, want[rows], used[rows])
-        best, contents = max(fits.values()), self._contents
         places: dict[object, tuple[int, int]] = {}
-        for (number, start), fit in fits.items():
-            if fit == best:  # of places that the same beats follow for ever, one is enough
-                places.setdefault((start, *contents[number:], *contents[:number]), (number, start))
+        for number, start in _best(fits):  # of those that the same beats follow, one is enough
+            places.setdefault((start, *contents[number:], *contents[:number]), (number, start))
         return list(places.values())
 
     def _span(self, stage: str, inference: int, start: int, count: int) -> tuple[Array, Array]:
@@ -147,15 +169,26 @@ class StartSearch:
     ) -> tuple[list[int], Start]:
         """How badly they fit this place of the lead, and where each then starts."""
         stages, starts, misfit = list(seen), {lead: start}, np.zeros(3, np.int64)
-        early = int(np.searchsorted(seen[lead].cycles, self._opens + MOST_LATENCY))
         for stage in stages[: stages.index(lead)]:
-            starts[stage] = int(self._pipeline.source(lead, start + max(0, early - 1))) + bool(
-                early
-            )
+            worst, starts[stage] = self._forerunner(seen, lead, stage, inference, start)
+            misfit += worst
         for stage in stages[stages.index(lead) + 1 :]:
             worst, starts[stage], source = self._follower(seen, lead, stage, inference, start)
             starts[lead], misfit = min(starts[lead], source), misfit + worst
         return misfit.tolist(), Start(inference, starts, lead)
+
+    def _forerunner(
+        self, seen: Mapping[str, Beats], lead: str, stage: str, inference: int, start: int
+    ) -> tuple[tuple[int, int, int], int]:
+        """An earlier stage's misfit and start. The lead's first beats may have passed it before."""
+        got, pipeline, tries = seen[stage], self._pipeline, []
+        most = int(np.searchsorted(seen[lead].cycles, self._opens + MOST_LATENCY))
+        for early in reversed(range(1 if self._after_reset else most + 1)):
+            own = int(pipeline.source(lead, start + max(0, early - 1))) + bool(early)
+            latencies = pipeline.latencies(got, own, lead, seen[lead], start)
+            wrong = alignment.fit(got, *self._span(stage, inference, own, len(got))).wrong
+            tries.append(((wrong, _uneven(latencies), 0), own))
+        return min(tries, key=lambda tried: tried[0])
 
     def _follower(
         self, seen: Mapping[str, Beats], lead: str, stage: str, inference: int, start: int
@@ -175,7 +208,6 @@ class StartSearch:
             # A beat whose source should be in the capture shows that the lead has lost it.
             lost = np.flatnonzero(got.cycles[:early] - _typical(latencies) >= self._opens)
             source = int(pipeline.source(stage, own - early + lost[0])) if len(lost) else start
-            uneven = np.count_nonzero(latencies != _typical(latencies))
-            misfit = alignment.fit(got, want[rows], used[rows]).wrong, int(uneven), len(lost)
+            misfit = alignment.fit(got, want[rows], used[rows]).wrong, _uneven(latencies), len(lost)
             tries.append((misfit, own - early, source))
         return min(tries, key=lambda tried: tried[0])

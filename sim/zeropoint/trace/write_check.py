@@ -5,6 +5,7 @@ address is that of the same beat in the bursts of the address channel, which may
 """
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -110,6 +111,10 @@ class WriteCheck:
         # Bases that the writes gave, by region and by the count of writes to its register.
         self._inferred: dict[tuple[int, int], int] = {}
         self._inferred_regions: dict[int, int] = {}
+
+    def copy(self) -> "WriteCheck":
+        """With a log of its own."""
+        return deepcopy(self, {id(self._writes): self._writes})
 
     def notes(self) -> list[str]:
         lacking = self._lacks_data or self._lacks_addresses

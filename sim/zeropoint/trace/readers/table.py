@@ -212,9 +212,9 @@ class Table(Source):
         column = self._columns[pick.signal]
         width = max(column.width or 0, pick.lowest + pick.width)
         if width > 1 and column.name in self.unreadable:  # an idle cycle's line has only flags
-            line, problem = self.unreadable[column.name]
+            line, why = self.unreadable[column.name]
             is_cut = self.may_be_cut_off and line > self._document.text.count("\n")
-            raise self._document.error(line, problem + ", unless the file is cut off" * is_cut)
+            raise self._document.error(line, why + ", unless the file is cut off" * is_cut)
         radix = Radix.UNSIGNED if width == 1 and pick.whole else self._radix_of(column)
         if column.width is None and not pick.whole:
             width = max(width, self.width_for(pick.signal, width, None), 64)
