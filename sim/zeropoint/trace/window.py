@@ -67,14 +67,20 @@ def _typical(latencies: Array) -> int:
 
 
 def _uneven(latencies: Array) -> int:
-    return int(np.count_nonzero((latencies != _typical(latencies)) | (latencies < 0)))
+    return int(np.count_nonzero((latencies != _typical(latencies)) | (latencies < 1)))
 
 
 def _best(fits: dict[tuple[int, int], alignment.Fit]) -> dict[tuple[int, int], alignment.Fit]:
     """Places without a wrong value differ only in how many of the lanes matter there."""
-    best = max(fits.values())
-    least = best.score if best.wrong else min(1, best.score)
-    return {at: fit for at, fit in fits.items() if fit.score >= least and fit.wrong <= best.wrong}
+    most = max(fits.values()).score
+    flawless = {at: fit for at, fit in fits.items() if fit.score > 0 and not fit.wrong}
+    if any(2 * fit.score >= most for fit in flawless.values()):
+        return flawless
+    return {at: fit for at, fit in fits.items() if fit.score == most}
+
+
+def _strength(fit: alignment.Fit) -> tuple[bool, int]:
+    return fit.share == 1, fit.score
 
 
 class Start(NamedTuple):
@@ -111,7 +117,7 @@ class StartSearch:
             tries.append((self._fits(stage, seen[stage]), stage))
             if max(tries[-1][0].values()).score >= _ENOUGH:
                 break
-        fits, lead = max(tries, key=lambda tried: max(tried[0].values()))
+        fits, lead = max(tries, key=lambda tried: _strength(max(tried[0].values())))
         got, count, best = seen[lead], self._pipeline.beats[lead], max(fits.values())
         found = alignment.Alignment(0, best.share, len(fits))
         if cause := alignment.why_unaligned(got, found, count):
@@ -170,24 +176,36 @@ class StartSearch:
         """How badly they fit this place of the lead, and where each then starts."""
         stages, starts, misfit = list(seen), {lead: start}, np.zeros(3, np.int64)
         for stage in stages[: stages.index(lead)]:
-            worst, starts[stage] = self._forerunner(seen, lead, stage, inference, start)
-            misfit += worst
+            if len(seen[stage]):
+                worst, starts[stage] = self._forerunner(seen, lead, stage, inference, start)
+                misfit += worst
         for stage in stages[stages.index(lead) + 1 :]:
             worst, starts[stage], source = self._follower(seen, lead, stage, inference, start)
             starts[lead], misfit = min(starts[lead], source), misfit + worst
+        early = {own: count for own in starts if (count := self._early(seen[own]))}
+        passed = max(self._passed(own, starts[own], early.get(own, 0)) for own in {lead, *early})
+        starts = dict.fromkeys(stages, passed) | starts  # a silent stage owes all later beats
         return misfit.tolist(), Start(inference, starts, lead)
+
+    def _early(self, got: Beats) -> int:
+        """The count of beats that may have been on their way when the capture began."""
+        return 0 if self._after_reset else int(np.sum(got.cycles < self._opens + MOST_LATENCY))
+
+    def _passed(self, stage: str, start: int, early: int) -> int:
+        """Where the stages before this one start, if so many of its beats had passed them."""
+        return int(self._pipeline.source(stage, start + max(0, early - 1))) + bool(early)
 
     def _forerunner(
         self, seen: Mapping[str, Beats], lead: str, stage: str, inference: int, start: int
     ) -> tuple[tuple[int, int, int], int]:
         """An earlier stage's misfit and start. The lead's first beats may have passed it before."""
         got, pipeline, tries = seen[stage], self._pipeline, []
-        most = int(np.searchsorted(seen[lead].cycles, self._opens + MOST_LATENCY))
-        for early in reversed(range(1 if self._after_reset else most + 1)):
-            own = int(pipeline.source(lead, start + max(0, early - 1))) + bool(early)
+        for early in range(self._early(seen[lead]) + 1):
+            own = self._passed(lead, start, early)
             latencies = pipeline.latencies(got, own, lead, seen[lead], start)
             wrong = alignment.fit(got, *self._span(stage, inference, own, len(got))).wrong
-            tries.append(((wrong, _uneven(latencies), 0), own))
+            lacks = self._passed(lead, start, len(seen[lead])) > own + len(got)
+            tries.append(((wrong, _uneven(latencies), int(lacks)), own))
         return min(tries, key=lambda tried: tried[0])
 
     def _follower(
