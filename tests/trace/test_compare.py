@@ -1,6 +1,7 @@
 """`compare` on traces that `sim` wrote."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -233,8 +234,8 @@ def test_a_logic_analysers_window_of_the_core_is_aligned_on_request(cli, traced,
 
 
 def test_sim_itself_gives_the_hint(cli, monkeypatch):
-    correct = runs._input_fields
-    monkeypatch.setattr(runs, "_input_fields", lambda *given: correct(*given) | {"fill": 0})
+    correct = runs.run_task
+    monkeypatch.setattr(runs, "run_task", lambda own, *rest: correct(replace(own, fill=0), *rest))
     report = cli("sim", demo.MODEL, "--json").json
     assert "padding with 0" in report["hints"][0]
     assert report["first_mismatch"]["accumulator"] == report["first_mismatch"]["expected"]
