@@ -6,12 +6,13 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from support.graphs import chain, constant, conv, random_codes, tensor
+from support.graphs import chain, constant, conv, make, random_codes, tensor
 from zeropoint.compiler.compile import compile_model
 from zeropoint.formats.load import parse_model
 from zeropoint.formats.onnx.writer import write_onnx
 from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.golden.network import infer
+from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.match import Match
 from zeropoint.regress.model_files.plans import Plan
@@ -68,6 +69,26 @@ def test_the_oracle_does_not_saturate(fused, dtype, lowest):
     codes = np.full((1, 2, 1, 1), lowest + 255, dtype)
     (answer,) = run_runtime("onnxruntime", write_onnx(graph, fused=fused), [[codes]])
     assert answer.outputs[0].item() == lowest + 63  # 2 * 255 * 127 / 1024
+
+
+@pytest.mark.parametrize("opset", [13, 21])
+def test_the_oracle_does_not_saturate_in_a_matrix_product(opset):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : {opset}]>
+        g (uint8[1,2] x) => (uint8[1,1] y)
+        <float one = {{1}}, float s = {{1024}}, uint8 z = {{0}}, int8 zw = {{0}},
+         int8[2,1] w = {{127, 127}}>
+        {{ y = QLinearMatMul(x, one, z, w, one, zw, s, z) }}""")
+    codes = np.full((1, 2), 255, np.uint8)
+    (answer,) = run_runtime("onnxruntime", model.SerializeToString(), [[codes]])
+    assert answer.outputs[0].item() == 63
+
+
+def test_tflite_micro_takes_a_scalar_input():
+    add = make(ops.Add, tensor((1, 2)), tensor((1, 2)), second=tensor(()))
+    inputs = [np.array([[1, 2]], np.int8), np.array(5, np.int8)]
+    (answer,) = run_runtime("tflite-micro", write_tflite(chain(add)), [inputs])
+    assert answer.outputs[0].tolist() == [[6, 7]]
 
 
 def test_tflite_micro_gets_buffers_that_follow_the_flatbuffer():

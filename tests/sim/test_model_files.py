@@ -205,7 +205,7 @@ def test_20000_files_pass_with_every_operator_in_every_runtime(cli):
 )
 def test_95_percent_of_networks_in_the_converters_forms_are_exact(runtime, count):
     """Of those that the runtime runs: no rule can be exact for the others."""
-    claims = Counter()
+    claims, wrong = Counter(), {}
     for seed in range(count):
         plan = converter_plan(seed, runtime)
         try:
@@ -213,8 +213,10 @@ def test_95_percent_of_networks_in_the_converters_forms_are_exact(runtime, count
         except ModelRejected:
             continue
         judgement = judge(plan, BASE)
-        assert judgement.fault is None, f"seed {seed}: {plan.operators}: {judgement.detail}"
-        claims[judgement.claim.value] += 1
+        if judgement.fault:
+            wrong[seed] = f"{' + '.join(plan.operators)}: {judgement.detail}"
+        claims["wrong" if judgement.fault else judgement.claim.value] += 1
     print(f"{runtime}: {dict(claims)} of {count}")
+    assert wrong == {}
     assert claims.total() >= 0.9 * count
     assert claims["exact"] >= 0.95 * claims.total()

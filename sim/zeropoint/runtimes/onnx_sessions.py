@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 _PRECISE, _KEEP_INT8 = "session.x64quantprecision", "session.qdqisint8allowed"
-_UINT8, _INT8 = 2, 3  # in TensorProto
+_UINT8, _INT8, _INT32 = 2, 3, 6  # in TensorProto
 _WEIGHTS_INPUT = {
     "Conv": 1,
     "Gemm": 1,
@@ -31,11 +31,33 @@ def open_session(source: bytes, setting: str) -> Any:
     return runtime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 
-def session_setting(model: Any) -> tuple[str, str | None]:
+def prepare_model(model: Any) -> tuple[str, str | None]:
     """The entry to set for a ModelProto, and a note for the user if it is the unusual one."""
-    if any(_saturates(activations) for activations in _types_times_int8(model.graph)):
+    products = [node for node, codes in _products_with_int8(model.graph) if _saturates(codes)]
+    for node in products:
+        if node.op_type == "QLinearMatMul":  # the setting misses it from opset 21 on
+            for position in (3, 5):
+                _make_unsigned(model.graph, node, position)
+    if products:
         return _PRECISE, f"Its default kernels saturate on this CPU, so {_PRECISE} was set."
     return _KEEP_INT8, None
+
+
+def _make_unsigned(graph: Any, node: Any, position: int) -> None:
+    """Add 128 to an int8 input of the node, as the setting does to weights and their zero point."""
+    helper = importlib.import_module("onnx").helper
+    if not (signed := "".join(node.input[position : position + 1])):
+        return
+    wide, half, moved, unsigned = (f"{node.output[0]}/{position}/{n}" for n in range(4))
+    node.input[position] = unsigned
+    graph.initializer.append(helper.make_tensor(half, _INT32, [], [128]))
+    graph.node.extend(  # ONNX Runtime sorts the nodes itself
+        [
+            helper.make_node("Cast", [signed], [wide], to=_INT32),
+            helper.make_node("Add", [wide, half], [moved]),
+            helper.make_node("Cast", [moved], [unsigned], to=_UINT8),
+        ]
+    )
 
 
 @cache
@@ -60,18 +82,18 @@ def _saturates(activations: int) -> bool:
     return bool(codes.item() - lowest != 63)  # 2 * 255 * 127 / 1024
 
 
-def _types_times_int8(graph: Any) -> set[int]:
-    """The types of the codes that the graph multiplies by int8 weights."""
+def _products_with_int8(graph: Any) -> list[tuple[Any, int]]:
+    """Each node that multiplies codes by int8 weights, with the type of those codes."""
     types = {port.name: port.type.tensor_type.elem_type for port in graph.input}
     types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
-    found = set()
+    found = []
     for node in graph.node:
         inputs = [types.get(name) for name in node.input]
         attributes = {attribute.name: attribute for attribute in node.attribute}
         codes = [kind for kind in inputs if kind in (_UINT8, _INT8)]
         position = _WEIGHTS_INPUT.get(node.op_type, len(inputs))
         if inputs[position : position + 1] == [_INT8] and inputs[0] in (_UINT8, _INT8):
-            found.add(inputs[0])
+            found.append((node, inputs[0]))
         if node.op_type == "Constant" and "value" in attributes:
             codes = [attributes["value"].t.data_type]
         elif node.op_type == "QuantizeLinear":

@@ -14,7 +14,7 @@ import numpy as np
 from zeropoint.errors import ToolError, printable
 from zeropoint.formats.tflite.flatbuffer import read_flatbuffer
 from zeropoint.model.tensor import Array
-from zeropoint.runtimes.onnx_sessions import open_session, session_setting
+from zeropoint.runtimes.onnx_sessions import open_session, prepare_model
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _tflite_micro(source: bytes, shows: bool) -> Runner:
 
     def run(inputs: Sequence[Array]) -> Answer:
         for index, value in enumerate(inputs):
-            interpreter.set_input(np.ascontiguousarray(value), index)
+            interpreter.set_input(np.asarray(value, order="C"), index)
         interpreter.invoke()
         return Answer(
             [np.array(interpreter.get_output(index)) for index in range(graph.OutputsLength())],
@@ -114,11 +114,11 @@ def _litert(source: bytes, shows: bool) -> Runner:
 
 
 def _onnxruntime(source: bytes, shows: bool) -> Runner:
-    """Outputs come from the model as it is; tensors from a copy that has them as outputs too."""
+    """Inner tensors come from a second session, as showing them could change the outputs."""
     _, onnx = load_runtime("onnxruntime")
     model = onnx.load_from_string(source)
-    setting, note = session_setting(model)
-    plain, showing = open_session(source, setting), None
+    setting, note = prepare_model(model)
+    plain, showing = open_session(model.SerializeToString(), setting), None
     if shows:
         taken = {output.name for output in model.graph.output}
         quantizing = (node for node in model.graph.node if node.op_type.startswith("Q"))

@@ -106,6 +106,17 @@ def _float_bias(step: OnnxStep, bias: Value | None) -> Value | None:
     return bias
 
 
+def _perhaps_padded(step: OnnxStep, x: Value, attributes: dict[str, Any]) -> Value:
+    """The input of a QDQ window, whose padding may be a Pad of the dequantized values."""
+    odd = step.odd("a Pad after DequantizeLinear", 1.5) if attributes["pads"] else None
+    if odd is None:
+        return x
+    pads = np.pad(np.reshape(attributes.pop("pads"), (2, -1)), ((0, 0), (2, 0)))
+    value = step.constant(x.scale * odd.pick(0, 0, 7, 0.5, -300, 300), FLOAT)
+    inputs = [step.dequantized(x), step.indices(pads.ravel()), value]
+    return step.add("Pad", inputs, step.real((x.shape + pads.sum(0)).tolist()))
+
+
 def _conv(operator: str, step: OnnxStep) -> Value:
     x = _image(step)
     sizes, attributes = _window(step, x.shape[2:], dilates=True, pools=False)
@@ -120,6 +131,7 @@ def _conv(operator: str, step: OnnxStep) -> Value:
     if operator == "QLinearConv":
         inputs = [*step.coded(x, weights), *step.parameters(y), bias]
         return step.add(operator, inputs, y, **attributes)
+    x = _perhaps_padded(step, x, attributes)
     inputs = [x, _float_weights(step, weights), _float_bias(step, bias)]
     return step.in_float(operator, inputs, y, **attributes)
 

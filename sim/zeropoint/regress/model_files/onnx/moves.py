@@ -95,9 +95,9 @@ def _pad(step: OnnxStep) -> Value:
     if in_float and code is not None:
         value = step.constant((int(code) - x.zero_point) * x.scale, FLOAT)
     y = step.kept(x, (x.shape + pads.sum(0)).tolist(), weight=2)
-    if in_float and (odd := step.odd("a value that no input code stands for", 3)):
+    if in_float and (odd := step.odd("a value that no input code stands for", 5)):
         value = step.constant(x.scale * odd.pick(-300, 300, 0.5, 10.3), FLOAT)
-        y = step.value(y.shape, x.dtype, x.scale * odd.pick(1, 0.5, 4), x.zero_point)
+        y = step.value(y.shape, x.dtype, x.scale * odd.pick(1, 0.5, 4, 4, 4), x.zero_point)
     inputs = [x, step.indices(pads.ravel()), value]
     if step.version >= 18 and step.odd("axes", 2):
         inputs[1:] = step.indices(pads[:, ::-1].ravel()), value, step.indices(range(x.rank)[::-1])

@@ -105,6 +105,8 @@ class OnnxStep(Step):
     ) -> Value:
         """The QDQ form: inputs that have a scale are dequantized, and the result is quantized."""
         reals = [v if v is None or v.scale is None else self.dequantized(v) for v in inputs]
+        if (first := reals[0]) and (odd := self.odd("an operator after DequantizeLinear", 0.6)):
+            reals[0] = self.add(odd.pick("Identity", "Relu"), [first], self.real(first.shape))
         real = self.add(operator, reals, self.real(output.shape), **attributes)
         real = self.between(real, output.scale)
         return self.quantize(real, replace(output, shape=real.shape))
