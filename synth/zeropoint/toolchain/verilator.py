@@ -19,6 +19,7 @@ _NEEDED = {"verilator", "lz4-c", "zlib", "libzlib", "libstdcxx", "libgcc", "libg
 _INSTALLED = ("tools", "verilator")
 _OPTIMISE = ("OPT_FAST=-O2", "OPT_GLOBAL=-O2")
 EXECUTABLE = "simulator"
+OBJECTS = "objects"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,15 @@ class Verilator:
     @property
     def environment(self) -> dict[str, str]:
         return {"VERILATOR_ROOT": str(self.prefix / "share" / "verilator")} if self.prefix else {}
+
+    @property
+    def library_flags(self) -> list[str]:
+        """Where the copy in our cache has the libraries that FST needs."""
+        if not self.prefix:
+            return []
+        libraries = self.prefix / "lib"
+        linking = f"-L{libraries} -Wl,-rpath,{libraries}"
+        return ["-CFLAGS", f"-I{self.prefix / 'include'}", "-LDFLAGS", linking]
 
     def knows(self, flag: str) -> bool:
         return bool(tool_output([self.program, flag, "--version"], self.environment))
@@ -93,7 +103,8 @@ def find_compiler() -> str | None:
     return next((name for name in names if shutil.which(name.split()[0])), None)
 
 
-def _require_build_tools() -> str:
+def make_variables() -> list[str]:
+    """This machine's tools. Verilator's makefile names those of the machine that built it."""
     compiler = find_compiler()
     if compiler is None or not shutil.which("make"):
         missing = "a C++ compiler" if compiler is None else "make"
@@ -101,7 +112,49 @@ def _require_build_tools() -> str:
             f"Verilator needs {missing}, and none is on PATH; install one "
             '(on Debian or Ubuntu, "apt install build-essential")'
         )
-    return compiler
+    return [f"CXX={compiler}", f"LINK={compiler}", "AR=ar", f"PYTHON3='{sys.executable}'"]
+
+
+def check_buildable(verilator: Verilator, folder: Path) -> None:
+    make_variables()
+    if any(character.isspace() for character in f"{folder}{verilator.prefix}"):
+        raise ToolError(
+            f"{cache.cache_root()}: make cannot build in a path with spaces; "
+            "set ZEROPOINT_CACHE to a folder without them"
+        )
+
+
+def cpp_flags(verilator: Verilator, objects: Path) -> list[str]:
+    """They make Verilator write the C++ of an executable, and its makefile, into `objects`."""
+    output = ["-Mdir", str(objects), "-o", f"../{EXECUTABLE}"]
+    return ["--cc", "--exe", "--prefix", "Vtop", *output, *verilator.library_flags]
+
+
+def compile_cpp(verilator: Verilator, folder: Path, optimise: Sequence[str] = _OPTIMISE) -> None:
+    """From the C++ in the folder's `OBJECTS` to its `EXECUTABLE`.
+
+    Verilator's own library is most of a small design's build, so it is kept for the next design.
+    """
+    objects, log = folder / OBJECTS, folder / "build.log"
+    jobs = f"-j{os.cpu_count() or 1}"
+    make = ["make", "-s", "-C", str(objects), "-f", "Vtop.mk", jobs, *make_variables(), *optimise]
+    environment = {**verilator.environment, "MAKEFLAGS": ""}
+    listed = re.findall(r"^\s+(verilated\w*) ", (objects / "Vtop_classes.mk").read_text(), re.M)
+    library = [f"{name}.o" for name in listed]
+
+    def build_library(kept: Path) -> None:
+        run_tool("The C++ build", [*make, *library], folder, log, environment)
+        for name in library:
+            shutil.copyfile(objects / name, kept / name)
+
+    if commands := tool_output([*make, "--dry-run", "--always-make", *library], environment):
+        compiler = tool_output([*str(find_compiler()).split(), "--version"])
+        key = cache.digest(verilator.version, compiler, *sorted(commands.splitlines()))
+        kept = cache.cached("verilator-libraries", key, build_library)
+        for name in library:
+            shutil.copyfile(kept / name, objects / name)
+    run_tool("The C++ build", make, folder, log, environment)
+    shutil.rmtree(objects)
 
 
 def build_simulator(
@@ -115,36 +168,13 @@ def build_simulator(
     key = cache.digest(verilator.version, *_OPTIMISE, *arguments, *files, *files.values())
 
     def build(folder: Path) -> None:
-        compiler = _require_build_tools()
-        if any(character.isspace() for character in f"{folder}{verilator.prefix}"):
-            raise ToolError(
-                f"{cache.cache_root()}: make cannot build in a path with spaces; "
-                "set ZEROPOINT_CACHE to a folder without them"
-            )
+        check_buildable(verilator, folder)
         say(f"building {description} with Verilator {verilator.version} (kept for later runs)")
         for name, text in files.items():
             (folder / name).write_text(text)
         sources = [folder / name for name in files if not name.endswith(".h")]
-        flags = ["--cc", "--exe", "--prefix", "Vtop", "-Mdir", "objects", "-o", f"../{EXECUTABLE}"]
-        if verilator.prefix:
-            libraries = verilator.prefix / "lib"
-            flags += ["-CFLAGS", f"-I{verilator.prefix / 'include'}"]
-            flags += ["-LDFLAGS", f"-L{libraries} -Wl,-rpath,{libraries}"]
-        log = folder / "build.log"
-        verilator.run([*flags, *arguments, *sources], folder, log)
-        # Verilator's makefile names the tools of the machine that built Verilator.
-        tools = [f"CXX={compiler}", f"LINK={compiler}", "AR=ar", f"PYTHON3='{sys.executable}'"]
-        make = [
-            "make",
-            "-C",
-            "objects",
-            "-f",
-            "Vtop.mk",
-            f"-j{os.cpu_count() or 1}",
-            *tools,
-            *_OPTIMISE,
-        ]
-        run_tool("The C++ build", make, folder, log, {**verilator.environment, "MAKEFLAGS": ""})
-        shutil.rmtree(folder / "objects")
+        flags = cpp_flags(verilator, Path(OBJECTS))
+        verilator.run([*flags, *arguments, *sources], folder, folder / "build.log")
+        compile_cpp(verilator, folder)
 
     return cache.cached("simulators", key, build) / EXECUTABLE
