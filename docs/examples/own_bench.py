@@ -11,7 +11,7 @@ import cocotb
 import numpy as np
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, RisingEdge
-from cocotb_tools.runner import get_results, get_runner
+from cocotb_tools.runner import get_results
 
 from zeropoint import api
 
@@ -48,7 +48,7 @@ async def relu_equals_golden(dut):
 
 if __name__ == "__main__":
     verilog, *_ = api.export_verilog("relu", block="relu")  # put your own RTL here
-    runner = get_runner("verilator")
+    runner = api.cocotb_runner(say=print)
     runner.build(sources=[verilog], hdl_toplevel="zeropoint_relu", timescale=("1ns", "1ns"))
     model = {"MODEL": str(Path(sys.argv[1]).absolute())}
     results = runner.test(Path(__file__).stem, "zeropoint_relu", extra_env=model)

@@ -5,9 +5,13 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 
-from zeropoint.hw.blocks import Relu, Requantizer, Rounding
+from zeropoint import api
+from zeropoint.hw.blocks import Relu, Requantizer, connect_streams
 
 ZERO_POINT = -20
+SCALINGS = api.requantizer_constants(
+    input_scale=0.5, weight_scale=0.125, output_scale=0.25, zero_point=ZERO_POINT
+)
 
 
 class Activate(wiring.Component):
@@ -20,26 +24,9 @@ class Activate(wiring.Component):
         m = Module()
         m.submodules.requantizer = requantizer = Requantizer(lanes=1)
         m.submodules.relu = relu = Relu(lanes=1)
-        scaling = requantizer.i.payload.scalings[0]
-        m.d.comb += [
-            requantizer.i.valid.eq(self.sums.valid),
-            self.sums.ready.eq(requantizer.i.ready),
-            requantizer.i.payload.accumulators[0].eq(self.sums.payload),
-            requantizer.i.payload.signed.eq(1),
-            scaling.multiplier.eq(1),
-            scaling.shift.eq(2),
-            scaling.rounding.eq(Rounding.SINGLE_EVEN),
-            scaling.zero_point.eq(ZERO_POINT),
-            relu.i.valid.eq(requantizer.o.valid),
-            requantizer.o.ready.eq(relu.i.ready),
-            relu.i.payload.codes.eq(requantizer.o.payload.codes),
-            relu.i.payload.lower[0].eq(ZERO_POINT),
-            relu.i.payload.upper[0].eq(127),
-            relu.i.payload.signed.eq(1),
-            self.codes.valid.eq(relu.o.valid),
-            relu.o.ready.eq(self.codes.ready),
-            self.codes.payload.eq(relu.o.payload.codes[0]),
-        ]
+        connect_streams(m, self.sums, requantizer.i, scalings=SCALINGS, signed=1)
+        connect_streams(m, requantizer.o, relu.i, lower=ZERO_POINT, upper=127, signed=1)
+        connect_streams(m, relu.o, self.codes)
         return m
 
 

@@ -16,7 +16,6 @@ from support.graphs import random_codes
 from zeropoint import api, golden
 from zeropoint.cli.main import COMMANDS, zeropoint
 from zeropoint.sim import demo
-from zeropoint.toolchain.verilator import require_verilator
 
 PROJECT = Path(__file__).parents[2]
 DOCS = PROJECT / "docs"
@@ -100,17 +99,17 @@ def test_the_example_design_gives_activated_codes(capsys):
     ]
 
 
-def test_the_example_bench_passes(own_files, tmp_path):
-    verilator = require_verilator(print)
+def test_the_example_bench_passes_with_no_verilator_on_path(own_files, tmp_path):
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin" / "verilator").symlink_to(verilator.program)
+    for folder in filter(None, os.get_exec_path()):
+        for program in Path(folder).glob("*"):
+            link = tmp_path / "bin" / program.name
+            if not program.name.startswith("verilator") and not link.is_symlink():
+                link.symlink_to(program.absolute())
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("PYTEST")
     }
-    environment |= verilator.environment | {
-        "PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}",
-        "MAKEFLAGS": "CXX=c++ LINK=c++ AR=ar",  # conda-forge's Verilator names its own compiler
-    }
+    environment |= {"PATH": str(tmp_path / "bin"), "MAKEFLAGS": "OPT_FAST=-O0 OPT_GLOBAL=-O0"}
     command = [sys.executable, DOCS / "examples" / "own_bench.py", "model.tflite"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]

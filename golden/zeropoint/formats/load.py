@@ -1,6 +1,7 @@
 """From a file to a model, by the importer for its format."""
 
 import importlib.util
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from zeropoint.model.tensor import UnsupportedError
 
 MODEL_LIMIT = 256 * MIB
 _ONNX_START = b"\x08"  # protobuf field 1, the IR version
+_LAYER_FILE_KEY = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*op *= *[\"']", re.MULTILINE)
 
 # First bytes of files that users mistake for a model, and what to do about each.
 _LOOK_ALIKES = {
@@ -99,16 +101,26 @@ def import_file(source: bytes, name: str) -> ModelFile:
         for start, remedy in _LOOK_ALIKES.items():
             if source[:256].lstrip().lower().startswith(start.lower()):
                 raise UnsupportedError(remedy)
+        if name.lower().endswith(".toml"):
+            return whole("layer", _import_layer_file(source, name))
         if source.startswith(_ONNX_START) or name.lower().endswith(".onnx"):
             return whole("onnx", _import_onnx(source, name))
         if name.lower().endswith(".mlir") or _is_mlir(source):
             return ModelFile(name, "mlir", source, _import_stablehlo(source, name))
+        if _LAYER_FILE_KEY.search(source[:MIB]):
+            return whole("layer", _import_layer_file(source, name))
         raise UnsupportedError(
             "is not a TFLite, ONNX or StableHLO model, or its start is cut off or damaged; "
-            "give a quantized .tflite, .onnx or .mlir file"
+            "give a quantized .tflite, .onnx or .mlir file, or a .toml layer file"
         )
     except UnsupportedError as error:
         raise InputError(f"{name}: {error}") from None
+
+
+def _import_layer_file(source: bytes, name: str) -> Imported:
+    from zeropoint.formats.layer_file import import_layer_file
+
+    return Imported(import_layer_file(source, name))
 
 
 def _is_mlir(source: bytes) -> bool:

@@ -11,4 +11,9 @@ class Match(StrEnum):
     EXACT = "exact"
 
 
-DEFAULT_MATCH = {"tflite": Match.TFLITE_MICRO, "onnx": Match.ONNXRUNTIME, "mlir": Match.STABLEHLO}
+DEFAULT_MATCH = {
+    "tflite": Match.TFLITE_MICRO,
+    "onnx": Match.ONNXRUNTIME,
+    "mlir": Match.STABLEHLO,
+    "layer": Match.EXACT,
+}

@@ -9,11 +9,15 @@ from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointEr
 if TYPE_CHECKING:
     from zeropoint.api.export import export_verilog
     from zeropoint.api.golden_runs import GoldenLayer, GoldenRun, run_golden
+    from zeropoint.api.layers import make_layer
     from zeropoint.api.lowering import lower_model
     from zeropoint.api.models import compile_model, load_model, load_program, save_program
+    from zeropoint.api.requantizer import requantizer_constants
+    from zeropoint.api.runner import cocotb_runner
     from zeropoint.api.simulation import simulate
     from zeropoint.api.traces import compare_stream, compare_trace
     from zeropoint.api.uniform_add import simulate_uniform_quantized_add
+    from zeropoint.api.vectors import export_vectors
     from zeropoint.golden.operators import Stages
     from zeropoint.model.model import Model
     from zeropoint.program.program import Program
@@ -34,13 +38,17 @@ __all__ = [
     "ToolError",
     "TraceVerdict",
     "ZeropointError",
+    "cocotb_runner",
     "compare_stream",
     "compare_trace",
     "compile_model",
+    "export_vectors",
     "export_verilog",
     "load_model",
     "load_program",
     "lower_model",
+    "make_layer",
+    "requantizer_constants",
     "run_golden",
     "save_program",
     "simulate",
@@ -50,6 +58,10 @@ __all__ = [
 # Importing everything takes longer than compiling a model, so each name waits until it is used.
 _MODULES = {
     "export": ["export_verilog"],
+    "layers": ["make_layer"],
+    "requantizer": ["requantizer_constants"],
+    "runner": ["cocotb_runner"],
+    "vectors": ["export_vectors"],
     "lowering": ["lower_model"],
     "uniform_add": ["simulate_uniform_quantized_add"],
     "golden_runs": ["GoldenLayer", "GoldenRun", "Stages", "run_golden"],

@@ -1,43 +1,20 @@
 """Reading and writing .npy, .npz, raw and picture files."""
 
 import io
-import math
 import re
 import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
-from numpy.lib import format as npy
 
 from zeropoint.errors import InputError, quoted
 from zeropoint.errors.files import MIB, check_writable, write_file
+from zeropoint.formats.npy import DAMAGE, read_npy
 from zeropoint.model.tensor import Array, Tensor
 
 DATA_LIMIT = 1024 * MIB
-_DAMAGE = (ValueError, EOFError, SyntaxError, TokenError, TypeError, OSError, RuntimeError)
-
-
-def read_npy(content: bytes, name: Path | str) -> Array:
-    """The header is checked against the size first, so that it cannot ask for any memory."""
-    file = io.BytesIO(content)
-    try:
-        major, _ = npy.read_magic(file)
-        read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-        shape, _, dtype = read_header(file)
-        if dtype.kind not in "iuf":
-            raise InputError(
-                f"{name}: holds {dtype}, not numbers; save a plain array with numpy.save"
-            )
-        if math.prod(shape) * dtype.itemsize > len(content) - file.tell():
-            raise EOFError
-        file.seek(0)
-        values = npy.read_array(file, allow_pickle=False)
-    except _DAMAGE:
-        raise InputError(f"{name}: is cut off or damaged; save it again with numpy.save") from None
-    return np.asarray(values, dtype.newbyteorder("="))
 
 
 def read_npz(content: bytes, path: Path) -> dict[str, Array]:
@@ -52,7 +29,7 @@ def read_npz(content: bytes, path: Path) -> dict[str, Array]:
                 )
                 for member in members
             }
-    except (zipfile.BadZipFile, zlib.error, NotImplementedError, *_DAMAGE):
+    except (zipfile.BadZipFile, zlib.error, NotImplementedError, *DAMAGE):
         raise InputError(f"{path}: is cut off or damaged; save it again with numpy.savez") from None
 
 

@@ -21,20 +21,9 @@ def load_config(config: str | Path | Config) -> Config:
         raise InputError(
             f"there is no config {quoted(str(config))}; use {', '.join(CONFIGS)} or a .toml file"
         )
-    import tomllib
+    from zeropoint.errors.settings import parse_toml
 
-    import webencodings
-
-    content = read_file(path, "config", MIB)
-    try:
-        settings = tomllib.loads(webencodings.decode(content, "utf-8", "strict")[0])
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
-        raise InputError(
-            f"{path}: is not valid TOML ({error}); write lines like rows = 8"
-        ) from None
-
+    settings = parse_toml(read_file(path, "config", MIB), str(path), "rows = 8")
     if (version := settings.pop("version", VERSION)) != VERSION:
         raise InputError(
             f"{path}: has version {version!r}, "

@@ -9,6 +9,7 @@ import numpy as np
 from zeropoint.api import array_files, pictures
 from zeropoint.errors import InputError, Say, quoted
 from zeropoint.errors.files import read_file
+from zeropoint.formats.npy import read_npy
 from zeropoint.golden.host import quantize
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, Tensor, show_shape
@@ -82,7 +83,7 @@ def _read(path: Path, tensors: Sequence[Tensor], say: Say) -> Array | dict[str, 
         say(how)
         return values
     if content.startswith(b"\x93"):
-        return array_files.read_npy(content, path)
+        return read_npy(content, path)
     raise InputError(
         f"{path}: is not a .npy, .npz, PNG or JPEG file; give one, or name raw bytes .bin"
     )

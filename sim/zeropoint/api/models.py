@@ -18,6 +18,7 @@ from zeropoint.program.program import Program
 
 PathLike = str | os.PathLike[str]
 ConfigLike = str | Path | Config
+_BYTES = "the model"  # the name of one that has no file
 
 
 def quiet(*_: object) -> None:
@@ -38,9 +39,24 @@ def golden_match(model: Model, match: str | None) -> Match:
     return rule
 
 
-def load_model(path: PathLike) -> Model:
-    """Read a quantized .tflite, .onnx or .mlir file."""
-    return load.load_model(Path(path))
+def load_model(path: PathLike | bytes) -> Model:
+    """Read a quantized .tflite, .onnx or .mlir file, or a layer file: by its path, or its bytes."""
+    if not isinstance(path, bytes | bytearray | memoryview):
+        return load.load_model(Path(path))
+    if not 0 < len(source := bytes(path)) <= load.MODEL_LIMIT:
+        raise InputError(
+            f"{_BYTES}: has {len(source):,} bytes; give a model of up to {load.MODEL_LIMIT:,}"
+        )
+    return load.parse_model(source, _BYTES)
+
+
+def open_model(path: Path, match: str | None) -> tuple[Model, Match]:
+    """A model or a program file's, with the rule that applies to it."""
+    if zpx.is_program_file(path):
+        program = load_program(path)
+        return program.model, golden_match(program.model, match or program.match)
+    model = load_model(path)
+    return model, golden_match(model, match)
 
 
 def compile_model(

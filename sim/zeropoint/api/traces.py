@@ -12,6 +12,7 @@ from zeropoint.api.inputs import Inputs, prepare_inputs
 from zeropoint.api.models import PathLike, quiet
 from zeropoint.errors import InputError, Say
 from zeropoint.errors.files import check_writable, read_file, write_file
+from zeropoint.formats.npy import read_npy
 from zeropoint.golden.network import infer
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array, stack
@@ -140,7 +141,7 @@ def _target(expected: Array | PathLike) -> Target:
         if others:
             raise InputError(f"{path}: holds several arrays; save the expected one as .npy")
     elif content.startswith(b"\x93"):
-        tensor = array_files.read_npy(content, path)
+        tensor = read_npy(content, path)
     else:
         raise InputError(
             f'{path}: is not a .npy file; write one with "zeropoint golden --stages" or numpy.save'

@@ -21,6 +21,7 @@ COMMANDS = (
     "sim",
     "regress",
     "compare",
+    "vectors",
     "verilog",
     "synth",
     "bench",

@@ -13,6 +13,7 @@ from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.main import INTERRUPTED
 from zeropoint.cli.output import print_json, say
+from zeropoint.cli.regress_dut import DutReport, dut_suite
 from zeropoint.cli.regress_report import Report
 from zeropoint.cli.regress_runtime_report import RuntimeReport
 from zeropoint.errors import InputError, SimulationError, ZeropointError
@@ -67,7 +68,7 @@ def _suite(
 
 
 def _case_flags(
-    models: Sequence[Path], kinds: Sequence[str], **named: str | int | None
+    models: Sequence[Path], kinds: Sequence[str], **named: Path | str | int | None
 ) -> list[str]:
     """The arguments that, with a seed, decide a case."""
     paths = [f"./{model}" if str(model).startswith("-") else str(model) for model in models]
@@ -100,6 +101,9 @@ def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: 
 
 @click.command("regress")
 @click.argument("models", nargs=-1, type=options.PATH, metavar="[MODEL]...")
+@click.option(
+    "--dut", type=options.PATH, metavar="FILE.toml", help="Test your own Verilog, described there."
+)
 @click.option(
     "--seeds",
     type=click.IntRange(1, 10**9),
@@ -165,6 +169,7 @@ def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: 
 @options.as_json
 def command(
     models: tuple[Path, ...],
+    dut: Path | None,
     seeds: int,
     first: int,
     kinds: tuple[str, ...],
@@ -180,7 +185,7 @@ def command(
     speed: bool,
     as_json: bool,
 ) -> int:
-    """Run seeded random cases on the RTL, or each MODEL under random conditions."""
+    """Run seeded random cases on the RTL, each MODEL under random conditions, or a --dut."""
     if jobs and scheduler is not None:
         raise InputError("--jobs is for this machine, and --scheduler for a cluster; give only one")
     if speed and (junit or coverage or not (jobs or scheduler)):
@@ -196,8 +201,21 @@ def command(
     if failures.exists() and not failures.is_dir():
         raise InputError(f"{failures}: is a file; give --failures a folder")
 
-    suite, chosen = _suite(models, config, match, kinds, inferences), range(first, first + seeds)
-    flags = _case_flags(models, kinds, inferences=inferences, config=config, match=match)
+    suite: Suite
+    if dut:
+        others: dict[str, object] = {
+            "MODEL": models,
+            "--kind": kinds,
+            "--inferences": inferences,
+            "--config": config,
+        }
+        suite = dut_suite(
+            dut, match, junit, others | {"--coverage": coverage, "--scheduler": scheduler}
+        )
+    else:
+        suite = _suite(models, config, match, kinds, inferences)
+    chosen = range(first, first + seeds)
+    flags = _case_flags(models, kinds, dut=dut, inferences=inferences, config=config, match=match)
 
     def command_for(seeds: range) -> str:
         numbers = ["--seeds", str(len(seeds)), "--seed", str(seeds.start)]
@@ -208,13 +226,13 @@ def command(
         if scheduler is None
         else cluster_pool(suite, scheduler, say)
     )
-    batch = 1 if models or seeds < 100 or not (scheduler or jobs) else _SEEDS_IN_A_TASK
+    batch = 1 if models or dut or seeds < 100 or not (scheduler or jobs) else _SEEDS_IN_A_TASK
     if speed:
         with opening as pool:
             return _measure_speed(suite, chosen, pool, batch, as_json)
 
     results = Results(suite)
-    reporting = RuntimeReport if suite.of_runtimes else Report
+    reporting = DutReport if dut else RuntimeReport if suite.of_runtimes else Report
     report = reporting(results, chosen, command_for, failures, junit, coverage)
     try:
         with opening as pool, showing_progress("regression") as progress:

@@ -41,7 +41,7 @@ class Report:
                 except InputError as error:  # the verdicts matter more
                     say(f"warning: the files of seed {failure.seed} are not kept: {error}")
         if self.junit:
-            write_file(self.junit, junit_xml(results, self._details, stopped))
+            write_file(self.junit, junit_xml(results, self._design, self._details, stopped))
         if self.coverage:
             write_file(self.coverage, coverage_page(results, self.command_for(self.seeds)))
         if as_json:
@@ -49,6 +49,9 @@ class Report:
             print_json(not results.failures and not stopped, **self._json(), **why)
         else:
             self._print(stopped)
+
+    def _design(self, seed: int) -> str:
+        return self.results.suite.config(seed).name
 
     def _replay(self, seed: int) -> str:
         return self.command_for(range(seed, seed + 1))
@@ -83,7 +86,7 @@ class Report:
                 "replay": self._replay(seed),
                 "cause": failure.cause,
                 "kind": results.suite.kind(seed),
-                "config": results.suite.config(seed).name,
+                "config": self._design(seed),
                 "shrunk": results.evidence[seed].shrunk if seed in results.evidence else None,
                 "folder": str(self._kept[seed]) if seed in self._kept else None,
             }
@@ -104,7 +107,7 @@ class Report:
         counts = {"passed": results.passed, "failed": len(failures)}
         return counts | {"failures": failures, "coverage": coverage}
 
-    def _print(self, stopped: str | None) -> None:
+    def _print_coverage(self) -> None:
         results, bins = self.results, self.results.planned_bins
         if len(self.seeds) > 1 and not results.suite.programs:
             header = ("operator", *(f">{match}" for match in results.suite.matches))
@@ -127,6 +130,10 @@ class Report:
         configs = dict.fromkeys(results.suite.config(v.seed) for v in results.verdicts)
         names = ", ".join(printable(c.name) for c in results.suite.configs if c in configs)
         print(f"{results.compared:,} values compared on {names or 'no config'}.")
+
+    def _print(self, stopped: str | None) -> None:
+        results = self.results
+        self._print_coverage()
         for failure in results.failures[:_LISTED_FAILURES]:
             seed = failure.seed
             print(f"FAIL seed {seed} ({results.suite.kind(seed)}): {failure.cause}")

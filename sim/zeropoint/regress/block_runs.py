@@ -50,7 +50,7 @@ def run_block(
     with tempfile.TemporaryDirectory(prefix="zeropoint-") as name:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(job))
-        environment = builds.cocotb_environment(design, "streams", folder) | {
+        environment = builds.cocotb_environment(design.top, "streams", folder) | {
             "ZEROPOINT_BENCH": name
         }
         log = folder / "simulator.log"

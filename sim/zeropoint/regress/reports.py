@@ -14,9 +14,15 @@ _LONGEST_TEXT = 10_000
 
 
 def junit_xml(
-    results: Results, details: Callable[[int], Sequence[str]], stopped: str | None = None
+    results: Results,
+    design: Callable[[int], str],
+    details: Callable[[int], Sequence[str]],
+    stopped: str | None = None,
 ) -> bytes:
-    """`details` gives the lines under a failed seed. `stopped` says why seeds are missing."""
+    """`design` names what a seed ran on, and `details` gives the lines under a failed one.
+
+    `stopped` says why seeds are missing.
+    """
     counts = {
         "name": "zeropoint regress",
         "tests": str(len(results.verdicts) + bool(stopped)),
@@ -33,7 +39,7 @@ def junit_xml(
     for verdict in sorted(results.verdicts, key=lambda verdict: verdict.seed):
         seed = verdict.seed
         own = results.suite
-        where = own.match(seed).value if own.of_runtimes else own.config(seed).name
+        where = own.match(seed).value if own.of_runtimes else design(seed)
         group = text(f"regress.{where}.{own.kind(seed)}")
         case = ElementTree.SubElement(
             suite, "testcase", classname=group, name=f"seed {seed}", time=f"{verdict.seconds:.3f}"

@@ -86,7 +86,7 @@ def cocotb_arguments(seed: int, trace: Path | None) -> list[str]:
     return ["+verilator+rand+reset+2", f"+verilator+seed+{seed % 0x7FFFFFFE + 1}", *tracing]
 
 
-def cocotb_environment(design: Design, bench: str, folder: Path) -> dict[str, str]:
+def cocotb_environment(top: str, bench: str, folder: Path) -> dict[str, str]:
     """What a cocotb build needs to run the module `bench`, writing its results into `folder`."""
     import find_libpython
     from cocotb_tools import config
@@ -103,7 +103,7 @@ def cocotb_environment(design: Design, bench: str, folder: Path) -> dict[str, st
         "PYGPI_PYTHON_BIN": sys.executable,
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         "TOPLEVEL_LANG": "verilog",
-        "COCOTB_TOPLEVEL": design.top,
+        "COCOTB_TOPLEVEL": top,
         "COCOTB_TEST_MODULES": f"zeropoint.sim.benches.{bench}",
         "COCOTB_RESULTS_FILE": str(folder / "results.xml"),
         "COCOTB_TRUST_INERTIAL_WRITES": "1",

@@ -158,7 +158,7 @@ def open_device(
         if harness == "native":
             arguments += [str(trace.absolute())] if trace else []
         else:
-            environment = builds.cocotb_environment(design, "core", folder)
+            environment = builds.cocotb_environment(design.top, "core", folder)
             environment["ZEROPOINT_BENCH"] = " ".join(arguments)
             arguments = builds.cocotb_arguments(seed, trace)
         log = folder / "simulator.log"

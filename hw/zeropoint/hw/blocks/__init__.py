@@ -1,5 +1,6 @@
 """The four stream blocks, and their chain. The core is built from these same components."""
 
+from zeropoint.hw.blocks.adapter import connect_streams
 from zeropoint.hw.blocks.mac import MacArray, MacShape
 from zeropoint.hw.blocks.pipeline import Pipeline
 from zeropoint.hw.blocks.pool import MaxPool
@@ -16,4 +17,5 @@ __all__ = [
     "Relu",
     "Requantizer",
     "Rounding",
+    "connect_streams",
 ]

@@ -1,0 +1,232 @@
+"""One layer from arrays: a TOML file, or the same fields given in Python."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zeropoint.errors import InputError
+from zeropoint.errors.files import MIB, read_file
+from zeropoint.errors.settings import Table, parse_toml
+from zeropoint.formats.npy import read_npy
+from zeropoint.model import operators as ops
+from zeropoint.model.graph import Graph
+from zeropoint.model.tensor import (
+    TENSOR_LIMIT,
+    Array,
+    Quantization,
+    Shape,
+    Tensor,
+    UnsupportedError,
+    code_range,
+    show_shape,
+)
+from zeropoint.model.window import Slide, Window
+
+VERSION = 1
+TEXT_LIMIT = 4 * MIB
+_ARRAY_LIMIT = 4 * TENSOR_LIMIT  # a file may hold int8 codes as wider integers
+_KEYS = ("version", "op", "stride", "padding", "relu", "pool", "bias", "input", "weights", "output")
+_CODING = ("type", "scale", "zero_point")
+_INT32 = np.dtype(np.int32)
+_WEIGHT_AXES = {
+    "conv": "[output channels, height, width, {channels}]",
+    "depthwise": "[a multiple of {channels}, height, width, 1], or TFLite's [1, height, width, it]",
+    "dense": "[output channels, {size}]",
+}
+
+
+def import_layer_file(source: bytes, name: str) -> Graph:
+    """An .npy file that it names is looked for from the folder of `name`."""
+    if len(source) > TEXT_LIMIT:
+        raise InputError(
+            f"{name}: has more than {TEXT_LIMIT // MIB} MiB, the limit for a layer file; "
+            "put its arrays into .npy files"
+        )
+    return import_layer(parse_toml(source, name, 'op = "conv"'), name, Path(name).parent)
+
+
+def import_layer(fields: Mapping[str, Any], name: str, folder: Path) -> Graph:
+    table = Table(fields, name)
+    if "unit" in table:
+        raise InputError(f'{name}: describes a design, not a layer; give it to "regress --dut"')
+    if "extends" in table or "rows" in table:
+        raise InputError(f"{name}: describes a config, not a layer; give it with --config")
+    table.check_version(VERSION)
+    table.allow(_KEYS)
+    try:
+        operators = _Reader(table, folder).operators()
+        return Graph((operators[0].input,), (operators[-1].output,), tuple(operators))
+    except UnsupportedError as error:
+        raise InputError(f"{name}: {error}; describe a smaller layer") from None
+
+
+class _Reader:
+    def __init__(self, table: Table, folder: Path) -> None:
+        self.table, self.folder = table, folder
+        self.op = table.choice("op", _WEIGHT_AXES)
+        self.input = table.table("input", ("shape", *_CODING), _KEYS)
+        self.weights = table.table("weights", ("values", *_CODING), _KEYS)
+        self.output = table.table("output", _CODING, _KEYS)
+
+    def operators(self) -> list[ops.Operator]:
+        source = self._activations(self.input, "input", self._input_shape(), "int8")
+        weights = self._weights(source)
+        channels = weights.shape[0]
+        fields: dict[str, Any] = {
+            "origin": ops.Origin(0, self.op, self.op),
+            "input": source,
+            "weights": weights,
+            "bias": self._bias(source, weights),
+            "activation": ops.RELU if self.table.flag("relu") else ops.UNBOUNDED,
+        }
+        pooled = self.table.flag("pool")
+        if self.op == "dense":
+            for key, given in (("pool", pooled), *self._window_keys()):
+                if given:
+                    raise self.table.error(key, "is not for a dense layer; leave it out")
+            shape = source.size // weights.shape[1], channels
+            output = self._activations(self.output, "output", shape, source.dtype.name)
+            return [ops.Dense(output=output, **fields)]
+        window = self._window(source.shape, weights.shape)
+        image = source.shape[0], *window.outputs(*source.shape[1:3]), channels
+        name = "unpooled" if pooled else "output"
+        output = self._activations(self.output, name, image, source.dtype.name)
+        groups = source.shape[3] // weights.shape[3]
+        conv = ops.Conv(output=output, window=window, groups=groups, **fields)
+        return [conv, self._pool(output)] if pooled else [conv]
+
+    def _input_shape(self) -> Shape:
+        """With the batch in front."""
+        if self.op == "dense":
+            shape = self.input.sizes("shape", "[depth], or an image's shape", (1, 2, 3, 4))
+        else:
+            shape = self.input.sizes("shape", "[height, width, channels]", (3, 4))
+        return (1, *shape) if len(shape) % 2 else shape
+
+    def _activations(self, table: Table, name: str, shape: Shape, usual_type: str) -> Tensor:
+        dtype = np.dtype(table.choice("type", ("int8", "uint8"), usual_type))
+        return Tensor(name, shape, dtype, self._quantization(table, dtype, 1))
+
+    def _weights(self, source: Tensor) -> Tensor:
+        dtype = np.dtype(self.weights.choice("type", ("int8", "uint8"), "int8"))
+        given = values = self._integers(self.weights, "values", dtype)
+        depth, size = source.shape[-1], math.prod(source.shape[1:])
+        if self.op == "dense":
+            fits = values.ndim == 2 and values.shape[1] == size
+        elif self.op == "conv":
+            fits = values.ndim == 4 and values.shape[3] == depth
+        else:
+            if values.ndim == 4 and values.shape[0] == 1:
+                values = values.transpose(3, 1, 2, 0)
+            fits = values.ndim == 4 and values.shape[3] == 1 and values.shape[0] % depth == 0
+        if not fits or not values.size:
+            raise self.weights.error(
+                "values",
+                f"has shape {show_shape(given.shape)}, which does not fit a {self.op} layer with "
+                f"this input.shape; give {_WEIGHT_AXES[self.op].format(channels=depth, size=size)}",
+            )
+        quantization = self._quantization(self.weights, dtype, len(values))
+        return Tensor("weights", values.shape, dtype, quantization, np.ascontiguousarray(values))
+
+    def _bias(self, source: Tensor, weights: Tensor) -> Tensor:
+        channels, biases = weights.shape[0], np.zeros(weights.shape[0], _INT32)
+        if "bias" in self.table:
+            biases = np.atleast_1d(self._integers(self.table, "bias", _INT32))
+        if biases.shape != (channels,):
+            raise self.table.error(
+                "bias",
+                f"has shape {show_shape(biases.shape)}; "
+                f"give a list of {channels}, one for each output channel",
+            )
+        quantization = Quantization.of(source.scale * weights.codes.scales)
+        return Tensor("bias", biases.shape, _INT32, quantization, biases)
+
+    def _window_keys(self) -> list[tuple[str, bool]]:
+        """Whether each says anything but its default."""
+        return [("stride", self._strides() != (1, 1)), ("padding", self._is_padded())]
+
+    def _strides(self) -> tuple[int, int]:
+        if "stride" not in self.table:
+            return 1, 1
+        strides = self.table.sizes("stride", "a positive integer, or [down, across]", (1, 2))
+        return strides[0], strides[-1]
+
+    def _is_padded(self) -> bool:
+        return self.table.choice("padding", ("valid", "same"), "valid") == "same"
+
+    def _window(self, image: Shape, weights: Shape) -> Window:
+        axes = list(zip(image[1:3], weights[1:3], self._strides(), strict=True))
+        if self._is_padded():
+            return Window(*(Slide.same(*axis) for axis in axes))
+        if any(kernel > size for size, kernel, _ in axes):
+            raise self.weights.error(
+                "values",
+                f"has a kernel of {show_shape(weights[1:3])}, larger than the input's "
+                f'{show_shape(image[1:3])}; give a larger input.shape, or padding = "same"',
+            )
+        return Window(*(Slide(kernel, stride) for _, kernel, stride in axes))
+
+    def _pool(self, source: Tensor) -> ops.MaxPool:
+        batch, height, width, channels = source.shape
+        if min(height, width) < 2:
+            raise self.table.error(
+                "pool", f"needs 2x2 pixels, and the layer gives {height}x{width}; leave it out"
+            )
+        shape = batch, height // 2, width // 2, channels
+        return ops.MaxPool(
+            origin=ops.Origin(1, "pool", "pool"),
+            input=source,
+            output=Tensor("output", shape, source.dtype, source.quantization),
+            window=Window(Slide(2, 2), Slide(2, 2)),
+        )
+
+    def _quantization(self, table: Table, dtype: np.dtype[Any], channels: int) -> Quantization:
+        scales = self._array(table, "scale")
+        with np.errstate(over="ignore"):
+            stored = scales.astype(np.float32)
+        if (bad := scales[~(np.isfinite(stored) & (stored > 0))]).size:
+            raise table.error("scale", f"holds {bad[0]:g}; give a positive number within float32")
+        zero_points = self._integers(table, "zero_point", dtype, default=0)
+        for key, values in (("scale", scales), ("zero_point", zero_points)):
+            if values.ndim > 1 or values.size not in (1, channels):
+                each = f", or {channels}: one for each output channel" if channels > 1 else ""
+                raise table.error(
+                    key, f"has shape {show_shape(values.shape)}; give one number{each}"
+                )
+        return Quantization.of(np.resize(scales, max(scales.size, zero_points.size)), zero_points)
+
+    def _integers(self, table: Table, key: str, dtype: np.dtype[Any], default: Any = None) -> Array:
+        values, (lowest, highest) = self._array(table, key, default), code_range(dtype)
+        if values.dtype.kind == "f" and values.size:
+            raise table.error(key, "holds floats; quantize them, and give the integers")
+        if (outside := values[(values < lowest) | (values > highest)]).size:
+            other = "" if dtype == _INT32 else f", or change {table.label('type')}"
+            raise table.error(
+                key,
+                f"holds {outside[0]}, which is outside {dtype}; "
+                f"keep it from {lowest} to {highest}{other}",
+            )
+        return values.astype(dtype)
+
+    def _array(self, table: Table, key: str, default: Any = None) -> Array:
+        wanted = "numbers, or the name of an .npy file"
+        value = table.value(key, wanted, default)
+        if isinstance(value, str | os.PathLike):
+            if Path(value).suffix.lower() != ".npy" or not str(value).isprintable():
+                raise table.wrong(key, wanted)
+            try:
+                path = self.folder / value
+                return read_npy(read_file(path, "NumPy file", _ARRAY_LIMIT), path)
+            except InputError as error:
+                raise table.error(key, f"names {error}") from None
+        try:
+            values = np.asarray(value)
+        except ValueError:
+            raise table.error(key, "has rows of different lengths; make them equal") from None
+        if values.dtype.kind not in "iuf":
+            raise table.wrong(key, wanted)
+        return values

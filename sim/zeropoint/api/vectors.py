@@ -1,0 +1,40 @@
+"""Writing one layer's parameters and stages as memory files."""
+
+from pathlib import Path
+
+from zeropoint.api.inputs import Inputs, prepare_inputs
+from zeropoint.api.models import PathLike, golden_match, quiet
+from zeropoint.errors import InputError, Say
+from zeropoint.errors.folders import check_replaceable, replacing_folder
+from zeropoint.golden.network import infer
+from zeropoint.model.model import Model
+from zeropoint.sim.vectors.contents import choose_layer, layer_vectors
+from zeropoint.sim.vectors.files import FORMATS, vector_files
+
+
+def export_vectors(
+    folder: PathLike,
+    model: Model,
+    inputs: Inputs = None,
+    *,
+    layer: int = 0,
+    format: str = "hex",
+    match: str | None = None,
+    seed: int = 0,
+    say: Say = quiet,
+) -> list[Path]:
+    """Write into a new folder, or one that only we wrote to. `inputs` are the whole model's."""
+    if format not in FORMATS:
+        raise InputError(f"there is no format {format!r}; use one of {', '.join(FORMATS)}")
+    rule, graph, target = golden_match(model, match), model.graph, Path(folder)
+    choose_layer(model, layer)
+    check_replaceable(target)
+    batch = prepare_inputs(inputs, graph.inputs, rule, seed, say)
+    contents = layer_vectors(model, layer, rule, [infer(graph, each, rule) for each in batch])
+    for warning in contents.warnings:
+        say(f"warning: {warning}")
+    files = vector_files(contents, format)
+    with replacing_folder(target) as staged:
+        for name, text in files.items():
+            (staged / name).write_text(text)
+    return [target / name for name in files]

@@ -1,0 +1,107 @@
+"""The user's own Verilog through Verilator: its ports, and a simulator for cocotb."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from zeropoint.errors import InputError, Say, ToolError
+from zeropoint.toolchain import cache
+from zeropoint.toolchain.process import first_error
+from zeropoint.toolchain.verilator import (
+    EXECUTABLE,
+    OBJECTS,
+    Verilator,
+    check_buildable,
+    compile_cpp,
+    cpp_flags,
+    require_verilator,
+)
+
+_FLAGS = (
+    *("--vpi", "--trace", "--assert", "--no-timing", "--no-MMD", "-Wno-fatal"),
+    *("--timescale-override", "1ns/1ns", "--x-initial", "unique", "--x-assign", "unique"),
+)
+_OPTIMISE = ("OPT_FAST=-Og", "OPT_GLOBAL=-O0")  # Python sets the pace, so a quick build is best
+_MAIN = "cocotb_main.cpp"
+_PORT = re.compile(r"VL_(INOUT|IN|OUT)(?:8|16|64|W)?\(&(?:__SYM__)?(\w+),(-?\d+),(-?\d+)")
+_ESCAPED = re.compile(r"__0([0-9A-Fa-f]{2})")
+
+
+@dataclass(frozen=True)
+class Port:
+    is_input: bool
+    high: int
+    low: int
+
+    @property
+    def width(self) -> int:
+        return self.high - self.low + 1
+
+
+@dataclass(frozen=True)
+class Verilated:
+    """A design as C++, in a scratch folder."""
+
+    verilator: Verilator
+    objects: Path
+    ports: Mapping[str, Port]
+
+    @property
+    def loads_files(self) -> bool:
+        return any(b"VL_READMEM" in path.read_bytes() for path in self.objects.glob("*.cpp"))
+
+    def build(self, description: str, say: Say) -> Path:
+        """The executable. The cache's key is the C++, so an edit to any included file counts."""
+        texts = [path.read_bytes() for path in sorted(self.objects.iterdir())]
+        key = cache.digest(self.verilator.version, *_OPTIMISE, *texts)
+
+        def build(folder: Path) -> None:
+            check_buildable(self.verilator, folder)
+            version = self.verilator.version
+            say(f"building {description} with Verilator {version} (kept for later runs)")
+            shutil.copytree(self.objects, folder / OBJECTS)
+            compile_cpp(self.verilator, folder, _OPTIMISE)
+
+        return cache.cached("simulators", key, build) / EXECUTABLE
+
+
+@contextmanager
+def verilate(
+    name: str, folder: Path, top: str, arguments: Sequence[str], say: Say
+) -> Iterator[Verilated]:
+    """Verilator runs in `folder`, and writes nothing there. `name` is the file for errors."""
+    from cocotb_tools import config
+
+    verilator = require_verilator(say)
+    linking = f"-Wl,-rpath,{config.libs_dir} -L{config.libs_dir} -lcocotbvpi_verilator"
+    with tempfile.TemporaryDirectory(prefix="zeropoint-") as scratch:
+        objects, log = Path(scratch, OBJECTS), Path(scratch, "verilator.log")
+        flags = [*cpp_flags(verilator, objects), *_FLAGS, "-LDFLAGS", linking, _MAIN]
+        try:
+            verilator.run(
+                [*flags, "--public-flat-rw", "--top-module", top, *arguments], folder, log
+            )
+        except ToolError:
+            if "%Error" not in log.read_text(errors="replace"):
+                raise
+            raise InputError(
+                f"{name}: Verilator cannot compile the design: {first_error(log)}; "
+                "correct that, or the file's sources, top or parameters"
+            ) from None
+        shutil.copyfile(config.share_dir / "lib" / "verilator" / "verilator.cpp", objects / _MAIN)
+        for listing in objects.glob("*.dat"):  # of times and scratch paths
+            listing.unlink()
+        yield Verilated(verilator, objects, _ports((objects / "Vtop.h").read_text()))
+
+
+def _ports(header: str) -> dict[str, Port]:
+    return {
+        _ESCAPED.sub(lambda code: chr(int(code[1], 16)), name): Port(
+            direction != "OUT", int(high), int(low)
+        )
+        for direction, name, high, low in _PORT.findall(header)
+    }
