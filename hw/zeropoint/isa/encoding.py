@@ -1,5 +1,6 @@
 """Headers and commands as the bytes of an image, and back."""
 
+from collections.abc import Iterator
 from zeropoint.isa import commands
 from zeropoint.isa.bit_layout import Code
 from zeropoint.isa.commands import COMMAND_BYTES, Command, End, Load, Run, Store, Waits
@@ -28,8 +29,12 @@ def encode_command(command: Command, waits: Waits = Waits()) -> bytes:  # noqa: 
 
 
 def decode_commands(image: bytes) -> list[Load | Store | Run]:
-    """Those between the header and END, of an image that is not damaged."""
-    kinds, decoded = {kind.opcode.value: kind for kind in (Load, Store, Run)}, []
+    return [command for command, _ in decode_with_waits(image)]
+
+
+def decode_with_waits(image: bytes) -> Iterator[tuple[Load | Store | Run, Waits]]:
+    """The commands between the header and END, of an image that is not damaged."""
+    kinds = {kind.opcode.value: kind for kind in (Load, Store, Run)}
     for start in range(COMMAND_BYTES, len(image), COMMAND_BYTES):
         word = int.from_bytes(image[start : start + COMMAND_BYTES], "little")
         parts = commands.COMMAND.unpack(word)
@@ -40,5 +45,5 @@ def decode_commands(image: bytes) -> list[Load | Store | Run]:
             name: kind.enum(value) if isinstance(kind := layout.fields[name].kind, Code) else value
             for name, value in layout.unpack(parts["body"]).items()
         }
-        decoded.append(kinds[parts["opcode"]](**fields))  # type: ignore[arg-type]
-    return decoded
+        command = kinds[parts["opcode"]](**fields)  # type: ignore[arg-type]
+        yield command, Waits(**commands.WAITS.unpack(parts["waits"]))
