@@ -129,7 +129,12 @@ def hardware():
         code = re.sub(r"/\*.*?\*/", "", Path("base", header).read_text(), flags=re.S)
         declared = r"^typedef (?:struct|enum) \{.*?(?:^|, \w+ )\} \w+;|^\w[^\n{#]*\);"
         for declaration in re.findall(declared, code, re.M | re.S):
-            yield f"c {' '.join(declaration.split())}"
+            text = " ".join(declaration.split())
+            if text.startswith("typedef enum"):  # which may grow at its end
+                members = re.findall(r"ZP_\w+(?: = \d+)?", text)
+                yield from (f"c {text.split()[-1]} {n} {each}" for n, each in enumerate(members))
+            else:
+                yield f"c {text}"
 
 
 def surface():

@@ -58,6 +58,10 @@ int main(int count, char **arguments) {
             status = zp_start(&device);
         } else if (!strcmp(verb, "wait")) {
             status = zp_wait(&device, first);
+#ifdef ZP_PROGRAM_FORMAT_2
+        } else if (!strcmp(verb, "reset")) {
+            status = zp_reset_state(&device);
+#endif
         } else if (!strcmp(verb, "abort")) {
             zp_abort(&device);
         } else if (!strcmp(verb, "limit")) {

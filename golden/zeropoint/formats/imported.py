@@ -11,6 +11,7 @@ from zeropoint.model.model import Shown
 from zeropoint.model.movement import Movement
 from zeropoint.model.operators import Operator, Origin, Weighted
 from zeropoint.model.refusal import Refusal
+from zeropoint.model.state import State
 from zeropoint.model.tensor import CODE_TYPES, Tensor, UnsupportedError, require
 
 COUNT_LIMIT = 100_000  # operators or tensors in a file
@@ -79,10 +80,15 @@ def assemble(
     operators: Sequence[Operator],
     notes: Notes,
     shown: Mapping[Tensor, Shown],
+    states: Sequence[State] = (),
 ) -> Imported:
     """The program of a .tflite or .onnx file. With gaps, `inputs` and `outputs` do not count."""
     require(inputs or notes.has_gaps, "it has no input")
-    whole = None if notes.has_gaps else Graph(tuple(inputs), tuple(outputs), tuple(operators))
+    whole = (
+        None
+        if notes.has_gaps
+        else Graph(tuple(inputs), tuple(outputs), tuple(operators), states=tuple(states))
+    )
     graph = whole or refused(operators, notes).remainder
     for operator in graph.core_operators if graph else ():
         if operator.output.dtype not in CODE_TYPES:

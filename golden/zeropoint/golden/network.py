@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from zeropoint.golden.host import run_on_host
 from zeropoint.golden.operators import Stages, run_operator
@@ -31,8 +32,29 @@ def run_host_part(operators: Sequence[Operator], values: Values, match: Match) -
         values[operator.output] = run_on_host(operator, operands_of(operator, values), match)
 
 
+def starts_afresh(graph: Graph, inputs: Sequence[Array]) -> bool:
+    return len(inputs) == len(graph.inputs)
+
+
+def _state(graph: Graph, inputs: Sequence[Array]) -> Values:
+    if starts_afresh(graph, inputs):
+        return {state.before: state.initial for state in graph.states}
+    given = inputs[len(graph.inputs) :]
+    return {state.before: value for state, value in zip(graph.states, given, strict=True)}
+
+
+def carry_state(graph: Graph, batch: Sequence[Sequence[Array]], match: Match) -> list[list[Array]]:
+    """The batch as a sequence: behind an inference's inputs, the state that the one before left."""
+    sequence = [list(inputs) for inputs in batch]
+    for earlier, later in pairwise(sequence if graph.states else ()):
+        values = infer(graph, earlier, match).values
+        later += [values[state.after] for state in graph.states]
+    return sequence
+
+
 def infer(graph: Graph, inputs: Sequence[Array], match: Match) -> Inference:
-    values = dict(zip(graph.inputs, inputs, strict=True))
+    """One inference. It starts from the initial state, unless `carry_state` has added another."""
+    values = dict(zip(graph.inputs, inputs, strict=False)) | _state(graph, inputs)
     stages: dict[Operator, Stages] = {}
     for subgraph in graph.subgraphs:
         for operator in subgraph.operators:

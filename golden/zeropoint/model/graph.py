@@ -7,6 +7,7 @@ from zeropoint.model.layers import Layer
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Operator
 from zeropoint.model.partition import Subgraph, partition
+from zeropoint.model.state import State
 from zeropoint.model.tensor import Tensor, require
 
 
@@ -16,12 +17,14 @@ class Graph:
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
     stored_subgraphs: tuple[Subgraph, ...] | None = None  # those that a stored program was made for
+    states: tuple[State, ...] = ()
 
     def __post_init__(self) -> None:
         require(self.outputs, "it has no output")
         known = set(self.inputs)
         require(len(known) == len(self.inputs), "it lists one input twice")
         require(all(tensor.data is None for tensor in known), "one of its inputs is a constant")
+        known |= {state.before for state in self.states}
         for operator in self.operators:
             for operand in operator.operands:
                 require(
@@ -39,7 +42,8 @@ class Graph:
     @cached_property
     def subgraphs(self) -> tuple[Subgraph, ...]:
         """The one place where operators are given to the core or the host, and fused."""
-        return self.stored_subgraphs or partition(self.operators, self.outputs)
+        results = (*self.outputs, *(state.after for state in self.states))
+        return self.stored_subgraphs or partition(self.operators, results)
 
     @cached_property
     def layers(self) -> tuple[Layer, ...]:

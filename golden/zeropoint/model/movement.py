@@ -49,6 +49,16 @@ class Bitcast(Reshape):
         return super().move(operands).view(self.output.dtype)
 
 
+class Copy(Movement):
+    """The same bytes in other memory, into or out of a state."""
+
+    def check_types(self) -> None:
+        require(self.input.dtype == self.output.dtype, "its input and output differ in type")
+
+    def move(self, operands: Sequence[Array]) -> Array:
+        return operands[0]
+
+
 class Broadcast(Movement):
     """Repeats the axes of length 1, as NumPy does."""
 

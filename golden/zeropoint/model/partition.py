@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from zeropoint.model.layers import Layer, fuse_layers
-from zeropoint.model.movement import Movement, Reshape
+from zeropoint.model.movement import Copy, Movement, Reshape
 from zeropoint.model.operators import UNBOUNDED, HostOperator, Operator, Requantize
 from zeropoint.model.tensor import Tensor
 
@@ -82,7 +82,7 @@ def _tail(operators: Sequence[Operator]) -> set[Operator]:
 def _converts(operator: Operator) -> bool:
     """Whether it only gives a tensor another type or shape."""
     is_cast = isinstance(operator, Requantize) and operator.activation == UNBOUNDED
-    return is_cast or isinstance(operator, Movement)
+    return is_cast or (isinstance(operator, Movement) and not isinstance(operator, Copy))
 
 
 def _needs_host(operator: Operator) -> bool:

@@ -11,7 +11,7 @@ from zeropoint.compiler.link import CoreCode, link
 from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering, copy_records
 from zeropoint.compiler.ordering import overlap_loads
-from zeropoint.compiler.placement import Constants, plan_memory
+from zeropoint.compiler.placement import Constants, place_states, plan_memory
 from zeropoint.compiler.scheduling import schedule_of
 from zeropoint.compiler.tiling import Tile, can_pool_in_one_pass
 from zeropoint.errors import InputError
@@ -23,7 +23,7 @@ from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.model import Model
 from zeropoint.model.refusal import Refusal, describe_refusals
-from zeropoint.model.tensor import Tensor, UnsupportedError, require
+from zeropoint.model.tensor import UnsupportedError, require
 from zeropoint.program.memory_map import Slot
 from zeropoint.program.program import Program
 
@@ -74,8 +74,8 @@ def _lower_layers(
 def _generate(model: Model, lowered: Mapping[Layer, list[Kernel]], config: Config) -> CoreCode:
     """Place, tile, order and encode each core subgraph."""
     image, spans, on_chip_bytes = b"", [], 0
-    slots: dict[Tensor, Slot] = {}
-    sizes = dict.fromkeys(Region, 0)
+    slots, state_bytes = place_states(model.graph)
+    sizes = dict.fromkeys(Region, 0) | {Region.OUTPUT: state_bytes}
     all_tiles: list[tuple[Kernel, Tile]] = []
     for subgraph in (each for each in model.graph.subgraphs if not each.on_host):
         kernels = [kernel for layer in subgraph.layers for kernel in lowered[layer]]

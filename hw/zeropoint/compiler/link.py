@@ -41,6 +41,8 @@ def link(
     host, spans = HostPlan(offsets, end, match), iter(core.spans)
     for tensor in model.graph.inputs:
         host.offset(tensor)
+    for state in model.graph.states:
+        host.offsets[state.after] = host.offset(state.before)
     segments = tuple(
         host.segment(subgraph) if subgraph.on_host else CoreSegment(subgraph, next(spans))
         for subgraph in model.graph.subgraphs

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from zeropoint.compiler.kernel import Kernel
 from zeropoint.isa.commands import Region, aligned
 from zeropoint.isa.config import Config
+from zeropoint.model.graph import Graph
 from zeropoint.model.movement import Reshape
 from zeropoint.model.partition import Subgraph
 from zeropoint.model.tensor import Tensor, require
@@ -72,6 +73,15 @@ class _Arena:
         return max((block.stop for block, _ in self.blocks), default=0)
 
 
+def place_states(graph: Graph) -> tuple[dict[Tensor, Slot], int]:
+    """The core's states lie at the start of the output region. Also gives where they end."""
+    read, slots, end = {operator.input for operator in graph.core_operators}, {}, 0
+    for state in (each for each in graph.states if each.before in read):
+        slots[state.before] = slots[state.after] = Slot(Region.OUTPUT, end)
+        end += aligned(state.before.nbytes)
+    return slots, end
+
+
 def plan_memory(
     subgraph: Subgraph,
     kernels: Sequence[Kernel],
@@ -87,7 +97,7 @@ def plan_memory(
             roots[operator.output] = roots.get(operator.input, operator.input)
 
     places: dict[Tensor, Place] = {}
-    for tensor in subgraph.inputs:
+    for tensor in (*subgraph.inputs, *subgraph.outputs):
         if slot := earlier_slots.get(tensor):
             require(slot.region is not Region.PROGRAM, f"{tensor.label} is a reshaped constant")
             places[tensor] = Place(slot.region, slot.offset)

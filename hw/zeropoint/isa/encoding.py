@@ -1,6 +1,7 @@
 """Headers and commands as the bytes of an image, and back."""
 
 from collections.abc import Iterator
+
 from zeropoint.isa import commands
 from zeropoint.isa.bit_layout import Code
 from zeropoint.isa.commands import COMMAND_BYTES, Command, End, Load, Run, Store, Waits

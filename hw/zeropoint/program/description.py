@@ -27,6 +27,7 @@ from zeropoint.model.partition import Subgraph
 from zeropoint.model.qdq import QdqPattern
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.schedule import Nest, Schedule
+from zeropoint.model.state import State
 from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.model.window import Slide, Window
 from zeropoint.program.memory_map import Slot
@@ -42,7 +43,7 @@ def stored_classes() -> dict[str, type]:
     """All that a file can name. Nothing else is ever made from one."""
     kinds = [
         *(Program, CoreSegment, HostSegment, HostStep, Slot, Region, Config, Schedule, Nest),
-        *(Model, Shown, Check, Match, Inexact, Refusal, Graph, Subgraph, Layer),
+        *(Model, Shown, Check, Match, Inexact, Refusal, Graph, Subgraph, Layer, State),
         *(Tensor, Quantization, FixedPoint, Window, Slide, Bounds, Curve, Origin, Line),
         *(Caveat, QdqPattern),
         *_with_subclasses(Operator),

@@ -38,8 +38,9 @@ class Program:
         return [segment for segment in self.segments if isinstance(segment, CoreSegment)]
 
     def host_inputs(self, segment: CoreSegment) -> list[Tensor]:
-        """The inputs that the host writes. An earlier core segment has left the others."""
+        """The inputs that the host writes. The core itself has left the others."""
         left = {tensor for each in self.core_segments for tensor in each.subgraph.outputs}
+        left |= {state.before for state in self.model.graph.states}
         return [tensor for tensor in segment.subgraph.inputs if tensor not in left]
 
     @property

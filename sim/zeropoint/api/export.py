@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from zeropoint.api.config_file import load_config
-from zeropoint.api.inputs import Inputs, prepare_inputs
+from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import ConfigLike, PathLike, quiet
 from zeropoint.errors import InputError, Say
 from zeropoint.errors.folders import check_replaceable, replacing_folder
@@ -21,6 +21,7 @@ def export_verilog(
     program: Program | None = None,
     inputs: Inputs = None,
     seed: int = 0,
+    reset_state: bool = False,
     say: Say = quiet,
 ) -> list[Path]:
     """Write the core, or one block, into a new folder or one that only we wrote to.
@@ -39,7 +40,7 @@ def export_verilog(
     check_replaceable(target)
     batch = []
     if program:
-        batch = prepare_inputs(inputs, program.model.graph.inputs, program.match, seed, say)
+        batch = prepare_sequence(inputs, program.model.graph, program.match, seed, say, reset_state)
     files = bundle_files(design, program, batch, say)
     with replacing_folder(target) as staged:
         for name, content in files.items():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from zeropoint.api.inputs import Inputs, prepare_inputs
+from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import golden_match, quiet
 from zeropoint.golden.network import infer
 from zeropoint.golden.operators import Stages
@@ -26,13 +26,18 @@ class GoldenRun:
 
 
 def run_golden(
-    model: Model, inputs: Inputs = None, *, match: str | None = None, seed: int = 0
+    model: Model,
+    inputs: Inputs = None,
+    *,
+    match: str | None = None,
+    seed: int = 0,
+    reset_state: bool = False,
 ) -> GoldenRun:
     """Run the NumPy model, and keep every stage of every layer."""
     rule, graph = golden_match(model, match), model.graph
     runs = [
         infer(graph, tensors, rule)
-        for tensors in prepare_inputs(inputs, graph.inputs, rule, seed, quiet)
+        for tensors in prepare_sequence(inputs, graph, rule, seed, quiet, reset_state)
     ]
     layers = []
     for index, layer in enumerate(graph.layers):

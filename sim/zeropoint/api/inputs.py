@@ -11,12 +11,28 @@ from zeropoint.errors import InputError, Say, quoted
 from zeropoint.errors.files import read_file
 from zeropoint.formats.npy import read_npy
 from zeropoint.golden.host import quantize
+from zeropoint.golden.network import carry_state
+from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, Tensor, show_shape
 
 Inputs = Array | Sequence[Array] | Mapping[str, Array] | str | os.PathLike[str] | None
 OnQuantized = Callable[[Tensor, Array, Array], None]  # the input, its floats, and their codes
 _RAW_SUFFIXES = (".bin", ".raw")
+
+
+def prepare_sequence(
+    given: Inputs,
+    graph: Graph,
+    match: Match,
+    seed: int,
+    say: Say,
+    reset_state: bool = False,
+    on_quantized: OnQuantized = lambda *_: None,
+) -> list[list[Array]]:
+    """As `prepare_inputs`, with the state that each inference leaves to the next."""
+    batch = prepare_inputs(given, graph.inputs, match, seed, say, on_quantized)
+    return batch if reset_state else carry_state(graph, batch, match)
 
 
 def prepare_inputs(

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from zeropoint.api.inputs import Inputs, prepare_inputs
+from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import PathLike, quiet
 from zeropoint.api.self_checks import failed_check
 from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError, Say, ZeropointError
 from zeropoint.errors.files import replacing
 from zeropoint.formats.load import parse_model
+from zeropoint.program.estimate import estimate_cycles
 from zeropoint.program.program import Program
 from zeropoint.sim import simulate as engine
 from zeropoint.sim.against_runtime import ask_runtime, compare_with_runtime
@@ -37,8 +39,10 @@ def simulate(
     seed: int = 0,
     trace: PathLike | None = None,
     against_runtime: bool = False,
+    reset_state: bool = False,
     say: Say = quiet,
     progress: Progress = quiet,
+    cycle_progress: Progress | None = None,
 ) -> Simulation:
     """Run the emitted Verilog on Verilator, and compare every stage of every layer with golden."""
     if harness not in HARNESSES:
@@ -48,13 +52,19 @@ def simulate(
             f"{trace}: the name does not say which format to write; end it in .vcd or .fst"
         )
     timing = Timing(latency, stalls)
-    batch = prepare_inputs(inputs, program.model.graph.inputs, program.match, seed, say)
+    batch = prepare_sequence(inputs, program.model.graph, program.match, seed, say, reset_state)
     answers = ask_runtime(program, batch) if against_runtime else None
+    total = cache(lambda: len(batch) * estimate_cycles(program))
+
+    def tick(cycles: int) -> None:
+        if cycle_progress:
+            cycle_progress(min(cycles, total()), total())
+
     with ExitStack() as resources:
         waveform = resources.enter_context(replacing(Path(trace))) if trace else None
         with open_device(program.config, harness, seed, waveform, say) as device:
             result = engine.simulate(
-                program, batch, device, timing, lambda done: progress(done, len(batch))
+                program, batch, device, timing, lambda done: progress(done, len(batch)), tick=tick
             )
     if result.first_mismatch and _is_outdated(program):
         result.hints = (_COMPILE_AGAIN, *result.hints)

@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 from zeropoint.api.array_files import check_output_file, tensor_keys, write_outputs
-from zeropoint.api.inputs import prepare_inputs
+from zeropoint.api.inputs import prepare_sequence
 from zeropoint.api.models import golden_match, quiet
 from zeropoint.api.self_checks import failed_check
 from zeropoint.cli import options
@@ -60,6 +60,7 @@ class _Request:
     plot: Path | None
     match: str | None
     seed: int
+    reset_state: bool
 
     def check_files(self, graph: Graph) -> None:
         if self.output:
@@ -81,7 +82,9 @@ def _infer_all(
 ) -> list[list[Array]]:
     graph, layers, results = loaded.graph, loaded.graph.layers, []
     on_quantized = report.add_input if report else quiet
-    batch = prepare_inputs(request.inputs, graph.inputs, rule, request.seed, say, on_quantized)
+    batch = prepare_sequence(
+        request.inputs, graph, rule, request.seed, say, request.reset_state, on_quantized
+    )
     warn(loaded.warnings)
     with ExitStack() as resources:
         folder = request.stages and resources.enter_context(replacing_folder(request.stages))
@@ -157,6 +160,7 @@ def _run(request: _Request, loaded: Model) -> Run:
 @click.option("--plot", type=options.PATH, metavar="FILE.svg", help="Also draw them into a file.")
 @options.match
 @options.seed
+@options.reset_state
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> int:
     """Run MODEL in the NumPy golden model."""

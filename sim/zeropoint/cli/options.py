@@ -44,6 +44,11 @@ seed = click.option(
 latency = click.option(
     "--latency", type=int, default=32, metavar="N", help="Cycles until memory answers (default 32)."
 )
+reset_state = click.option(
+    "--reset-state",
+    is_flag=True,
+    help="Start each input from the initial state, not as a sequence.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

@@ -45,6 +45,7 @@ from zeropoint.sim.device import HARNESSES
 @click.option(
     "--against-runtime", is_flag=True, help="Also run the real runtime, and compare with it."
 )
+@options.reset_state
 @options.config
 @options.match
 @options.as_json
@@ -58,6 +59,7 @@ def command(
     seed: int,
     trace: Path | None,
     against_runtime: bool,
+    reset_state: bool,
     config: str | None,
     match: str | None,
     as_json: bool,
@@ -71,7 +73,7 @@ def command(
             check_output_file(output, tensors, sources)
         if trace:
             check_writable(trace, [*sources, output])
-        with showing_progress("simulating") as progress:
+        with showing_progress("simulating, in estimated cycles") as progress:
             result = api.simulate(
                 program,
                 inputs,
@@ -81,8 +83,9 @@ def command(
                 seed=seed,
                 trace=trace,
                 against_runtime=against_runtime,
+                reset_state=reset_state,
                 say=say,
-                progress=progress,
+                cycle_progress=progress,
             )
         if output:
             write_outputs(output, tensors, result.outputs)

@@ -16,6 +16,7 @@ from zeropoint.cli.output import print_json, say
 @design_options.model
 @options.inputs
 @options.seed
+@options.reset_state
 @options.config
 @options.match
 @options.as_json
@@ -26,6 +27,7 @@ def command(
     model: Path | None,
     inputs: Path | None,
     seed: int,
+    reset_state: bool,
     config: str | None,
     match: str | None,
     as_json: bool,
@@ -40,6 +42,7 @@ def command(
         program=program,
         inputs=inputs,
         seed=seed,
+        reset_state=reset_state,
         say=say,
     )
     if as_json:

@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from zeropoint.errors import InputError, ToolError
-from zeropoint.golden.network import infer
+from zeropoint.golden.network import infer, starts_afresh
 from zeropoint.model.tensor import Array, Tensor, show_shape
 from zeropoint.program.program import Program
 from zeropoint.runtimes.isolated import run_isolated
@@ -59,8 +59,14 @@ def ask_runtime(program: Program, inputs: Sequence[Sequence[Array]]) -> list[Ans
             f"{model.name}: there is no runtime that runs this file as --match {program.match}; "
             f"{other}leave out --against-runtime"
         )
+    sequences: list[list[Sequence[Array]]] = []  # a fresh runtime has the initial state
+    for tensors in inputs:
+        if not sequences or (model.graph.states and starts_afresh(model.graph, tensors)):
+            sequences.append([])
+        sequences[-1].append(tensors[: len(model.graph.inputs)])
     try:
-        return run_isolated(program.match.value, model.source, inputs)
+        runs = (run_isolated(program.match.value, model.source, each) for each in sequences)
+        return [answer for answers in runs for answer in answers]
     except ToolError as error:
         raise ToolError(f"{model.name}: {error}; or leave out --against-runtime") from None
 

@@ -60,18 +60,20 @@ class Driver:
     def read(self, register: registers.Register) -> int:
         return self.device.read_register(register.offset).value
 
-    def run(self, cycle_limit: int, waiting: Callable[[], None] = lambda: None) -> Outcome | None:
+    def run(
+        self, cycle_limit: int, waiting: Callable[[int], None] = lambda _: None
+    ) -> Outcome | None:
         """One inference. None means that even the core's own time-out raised no interrupt."""
         self.write(registers.CYCLE_LIMIT, cycle_limit)
         return self.finish(self.write(registers.CONTROL, START), cycle_limit, waiting)
 
     def finish(
-        self, start: int, cycle_limit: int, waiting: Callable[[], None] = lambda: None
+        self, start: int, cycle_limit: int, waiting: Callable[[int], None] = lambda _: None
     ) -> Outcome | None:
-        for _ in range(cycle_limit // WAIT_SLICE + 2):
+        for slices in range(1, cycle_limit // WAIT_SLICE + 3):
             if (end := self.device.await_interrupt(WAIT_SLICE)) is not None:
                 status = STATUS_FIELDS.unpack(self.read(registers.STATUS))
                 self.write(registers.CONTROL, ACKNOWLEDGE)
                 return Outcome(start, end - start, ErrorCode(status["error"]), bool(status["busy"]))
-            waiting()
+            waiting(slices * WAIT_SLICE)
         return None

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from zeropoint.errors import SimulationError
-from zeropoint.golden.network import Inference, infer, run_host_part
+from zeropoint.golden.network import Inference, infer, run_host_part, starts_afresh
 from zeropoint.isa import registers
 from zeropoint.isa.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
 from zeropoint.model.layers import Layer
@@ -71,8 +71,10 @@ def simulate(
     advance: Callable[[int], None] = lambda _: None,
     observe: Callable[[int, Mapping[str, Beats]], None] = lambda *_: None,
     base: int = MEMORY_BASE,
+    tick: Callable[[int], None] = lambda _: None,
 ) -> Simulation:
-    """`inputs` holds each inference's tensors. `advance` hears how many are finished.
+    """`inputs` holds each inference's tensors, as `infer` takes them. `advance` hears how many are
+    finished, and `tick` the cycles so far, some tens of times a second.
 
     `observe` gets each inference's number and beats. The regions lie in memory from `base` up.
     """
@@ -83,16 +85,22 @@ def simulate(
     driver = Driver(device, program.image, program.region_sizes, base)
     limit = program.cycle_limit(timing.latency, timing.stalls)
     from_core = [tensor for segment in program.core_segments for tensor in segment.subgraph.outputs]
+    values: dict[Tensor, Array] = {}
 
     for number, tensors in enumerate(inputs):
         golden = infer(graph, tensors, program.match)
-        values, outcomes = dict(zip(graph.inputs, tensors, strict=True)), []
+        if starts_afresh(graph, tensors):
+            _reset_state(program, driver, values)
+        values |= dict(zip(graph.inputs, tensors, strict=False))
+        values |= {state.before: values[state.after] for state in graph.states}
+        outcomes: list[Outcome] = []
         for segment in program.segments:
             if isinstance(segment, HostSegment):
                 run_host_part(segment.subgraph.operators, values, program.match)
                 continue
             began = time.perf_counter()
-            waiting = partial(advance, number)
+            done = sum(result.cycles) + sum(outcome.cycles for outcome in outcomes)
+            waiting = partial(_tick_from, tick, done)
             outcomes.append(_run_on_core(segment, program, driver, values, limit, waiting))
             result.seconds += time.perf_counter() - began
             for name, counter in COUNTERS.items() if number == 0 else ():
@@ -118,7 +126,25 @@ def simulate(
             _profile(result.layers, starts, comparison.layer_ends, events)
         observe(number, beats)
         advance(number + 1)
+        tick(sum(result.cycles))
     return result
+
+
+def _tick_from(tick: Callable[[int], None], start: int, cycles: int) -> None:
+    tick(start + cycles)
+
+
+def _address(program: Program, driver: Driver, tensor: Tensor) -> int:
+    return driver.bases[program.slots[tensor].region] + program.slots[tensor].offset
+
+
+def _reset_state(program: Program, driver: Driver, values: dict[Tensor, Array]) -> None:
+    """From here on the core's states lie in its memory, and the host's in `values`."""
+    for state in program.model.graph.states:
+        values[state.after] = state.initial
+        if state.before in program.slots:
+            address = _address(program, driver, state.before)
+            driver.device.write_memory(address, state.initial.tobytes())
 
 
 def _run_on_core(
@@ -127,13 +153,10 @@ def _run_on_core(
     driver: Driver,
     values: dict[Tensor, Array],
     limit: int,
-    waiting: Callable[[], None],
+    waiting: Callable[[int], None],
 ) -> Outcome:
     """Adds the segment's outputs to `values`, as the core left them in memory."""
-
-    def address(tensor: Tensor) -> int:
-        return driver.bases[program.slots[tensor].region] + program.slots[tensor].offset
-
+    address = partial(_address, program, driver)
     for tensor in program.host_inputs(segment):
         driver.device.write_memory(address(tensor), values[tensor].tobytes())
     if len(segment.image) < len(program.image):

@@ -7,21 +7,22 @@ import numpy as np
 
 from zeropoint.driver import templates
 from zeropoint.errors import InputError
+from zeropoint.model.state import State
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.program.memory_map import region_offsets
 from zeropoint.program.program import Program
 from zeropoint.program.segments import HostSegment, HostStep
 
 PROGRAM_HEADERS = ("zeropoint_program.h", "zeropoint_program_2.h")  # what each format adds
-_TOTALS_BYTES = 64  # room for a zp_counters
+_TOTALS_BYTES = 64  # room for a zp_counters, and in its last byte the state's flag
 _TENSOR_TYPES = ("int8", "uint8", "int32", "float32")
 _FLOAT_TYPES = {"float32": "float", "float64": "double"}
 _NAME_LIMIT = 200  # bytes; C99 promises only so much of a string
 
 
 def c_format(program: Program) -> int:
-    """A program with one core segment keeps format 1, which every driver runs."""
-    return 1 if len(program.core_segments) == 1 else 2
+    """A program with one core segment and no state keeps format 1, which every driver runs."""
+    return 1 if len(program.core_segments) == 1 and not program.model.graph.states else 2
 
 
 def c_identifier(stem: str) -> str:
@@ -33,6 +34,7 @@ def program_source(program: Program, name: str) -> str:
     """Defines `name_program`, and `NAME_MEMORY_BYTES` for whoever includes it."""
     graph, host_segments = program.model.graph, _host_segments(program)
     steps = [step for segment in host_segments for step in segment.steps]
+    steps += [_reset_step(program, state) for state in graph.states]
     rows = [_step(step, f"{name}_table_{n}") for n, step in enumerate(steps)]
     version = c_format(program)
     first = program.segments[0]
@@ -85,6 +87,11 @@ def _host_segments(program: Program) -> list[HostSegment]:
     return segments
 
 
+def _reset_step(program: Program, state: State) -> HostStep:
+    content = np.frombuffer(state.initial.tobytes(), np.uint8)
+    return HostStep("CONSTANT", 0, program.offsets[state.before], len(content), content)
+
+
 def _segment_list(program: Program, name: str) -> list[str]:
     """Format 2's `zp_segments`, and the one step that points to it."""
     rows, first = [], 0
@@ -95,7 +102,10 @@ def _segment_list(program: Program, name: str) -> list[str]:
             first += len(segment.steps)
         else:
             rows.append(_braced([segment.image.start, len(segment.image), 0, 0]))
-    listed = _braced([len(rows), f"{name}_segments", program.memory_bytes])
+    states = len(program.model.graph.states)
+    reset = _braced([0, 0, states, f"{name}_steps + {first}" if states else 0])
+    own = program.memory_bytes, reset, program.memory_bytes + _TOTALS_BYTES - 1
+    listed = _braced([len(rows), f"{name}_segments", *own])
     pointer = _braced(["ZP_STEP_CONSTANT", *[0] * 9, f"{name}_list"])
     return [
         _array("zp_segment", f"{name}_segments", rows),

@@ -86,6 +86,25 @@ static void clear_totals(const zp_device *device) {
     for (size_t n = 0; bytes && n < sizeof(zp_counters); n++) bytes[n] = 0;
 }
 
+/* NULL for a model without state. */
+static uint8_t *state_damage(const zp_device *device) {
+    const zp_segments *list = listed_segments(device->program);
+    return list && list->reset.step_count ? device->memory + list->damage_offset : NULL;
+}
+
+zp_status zp_reset_state(zp_device *device) {
+    if (device->program == NULL) return ZP_ERROR_NO_PROGRAM;
+    if (is_busy(device)) return ZP_ERROR_BUSY;
+    if (state_damage(device)) {
+        const zp_segment *reset = &listed_segments(device->program)->reset;
+        zp_run_steps(reset->steps, 0, reset->step_count, device->memory);
+        *state_damage(device) = 0;
+        if (device->started) write_register(device, ZP_REG_CONTROL, ZP_CONTROL_ACKNOWLEDGE_MASK);
+        device->started = 0;
+    }
+    return ZP_OK;
+}
+
 zp_status zp_identify(zp_device *device, zp_hooks hooks) {
     device->hooks = hooks;
     device->version = device->config = device->cycle_limit = 0;
@@ -136,7 +155,7 @@ zp_status zp_load(zp_device *device, const zp_program *program, zp_memory memory
         write_register(device, bases[n], memory.bus_address + program->regions[n].offset);
         write_register(device, sizes[n], program->regions[n].bytes);
     }
-    return ZP_OK;
+    return zp_reset_state(device);
 }
 
 void *zp_input(const zp_device *device, uint32_t index) {
@@ -152,6 +171,10 @@ const void *zp_output(const zp_device *device, uint32_t index) {
 zp_status zp_start(zp_device *device) {
     if (device->program == NULL) return ZP_ERROR_NO_PROGRAM;
     if (is_busy(device)) return ZP_ERROR_BUSY;
+    if (state_damage(device)) {
+        if (*state_damage(device)) return ZP_ERROR_INVALID_STATE;
+        *state_damage(device) = 1;
+    }
     clear_totals(device);
     start_core(device, run_up_to_core(device, 0));
     return ZP_OK;
@@ -173,7 +196,10 @@ zp_status zp_wait(zp_device *device, uint32_t polls) {
             return (zp_status)((status & ZP_STATUS_ERROR_MASK) >> ZP_STATUS_ERROR_SHIFT);
         }
         const uint32_t next = run_up_to_core(device, (uint32_t)(started < 0 ? -started : started));
-        if (next == segment_count(device->program)) return ZP_OK;
+        if (next == segment_count(device->program)) {
+            if (state_damage(device)) *state_damage(device) = 0;
+            return ZP_OK;
+        }
         if (started < 0) return ZP_ERROR_ABORTED;
         zp_read_counters(device, totals(device));
         start_core(device, next);
@@ -211,6 +237,7 @@ const char *zp_describe(zp_status status) {
         case ZP_ERROR_SMALL_MEMORY: return "the memory has less room than the program's memory_bytes";
         case ZP_ERROR_NOT_STARTED: return "no inference was started";
         case ZP_ERROR_BUSY: return "the core is still busy";
+        case ZP_ERROR_INVALID_STATE: return "an inference did not end; call zp_reset_state";
     }
     return "an unknown error";
 }

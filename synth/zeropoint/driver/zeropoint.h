@@ -26,7 +26,8 @@ typedef enum {
     ZP_ERROR_NO_PROGRAM,
     ZP_ERROR_SMALL_MEMORY,
     ZP_ERROR_NOT_STARTED,
-    ZP_ERROR_BUSY
+    ZP_ERROR_BUSY,
+    ZP_ERROR_INVALID_STATE
 } zp_status;
 
 /* All access to the core's registers; `offset` is in bytes. Neither may be reordered with the
@@ -81,6 +82,10 @@ zp_status zp_start(zp_device *device);
  * After any other error, just start again; but after ZP_ERROR_TIMEOUT the core stays busy until
  * the bus has answered it. */
 zp_status zp_wait(zp_device *device, uint32_t polls);
+
+/* Give the model's state (resource variables, recurrent cells) its initial values, as zp_load does.
+ * After an error or an abort, zp_start refuses a model with state until this is called. */
+zp_status zp_reset_state(zp_device *device);
 
 /* zp_start, then zp_wait. */
 zp_status zp_run(zp_device *device, uint32_t polls);

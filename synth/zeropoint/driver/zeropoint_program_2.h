@@ -16,6 +16,8 @@ typedef struct {
     uint32_t segment_count;
     const zp_segment *segments;
     uint32_t totals_offset; /* in the program's memory: the counters of the finished segments */
+    zp_segment reset;       /* the steps that give the state its initial values */
+    uint32_t damage_offset; /* in that memory: a byte that is 1 while the state is half written */
 } zp_segments;
 
 #endif

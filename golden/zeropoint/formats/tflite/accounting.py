@@ -1,5 +1,7 @@
 """The parts of a .tflite file that no converter reads: each is harmless, flagged or refused."""
 
+from collections.abc import Set
+
 from zeropoint.errors import quoted
 from zeropoint.formats.notes import WHOLE_FILE, Notes
 from zeropoint.formats.tflite.flatbuffer import RawModel, RawTensor
@@ -73,14 +75,17 @@ def _account_for_tensor(node: Node, raw: RawTensor) -> None:
         node.flag(reason, Match.LITERT)
 
 
-def account_for_file(raw: RawModel, notes: Notes) -> None:
+def account_for_file(raw: RawModel, notes: Notes, called: Set[int]) -> None:
+    """`called` has the numbers of the other subgraphs that subgraph 0 makes use of."""
     for field in raw.unknown_fields:
         notes.refuse(WHOLE_FILE, f"it has {field}, which zeropoint does not know")
     for key, subgraph in raw.signatures:
         if subgraph:
             reason = f"its signature {quoted(key)} is subgraph {subgraph}, and only subgraph 0 runs"
             notes.flag(None, reason)
-    if raw.other_subgraphs and not any(subgraph for _, subgraph in raw.signatures):
+    if len(raw.other_subgraphs) > len(called) and not any(
+        subgraph for _, subgraph in raw.signatures
+    ):
         count = 1 + len(raw.other_subgraphs)
         notes.flag(None, f"it has {count} subgraphs, and only subgraph 0 runs")
     if raw.has_buffers_by_offset:

@@ -75,6 +75,12 @@ class RawOperator:
 
 
 @dataclass(frozen=True)
+class RawSubgraph:
+    tensors: list[RawTensor]
+    operators: list[RawOperator]
+
+
+@dataclass(frozen=True)
 class RawModel:
     """Subgraph 0, which is the one that the runtimes run, and what else the file has."""
 
@@ -82,7 +88,7 @@ class RawModel:
     operators: list[RawOperator]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    other_subgraphs: list[list[str]]  # the types of their operators
+    other_subgraphs: list[RawSubgraph]
     signatures: list[tuple[str, int]]  # key and subgraph
     has_buffers_by_offset: bool
     unknown_fields: tuple[str, ...]
@@ -136,35 +142,38 @@ def _read_model(source: bytes) -> RawModel:
     graph, *others = _tables(model, "Subgraphs")
     codes, stored = _tables(model, "OperatorCodes"), _tables(model, "Buffers")
     buffers = [_read_buffer(buffer, source) for buffer in stored]
-    tensors = [_read_tensor(tensor, buffers) for tensor in _tables(graph, "Tensors")]
-    operators = [_read_operator(operator, codes) for operator in _tables(graph, "Operators")]
-    inputs, outputs = _integers(graph, "Inputs"), _integers(graph, "Outputs")
-
-    needed = [*inputs, *outputs, *(index for op in operators for index in op.outputs)]
-    needed += [index for op in operators for index in op.inputs if index != -1]
-    require_valid(
-        all(0 <= index < len(tensors) for index in needed), "it uses a tensor that it lacks"
-    )
+    main = _read_subgraph(graph, buffers, codes)
 
     metadata, signatures = _tables(model, "Metadata"), _tables(model, "SignatureDefs")
     unknown = _unknown_fields(model, graph, *stored, *metadata, *signatures)
     if any(entry.Name() == b"COMPRESSION_METADATA" for entry in metadata):
         unknown.append("compressed tensors (COMPRESSION_METADATA)")
-    count = sum(other.OperatorsLength() for other in others)
-    require_valid(count <= COUNT_LIMIT, f"it claims {count:,} operators (limit {COUNT_LIMIT:,})")
+    count = sum(other.OperatorsLength() + other.TensorsLength() for other in others)
+    require_valid(
+        count <= COUNT_LIMIT, f"it claims {count:,} operators and tensors (limit {COUNT_LIMIT:,})"
+    )
     return RawModel(
-        tensors,
-        operators,
-        inputs,
-        outputs,
-        other_subgraphs=[
-            [_operator_type(codes[op.OpcodeIndex()]) for op in _tables(other, "Operators")]
-            for other in others
-        ],
+        main.tensors,
+        main.operators,
+        _integers(graph, "Inputs"),
+        _integers(graph, "Outputs"),
+        other_subgraphs=[_read_subgraph(other, buffers, codes) for other in others],
         signatures=[(_text(each.SignatureKey()), each.SubgraphIndex()) for each in signatures],
         has_buffers_by_offset=any(buffer.Offset() > 1 for buffer in stored),
         unknown_fields=tuple(unknown),
     )
+
+
+def _read_subgraph(graph: Any, buffers: list[Array], codes: list[Any]) -> RawSubgraph:
+    tensors = [_read_tensor(tensor, buffers) for tensor in _tables(graph, "Tensors")]
+    operators = [_read_operator(operator, codes) for operator in _tables(graph, "Operators")]
+    needed = [*_integers(graph, "Inputs"), *_integers(graph, "Outputs")]
+    needed += [index for op in operators for index in op.outputs]
+    needed += [index for op in operators for index in op.inputs if index != -1]
+    require_valid(
+        all(0 <= index < len(tensors) for index in needed), "it uses a tensor that it lacks"
+    )
+    return RawSubgraph(tensors, operators)
 
 
 def _operator_type(code: Any) -> str:

@@ -8,6 +8,7 @@ from zeropoint.formats.tflite.converters import CONVERTERS
 from zeropoint.formats.tflite.flatbuffer import RawModel, read_flatbuffer
 from zeropoint.formats.tflite.folding import ARITHMETIC, fold_arithmetic, fold_movement
 from zeropoint.formats.tflite.node import Node, Tensors
+from zeropoint.formats.tflite.variables import VARIABLE_OPERATORS, Variables
 from zeropoint.model.model import Shown
 from zeropoint.model.operators import Operator, Origin, OutputShapeError
 from zeropoint.model.tensor import UnsupportedError, require
@@ -23,8 +24,7 @@ def import_tflite(source: bytes) -> Imported:
     raw = read_flatbuffer(source)
     _check_kind(raw)
     notes = Notes()
-    account_for_file(raw, notes)
-    tensors = Tensors(raw.tensors, notes)
+    tensors, variables = Tensors(raw.tensors, notes), Variables(raw, notes)
     operators: list[Operator] = []
     written = {index for operator in raw.operators for index in operator.outputs}
     for index, operator in enumerate(raw.operators):
@@ -34,13 +34,17 @@ def import_tflite(source: bytes) -> Imported:
             if operator.type == "CUSTOM":
                 raise UnsupportedError(f"it is the custom operator {quoted(operator.custom_code)}")
             node = Node(origin, operator, tensors)
-            if not fold_arithmetic(node):
+            if operator.type in VARIABLE_OPERATORS:
+                operators += variables.convert(node)
+            elif not fold_arithmetic(node):
                 require(operator.type in CONVERTERS, "zeropoint has no such operator")
                 operators += fold_movement(node, _convert(node))
             _check_stateless(node, raw, written)
             account_for_operator(node)
         except UnsupportedError as error:
             notes.leave_out(origin, str(error))
+    account_for_file(raw, notes, variables.called)
+    kept = variables.kept()
     try:
         if notes.has_gaps:
             _list_other_subgraphs(raw, notes)
@@ -49,7 +53,8 @@ def import_tflite(source: bytes) -> Imported:
         names = {raw.tensors[index].name for index in written}
         results = (operator.output for operator in operators)
         shown = {tensor: Shown(tensor.name) for tensor in results if tensor.name in names}
-        return assemble(inputs, outputs, operators, notes, shown)
+        operators += [variable.write_back() for variable in kept]
+        return assemble(inputs, outputs, operators, notes, shown, [each.state for each in kept])
     except UnsupportedError as error:
         raise damage_error(str(error)) from None
 
@@ -65,9 +70,9 @@ def _check_stateless(node: Node, raw: RawModel, written: set[int]) -> None:
 
 def _list_other_subgraphs(raw: RawModel, notes: Notes) -> None:
     """A refused WHILE, IF or CALL_ONCE runs them, so their operators would be needed next."""
-    for number, types in enumerate(raw.other_subgraphs, 1):
-        for index, kind in enumerate(types):
-            if kind not in CONVERTERS and kind not in ARITHMETIC:
+    for number, subgraph in enumerate(raw.other_subgraphs, 1):
+        for index, kind in enumerate(operator.type for operator in subgraph.operators):
+            if kind not in (*CONVERTERS, *ARITHMETIC, *VARIABLE_OPERATORS):
                 origin = Origin(index, kind, f"in subgraph {number}")
                 notes.leave_out(origin, "zeropoint has no such operator")
 

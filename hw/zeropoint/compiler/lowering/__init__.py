@@ -24,6 +24,7 @@ LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
     ops.Table: elementwise.table,
     movement.Broadcast: moving.broadcast,
     movement.Concatenate: moving.concatenate,
+    movement.Copy: moving.copy,
     movement.Pad: moving.pad,
     movement.Slice: moving.strided_slice,
     movement.Transpose: moving.transpose,

@@ -31,6 +31,10 @@ def _place(context: Lowering, source: Tensor, corner: Iterable[int]) -> list[Ker
     return _copy(context, source, loops, target_start=int(np.dot(list(corner), strides)))
 
 
+def copy(operator: movement.Copy, context: Lowering) -> list[Kernel]:
+    return _copy(context, operator.input, [Loop(operator.input.size, 1, 1)])
+
+
 def transpose(operator: movement.Transpose, context: Lowering) -> list[Kernel]:
     strides, shape = packed_strides(operator.input.shape), operator.output.shape
     loops = map(Loop, shape, (strides[axis] for axis in operator.axes), packed_strides(shape))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from zeropoint.golden.network import infer
+from zeropoint.golden.network import infer, starts_afresh
 from zeropoint.isa import registers
 from zeropoint.isa.commands import Region
 from zeropoint.isa.registers import CONTROL_FIELDS, STATUS_FIELDS
@@ -14,14 +14,15 @@ from zeropoint.synth.designs import Design
 from zeropoint.synth.testbench.frame import Vector, bench_files, fill, indented
 
 
-def _segment_calls(program: Program, segment: CoreSegment) -> list[str]:
-    def calls(task: str, tensors: Sequence[Tensor]) -> list[str]:
-        return [f"{task}({program.offsets[tensor]}, {tensor.nbytes});" for tensor in tensors]
+def _calls(program: Program, task: str, tensors: Sequence[Tensor]) -> list[str]:
+    return [f"{task}({program.offsets[tensor]}, {tensor.nbytes});" for tensor in tensors]
 
+
+def _segment_calls(program: Program, segment: CoreSegment) -> list[str]:
     return [
-        *calls("write_input", program.host_inputs(segment)),
+        *_calls(program, "write_input", program.host_inputs(segment)),
         f"run_core({segment.image.start}, {len(segment.image)});",
-        *calls("check_output", segment.subgraph.outputs),
+        *_calls(program, "check_output", segment.subgraph.outputs),
     ]
 
 
@@ -39,8 +40,12 @@ def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[
     regions, memory_bytes = region_offsets(program.region_sizes)
     segments = program.core_segments
     given, expected = bytearray(), bytearray()
+    graph = program.model.graph
+    states = [state for state in graph.states if state.before in program.slots]
     for tensors in inputs:
-        values = infer(program.model.graph, tensors, program.match).values
+        if starts_afresh(graph, tensors):
+            given += b"".join(state.initial.tobytes() for state in states)
+        values = infer(graph, tensors, program.match).values
         for segment in segments:
             given += b"".join(values[tensor].tobytes() for tensor in program.host_inputs(segment))
             expected += b"".join(values[tensor].tobytes() for tensor in segment.subgraph.outputs)
@@ -66,6 +71,8 @@ def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[
         registers=_register_constants(),
         error_bits=f"{error.offset + error.width - 1}:{error.offset}",
         set_regions=indented(2, set_regions),
+        resets_state=int(starts_afresh(graph, inputs[-1])),
+        reset_state=indented(4, _calls(program, "write_input", [state.before for state in states])),
         segments=indented(3, (call for each in segments for call in _segment_calls(program, each))),
     )
     contents = {"program": program.image, "input": bytes(given), "expected": bytes(expected)}

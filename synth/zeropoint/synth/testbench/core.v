@@ -1,5 +1,6 @@
   localparam [31:0] BASE = @base@;  // of the memory, just below a 4 KiB boundary
   localparam INFERENCES = @inferences@, CYCLE_LIMIT = @cycle_limit@;
+  localparam RESETS_STATE = 1'b@resets_state@;  // before every inference
   localparam OUTPUT_BYTES = @output_bytes@;  // of one inference
 @registers@
 
@@ -103,6 +104,9 @@
 
     for (inference = 0; inference < INFERENCES; inference = inference + 1) begin
       cycles = 0;
+      if (inference == 0 || RESETS_STATE) begin  // the model's initial state, if it has any
+@reset_state@
+      end
 @segments@
       $display("inference %0d: %0d cycles", inference, cycles);
     end
