@@ -2,20 +2,25 @@
 
 import importlib.util
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zeropoint.errors import InputError, ToolError
+from zeropoint.errors import InputError, ToolError, printable
 from zeropoint.errors.files import MIB, read_file
+from zeropoint.formats.editing import Edits, edited, editor_of
 from zeropoint.formats.imported import Imported, Part
+from zeropoint.formats.notes import WHOLE_FILE
 from zeropoint.formats.tflite.importer import import_tflite
 from zeropoint.model.model import Model
 from zeropoint.model.operators import Origin
-from zeropoint.model.refusal import describe_refusals
+from zeropoint.model.refusal import Refusal, describe_refusals
 from zeropoint.model.tensor import UnsupportedError
 
+NO_EDITS = Edits()
 MODEL_LIMIT = 256 * MIB
+_MOST_CUTS = 20
 _ONNX_START = b"\x08"  # protobuf field 1, the IR version
 _LAYER_FILE_KEY = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*op *= *[\"']", re.MULTILINE)
 
@@ -62,9 +67,34 @@ class ModelFile:
             )
         own = imported or self.quantized[0]
         if own.graph is None or own.refusals:
-            raise InputError(f"{self.name}: {describe_refusals(own.refusals)}")
+            raise InputError(
+                f"{self.name}: {describe_refusals(own.refusals)}{self._cut_advice(own)}"
+            )
         found = own.graph, own.warnings, own.shown, own.checks, own.caveats
         return Model(self.name, self.format, self.source, *found)
+
+    def ends_before(self, refusals: Sequence[Refusal]) -> list[str]:
+        """The tensors that end the longest part of the model that has none of these operators."""
+        editor, until, source = editor_of(self.format), list[str](), self.source
+        # A cut can leave an operator without what it needs behind it, which is then refused too.
+        for _ in range(_MOST_CUTS):
+            if not editor or any(refusal.origin == WHOLE_FILE for refusal in refusals):
+                break
+            until = editor.read_wiring(source).ends_before({r.origin.index for r in refusals})
+            try:
+                cut = import_file(source, self.name, Edits(tuple(until))) if until else None
+            except InputError:
+                break
+            if cut is None:
+                break
+            source, refusals = cut.source, cut.quantized[0].refusals
+            if not refusals:
+                return until
+        return []
+
+    def _cut_advice(self, imported: Imported) -> str:
+        until = self.ends_before(imported.refusals)
+        return f"; or end the model before it with {until_flags(until)}" if until else ""
 
     def remainder(self, imported: Imported) -> Model | None:
         """The operators of a refused program that its importer accepted, if there are any."""
@@ -77,33 +107,40 @@ class ModelFile:
         return self.model(*(replace(own, refusals=()) for own in self.quantized if own.graph))
 
 
-def load_model(path: Path) -> Model:
-    return load_file(path).model()
+def until_flags(until: Sequence[str]) -> str:
+    """As a shell takes them."""
+    return " ".join(f"--until {shlex.quote(printable(name, 4096))}" for name in until)
 
 
-def load_file(path: Path) -> ModelFile:
-    return import_file(read_file(path, "model", MODEL_LIMIT), str(path))
+def load_model(path: Path, edits: Edits = NO_EDITS) -> Model:
+    return load_file(path, edits).model()
 
 
-def parse_model(source: bytes, name: str) -> Model:
-    return import_file(source, name).model()
+def load_file(path: Path, edits: Edits = NO_EDITS) -> ModelFile:
+    return import_file(read_file(path, "model", MODEL_LIMIT), str(path), edits)
 
 
-def import_file(source: bytes, name: str) -> ModelFile:
+def parse_model(source: bytes, name: str, edits: Edits = NO_EDITS) -> Model:
+    return import_file(source, name, edits).model()
+
+
+def import_file(source: bytes, name: str, edits: Edits = NO_EDITS) -> ModelFile:
     """The file's programs. Only a fault of the whole file raises."""
 
     def whole(model_format: str, imported: Imported) -> ModelFile:
         return ModelFile(name, model_format, source, [Part(Origin(0, "model", name), imported)])
 
+    is_tflite, is_onnx = source[4:8] == b"TFL3", source.startswith(_ONNX_START)
     try:
-        if source[4:8] == b"TFL3":
+        source = edited(source, "tflite" if is_tflite else "onnx" if is_onnx else None, edits)
+        if is_tflite:
             return whole("tflite", import_tflite(source))
         for start, remedy in _LOOK_ALIKES.items():
             if source[:256].lstrip().lower().startswith(start.lower()):
                 raise UnsupportedError(remedy)
         if name.lower().endswith(".toml"):
             return whole("layer", _import_layer_file(source, name))
-        if source.startswith(_ONNX_START) or name.lower().endswith(".onnx"):
+        if is_onnx or name.lower().endswith(".onnx"):
             return whole("onnx", _import_onnx(source, name))
         if name.lower().endswith(".mlir") or _is_mlir(source):
             return ModelFile(name, "mlir", source, _import_stablehlo(source, name))

@@ -1,12 +1,13 @@
 """All that can be said about a model without running it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zeropoint.api.models import choose_match
 from zeropoint.compiler.compile import CompileError, compile_model
 from zeropoint.errors import InputError
-from zeropoint.formats.load import load_file
+from zeropoint.formats.editing import Edits
+from zeropoint.formats.load import NO_EDITS, ModelFile, import_file, load_file
 from zeropoint.isa.config import Config
 from zeropoint.model.refusal import Refusal
 from zeropoint.program.program import Program
@@ -19,10 +20,20 @@ class Checked:
     programs: tuple[Program, ...]
     unsupported: tuple[Refusal, ...] = ()
     warnings: tuple[str, ...] = ()
+    until: tuple[str, ...] = ()  # of a refused model: the tensors that end its longest good part
 
 
-def check_model(path: Path, config: Config, match: str | None) -> Checked:
-    file = load_file(path)
+def check_model(path: Path, config: Config, match: str | None, edits: Edits = NO_EDITS) -> Checked:
+    file = load_file(path, edits)
+    checked, until = _check_file(file, config, match), list[str]()
+    shorter = checked
+    while shorter.unsupported and (until := file.ends_before(shorter.unsupported)):
+        file = import_file(file.source, file.name, Edits(tuple(until)))
+        shorter = _check_file(file, config, match)
+    return replace(checked, until=tuple(until))
+
+
+def _check_file(file: ModelFile, config: Config, match: str | None) -> Checked:
     if not file.quantized:
         raise file.nothing_to_run()
     programs, unsupported, warnings = [], list[Refusal](), list[str]()

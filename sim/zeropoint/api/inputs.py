@@ -10,11 +10,12 @@ from zeropoint.api import array_files, pictures
 from zeropoint.errors import InputError, Say, quoted
 from zeropoint.errors.files import read_file
 from zeropoint.formats.npy import read_npy
+from zeropoint.formats.wiring import Port
 from zeropoint.golden.host import quantize
 from zeropoint.golden.network import carry_state
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
-from zeropoint.model.tensor import Array, Tensor, show_shape
+from zeropoint.model.tensor import Array, Shape, Tensor, show_shape
 
 Inputs = Array | Sequence[Array] | Mapping[str, Array] | str | os.PathLike[str] | None
 OnQuantized = Callable[[Tensor, Array, Array], None]  # the input, its floats, and their codes
@@ -68,6 +69,19 @@ def prepare_inputs(
             f"{source}: its arrays hold {sorted(counts)} inferences; give each the same number"
         )
     return [list(inference) for inference in zip(*batches, strict=True)]
+
+
+def measure_inputs(path: Path, ports: Sequence[Port]) -> list[Shape] | None:
+    """The shape of each input in a file, for a model with free axes. None if it has no shapes."""
+    content = read_file(path, "input", array_files.DATA_LIMIT)
+    if content.startswith(pictures.SIGNATURES) and len(ports) == 1:
+        return pictures.measure_picture(content, ports[0])
+    if not content.startswith((b"PK", b"\x93NUMPY")):
+        return None
+    is_npz = content.startswith(b"PK")
+    given = (array_files.read_npz if is_npz else read_npy)(content, path)
+    named = [Tensor(port.name, (), np.dtype(np.int8)) for port in ports]
+    return [values.shape for values in _in_model_order(given, named, str(path))]
 
 
 def _random_input(tensor: Tensor, random: np.random.Generator) -> Array:

@@ -1,6 +1,7 @@
 """Loading a model, and compiling it."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from zeropoint.api.config_file import load_config
@@ -8,6 +9,7 @@ from zeropoint.compiler.compile import compile_model as compile_graph
 from zeropoint.errors import InputError
 from zeropoint.errors.files import write_file
 from zeropoint.formats import load
+from zeropoint.formats.editing import Edits
 from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.config import Config
 from zeropoint.model.match import DEFAULT_MATCH, Match
@@ -39,15 +41,16 @@ def golden_match(model: Model, match: str | None) -> Match:
     return rule
 
 
-def load_model(path: PathLike | bytes) -> Model:
+def load_model(path: PathLike | bytes, *, until: Sequence[str] = (), shapes: Sequence[Sequence[int]] = ()) -> Model:
     """Read a quantized .tflite, .onnx or .mlir file, or a layer file: by its path, or its bytes."""
+    edits = Edits((until,) if isinstance(until, str) else tuple(until), tuple(map(tuple, shapes)))
     if not isinstance(path, bytes | bytearray | memoryview):
-        return load.load_model(Path(path))
+        return load.load_model(Path(path), edits)
     if not 0 < len(source := bytes(path)) <= load.MODEL_LIMIT:
         raise InputError(
             f"{_BYTES}: has {len(source):,} bytes; give a model of up to {load.MODEL_LIMIT:,}"
         )
-    return load.parse_model(source, _BYTES)
+    return load.parse_model(source, _BYTES, edits)
 
 
 def open_model(path: Path, match: str | None) -> tuple[Model, Match]:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.errors import InputError
-from zeropoint.model.tensor import Array, Tensor, show_shape
+from zeropoint.formats.wiring import Port
+from zeropoint.model.tensor import Array, Shape, Tensor, show_shape
 
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
 _MODES = {1: ("L", "grey"), 3: ("RGB", "RGB")}
@@ -26,6 +27,20 @@ def _layout(tensor: Tensor, path: Path) -> tuple[int, int, int, bool]:
         f"{path}: is a picture, but the model's input of shape {show_shape(tensor.shape)} is no "
         "grey or RGB image; give a .npy file"
     )
+
+
+def measure_picture(content: bytes, port: Port) -> list[Shape] | None:
+    """The input's shape with the picture's own size. None leaves the fault to `read_picture`."""
+    from PIL import Image, ImageOps
+
+    axes = [axis for axis in port.free_axes if axis]
+    try:
+        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
+            picture = Image.open(io.BytesIO(content), formats=["PNG", "JPEG"])
+            sizes = dict(zip(axes, ImageOps.exif_transpose(picture).size[::-1], strict=True))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Warning):
+        return None
+    return [tuple(sizes.get(axis, size) for axis, size in enumerate(port.shape))]
 
 
 def read_picture(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, str]:

@@ -91,6 +91,7 @@ def _as_json(result: Benchmark) -> dict[str, Any]:
 )
 @options.config
 @options.match
+@options.model_edits
 @options.as_json
 def command(
     models: tuple[Path, ...],

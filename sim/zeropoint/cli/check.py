@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,24 @@ from zeropoint.cli import options
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count, print_json
 from zeropoint.errors import InputError
+from zeropoint.formats.load import until_flags
+from zeropoint.program.estimate import estimate_cycles
 from zeropoint.program.program import Program
 
 
 def _memory(program: Program) -> dict[str, int]:
     external = {region.name.lower(): size for region, size in program.region_sizes.items()}
     return external | {"on_chip": program.on_chip_bytes}
+
+
+def _macs(program: Program) -> tuple[int, int]:
+    """In the core, and on the host."""
+    graph = program.model.graph
+    return sum(op.macs for op in graph.core_operators), sum(op.macs for op in graph.host_operators)
+
+
+def _state_bytes(program: Program) -> int:
+    return sum(state.before.nbytes for state in program.model.graph.states)
 
 
 def _as_json(model: Path, checked: Checked) -> dict[str, Any]:
@@ -33,12 +46,16 @@ def _as_json(model: Path, checked: Checked) -> dict[str, Any]:
     }
     if not programs:
         error = f"{model}: {count(len(checked.unsupported), 'operator')} cannot run"
-        return fields | {"host_ops": [], "exact": False, "error": error}
+        return fields | {"host_ops": [], "exact": False, "until": checked.until, "error": error}
     memories = list(map(_memory, programs))
     return fields | {
         "host_ops": [op for each in programs for op in each.model.graph.host_op_types],
         "exact": not any(program.inexact for program in programs),
         "inexact": [vars(entry) for program in programs for entry in program.inexact],
+        "macs": sum(map(sum, map(_macs, programs))),
+        "host_macs": sum(_macs(program)[1] for program in programs),
+        "estimated_cycles": sum(map(estimate_cycles, programs)),
+        "state_bytes": sum(map(_state_bytes, programs)),
         "config": programs[0].config.name,
         "match": programs[0].match,
         "memory": {region: max(each[region] for each in memories) for region in memories[0]},
@@ -47,12 +64,16 @@ def _as_json(model: Path, checked: Checked) -> dict[str, Any]:
 
 def _print_program(program: Program) -> None:
     graph, memory = program.model.graph, _memory(program)
-    layers = graph.layers
+    layers, (core_macs, host_macs) = graph.layers, _macs(program)
     print(
         f"{program.model.name} runs on {program.config.name}: {count(len(layers), 'layer')}, "
-        f"{sum(layer.operator.macs for layer in layers):,} MACs"
+        f"{core_macs + host_macs:,} MACs, an estimated {estimate_cycles(program):,} cycles"
     )
-    print(f"On the host: {', '.join(graph.host_op_types) or 'nothing'}")
+    hosted = [op + f" ({n} times)" * (n > 1) for op, n in Counter(graph.host_op_types).items()]
+    share = f", with {host_macs / (core_macs + host_macs):.1%} of the MACs" if host_macs else ""
+    print(f"On the host: {', '.join(hosted) or 'nothing'}{share}")
+    if graph.states:
+        print(f"State that lasts between inferences: {_state_bytes(program):,} bytes")
     on_chip = memory.pop("on_chip")
     print(
         "External memory, in bytes: "
@@ -72,10 +93,11 @@ def _print_program(program: Program) -> None:
 @options.model
 @options.config
 @options.match
+@options.model_edits
 @options.as_json
 def command(model: Path, config: str | None, match: str | None, as_json: bool) -> int:
     """Say whether MODEL runs, with what memory, and whether it is exact."""
-    checked = check_model(model, load_config(config or "base"), match)
+    checked = check_model(model, load_config(config or "base"), match, options.edits())
     if as_json:
         print_json(bool(checked.programs), **_as_json(model, checked))
     else:
@@ -91,6 +113,8 @@ def command(model: Path, config: str | None, match: str | None, as_json: bool) -
                 for e in checked.unsupported
             ]
             print_table((">#", "op", "name", "reason"), rows)
+        if checked.until:
+            print(f"\nThe part before runs: add {until_flags(checked.until)}")
         for warning in checked.warnings:
             print(f"Warning: {warning}")
     return 0 if checked.programs else InputError.exit_status

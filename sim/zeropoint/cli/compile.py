@@ -6,6 +6,7 @@ from zeropoint import api
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, warn
 from zeropoint.errors.files import check_writable, write_file
+from zeropoint.formats.load import load_model
 from zeropoint.program.zpx import VERSION
 
 
@@ -23,6 +24,7 @@ from zeropoint.program.zpx import VERSION
 )
 @options.config
 @options.match
+@options.model_edits
 @options.as_json
 def command(
     model: Path,
@@ -34,7 +36,9 @@ def command(
 ) -> int:
     """Compile MODEL into a program for the core."""
     check_writable(output, [model, options.config_path(config)])
-    program = api.compile_model(api.load_model(model), config=config or "base", match=match)
+    program = api.compile_model(
+        load_model(model, options.edits()), config=config or "base", match=match
+    )
     warn(program.all_warnings)
     version, defines = VERSION, ""
     if file_format == "c":

@@ -159,6 +159,7 @@ def _run(request: _Request, loaded: Model) -> Run:
 @click.option("--errors", is_flag=True, help="Show each layer's rounding, saturation and headroom.")
 @click.option("--plot", type=options.PATH, metavar="FILE.svg", help="Also draw them into a file.")
 @options.match
+@options.model_edits
 @options.seed
 @options.reset_state
 @options.as_json
@@ -172,5 +173,9 @@ def command(as_json: bool, **arguments: Any) -> int:
         "--plot": request.plot,
     }
     return run_file(
-        load_file(request.model), partial(_run, request), single, as_json, show_all=request.errors
+        load_file(request.model, options.edits()),
+        partial(_run, request),
+        single,
+        as_json,
+        show_all=request.errors,
     )

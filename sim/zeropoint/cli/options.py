@@ -1,15 +1,22 @@
 """Arguments that several commands share."""
 
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
 
-from zeropoint.api import compile_model, load_model, load_program
+from zeropoint.api import compile_model, load_program
 from zeropoint.api.config_file import load_config
 from zeropoint.cli.output import warn
-from zeropoint.errors import InputError, printable
+from zeropoint.errors import InputError, printable, quoted
+from zeropoint.formats.editing import Edits
+from zeropoint.formats.load import load_model
+from zeropoint.formats.wiring import Port
 from zeropoint.isa.config import Config
 from zeropoint.model.match import Match
+from zeropoint.model.tensor import Shape
 from zeropoint.program.program import Program
 from zeropoint.program.zpx import is_program_file
 
@@ -52,6 +59,42 @@ reset_state = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
+_EDITS = "zeropoint.edits"
+
+
+def _shape(text: str) -> Shape:
+    sizes = re.split(r"\s*[,xX ]\s*", text.strip("[]() "))
+    if not all(re.fullmatch(r"[0-9]{1,9}", size) for size in sizes):
+        raise click.BadParameter(f"{quoted(text)} is no shape such as 1,96,96,3")
+    return tuple(map(int, sizes))
+
+
+def _remember(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> None:
+    given = tuple(map(_shape, values)) if option.name == "shapes" else values
+    context.meta.setdefault(_EDITS, {})[option.name] = given
+
+
+def model_edits(command: Callable[..., int]) -> Callable[..., int]:
+    """Adds --until and --shape, which reach the command through `edits`."""
+    option = partial(click.option, multiple=True, expose_value=False, callback=_remember)
+    until = option("--until", metavar="TENSOR", help="End the model at this tensor; may repeat.")
+    shape = option("--shape", "shapes", metavar="1,H,W,C", help="For each input of free size.")
+    return until(shape(command))
+
+
+def edits() -> Edits:
+    """What the running command's flags change in its model. A free size can come from --input."""
+    context = click.get_current_context()
+    inputs = context.params.get("inputs")
+
+    def measure(ports: Sequence[Port]) -> Sequence[Shape] | None:
+        from zeropoint.api.inputs import measure_inputs
+
+        return measure_inputs(Path(str(inputs)), ports)
+
+    return Edits(**context.meta.get(_EDITS, {}), measure=measure if inputs else None)
+
+
 def config_path(config: str | None) -> Path | None:
     return Path(config) if config and config.lower().endswith(".toml") else None
 
@@ -62,8 +105,10 @@ def open_program(
     """Compile a model, or load a program and check it against the config and match asked for."""
     wanted = load_config(config or "base")
     if not is_program_file(path):
-        program = compile_model(load_model(path), config=wanted, match=match)
+        program = compile_model(load_model(path, edits()), config=wanted, match=match)
     else:
+        if edits().until or edits().shapes:
+            raise InputError(f"{path}: is compiled already; give --until and --shape to compile")
         program = load_program(path)
         for flag, differs, own, asked in (
             ("config", config and program.config != wanted, program.config.name, wanted.name),

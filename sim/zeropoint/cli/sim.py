@@ -48,6 +48,7 @@ from zeropoint.sim.device import HARNESSES
 @options.reset_state
 @options.config
 @options.match
+@options.model_edits
 @options.as_json
 def command(
     model: Path,
@@ -106,4 +107,4 @@ def command(
         return run(program)
 
     single = {"--input": inputs, "--output": output, "--trace": trace}
-    return run_file(load_file(model), compile_and_run, single, as_json)
+    return run_file(load_file(model, options.edits()), compile_and_run, single, as_json)

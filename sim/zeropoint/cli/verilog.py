@@ -19,6 +19,7 @@ from zeropoint.cli.output import print_json, say
 @options.reset_state
 @options.config
 @options.match
+@options.model_edits
 @options.as_json
 def command(
     output: Path,

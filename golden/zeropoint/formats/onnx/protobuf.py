@@ -174,8 +174,8 @@ def _read_input(port: Any) -> RawInput:
         sizes[0] = 1  # a free batch
     require(
         described.HasField("shape") and min(sizes, default=1) > 0,
-        f"its input {quoted(name)} has a free axis besides the batch; fix its size with "
-        '"python -m onnxruntime.tools.make_dynamic_shape_fixed"',
+        f"its input {quoted(name)} has a free axis besides the batch; give its size with "
+        "--shape, or an --input of that size",
     )
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(described.elem_type))
     check_shape(f"its input {quoted(name)}", tuple(sizes), dtype)

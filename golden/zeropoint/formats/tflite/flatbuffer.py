@@ -50,7 +50,7 @@ class RawTensor:
     name: str
     type: str
     shape: Shape
-    is_dynamic: bool  # then `shape` only has 1 where the converter did not know a size
+    free_axes: tuple[int, ...]  # where the converter did not know a size, and `shape` has 1
     content: Array  # bytes; empty unless the tensor is a constant
     scales: Array
     zero_points: Array
@@ -201,7 +201,9 @@ def _read_tensor(tensor: Any, buffers: list[Array]) -> RawTensor:
         name=_text(tensor.Name()),
         type=_TYPES.get(tensor.Type(), f"type {tensor.Type()}").lower(),
         shape=_integers(tensor, "Shape"),
-        is_dynamic=-1 in _integers(tensor, "ShapeSignature"),
+        free_axes=tuple(
+            n for n, size in enumerate(_integers(tensor, "ShapeSignature")) if size < 0
+        ),
         content=buffers[tensor.Buffer()] if tensor.Buffer() else np.zeros(0, np.uint8),
         scales=_vector(quantization, "Scale", np.float32),
         zero_points=_vector(quantization, "ZeroPoint", np.int64),

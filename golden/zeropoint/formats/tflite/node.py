@@ -44,9 +44,14 @@ class Tensors:
         self._made[index] = tensor
 
     def resize(self, index: int, shape: Shape) -> None:
-        """Give a dynamic tensor the shape that has been worked out for it."""
-        if self.raw[index].is_dynamic and self[index].data is None:
+        """Give a tensor the shape that has been worked out for it. A stored one can be stale."""
+        if self[index].data is None:
             self[index] = replace(self[index], shape=shape)
+            if shape != self.raw[index].shape:
+                reason = (
+                    "its stored shapes are stale, and TFLite Micro goes by them; use --match litert"
+                )
+                self.notes.flag(None, reason, Match.TFLITE_MICRO)
 
     def _make(self, raw: RawTensor) -> Tensor:
         label = f"tensor {quoted(raw.name)}"
