@@ -1,5 +1,6 @@
 """Rewrites the tables in docs/ that are made from the code. `make docs` runs this."""
 
+from zeropoint.formats.tflite.variables import VARIABLE_OPERATORS
 import re
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def names(table):
 def operators():
     rows = [
         ("on tensors", names(tflite_converters.CONVERTERS), names(onnx_converters.CONVERTERS)),
+        ("on state", names(VARIABLE_OPERATORS), ""),
         (
             "on shapes, at compile time",
             names(tflite_folding.ARITHMETIC),

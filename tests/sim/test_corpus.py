@@ -43,6 +43,8 @@ def assert_writes_expected(cli, corpus, name, *flags, count=None):
 def test_each_model_gives_its_expected_file_and_equals_its_runtime(cli, corpus, name):
     report = assert_writes_expected(cli, corpus, name, "--against-runtime")
     assert report["exact"]
+    estimate = cli("check", files(corpus, name)[0], "--json").json["estimated_cycles"]
+    assert estimate == pytest.approx(report["cycles"][0], rel=0.1)
     assert report["runtime"]["tensors"] or name == "presence"  # TFLite Micro cannot keep its 74
 
 

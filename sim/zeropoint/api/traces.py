@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.api import array_files
-from zeropoint.api.inputs import Inputs, prepare_inputs
+from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import PathLike, quiet
 from zeropoint.errors import InputError, Say
 from zeropoint.errors.files import check_writable, read_file, write_file
@@ -36,6 +36,7 @@ def compare_trace(
     inputs: Inputs = None,
     *,
     seed: int = 0,
+    reset_state: bool = False,
     scope: str | None = None,
     clock: str | None = None,
     radix: str | None = None,
@@ -52,7 +53,7 @@ def compare_trace(
             "give the model that the trace is of"
         )
     ports = find_core(source, program.schedule.lanes, program.config.bus_bytes, scope, clock)
-    batch = prepare_inputs(inputs, graph.inputs, program.match, seed, say)
+    batch = prepare_sequence(inputs, graph, program.match, seed, say, reset_state)
     events = _events() if html else {}
     workload = Workload(graph, program.schedule, dataflow_of(program), batch, program.match, events)
     verdict = CoreCheck(
@@ -81,6 +82,7 @@ def compare_stream(
     program: Program | None = None,
     inputs: Inputs = None,
     seed: int = 0,
+    reset_state: bool = False,
     say: Say = quiet,
 ) -> TraceVerdict:
     """Compare one stream in a trace with a tensor. The `program` that it is from sharpens hints."""
@@ -88,7 +90,7 @@ def compare_stream(
         raise InputError(f"a word cannot have {lanes} lanes; use 1 or more")
     source, target = _open(trace, radix, html, expected, inputs, data=data), _target(expected)
     if program:
-        target = _located(target, program, inputs, seed, say)
+        target = _located(target, program, inputs, seed, say, reset_state)
     ports = find_stream(source, Names(data, valid, ready, clock, reset))
     verdict = StreamCheck(source, ports, target, lanes, align).run(bool(html))
     return _with_page(verdict, html, source, target.name)
@@ -163,10 +165,12 @@ def _codes(tensor: Array, name: str) -> Array:
     return np.ascontiguousarray(tensor)
 
 
-def _located(target: Target, program: Program, inputs: Inputs, seed: int, say: Say) -> Target:
+def _located(
+    target: Target, program: Program, inputs: Inputs, seed: int, say: Say, reset_state: bool
+) -> Target:
     """With the layer and stage that give this tensor. Of equal ones, its file's name decides."""
     graph, match = program.model.graph, program.match
-    batch = prepare_inputs(inputs, graph.inputs, match, seed, say)
+    batch = prepare_sequence(inputs, graph, match, seed, say, reset_state)
     inferences = [infer(graph, tensors, match) for tensors in batch]
     places = [(n, stage) for n in range(len(inferences[0].layers)) for stage in STAGES[::-1]]
     for index, stage in sorted(places, key=lambda at: at != (target.layer_index, target.stage)):

@@ -67,8 +67,10 @@ def _print(verdict: api.TraceVerdict) -> None:
 @click.option("--align", is_flag=True, help="The capture may start and end inside a tensor.")
 @click.option("--html", type=options.PATH, metavar="FILE", help="Write the result as a page.")
 @options.seed
+@options.reset_state
 @options.config
 @options.match
+@options.model_edits
 @options.as_json
 def command(
     trace: Path,

@@ -154,7 +154,14 @@ def features(
             },
         ),
         Feature(
-            "No state survives an inference",
+            "A model's state, and segments",
+            ("streaming",),
+            ("sim/test_state.py::test_stacked_inputs", "sim/test_segments.py::test_both_harnesses"),
+            "the probe and the outputs of a sequence of inferences",
+            {"streaming": ("a state", "a reset of a state", "several core segments")},
+        ),
+        Feature(
+            "Nothing on chip survives an inference",
             ("sequence", "corrupt", "layer"),
             (
                 "hw/test_core.py::test_a_reset_in_mid_run",

@@ -21,6 +21,7 @@ from zeropoint.regress.disturbances import Disturbance
 from zeropoint.regress.generator.beats import least_exponent
 from zeropoint.regress.inferences import InferenceCase, Job
 from zeropoint.regress.register_accesses import random_accesses
+from zeropoint.regress.streaming import StreamingCase, streaming_network
 
 MODELS = "models"  # the one kind of a suite that has the user's
 RUNTIME = "runtime"  # model files in their runtimes: no RTL, so it is never mixed with other kinds
@@ -75,6 +76,13 @@ def _sequence(draw: _Draw) -> Case:
     return draw.case(*(jobs[index] for index in draw.random.permutation(len(jobs))))
 
 
+def _streaming(draw: _Draw) -> Case:
+    graph, frames = streaming_network(draw.seed(), draw.style())
+    program = draw.job(generator.Network(graph, frames[0])).program
+    reset_at = int(draw.random.integers(len(frames)))
+    return StreamingCase(program, frames, reset_at, random_timing(draw.random))
+
+
 def _corrupt(draw: _Draw) -> Case:
     job = draw.network(range(1, 3))
     damages = tuple(random_damage(draw.random, job.program) for _ in range(_DAMAGES))
@@ -87,8 +95,9 @@ KINDS: dict[str, tuple[int, Callable[[_Draw], Case]]] = {
     "network": (16, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
     "ties": (14, _ties),
     "saturation": (8, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
-    "boundary": (14, _boundary),
+    "boundary": (11, _boundary),
     "sequence": (3, _sequence),
+    "streaming": (3, _streaming),
     "copies": (7, lambda draw: random_copies(draw.random, draw.config)),
     "corrupt": (6, _corrupt),
     "registers": (2, lambda draw: random_accesses(draw.random, draw.config)),
