@@ -1,6 +1,5 @@
 """Rewrites the tables in docs/ that are made from the code. `make docs` runs this."""
 
-from zeropoint.formats.tflite.variables import VARIABLE_OPERATORS
 import re
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from zeropoint.formats.onnx import folding as onnx_folding
 from zeropoint.formats.stablehlo import converters as stablehlo_converters
 from zeropoint.formats.tflite import converters as tflite_converters
 from zeropoint.formats.tflite import folding as tflite_folding
+from zeropoint.formats.tflite.variables import VARIABLE_OPERATORS
 from zeropoint.golden.rounding import StatedRescale, fixed_point_of
 from zeropoint.golden.rules import product_rescale
 from zeropoint.isa.config import BASE, CONFIGS

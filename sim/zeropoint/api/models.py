@@ -41,7 +41,9 @@ def golden_match(model: Model, match: str | None) -> Match:
     return rule
 
 
-def load_model(path: PathLike | bytes, *, until: Sequence[str] = (), shapes: Sequence[Sequence[int]] = ()) -> Model:
+def load_model(
+    path: PathLike | bytes, *, until: Sequence[str] = (), shapes: Sequence[Sequence[int]] = ()
+) -> Model:
     """Read a quantized .tflite, .onnx or .mlir file, or a layer file: by its path, or its bytes."""
     edits = Edits((until,) if isinstance(until, str) else tuple(until), tuple(map(tuple, shapes)))
     if not isinstance(path, bytes | bytearray | memoryview):
