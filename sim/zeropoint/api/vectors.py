@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from zeropoint.api.inputs import Inputs, prepare_inputs
+from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import PathLike, golden_match, quiet
 from zeropoint.errors import InputError, Say
 from zeropoint.errors.folders import check_replaceable, replacing_folder
@@ -29,7 +29,7 @@ def export_vectors(
     rule, graph, target = golden_match(model, match), model.graph, Path(folder)
     choose_layer(model, layer)
     check_replaceable(target)
-    batch = prepare_inputs(inputs, graph.inputs, rule, seed, say)
+    batch = prepare_sequence(inputs, graph, rule, seed, say)
     contents = layer_vectors(model, layer, rule, [infer(graph, each, rule) for each in batch])
     for warning in contents.warnings:
         say(f"warning: {warning}")

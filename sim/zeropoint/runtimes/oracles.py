@@ -44,7 +44,8 @@ def _unique_results(source: bytes) -> dict[str, int]:
     """The index of each tensor that an operator writes, unless another has the same name."""
     raw = read_flatbuffer(source)
     names = Counter(tensor.name for tensor in raw.tensors)
-    written = (index for operator in raw.operators for index in operator.outputs)
+    results = (index for operator in raw.operators for index in operator.outputs)
+    written = (index for index in results if raw.tensors[index].type != "resource")  # no values
     return {raw.tensors[i].name: i for i in written if names[raw.tensors[i].name] == 1}
 
 
