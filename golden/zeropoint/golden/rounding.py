@@ -211,6 +211,26 @@ def merged_rescale(source: Quantization, output_scale: float) -> Rescale:
 
 
 @dataclass(frozen=True)
+class RawSumRescale(Rescale):
+    """XNNPACK's mean: Σx * m + (zy - n * zx * m), each step in float32, then ties to even."""
+
+    input_scale: float
+    output_scale: float
+    count: int
+    input_zero_point: int
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        offset, ratio = self.count * self.input_zero_point, (self.input_scale, self.output_scale)
+        multiplier = np.float32(float32_ratio(1, self.count) * float32_ratio(*ratio))
+        merged = np.float32(zero_point) - np.float32(offset) * multiplier
+        raw_sums = (accumulators.astype(np.int64) + offset).astype(np.float32)
+        return to_integers(np.rint(raw_sums * multiplier + merged))
+
+    def ratios(self) -> list[Fraction]:
+        return [Fraction(float32_ratio(self.input_scale, self.output_scale * self.count))]
+
+
+@dataclass(frozen=True)
 class StatedRescale(Rescale):
     """TOSA's RESCALE. With a single rounding it is also TensorFlow's."""
 

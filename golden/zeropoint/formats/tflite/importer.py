@@ -7,6 +7,7 @@ from zeropoint.formats.tflite.accounting import account_for_file, account_for_op
 from zeropoint.formats.tflite.converters import CONVERTERS
 from zeropoint.formats.tflite.flatbuffer import RawModel, read_flatbuffer
 from zeropoint.formats.tflite.folding import ARITHMETIC, fold_arithmetic, fold_movement
+from zeropoint.formats.tflite.kernel_limits import flag_kernel_limits
 from zeropoint.formats.tflite.node import Node, Tensors
 from zeropoint.formats.tflite.variables import VARIABLE_OPERATORS, Variables
 from zeropoint.model.model import Shown
@@ -41,6 +42,7 @@ def import_tflite(source: bytes) -> Imported:
                 operators += fold_movement(node, _convert(node))
             _check_stateless(node, raw, written)
             account_for_operator(node)
+            flag_kernel_limits(node)
         except UnsupportedError as error:
             notes.leave_out(origin, str(error))
     account_for_file(raw, notes, variables.called)

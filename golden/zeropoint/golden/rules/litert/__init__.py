@@ -2,39 +2,55 @@
 
 import numpy as np
 
-from zeropoint.golden import floats
 from zeropoint.golden.rounding import float32_product
-from zeropoint.golden.rules import tflite_micro as built_in
-from zeropoint.golden.rules.conditions import has_8_bit_codes
-from zeropoint.golden.rules.litert import xnnpack
-from zeropoint.golden.rules.runtime import (
-    Rule,
-    Runtime,
-    of_products,
-    unscaled,
-)
+from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_codes
+from zeropoint.golden.rules.litert import conditions, kernels
+from zeropoint.golden.rules.runtime import Rule, Runtime, unscaled
+from zeropoint.golden.rules.tflite_micro import conditions as built_in
 from zeropoint.model import operators as ops
 from zeropoint.model.movement import Movement
+
+_PLAIN = (built_in.has_one_type, conditions.built_in_bounds_fit)
+_WEIGHTED = Rule(kernels.weighted, exact_if=[*_PLAIN, conditions.weighted_is_delegated])
 
 RUNTIME = Runtime(
     product_rescale=float32_product,
     quantize=lambda reals, scales, _: np.rint(reals * (1 / scales.astype(np.float32))),
-    bound_code=xnnpack.bound_code,
+    bound_code=kernels.bound_code,
+    exact_if=[built_in.is_no_other_runtimes_file],
     rules={
-        ops.Add: Rule(terms=xnnpack.add, requires=[has_8_bit_codes]),
-        ops.AveragePool: built_in.RUNTIME.rules[ops.AveragePool],
-        ops.Conv: Rule(of_products(float32_product)),
-        ops.Dense: Rule(of_products(float32_product)),
+        ops.Add: Rule(
+            terms=kernels.add,
+            requires=[has_8_bit_codes],
+            exact_if=[*_PLAIN, conditions.add_is_delegated_or_plain],
+        ),
+        ops.AveragePool: Rule(
+            average=kernels.average_pool, on_raw_codes=kernels.averages_raw_codes, exact_if=_PLAIN
+        ),
+        ops.Conv: _WEIGHTED,
+        ops.Dense: _WEIGHTED,
         ops.Dequantize: Rule(),
-        ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes]),
+        ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes], exact_if=_PLAIN),
         ops.Lookup: Rule(unscaled),
-        ops.MaxPool: Rule(unscaled),
-        ops.Mean: Rule(average=floats.average_in_float32),
-        ops.Multiply: Rule(of_products(float32_product), requires=[has_8_bit_codes]),
+        ops.MaxPool: Rule(unscaled, exact_if=_PLAIN),
+        ops.Mean: Rule(average=kernels.mean, exact_if=[*_PLAIN, conditions.mean_is_delegated]),
+        ops.Multiply: Rule(
+            kernels.multiply,
+            requires=[has_8_bit_codes],
+            exact_if=[*_PLAIN, conditions.product_is_delegated_or_small],
+        ),
         ops.Quantize: Rule(),
-        ops.Requantize: Rule(xnnpack.requantize),
-        ops.Softmax: built_in.RUNTIME.rules[ops.Softmax]._replace(softmax=xnnpack.softmax),
-        ops.Table: Rule(unscaled, table=xnnpack.curve, exact_if=[xnnpack.float_curve_avoids_ties]),
+        ops.Requantize: Rule(
+            kernels.requantize, exact_if=[*_PLAIN, conditions.cast_is_delegated_or_plain]
+        ),
+        ops.Softmax: Rule(
+            softmax=kernels.softmax,
+            requires=[built_in.has_the_built_in_output],
+            exact_if=[built_in.has_one_type, softmax_gives_codes],
+        ),
+        ops.Table: Rule(
+            unscaled, table=kernels.curve, exact_if=[*_PLAIN, conditions.curve_is_covered]
+        ),
         Movement: Rule(unscaled),
     },
 )

@@ -6,33 +6,52 @@ from zeropoint.golden.rules.tflite_micro import arithmetic, conditions, curves
 from zeropoint.model import operators as ops
 from zeropoint.model.movement import Movement
 
+_PLAIN = (conditions.has_int8_codes, conditions.bounds_fit_32_bits)
+_PRODUCTS = of_products(arithmetic.product_rescale)
+
 RUNTIME = Runtime(
     product_rescale=arithmetic.product_rescale,
     quantize=arithmetic.quantize,
     bound_code=arithmetic.bound_code,
+    exact_if=[conditions.is_no_other_runtimes_file],
     rules={
-        ops.Add: Rule(terms=arithmetic.add, requires=[has_8_bit_codes]),
-        ops.AveragePool: Rule(
-            average=arithmetic.average_pool, on_raw_codes=arithmetic.keeps_coding
+        ops.Add: Rule(
+            terms=arithmetic.add,
+            requires=[has_8_bit_codes],
+            exact_if=[*_PLAIN, conditions.sum_is_scaled_down],
         ),
-        ops.Conv: Rule(of_products(arithmetic.product_rescale)),
-        ops.Dense: Rule(of_products(arithmetic.product_rescale)),
+        ops.AveragePool: Rule(
+            average=arithmetic.average_pool,
+            on_raw_codes=arithmetic.keeps_coding,
+            exact_if=[*_PLAIN, conditions.pool_keeps_coding],
+        ),
+        ops.Conv: Rule(_PRODUCTS, exact_if=_PLAIN),
+        ops.Dense: Rule(_PRODUCTS, exact_if=[*_PLAIN, conditions.has_the_product_as_bias_scale]),
         ops.Dequantize: Rule(),
-        ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes]),
-        ops.Lookup: Rule(unscaled),
-        ops.MaxPool: Rule(unscaled),
-        ops.Mean: Rule(average=arithmetic.mean),
-        ops.Multiply: Rule(of_products(arithmetic.product_rescale), requires=[has_8_bit_codes]),
-        ops.Quantize: Rule(),
-        ops.Requantize: Rule(arithmetic.requantize, output_coding=arithmetic.output_coding),
+        ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes], exact_if=_PLAIN),
+        ops.Lookup: Rule(unscaled, exact_if=_PLAIN),
+        ops.MaxPool: Rule(unscaled, exact_if=_PLAIN),
+        ops.Mean: Rule(average=arithmetic.mean, exact_if=_PLAIN),
+        ops.Multiply: Rule(_PRODUCTS, requires=[has_8_bit_codes], exact_if=_PLAIN),
+        ops.Quantize: Rule(exact_if=_PLAIN),
+        ops.Requantize: Rule(
+            arithmetic.requantize, output_coding=arithmetic.output_coding, exact_if=_PLAIN
+        ),
         ops.Softmax: Rule(
             softmax=curves.softmax,
             requires=[conditions.has_the_built_in_output],
-            exact_if=[softmax_gives_codes],
+            exact_if=[
+                conditions.has_int8_codes,
+                conditions.softmax_fits_its_fixed_point,
+                softmax_gives_codes,
+            ],
         ),
         ops.Table: Rule(
-            unscaled, table=curves.curve, requires=[conditions.has_the_built_in_output]
+            unscaled,
+            table=curves.curve,
+            requires=[conditions.has_the_built_in_output],
+            exact_if=[*_PLAIN, conditions.curve_fits_its_fixed_point],
         ),
-        Movement: Rule(unscaled),
+        Movement: Rule(unscaled, exact_if=[conditions.moves_int8_codes]),
     },
 )

@@ -15,7 +15,8 @@ from zeropoint.golden.rules.runtime import Terms
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import Array, Tensor, centred_codes
 
-_HEADROOM_BITS = 20  # by which an add shifts its operands
+HEADROOM_BITS = 20  # by which an add shifts its operands
+_POOL_SCALE_SLACK = 1e-6
 
 
 def product_rescale(first: float, second: Array, output: float) -> Rescale:
@@ -43,12 +44,22 @@ def requantize(operator: ops.Requantize) -> Rescale:
 
 
 def keeps_coding(operator: ops.AveragePool) -> bool:
-    return operator.input.is_coded_like(operator.output)
+    """Whether its input and output are alike, as far as TFLite Micro checks that."""
+    source, output = operator.input, operator.output
+    is_alike = (source.dtype, source.zero_point) == (output.dtype, output.zero_point)
+    slack = _POOL_SCALE_SLACK if operator.origin.type == "AVERAGE_POOL_2D" else 0
+    return source.is_coded_like(output) or (
+        is_alike and 0 < abs(source.scale - output.scale) <= slack
+    )
+
+
+def raw_average(count: int) -> Rescale:
+    return rounding.ExactRescale((Fraction(1, count),), ties_away=True)
 
 
 def average_pool(operator: ops.AveragePool, count: int) -> Rescale:
     if keeps_coding(operator):
-        return rounding.ExactRescale((Fraction(1, count),), ties_away=True)
+        return raw_average(count)
     return floats.average_in_float32(operator, count)
 
 
@@ -62,10 +73,10 @@ def mean(operator: ops.Mean, count: int) -> Rescale:
 def add(operator: ops.Add) -> Terms:
     twice_larger = 2 * max(operand.scale for operand in operator.operands)
     first, second = (
-        DoubleRescale.of([each.scale / twice_larger])(centred_codes(each) << _HEADROOM_BITS, 0)
+        DoubleRescale.of([each.scale / twice_larger])(centred_codes(each) << HEADROOM_BITS, 0)
         for each in operator.operands
     )
-    output_ratio = twice_larger / (2**_HEADROOM_BITS * operator.output.scale)
+    output_ratio = twice_larger / (2**HEADROOM_BITS * operator.output.scale)
     return Terms(first, -second if operator.subtracts else second, DoubleRescale.of([output_ratio]))
 
 

@@ -1,14 +1,39 @@
-"""The forms that TFLite Micro's kernels run, and that their rules cover."""
+"""The forms that TFLite's reference kernels run, and that their rules cover.
+
+LiteRT has the same kernels built in, and shares most of these. The limits that show only in a
+file, such as the type of a list of axes, are in `formats/tflite/kernel_limits.py`.
+"""
 
 import math
 
+import numpy as np
+
 from zeropoint.golden.rules.runtime import Context
+from zeropoint.golden.rules.tflite_micro import arithmetic, curves
 from zeropoint.model import operators as ops
-from zeropoint.model.tensor import code_range
+from zeropoint.model.inexact import Deviation
+from zeropoint.model.match import DEFAULT_MATCH, Match
+from zeropoint.model.movement import Movement
+from zeropoint.model.tensor import centred_codes, code_range
 
 # Outputs that are built in: the steps in 1.0, and the zero point's place among the codes.
 # A softmax has the logistic's.
 _BUILT_IN_OUTPUTS = {ops.Curve.LOGISTIC: (256, 0), ops.Curve.TANH: (128, 128)}
+_BIAS_SCALE_SLACK = 0.02  # of the output's scale
+_LARGEST_SOFTMAX_SUM = 512
+
+
+def cannot_run(form: str, able: Match | None = None) -> Deviation:
+    """`able` is a runtime that has a kernel for this form."""
+    remedy = f"--match {able} can" if able else f"--match {Match.EXACT} needs no runtime"
+    return Deviation(f"which cannot run {form} ({remedy})", None)
+
+
+def is_no_other_runtimes_file(context: Context) -> Deviation | None:
+    owner = DEFAULT_MATCH.get(context.model.format)
+    if owner in (Match.ONNXRUNTIME, Match.STABLEHLO):
+        return cannot_run(f"a .{context.model.format} file", owner)
+    return None
 
 
 def has_the_built_in_output(operator: ops.Softmax | ops.Table, _: Context) -> str | None:
@@ -24,3 +49,98 @@ def has_the_built_in_output(operator: ops.Softmax | ops.Table, _: Context) -> st
         f"has a rule for it only with an output scale of 1/{steps} "
         f"and zero point {zero_point} (another --match may have one)"
     )
+
+
+def is_cast(operator: ops.Operator) -> bool:
+    """Whether it is TFLite's QUANTIZE from one kind of code to another."""
+    return isinstance(operator, ops.Requantize) and operator.activation == ops.UNBOUNDED
+
+
+def has_one_type(operator: ops.Operator, _: Context) -> Deviation | None:
+    """The kernels look at one tensor's type, and refuse or misread another's."""
+    weights = (operator.weights,) if isinstance(operator, ops.Weighted) else ()
+    types = {tensor.dtype.name for tensor in (*operator.operands, *weights, operator.output)}
+    if len(types) > 1 and not is_cast(operator):
+        return cannot_run(f"it on a mix of {' and '.join(sorted(types))}")
+    return None
+
+
+def has_int8_codes(operator: ops.Operator, context: Context) -> Deviation | None:
+    """TFLite Micro has dropped its uint8 kernels, except for the casts at a model's edges."""
+    if is_cast(operator):
+        both = operator.input.dtype == operator.output.dtype == np.uint8
+        return cannot_run("it from uint8 to uint8", Match.LITERT) if both else None
+    mixed = None if isinstance(operator, ops.Quantize) else has_one_type(operator, context)
+    if not mixed and operator.output.dtype == np.uint8:
+        return cannot_run("it on uint8 codes", Match.LITERT)
+    return mixed
+
+
+def moves_int8_codes(operator: Movement, context: Context) -> Deviation | None:
+    """Only these two copy bytes of any type."""
+    copies = operator.origin.type in ("RESHAPE", "SQUEEZE")
+    return None if copies else has_int8_codes(operator, context)
+
+
+def has_the_product_as_bias_scale(operator: ops.Dense, _: Context) -> Deviation | None:
+    """The kernel checks that only for weights with one scale."""
+    bias, weights = operator.bias, operator.weights.codes
+    if bias is None or weights.axis is not None:
+        return None
+    given = bias.quantization.scales[0] if bias.quantization else 0.0
+    off = abs(given - operator.input.scale * weights.scales[0])
+    if off > _BIAS_SCALE_SLACK * operator.output.codes.scales.min():
+        return cannot_run("it with a bias scale that is not the input's times the weights'")
+    return None
+
+
+def pool_keeps_coding(operator: ops.AveragePool, _: Context) -> Deviation | None:
+    if arithmetic.keeps_coding(operator):
+        return None
+    return cannot_run("it between two scales or zero points", Match.LITERT)
+
+
+def sum_is_scaled_down(operator: ops.Add, _: Context) -> Deviation | None:
+    """The kernel aborts unless its last multiplier is below 1."""
+    larger = max(operand.codes.scales.max() for operand in operator.operands)
+    if 2 * larger >= 2**arithmetic.HEADROOM_BITS * operator.output.codes.scales.min():
+        return cannot_run("it with an operand of 2^19 times the output's scale, or more")
+    return None
+
+
+def bounds_fit_32_bits(operator: ops.Operator, _: Context) -> Deviation | None:
+    upper = operator.activation.upper
+    if (
+        math.isfinite(upper)
+        and upper / arithmetic.output_coding(operator).codes.scales.min() >= 2**31 - 256
+    ):
+        return Deviation("where the runtime's code for the activation's bound overflows", None)
+    return None
+
+
+def curve_fits_its_fixed_point(operator: ops.Table, _: Context) -> Deviation | None:
+    """Each kernel has shifts that leave its integers at extreme scales."""
+    if operator.curve == ops.Curve.HARD_SWISH:
+        (_m, exponent), (_r, ramp_exponent) = curves.hard_swish_multipliers(operator)
+        if exponent > 0:
+            return cannot_run("it with an input of 128 times the output's scale, or more")
+        fits = exponent >= -15 and abs(ramp_exponent) <= 15
+    elif operator.curve == ops.Curve.LEAKY_RELU:
+        largest = np.abs(centred_codes(operator.input)).max() * max(curves.leaky_ratios(operator))
+        fits = largest < 2**30
+    else:
+        fits = 2**-27 <= operator.input.scale < 8
+    return None if fits else Deviation("whose fixed point overflows at these scales", None)
+
+
+def softmax_fits_its_fixed_point(operator: ops.Softmax, _: Context) -> Deviation | None:
+    if operator.output.is_float:
+        return None
+    step, others = operator.input.scale * operator.beta, operator.input.shape[-1] - 1
+    if operator.output.scale != 1 / 256:
+        return cannot_run("it unless its output's scale is just 1/256", Match.LITERT)
+    if step <= 2**-26:
+        return cannot_run("it with so small a product of beta and scale", Match.LITERT)
+    if 1 + others * math.exp(-255 * step) >= _LARGEST_SOFTMAX_SUM:
+        return cannot_run(f"it where the powers add up to {_LARGEST_SOFTMAX_SUM}", Match.LITERT)
+    return None

@@ -37,20 +37,33 @@ def _multiplier_16(real: float) -> tuple[int, int]:
     return min((multiplier + 2**15) >> 16, 2**15 - 1), exponent
 
 
+def hard_swish_multipliers(operator: ops.Table) -> list[tuple[int, int]]:
+    """Those to the output's scale and to the ramp's, each with its exponent."""
+    fine_scale, scales = operator.input.scale / 128, (operator.output.scale, 3 / 32768)
+    return [_multiplier_16(float32_ratio(fine_scale, scale)) for scale in scales]
+
+
 def _hard_swish_16(centred: Integers, operator: ops.Table) -> Integers:
     """TFLite's, in 16-bit fixed point: x times a ramp that goes from 0 at -3 to 1 at 3."""
 
     def limit(values: Integers) -> Integers:
         return np.clip(values, -(2**15), 2**15 - 1)
 
-    fine_scale, fine = operator.input.scale / 128, centred << 7
-    multiplier, exponent = _multiplier_16(float32_ratio(fine_scale, operator.output.scale))
-    ramp_multiplier, ramp_exponent = _multiplier_16(float32_ratio(fine_scale, 3 / 32768))
+    fine = centred << 7
+    (multiplier, exponent), (ramp_multiplier, ramp_exponent) = hard_swish_multipliers(operator)
     ramp = (limit(fine << min(max(ramp_exponent - 1, 0), 31)) * ramp_multiplier + 2**14) >> 15
     ramp = limit(ramp << 1) if ramp_exponent > 0 else shift_right_half_away(ramp, -ramp_exponent)
     product = ((ramp + 2**15) >> 1) * ((fine * multiplier + 2**14) >> 15)
     truncated = np.sign(product) * (np.abs(product) >> 15)
     return shift_right_half_away(truncated << max(exponent, 0), max(-exponent, 0))
+
+
+def leaky_ratios(operator: ops.Table) -> list[float]:
+    """The multipliers below and above zero. A negative slope's sign comes after the rounding."""
+    scale = operator.input.scale
+    return [
+        float32_ratio(top, operator.output.scale) for top in (scale * abs(operator.slope), scale)
+    ]
 
 
 def curve(operator: ops.Table) -> Integers:
@@ -64,9 +77,10 @@ def curve(operator: ops.Table) -> Integers:
         return _hard_swish_16(centred, operator) + output.zero_point
     require(operator.curve == ops.Curve.LEAKY_RELU, "TFLite has no rule for its function")
     below, above = (
-        multiply_by_quantized(centred, *quantize_multiplier(float32_ratio(slope, output.scale)))
-        for slope in (scale * operator.slope, scale)
+        multiply_by_quantized(centred, *quantize_multiplier(ratio))
+        for ratio in leaky_ratios(operator)
     )
+    below = -below if operator.slope < 0 else below
     return np.where(centred < 0, below, above) + output.zero_point
 
 

@@ -1,0 +1,107 @@
+"""The limits of the runtimes' kernels that show in a file, and no longer in the graph.
+
+Each function yields the runtimes that cannot run an operator, and the form that stops them.
+The conditions on types and scales are with the rules, in `golden/rules`.
+"""
+
+from collections.abc import Iterator
+
+from zeropoint.formats.tflite.flatbuffer import RawTensor
+from zeropoint.formats.tflite.node import RUNTIMES, Node
+from zeropoint.model.match import Match
+
+MICRO, LITERT = Match.TFLITE_MICRO, Match.LITERT
+Limits = Iterator[tuple[Match, str]]
+
+_NAMES = {MICRO: "TFLite Micro", LITERT: "LiteRT"}
+_USUAL_AXES = 6
+_MOST_AXES = {
+    MICRO: {
+        **dict.fromkeys(("STRIDED_SLICE", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), 4),
+        **dict.fromkeys(("PAD", "PADV2", "SLICE", "TRANSPOSE"), 5),
+    },
+    LITERT: {"SPACE_TO_BATCH_ND": 4, "BATCH_TO_SPACE_ND": 4, "PADV2": 5},
+}
+_READ_INT64_LISTS = {
+    MICRO: {"RESHAPE", "SLICE", "SPLIT_V"},
+    LITERT: {"EXPAND_DIMS", "PAD", "PADV2", "SLICE", "SPLIT_V"},
+}
+_HAVE_LISTS = {
+    *("BATCH_TO_SPACE_ND", "EXPAND_DIMS", "MEAN", "PAD", "PADV2", "REDUCE_MAX", "RESHAPE"),
+    *("SLICE", "SPACE_TO_BATCH_ND", "SPLIT", "SPLIT_V", "STRIDED_SLICE", "SUM", "TRANSPOSE"),
+}
+_NOT_IN_MICRO = {"REDUCE_PROD", "RELU_N1_TO_1"}
+_NOT_ON_SIZES_IN_MICRO = {"FLOOR_DIV", "GATHER"}
+
+
+def flag_kernel_limits(node: Node) -> None:
+    checks = (_axes, _lists, _missing_in_micro, _biases, _options, _padding)
+    limits = [limit for check in checks for limit in check(node)]
+    able = [runtime for runtime in RUNTIMES if all(runtime != unable for unable, _ in limits)]
+    remedy = f"--match {able[0]} can" if able else f"--match {Match.EXACT} needs no runtime"
+    for runtime, form in limits:
+        node.flag(f"{_NAMES[runtime]} cannot be relied on to run it{form} ({remedy})", runtime)
+
+
+def _tensors(node: Node) -> list[RawTensor]:
+    """The inputs that are there, and then the outputs."""
+    return [node.tensors.raw[i] for i in (*node.raw.inputs, *node.raw.outputs) if i != -1]
+
+
+def _axes(node: Node) -> Limits:
+    rank = max(len(tensor.shape) for tensor in _tensors(node))
+    for runtime in RUNTIMES:
+        if rank > (most := _MOST_AXES[runtime].get(node.raw.type, _USUAL_AXES)):
+            yield runtime, f" on more than {most} axes"
+
+
+def _lists(node: Node) -> Limits:
+    kind = node.raw.type
+    if kind in _HAVE_LISTS and any(tensor.type == "int64" for tensor in _tensors(node)):
+        unable = (runtime for runtime in RUNTIMES if kind not in _READ_INT64_LISTS[runtime])
+        yield from ((runtime, " with int64 axes or sizes") for runtime in unable)
+    if kind == "TRANSPOSE" and min(node.integers(1)) < 0:
+        yield MICRO, " with axes that count from the end"
+
+
+def _missing_in_micro(node: Node) -> Limits:
+    kind, result = node.raw.type, _tensors(node)[-1].type
+    if kind in _NOT_IN_MICRO:
+        yield MICRO, ", having no such kernel"
+    elif (kind, result) == ("SHAPE", "int64") or (
+        kind in _NOT_ON_SIZES_IN_MICRO and result in ("int32", "int64")
+    ):
+        yield MICRO, f" with a result of {result}"
+
+
+def _biases(node: Node) -> Limits:
+    kind, inputs = node.raw.type, node.raw.inputs
+    if kind not in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
+        return
+    if bias := node.optional_input(2):
+        if bias.quantization is None:
+            yield LITERT, " with a bias that has no scale"
+        elif len(bias.shape) != 1 and kind != "FULLY_CONNECTED":
+            yield LITERT, " with a bias that is no list"
+    elif kind != "FULLY_CONNECTED":
+        yield LITERT, " without a bias"
+        if kind == "DEPTHWISE_CONV_2D" and len(inputs) > 2:
+            yield MICRO, " with -1 in place of a bias"
+
+
+def _options(node: Node) -> Limits:
+    kind, options = node.raw.type, node.raw.options
+    if kind == "STRIDED_SLICE" and (options.get("NewAxisMask") or options.get("EllipsisMask")):
+        yield MICRO, " with a new axis or an ellipsis"
+    if kind == "CONCATENATION" and len(node.raw.inputs) > 10:
+        yield MICRO, " on more than 10 inputs"
+    if kind == "EXPAND_DIMS":
+        source, output = node.input(0).quantization, node.output.quantization
+        if source and not (output and source.equals(output)):
+            yield LITERT, " between two scales or zero points"
+
+
+def _padding(node: Node) -> Limits:
+    """Its kernel pads with a value that nothing sets, so not even 0 is certain."""
+    if node.raw.type == "SPACE_TO_BATCH_ND" and any(node.integers(2)):
+        yield MICRO, " with padding, which it leaves unset"

@@ -1,0 +1,115 @@
+"""The forms that LiteRT runs, and that its rules cover, with XNNPACK and without."""
+
+import numpy as np
+
+from zeropoint.golden.rounding import float32_product, quantize_multiplier, saturate
+from zeropoint.golden.rules.conditions import curve_avoids_ties
+from zeropoint.golden.rules.litert import delegation
+from zeropoint.golden.rules.runtime import Context
+from zeropoint.golden.rules.tflite_micro import arithmetic
+from zeropoint.golden.rules.tflite_micro import conditions as built_in
+from zeropoint.golden.rules.tflite_micro.conditions import cannot_run
+from zeropoint.model import operators as ops
+from zeropoint.model.channels import varying_axes
+from zeropoint.model.inexact import Deviation
+from zeropoint.model.match import Match
+from zeropoint.model.tensor import centred_codes
+
+_BUILT_IN = "because XNNPACK declines it, and the built-in kernel's"
+_BY_PLACE = Deviation(f"{_BUILT_IN} ties depend on the CPU and on a value's place", 1)
+_WRAPS = Deviation(f"{_BUILT_IN} result can wrap before it saturates", None)
+_LARGEST_16_BIT_STEP = 2**15 - 256  # leaves room for the zero point
+
+
+def weighted_is_delegated(operator: ops.Weighted, context: Context) -> Deviation | None:
+    """The built-in kernels choose between gemmlowp and ruy, which differ at ties."""
+    bias = operator.bias and operator.bias.quantization
+    able = Match.TFLITE_MICRO if operator.input.is_signed else None
+    if delegation.takes_weighted(operator):
+        scales = (
+            operator.input.scale,
+            operator.weights.codes.scales,
+            operator.output.codes.scales.min(),
+        )
+        if max(float32_product(*scales).multipliers) >= 256:
+            return cannot_run("it with a multiplier of 256 or more", able)
+        if not delegation.are_normal(operator.weights.codes.scales):
+            return cannot_run("it with a weight scale of 0", able)
+        if not (bias and bias.zero_points.any()):
+            return None
+    elif isinstance(operator, ops.Dense):
+        if refused := built_in.has_the_product_as_bias_scale(operator, context):
+            return refused
+        if not (bias and bias.axis is not None and bias.zero_points.any()):
+            return _matrix_product(operator)
+    elif not (bias and bias.zero_points.any()):
+        return _matrix_product(operator)
+    return cannot_run("it with a bias that has a zero point", able)
+
+
+def _matrix_product(operator: ops.Weighted) -> Deviation:
+    ends = np.abs(operator.reach()).max(0) * operator.input.scale * operator.weights.codes.scales
+    is_narrow = ends.max() / operator.output.codes.scales.min() < _LARGEST_16_BIT_STEP
+    return _BY_PLACE if is_narrow else _WRAPS
+
+
+def add_is_delegated_or_plain(operator: ops.Add, context: Context) -> Deviation | None:
+    """The built-in kernel's vector loop has 16-bit results, and each term can be 1 off."""
+    if varying_axes(operator) or delegation.takes_add(operator):
+        return None
+    if aborts := built_in.sum_is_scaled_down(operator, context):
+        return aborts
+    terms, output = arithmetic.add(operator), operator.output
+    sums = (terms.first[:, None] + terms.second).reshape(-1, 1)
+    below, above = (terms.rescale(sums + error, output.zero_point) for error in (-2, 2))
+    if max(-below.min(), above.max()) >= _LARGEST_16_BIT_STEP:
+        return _WRAPS
+    return (
+        _BY_PLACE
+        if (saturate(below, output.dtype) != saturate(above, output.dtype)).any()
+        else None
+    )
+
+
+def product_is_delegated_or_small(operator: ops.Multiply, _: Context) -> Deviation | None:
+    if varying_axes(operator) or delegation.takes_multiply(operator):
+        return None
+    return _WRAPS if delegation.product_ratio(operator) * 255**2 >= _LARGEST_16_BIT_STEP else None
+
+
+def cast_is_delegated_or_plain(operator: ops.Requantize, _: Context) -> Deviation | None:
+    """The built-in QUANTIZE's vector loop shifts with ties upward, and not away from zero."""
+    if varying_axes(operator) or not built_in.is_cast(operator):
+        return None
+    if delegation.takes_requantize(operator):
+        return None
+    centred, output = centred_codes(operator.input), operator.output
+    rule = arithmetic.change_of_scale(operator)(centred, output.zero_point)
+    multiplier, exponent = quantize_multiplier(operator.input.scale / output.scale)
+    if np.abs(rule).max() >= _LARGEST_16_BIT_STEP:
+        return _WRAPS
+    if exponent >= 0:
+        return None
+    upward = (((centred * multiplier + 2**30) >> 31) + (1 << -exponent - 1)) >> -exponent
+    differs = saturate(rule, output.dtype) != saturate(upward + output.zero_point, output.dtype)
+    return _BY_PLACE if differs.any() else None
+
+
+def mean_is_delegated(operator: ops.Mean, _: Context) -> Deviation | None:
+    if not operator.axes:
+        return Deviation(f"{_BUILT_IN} rule for an empty list of axes is not known", None)
+    if operator.input.scale * 255 >= 2**30 * operator.output.scale:
+        return Deviation("where the runtime's float32 result is too large for an int32", None)
+    return None
+
+
+def curve_is_covered(operator: ops.Table, context: Context) -> Deviation | None:
+    if delegation.takes_curve(operator):
+        return curve_avoids_ties(operator, context)
+    return built_in.curve_fits_its_fixed_point(operator, context)
+
+
+def built_in_bounds_fit(operator: ops.Operator, context: Context) -> Deviation | None:
+    if varying_axes(operator) or delegation.clamps(operator):
+        return None
+    return built_in.bounds_fit_32_bits(operator, context)
