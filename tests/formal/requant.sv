@@ -43,7 +43,7 @@ localparam SINGLE_EVEN = 0, SINGLE_UP = 1, DOUBLE = 2, FLOAT = 3, FLOAT_ZERO_POI
 // The block with its multiplier cut out: `product` takes the place of what it computed.
 module one_beat(
   input clk, input [87:0] beat, other_beat, input [63:0] product,
-  output reg [4:0] cycle = 0, output [7:0] code, output valid,
+  output reg [4:0] cycle = 0, output [`RESULT_BITS-1:0] code, output valid,
   output [31:0] magnitude, multiplier, output [63:0] computed
 );
   zeropoint_requant block(
@@ -82,7 +82,7 @@ module requant_rounding #(parameter [2:0] ROUNDING = 0) (
   wire twice = ROUNDING == DOUBLE && shift > 31;
   wire [63:0] raised = product + (twice ? 64'd1 << 30 : 0);  // as multiplier.v shows it to be
   wire [4:0] cycle;
-  wire [7:0] code;
+  wire [`RESULT_BITS-1:0] code;  // above its 8 bits, the core's requantizer gives 16 more
   wire valid;
   one_beat run(
     .clk, .beat, .other_beat, .product(cycle == `PRODUCT_STAGE ? raised : other_product),
@@ -102,7 +102,9 @@ module requant_rounding #(parameter [2:0] ROUNDING = 0) (
     default: rounded = nearest(as_float32(value + (offset << shift)), shift, TO_EVEN);
   endcase
   wire signed [73:0] lowest = is_signed ? -128 : 0, highest = is_signed ? 127 : 255;
-  wire [7:0] wanted = rounded < lowest ? lowest : rounded > highest ? highest : rounded;
+  wire [7:0] in_8_bits = rounded < lowest ? lowest : rounded > highest ? highest : rounded;
+  wire [15:0] in_16_bits = rounded < -32768 ? -32768 : rounded > 32767 ? 32767 : rounded;
+  wire [`RESULT_BITS-1:0] wanted = {in_16_bits, in_8_bits};
 
   // One assertion for each shift: the solver is much faster on them than on their sum.
   for (genvar n = 0; n < 64; n++) begin : by_shift
@@ -112,6 +114,6 @@ module requant_rounding #(parameter [2:0] ROUNDING = 0) (
   wire on_a_tie = shift > 31 && (product << 64 - shift) == 64'd1 << 63;
   always @* if (cycle == 15) begin
     negative_tie: cover (valid && on_a_tie && value < 0 && rounded > lowest && rounded < highest);
-    saturated: cover (valid && rounded > highest && code == 127);
+    saturated: cover (valid && rounded > highest && code[7:0] == 127);
   end
 endmodule

@@ -8,6 +8,7 @@ from formal import faults
 from formal.runs import HERE, Proof, elaborate, holds, is_reached, is_violated
 from support.scopes import elaborated, stage_of, verilog_with
 from support.tools import passing
+from zeropoint.hw.blocks import Requantizer
 from zeropoint.isa.config import BASE, SMALL
 from zeropoint.isa.modes import Rounding
 from zeropoint.synth.designs import BLOCK_NAMES, Design
@@ -28,6 +29,16 @@ ROUNDING_FAULTS = {
 }
 
 
+class CoreRequantizer(Design):
+    """The block as the core builds it, with int16 results beside the codes."""
+
+    def component(self):
+        return Requantizer(1, int16=True)
+
+    def verilog(self):
+        return verilog_with(self, lambda top: None)
+
+
 def multiplier_signals(top):
     """The registers on each side of the requantizer's multiplier."""
     return {name: top["lane0"].stages(name)[-1] for name in ("magnitude", "multiplier", "product")}
@@ -45,6 +56,7 @@ def without_the_multiplier(top):
         f"expose -cut {top.path}/w:product",
     ]
     return commands, {
+        "RESULT_BITS": top.ports.o.payload.shape().size,
         "OPERAND_STAGE": stage_of(signals["magnitude"]),
         "PRODUCT_STAGE": stage_of(signals["product"]),
     }
@@ -68,8 +80,8 @@ def dma(config, rules, planted, depth=None):
     return Proof(Design(config), "dma.sv", "dma", planted, depth, parameters, only_the_dma)
 
 
-def requant(top, stuck, depth, **parameters):
-    design, planted = BLOCKS["requant"], (faults.stuck_at(*stuck, module="lane0"),)
+def requant(top, stuck, depth, design=BLOCKS["requant"], **parameters):
+    planted = (faults.stuck_at(*stuck, module="lane0"),)
     return Proof(design, "requant.sv", top, planted, depth, parameters, without_the_multiplier)
 
 
@@ -99,6 +111,12 @@ PROOFS = {
     "requant_operands": requant("requant_operands", (0, "increment"), 5),
     **{
         f"requant_{mode.name.lower()}": requant("requant_rounding", edit, 16, ROUNDING=mode.value)
+        for mode, edit in ROUNDING_FAULTS.items()
+    },
+    **{
+        f"int16_{mode.name.lower()}": requant(
+            "requant_rounding", edit, 16, CoreRequantizer(SMALL, "requant", 4), ROUNDING=mode.value
+        )
         for mode, edit in ROUNDING_FAULTS.items()
     },
     "dma_channels_32": dma(SMALL, 0, faults.CHANNEL_FAULTS),

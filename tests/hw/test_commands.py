@@ -17,6 +17,7 @@ from zeropoint.isa.commands import (
     End,
     Opcode,
     Region,
+    ResultType,
     Run,
     Waits,
     WeightSource,
@@ -52,6 +53,19 @@ def near_ties(program):
     widest |= {"output_address": 8192, "output_y_stride": 1024, "mode": MacMode.LANES}
     for _ in range(2):
         program.add_run(**ONE_STEP | widest)
+
+
+def wide_results(program):
+    """Every type follows every other, so that one cannot leave anything behind for the next."""
+    for number, kinds in enumerate(6 * list(product(ResultType, repeat=2))):
+        for kind in kinds:
+            program.add_run(carries=number % 10 == 9, result_type=kind, pool=0)
+
+
+def near_ties_in_16_bits(program):
+    every_record = {"last_channel": SMALL.channel_records - 1, "shared_records": 0, "pool": 0}
+    for _ in range(25):
+        program.add_run(**ONE_STEP, **every_record, last_span_byte=0, result_type=ResultType.INT16)
 
 
 def float_window_edges(program):
@@ -93,6 +107,8 @@ def program_with(tiles):
     [
         random_tiles,
         near_ties,
+        wide_results,
+        near_ties_in_16_bits,
         float_window_edges,
         long_loops,
         pytest.param(longest_loops, marks=pytest.mark.long),
@@ -100,6 +116,34 @@ def program_with(tiles):
 )
 def test_runs_give_the_right_beats_memory_and_counts(small_device, tiles):
     assert_runs_as_modelled(small_device, tiles)
+
+
+@pytest.mark.parametrize(
+    ("version", "fields", "error"),
+    [
+        (1, {"result_type": ResultType.INT16}, ErrorCode.BAD_COMMAND),
+        (1, {"result_type": ResultType.INT32}, ErrorCode.BAD_COMMAND),
+        (2, {}, ErrorCode.NONE),
+        (2, {"result_type": ResultType.INT16}, ErrorCode.NONE),
+        (2, {"result_type": ResultType.INT32, "pool": 1}, ErrorCode.BAD_COMMAND),
+        (2, {"result_type": 3}, ErrorCode.BAD_COMMAND),
+        *((version, {}, ErrorCode.WRONG_VERSION) for version in (0, 3, 6, 2**31 + 2)),
+    ],
+)
+def test_only_an_image_of_version_2_has_wide_results(small_device, version, fields, error):
+    image = encode_header(SMALL, version) + encode_command(Run(**fields)) + END
+    driver = Driver(small_device, image, {Region.PROGRAM: len(image)})
+    assert driver.run(1000).error == error
+    assert driver.read(registers.VERSION) == 1
+
+
+def test_a_store_that_waits_for_a_wide_run_has_its_last_result(small_device):
+    assert_runs_as_modelled(small_device, last_lanes_are_stored_first)
+
+
+def last_lanes_are_stored_first(program):
+    place = {"output_address": 0, "last_channel": SMALL.depthwise_lanes - 1, "pool": 0}
+    program.add_run(**ONE_STEP, **place, mode=MacMode.LANES, result_type=ResultType.INT16)
 
 
 def every_lane(program):

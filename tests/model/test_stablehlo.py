@@ -14,7 +14,6 @@ from support.mlir import (
     windows,
 )
 from zeropoint import api
-from zeropoint.errors import InputError
 
 
 def seeds(quick, more=200):
@@ -41,7 +40,7 @@ def operand(program, inputs, kind, codes, is_constant):
     return program.argument(kind)
 
 
-def finish_product(random, name, attributes, types, codes, sums, channel_axis):
+def finish_product(random, name, attributes, types, codes, sums, channel_axis, keeps_sums):
     """The product in one of its three spellings, with its inputs and the expected result."""
     (lhs, rhs), program, inputs = types, Program(), []
     first = operand(program, inputs, lhs, codes[0], False)
@@ -53,6 +52,8 @@ def finish_product(random, name, attributes, types, codes, sums, channel_axis):
         random, sums.shape, lhs.storage, axis if random.random() < 0.5 else None, scale
     )
     spelling, has_relu = random.choice(["direct", "wide", "qdq"]), random.random() < 0.5
+    if keeps_sums:
+        spelling = "wide"
     if spelling == "direct":
         result, has_relu = program.op(name, [first, second], output, attributes), False
     else:
@@ -68,6 +69,8 @@ def finish_product(random, name, attributes, types, codes, sums, channel_axis):
             )
             result = program.op("add", [result, spread][:: random.choice([1, -1])], kind)
             sums = sums + bias.reshape(-1, *[1] * (sums.ndim - 1 - channel_axis))
+        if keeps_sums:
+            return program.model(result), inputs, sums
         if has_relu := has_relu and (is_float or axis is None):
             zeros = program.constant(
                 np.zeros(sums.shape, np.float32 if is_float else np.int32), kind
@@ -78,7 +81,7 @@ def finish_product(random, name, attributes, types, codes, sums, channel_axis):
     return program.model(result), inputs, expected
 
 
-def convolution_case(seed):
+def convolution_case(seed, keeps_sums=False):
     random = np.random.default_rng(seed)
     rank, storage = seed % 4, random.choice(["i8", "u8"])
     groups, batch_groups = [(1, 1), (2, 1), (3, 1), (1, 2)][random.integers(4)]
@@ -131,10 +134,12 @@ def convolution_case(seed):
             f"window_reversal = array<i1: {str(reversal.tolist())[1:-1].lower()}>"
         )
     channel_axis = orders[2].tolist().index(rank + 1)
-    return finish_product(random, "convolution", attributes, types, codes, sums, channel_axis)
+    return finish_product(
+        random, "convolution", attributes, types, codes, sums, channel_axis, keeps_sums
+    )
 
 
-def dot_case(seed):
+def dot_case(seed, keeps_sums=False):
     random = np.random.default_rng(seed)
     batch, left, right, summed = (
         letters[: random.integers(3)] for letters in ("ab", "lm", "rs", "xy")
@@ -161,7 +166,7 @@ def dot_case(seed):
     attributes = f"dot_dimension_numbers = #stablehlo.dot<{numbers}>"
     channel_axis = result.index(channel) if channel else None
     return finish_product(
-        random, "dot_general", attributes, types, codes, np.asarray(sums), channel_axis
+        random, "dot_general", attributes, types, codes, np.asarray(sums), channel_axis, keeps_sums
     )
 
 
@@ -169,6 +174,13 @@ def dot_case(seed):
 @pytest.mark.parametrize("case", [convolution_case, dot_case])
 def test_products_in_any_layout(case, seed):
     model, inputs, expected = case(seed)
+    np.testing.assert_array_equal(in_golden_and_rtl(model, inputs, config_for(seed)), expected)
+
+
+@seeds(8)
+@pytest.mark.parametrize("case", [convolution_case, dot_case])
+def test_products_that_keep_their_int32_sums(case, seed):
+    model, inputs, expected = case(seed, keeps_sums=True)
     np.testing.assert_array_equal(in_golden_and_rtl(model, inputs, config_for(seed)), expected)
 
 
@@ -421,7 +433,7 @@ def test_an_int32_add_between_two_changes_of_type_never_leaves_the_array():
 
 
 @pytest.mark.parametrize("name", ["add", "subtract", "multiply", "maximum"])
-def test_int32_operands_run_in_golden_and_are_refused_by_the_core(name):
+def test_int32_operands_run_on_the_host(name):
     random = np.random.default_rng(5)
     types = [random_type(random, (50,), "i32", scale=1e-3) for _ in range(3)]
     inputs = list(random.integers(-9000, 9000, (2, 50), np.int32))
@@ -429,8 +441,9 @@ def test_int32_operands_run_in_golden_and_are_refused_by_the_core(name):
     np.testing.assert_array_equal(
         api.run_golden(model, inputs).outputs[0], expected_of_pair(name, types, *inputs)
     )
-    with pytest.raises(InputError, match=rf"line 4 \(stablehlo.{name}.*only 8-bit"):
-        api.compile_model(model)
+    result = api.simulate(api.compile_model(model), inputs)
+    assert (result.host_ops, result.layers) == ([f"stablehlo.{name}"], [])
+    np.testing.assert_array_equal(result.outputs[0], expected_of_pair(name, types, *inputs))
 
 
 @pytest.mark.parametrize(("bias", "warnings"), [(1.5, 0), (1.4, 1)])

@@ -16,13 +16,14 @@ from zeropoint.isa.commands import (
     Load,
     Opcode,
     Region,
+    ResultType,
     Run,
     Store,
     Waits,
     WeightSource,
     buffer_bytes,
 )
-from zeropoint.isa.encoding import encode_command, encode_header
+from zeropoint.isa.encoding import encode_command, encode_header, least_version
 from zeropoint.isa.modes import MacMode, Rounding
 from zeropoint.model.layers import STAGES
 
@@ -53,7 +54,7 @@ def requantized(accumulators, scaling, zero_points):
     return codes
 
 
-def near_ties(random, zero_points):
+def near_ties(random, zero_points, more_bits=0):
     """Accumulators and constants whose products lie within a few float32 steps of a tie.
 
     Some accumulators are powers of two, which alone can give a long product that is exactly on a
@@ -63,9 +64,9 @@ def near_ties(random, zero_points):
     powers = random.choice([-1, 1], shape) << random.integers(0, 31, shape)
     kind = random.integers(3, size=shape)
     accumulators = np.where(kind == 0, powers, any_size(random, 32, shape))
-    whole = random.integers(0, 300, shape) >> random.integers(0, 9, shape)
+    whole = random.integers(0, 300 << more_bits, shape) >> random.integers(0, 9 + more_bits, shape)
     steps = random.integers(-6, 7, shape) * (random.random(shape) < 0.7)
-    target = whole + 0.5 + steps * 2.0 ** random.integers(-32, -14, shape)
+    target = whole + 0.5 + steps * 2.0 ** random.integers(-32, more_bits - 14, shape)
     ratios = target / np.maximum(np.abs(accumulators), 1)
     shifts = np.clip(32 - np.frexp(ratios)[1] - random.choice([0, 0, 1, 8, 30], shape), 0, 63)
     multipliers = np.minimum(np.rint(ratios * 2.0**shifts), 2**32 - 1).astype(np.int64)
@@ -82,6 +83,10 @@ def near_ties(random, zero_points):
 
 def _number(codes, signed):
     return np.asarray(codes).astype(np.uint8).view(np.int8 if signed else np.uint8).astype(np.int64)
+
+
+def _size(run):
+    return 1 << run.get("result_type", ResultType.CODES).value
 
 
 def _wrapped(offsets):
@@ -106,6 +111,7 @@ class RandomRuns:
     commands: list = field(default_factory=list)
     input: bytearray = field(default_factory=bytearray)
     steps: int = 0
+    version: int = 1
 
     def __post_init__(self):
         self._beats = {stage: [] for stage in STAGES}
@@ -120,7 +126,7 @@ class RandomRuns:
     @property
     def image(self):
         store = copy(Opcode.STORE, Region.OUTPUT, 0, len(self.activations))
-        return b"".join([encode_header(self.config), *self.commands, store, END])
+        return b"".join([encode_header(self.config, self.version), *self.commands, store, END])
 
     @property
     def sizes(self):
@@ -150,7 +156,8 @@ class RandomRuns:
             run = self._random_run(given)
             codes, read = self._windows(run)
             targets, real = self._targets(run)
-            if not np.isin(read, targets[np.broadcast_to(real, targets.shape)]).any():
+            written = self._bytes(run, targets[np.broadcast_to(real, targets.shape)])
+            if not np.isin(read, written).any():
                 break
         else:
             raise AssertionError(f"no tile with {given} leaves its own input alone")
@@ -164,7 +171,8 @@ class RandomRuns:
             runs.insert(0, before | {"keep_accumulators": 1})
         results = self._finish(run, sums, zero_points, real, aims)
         real = np.broadcast_to(real, targets.shape)
-        self.activations[targets[real]] = results[real]
+        self.activations[written] = results[real].astype(f"<i{_size(run)}").view(np.uint8)
+        self.version = max(self.version, least_version([Run(**run)]))
         self.commands += [encode_command(Run(**fields)) for fields in runs]
 
     def _width(self, run):
@@ -234,6 +242,11 @@ class RandomRuns:
         addresses = (run["output_address"] + offsets) % self.config.activation_bytes
         return addresses, channel <= run["last_channel"]
 
+    def _bytes(self, run, results):
+        """The addresses of the bytes of these results, in order."""
+        addresses = results[:, None] * _size(run) + np.arange(_size(run))
+        return addresses.ravel() % self.config.activation_bytes
+
     def _sums(self, run, codes, zero_points):
         groups, _, _, steps, _ = codes.shape
         self.steps += codes[..., 0].size
@@ -263,7 +276,7 @@ class RandomRuns:
         by_channel = (shape[0], 1, 1, shape[1])
         if aims is None:
             zero_points = lowest + 128 + any_size(random, 8, by_channel)
-            aims, scaling = near_ties(random, zero_points)
+            aims, scaling = near_ties(random, zero_points, 8 * (_size(run) == 2))
         else:
             aims, *constants, zero_points = (np.reshape(column, by_channel) for column in aims)
             scaling = Scaling(*constants)
@@ -278,7 +291,8 @@ class RandomRuns:
         self._load(Buffer.RECORDS, run["first_record"] * RECORD_BYTES, records.tobytes())
 
         accumulators = wrap_int32(sums + biases).astype(np.int64)
-        codes = np.clip(requantized(accumulators, scaling, zero_points), lowest, lowest + 255)
+        unsaturated = requantized(accumulators, scaling, zero_points)
+        codes = np.clip(unsaturated, lowest, lowest + 255)
         clamped = np.clip(codes, lower, upper)
         results = _pooled(clamped, run) if run["pool"] else clamped
         lanes = self.config.requant_lanes
@@ -286,4 +300,6 @@ class RandomRuns:
             unused = ~np.broadcast_to(real, values.shape).reshape(-1, lanes)
             beats = np.ma.array(values.reshape(-1, lanes), mask=unused)
             self._beats[stage].append(beats[~unused[:, 0]])
-        return results
+        return {1: results, 2: np.clip(unsaturated, -(2**15), 2**15 - 1), 4: accumulators}[
+            _size(run)
+        ]

@@ -11,7 +11,7 @@ from support.firmware import BUSY, OK, STRICT
 from support.graphs import chain, constant, dense, make, program_of, random_codes, tensor
 from support.tools import passing
 from zeropoint import api
-from zeropoint.driver.program import c_identifier
+from zeropoint.driver.program import c_identifier, program_source
 from zeropoint.golden.network import infer
 from zeropoint.isa.commands import Region
 from zeropoint.isa.registers import ERROR_MEANINGS, ErrorCode
@@ -83,6 +83,19 @@ def test_it_refuses_what_cannot_run_and_times_out(firmware, tmp_path):
     run = firmware([own, foreign, newer], [step for step, _ in script], [x])
     assert run.statuses == [status for _, status in script]
     assert run.outputs == api.run_golden(model, x).outputs[0].tobytes()
+
+
+def test_wide_results_take_format_2_which_an_old_driver_refuses(firmware):
+    product = dense(tensor((2, 9)), constant(random_codes((5, 9))))
+    codes = replace(product.output.codes, limits=(-(2**31), 2**31 - 1))
+    sums = replace(product.output, dtype=np.dtype(np.int32), quantization=codes)
+    program, x = program_of(chain(replace(product, output=sums))), random_codes((2, 9), seed=1)
+    source = program_source(program, "p1")
+    assert "/* format */ 2," in source
+    as_format_1 = source.replace("/* format */ 2,", "/* format */ 1,")
+    run = firmware([program, as_format_1], ["load 1", "load 0", "infer"], [x])
+    assert run.statuses == [ERROR_MEANINGS[ErrorCode.WRONG_VERSION], OK, OK]
+    assert run.outputs == (x.astype("<i4") @ product.weights.data.T).tobytes()
 
 
 def awkward_floats(coded_as):

@@ -15,6 +15,7 @@ class Writes:
     regions: Array  # [byte]: an index into `base_registers`
     offsets: Array  # [byte]: from the region's base
     lanes: Array  # [byte]: the pool's lane that gave it, counted through all beats
+    planes: Array  # [byte]: which byte of a wide result it is, or -1 for an 8-bit code
     ends_row: Array  # [byte]: the next one starts a new burst
     store_starts: Array  # [store]: its first byte
     store_sources: Array  # [store]: the last of the pool's beats that it waits for

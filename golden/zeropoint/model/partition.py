@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.movement import Copy, Movement, Reshape
-from zeropoint.model.operators import UNBOUNDED, HostOperator, Operator, Requantize
+from zeropoint.model.operators import UNBOUNDED, HostOperator, Operator, Requantize, Weighted
 from zeropoint.model.tensor import Tensor
 
 
@@ -86,5 +88,13 @@ def _converts(operator: Operator) -> bool:
 
 
 def _needs_host(operator: Operator) -> bool:
-    moves_wide_codes = isinstance(operator, Movement) and operator.output.is_wide
-    return isinstance(operator, HostOperator) or operator.output.is_float or moves_wide_codes
+    return isinstance(operator, HostOperator) or operator.output.is_float or _is_too_wide(operator)
+
+
+def _is_too_wide(operator: Operator) -> bool:
+    """Of all that has wide codes, the core stores products, and narrows int32 to 8 bits."""
+    if isinstance(operator, Weighted):
+        return False
+    if isinstance(operator, Requantize) and operator.input.dtype == np.int32:
+        return operator.output.is_wide
+    return any(tensor.is_wide for tensor in (*operator.operands, operator.output))

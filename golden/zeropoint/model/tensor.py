@@ -16,6 +16,7 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 CODE_TYPES = (np.dtype(np.int8), np.dtype(np.uint8))
+WIDE_TYPES = (np.dtype(np.int16), np.dtype(np.int32))
 TENSOR_LIMIT = 64 * MIB
 RANK_LIMIT = 8
 
@@ -40,7 +41,7 @@ class Quantization:
     scales: NDArray[np.float64]
     zero_points: NDArray[np.int64]
     axis: int | None = None
-    limits: tuple[int, int] | None = None  # a narrow range of codes, or any range of int32 codes
+    limits: tuple[int, int] | None = None  # a narrow range of codes, or any range of wide codes
 
     @classmethod
     def of(cls, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0) -> "Quantization":
@@ -122,8 +123,8 @@ class Tensor:
 
     @property
     def is_wide(self) -> bool:
-        """Whether it holds int32 codes, as in StableHLO. Another format's int32 is only a bias."""
-        return self.dtype == np.int32 and bool(self.quantization and self.quantization.limits)
+        """Whether it holds int16 or int32 codes. Those have `limits`, which a bias has not."""
+        return self.dtype in WIDE_TYPES and bool(self.quantization and self.quantization.limits)
 
     @property
     def limits(self) -> tuple[int, int]:

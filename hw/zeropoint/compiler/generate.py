@@ -65,6 +65,6 @@ def tile_tasks(
     first_word = loader.weights(kernel, tile, sources[0])
     target, stores = runs.target_box(kernel, tile), list[Task]()
     if runs.ends_sum(kernel, tile):
-        target = on_chip(target, rings[-1], Store, stores)
+        target = on_chip(target.in_bytes(), rings[-1], Store, stores)
     operands = runs.Operands(sources, target, first_record, first_word, loader.reads)
     return TileTasks(loader.loads, runs.run_task(kernel, tile, operands, config), stores)

@@ -8,7 +8,7 @@ from zeropoint.compiler.tasks import Task
 from zeropoint.isa.bit_layout import FieldOverflowError
 from zeropoint.isa.commands import COMMAND_BYTES, End, Load, Region
 from zeropoint.isa.config import Config
-from zeropoint.isa.encoding import encode_command, encode_header
+from zeropoint.isa.encoding import encode_command, encode_header, least_version
 from zeropoint.model.tensor import UnsupportedError
 
 
@@ -17,7 +17,7 @@ def constants_offset(tasks: Sequence[Task]) -> int:
 
 
 def build_image(tasks: Sequence[Task], constants: bytes, config: Config) -> bytes:
-    pieces = [encode_header(config)]
+    pieces = [encode_header(config, least_version(task.command for task in tasks))]
     for task, waits in with_waits(tasks):
         command = task.command
         if isinstance(command, Load) and command.region is Region.PROGRAM:

@@ -11,7 +11,10 @@ from zeropoint.model.window import Window
 
 @dataclass(frozen=True)
 class View:
-    """Rows of pixels in a tensor's bytes. A pixel's channels are consecutive."""
+    """Rows of pixels in a tensor. A pixel's channels are consecutive.
+
+    A kernel's results and target count elements. Whatever it reads counts bytes.
+    """
 
     tensor: Tensor
     offset: int
@@ -51,6 +54,12 @@ class View:
     def size(self) -> int:
         return self.rows * self.columns * self.channels
 
+    def in_bytes(self) -> "View":
+        """The bytes of a view that counts elements."""
+        counts = ("offset", "channels", "y_stride", "x_stride")
+        scaled = {name: getattr(self, name) * self.tensor.dtype.itemsize for name in counts}
+        return replace(self, **scaled)
+
     @property
     def extent(self) -> range:
         """From its lowest byte to its highest."""
@@ -78,12 +87,16 @@ class Kernel:
     records: Array  # one row of bytes for each channel, or one for all
     results: View  # before the pool: the elements that the first three stages show
     pool: Window | None = None
-    target: View
+    target: View  # if it is int16 or int32, the records' bounds do not apply, and there is no pool
     observed: tuple[str, ...] = STAGES
 
     @property
     def sources(self) -> list[View]:
         return [self.source, self.second] if self.second else [self.source]
+
+    @property
+    def result_bytes(self) -> int:
+        return int(self.target.tensor.dtype.itemsize)
 
     @property
     def loads_weights(self) -> bool:

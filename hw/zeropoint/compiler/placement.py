@@ -130,11 +130,11 @@ def plan_memory(
             continue
         elif (
             root not in external
-            and (address := on_chip.allocate(root.size, life, limit)) is not None
+            and (address := on_chip.allocate(root.nbytes, life, limit)) is not None
         ):
             places[root] = Place(None, address)
         else:
-            places[root] = Place(Region.SCRATCH, scratch.allocate(root.size, life) or 0)
+            places[root] = Place(Region.SCRATCH, scratch.allocate(root.nbytes, life) or 0)
     places |= {alias: places[root] for alias, root in roots.items() if root in places}
 
     tops = [0] * len(kernels)

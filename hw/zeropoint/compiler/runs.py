@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.tasks import Access, Task
 from zeropoint.compiler.tiling import Tile, clip, reached, reads_spans, whole_size
-from zeropoint.isa.commands import OFFSET_BITS, Buffer, Run, WeightSource
+from zeropoint.isa.commands import OFFSET_BITS, Buffer, ResultType, Run, WeightSource
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.tensor import require
 from zeropoint.model.window import Slide
+
+_RESULT_TYPES = {1 << kind.value: kind for kind in ResultType}
 
 
 def source_box(kernel: Kernel, source: View, tile: Tile) -> View:
@@ -96,7 +98,7 @@ def _operand_types(kernel: Kernel) -> tuple[WeightSource, bool, bool]:
 
 @dataclass(frozen=True)
 class Operands:
-    """Where a tile's data lie on chip. The boxes have offsets in the activation memory."""
+    """Where a tile's data lie on chip. The boxes count bytes of the activation memory."""
 
     sources: list[View]
     target: View
@@ -114,6 +116,7 @@ def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> 
     # The second operand is read as one more row of the window, wherever it lies.
     distance = sources[-1].offset - box.offset
     weight_source, weights_signed, input_signed = _operand_types(kernel)
+    width = kernel.result_bytes
     command = Run(
         last_channel=len(tile.channels) - 1,
         last_y=len(tile.y) - 1,
@@ -131,9 +134,9 @@ def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> 
         group_stride=0 if kernel.mode == MacMode.DOT else kernel.group_size(config),
         x_stride=x.stride,
         kernel_x_stride=x.kernel_stride,
-        output_address=target.offset % memory,
-        output_y_stride=target.y_stride % memory,
-        output_x_stride=target.x_stride % memory,
+        output_address=target.offset // width % memory,
+        output_y_stride=target.y_stride // width % memory,
+        output_x_stride=target.x_stride // width % memory,
         first_weight_word=operands.first_weight_word,
         first_record=operands.first_record,
         input_zero_point=kernel.zero_point & 0xFF,
@@ -148,6 +151,7 @@ def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> 
         pool=pool is not None,
         pool_pad_right=bool(pool and tile.x.stop == whole.x and pool.x.after),
         pool_pad_below=bool(pool and tile.y.stop == whole.y and pool.y.after),
+        result_type=_RESULT_TYPES[width],
     )
     reads = (*operands.constants, *((Buffer.ACTIVATIONS, source.extent) for source in sources))
     writes = ((Buffer.ACTIVATIONS, target.extent),) if final else ()

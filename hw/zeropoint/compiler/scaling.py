@@ -27,6 +27,7 @@ MOST_SHIFT = 63
 MOST_MULTIPLIER = 2**32 - 1
 _FRACTION_BITS = 28  # enough to hold a float32 near one half
 _CACHED_VALUES = 6000  # NumPy is twice as fast on arrays that stay in the processor's cache
+_MOST_STEPS = 1 << 20  # that are proved at once: a channel of int16 codes has 65,535
 
 CodeOf = Callable[[Integers], Array]
 Reach = tuple[Integers, Integers]  # each channel's least and greatest accumulator
@@ -203,7 +204,9 @@ def fit_scaling(
 
     # Pruned models have many channels with one code, and so with no step to prove.
     fitted, misses = np.zeros((3, channels), np.int64), []
-    for group in (np.flatnonzero(least == most), np.flatnonzero(least != most)):
+    varying = np.flatnonzero(least != most)
+    parts = 1 + len(varying) * int((most - least).max()) // _MOST_STEPS
+    for group in (np.flatnonzero(least == most), *np.array_split(varying, parts)):
         if len(group):
             steps = np.arange(1, (most - least)[group].max() + 1)[:, None]
             codes = np.minimum(least[group] + steps, most[group])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.placement import least_staging
-from zeropoint.isa.commands import COUNT_BITS
+from zeropoint.isa.commands import COUNT_BITS, aligned
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.window import Slide
@@ -89,7 +89,9 @@ class Tiler:
         source *= size.depth if kernel.mode == MacMode.DOT else size.channels
         shrink = 2 if kernel.pool else 1
         target = -(-size.y // shrink) * -(-size.x // shrink) * size.channels
-        needs = [source] * len(kernel.sources) + [target]
+        # The target's space follows the sources', and must be aligned to its elements.
+        width = kernel.result_bytes
+        needs = [aligned(source, width)] * len(kernel.sources) + [target * width]
         return [need if staged else 0 for need, staged in zip(needs, self.staged, strict=True)]
 
     def weight_words(self, size: Size) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Shape, ShapeLike, Signal, Value
 from amaranth.lib import data, memory, stream, wiring
+from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
@@ -89,46 +90,18 @@ class SkidBuffer(wiring.Component):
         return m
 
 
-class Queue(wiring.Component):
-    """A FIFO with stream ports and a registered output, for a sender that counts its own room.
+def add_queue(m: Module, name: str, shape: ShapeLike, depth: int) -> tuple[Any, Any]:
+    """The input and output streams of a FIFO, for a sender that counts its own room.
 
     Latency: 2 cycles. Throughput: 1 beat a cycle.
     """
-
-    def __init__(self, shape: ShapeLike, depth: int) -> None:
-        if depth < 2 or depth & (depth - 1):
-            raise ValueError(f"depth must be a power of two from 2 up, not {depth}")
-        self._depth = depth
-        super().__init__(
-            {
-                "i": In(stream.Signature(shape, always_ready=True)),
-                "o": Out(stream.Signature(shape)),
-            }
-        )
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        m.submodules.storage = storage = ram(len(Value.cast(self.i.payload)), self._depth)
-        write, read = storage.write_port(), storage.read_port()
-        head = Signal(range(2 * self._depth))
-        tail = Signal.like(head)
-        waiting = head != tail
-        has_room = self.o.ready | ~self.o.valid
-        m.d.comb += [
-            write.en.eq(self.i.valid),
-            write.addr.eq(tail),
-            write.data.eq(self.i.payload),
-            read.en.eq(has_room),
-            read.addr.eq(head),
-            self.o.payload.eq(read.data),
-        ]
-        with m.If(self.i.valid):
-            m.d.sync += tail.eq(tail + 1)
-        with m.If(has_room):
-            m.d.sync += self.o.valid.eq(waiting)
-            with m.If(waiting):
-                m.d.sync += head.eq(head + 1)
-        return m
+    # Amaranth counts the output register as an entry.
+    m.submodules[name] = fifo = SyncFIFOBuffered(width=Shape.cast(shape).width, depth=depth + 1)
+    i = stream.Signature(shape, always_ready=True).flip().create(path=(f"{name}_i",))
+    o = stream.Signature(shape).create(path=(f"{name}_o",))
+    m.d.comb += [fifo.w_en.eq(i.valid), fifo.w_data.eq(i.payload), fifo.r_en.eq(o.ready)]
+    m.d.comb += [o.valid.eq(fifo.r_rdy), o.payload.eq(fifo.r_data)]
+    return i, o
 
 
 def add_output_skid(m: Module, output: Any, backpressure: bool) -> tuple[Any, Value | None]:
@@ -175,24 +148,35 @@ def select(choices: Sequence[Any], index: Value) -> Value:
 class BeatCounter(wiring.Component):
     """A counter of one result's output beats: `last_beat + 1` cycles, from the one after `start`.
 
-    `free` says that a `start` in this cycle would not cut the current result short.
+    `free` says that a `start` in this cycle would not cut the current result short. While `spaced`,
+    each beat takes `spacing` cycles, and is `active` in the last of them.
     """
 
-    def __init__(self, most_beats: int) -> None:
+    def __init__(self, most_beats: int, spacing: int = 1) -> None:
+        self._phase_bits = exact_log2(spacing)
         index = range(max(most_beats, 2))
-        inputs = {"start": In(1), "last_beat": In(index)}
+        inputs = {"start": In(1), "last_beat": In(index), "spaced": In(1)}
         super().__init__(inputs | {"active": Out(1), "index": Out(index), "free": Out(1, init=1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        left = Signal.like(self.index)
-        m.d.sync += self.active.eq(self.start | ~self.free)
+        # Both count in parts of a beat. Unless `spaced`, a cycle is a whole one.
+        bits = self._phase_bits
+        left, done = (Signal(bits + len(self.index), name=name) for name in ("left", "done"))
+        spaced = self.spaced if bits else Const(0)
+        step = Mux(spaced, 1, 1 << bits)
+        busy = Signal()
+        m.d.sync += busy.eq(self.start | ~self.free)
         with m.If(~self.free):
-            m.d.sync += [left.eq(left - 1), self.free.eq(left == 1), self.index.eq(self.index + 1)]
+            m.d.sync += [left.eq(left - step), self.free.eq(left == step), done.eq(done + step)]
         with m.Else():
             m.d.sync += [
-                left.eq(self.last_beat),
-                self.free.eq(~self.start | (self.last_beat == 0)),
-                self.index.eq(0),
+                left.eq(Cat(spaced.replicate(bits), self.last_beat)),
+                self.free.eq(~self.start | ((self.last_beat == 0) & ~spaced)),
+                done.eq(0),
             ]
+        m.d.comb += [
+            self.active.eq(busy & (~spaced | done[:bits].all())),
+            self.index.eq(done[bits:]),
+        ]
         return m

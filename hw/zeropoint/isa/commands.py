@@ -13,7 +13,8 @@ from zeropoint.isa.bit_layout import BitLayout, Code, Signed, bits
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode, Rounding
 
-IMAGE_VERSION = 1
+IMAGE_VERSION = 1  # what the VERSION register reads, and an image that every core runs
+WIDE_IMAGE_VERSION = 2  # of an image with wide results, which the first cores lack
 IMAGE_MAGIC = int.from_bytes(b"ZPIM", "little")
 COMMAND_BYTES = 64
 RECORD_BYTES = 16
@@ -52,6 +53,17 @@ class WeightSource(Enum):
     BUFFER = 0
     ONES = 1
     WINDOW = 2  # a window's first beat is the weights of its second: tensor times tensor
+
+
+class ResultType(Enum):
+    """What a RUN writes. A value is the log2 of the bytes in one result.
+
+    Wide results are little-endian, and pass neither the ReLU nor the pool.
+    """
+
+    CODES = 0
+    INT16 = 1  # requantized, and saturated to 16 bits in place of 8
+    INT32 = 2  # the accumulators, bias included
 
 
 def aligned(size: int, multiple: int = COMMAND_BYTES) -> int:
@@ -101,6 +113,7 @@ class Run:
     """One tile. Loops, outermost first: channel group, y, x, kernel y, kernel x, bytes of the span.
 
     Each byte has a row and a column offset; outside [0, limit) it reads as `fill`.
+    The output's address and strides count results, so wide ones are aligned to their size.
     """
 
     opcode: ClassVar = Opcode.RUN
@@ -137,6 +150,7 @@ class Run:
     pool: bool = bits(1)
     pool_pad_right: bool = bits(1)
     pool_pad_below: bool = bits(1)
+    result_type: ResultType = bits(Code(ResultType, 2))  # in version 1, always CODES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +175,7 @@ COMMAND = BitLayout(
         "opcode": 8,
         "waits": WAITS,
         "reserved": 12,
-        "body": 436,  # a COPY or a RUN
+        "body": 438,  # a COPY or a RUN
     }
 )
 

@@ -1,22 +1,28 @@
 """Headers and commands as the bytes of an image, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from zeropoint.isa import commands
 from zeropoint.isa.bit_layout import Code
-from zeropoint.isa.commands import COMMAND_BYTES, Command, End, Load, Run, Store, Waits
+from zeropoint.isa.commands import COMMAND_BYTES, Command, End, Load, ResultType, Run, Store, Waits
 from zeropoint.isa.config import Config
 
 _BODIES = {Load: commands.COPY, Store: commands.COPY, Run: commands.RUN, End: commands.RUN}
 
 
-def encode_header(config: Config) -> bytes:
-    fields = {
-        "magic": commands.IMAGE_MAGIC,
-        "version": commands.IMAGE_VERSION,
-        "config": config.fingerprint,
-    }
+def least_version(body: Iterable[Command]) -> int:
+    """The lowest image version that has all that these commands use."""
+    wide = any(isinstance(own, Run) and own.result_type != ResultType.CODES for own in body)
+    return commands.WIDE_IMAGE_VERSION if wide else commands.IMAGE_VERSION
+
+
+def encode_header(config: Config, version: int = commands.IMAGE_VERSION) -> bytes:
+    fields = {"magic": commands.IMAGE_MAGIC, "version": version, "config": config.fingerprint}
     return commands.HEADER.pack(fields).to_bytes(COMMAND_BYTES, "little")
+
+
+def header_version(image: bytes) -> int:
+    return commands.HEADER.unpack(int.from_bytes(image[:COMMAND_BYTES], "little"))["version"]
 
 
 def encode_command(command: Command, waits: Waits = Waits()) -> bytes:  # noqa: B008

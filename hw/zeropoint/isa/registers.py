@@ -76,7 +76,7 @@ class Register:
 
 
 ID = Register("ID", 0x00, "r", 'The bytes "ZPNT"')
-VERSION = Register("VERSION", 0x04, "r", "The image format version that this core runs")
+VERSION = Register("VERSION", 0x04, "r", "Reads 1. The core runs images of versions 1 and 2")
 CONFIG = Register("CONFIG", 0x08, "r", "The config's fingerprint")
 CONTROL = Register("CONTROL", 0x0C, "w", "Bit 0 starts, bit 1 aborts, bit 2 clears `done`")
 STATUS = Register("STATUS", 0x10, "r", "Bit 0 `busy`, bit 1 `done`, bits 11:8 the error code")

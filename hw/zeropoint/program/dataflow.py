@@ -26,6 +26,7 @@ class _Tile:
 
     nests: Sequence[Nest]
     beats: range
+    result_bytes: int = 1
 
 
 class _Stage:
@@ -65,8 +66,8 @@ def _pool_sources(before: _Tile, after: _Tile, lanes: int) -> Iterator[Array]:
         start += whole.beats(lanes)
 
 
-def _stored(store: Store, tile: _Tile, lanes: int) -> tuple[Array, Array]:
-    """The offset and the pool's lane of each byte. A STORE copies the tile that ran before it."""
+def _stored(store: Store, tile: _Tile, lanes: int) -> tuple[Array, Array, Array]:
+    """Each byte's offset, pool lane and plane. A STORE copies the tile that ran before it."""
     planes, rows, row = np.ogrid[
         : store.last_plane + 1, : store.last_row + 1, : store.last_byte + 1
     ]
@@ -74,11 +75,15 @@ def _stored(store: Store, tile: _Tile, lanes: int) -> tuple[Array, Array]:
     elements = _joined([replace(n, observed=True).elements(lanes).ravel() for n in tile.nests])
     used = np.flatnonzero(elements != UNUSED)
     by_element, by_offset = used[np.argsort(elements[used])], np.argsort(offsets)
-    if len(used) != len(offsets) or np.ptp(offsets[by_offset] - elements[by_element]):
+    width = tile.result_bytes
+    by_element, plane = by_element.repeat(width), np.tile(np.arange(width), len(used))
+    places = elements[by_element] * width + plane
+    if len(places) != len(offsets) or np.ptp(offsets[by_offset] - places):
         raise _DisagreementError
-    sources = np.empty_like(offsets)
+    sources, result_planes = np.empty_like(offsets), np.empty(len(offsets), np.int8)
+    result_planes[by_offset] = plane if width > 1 else -1
     sources[by_offset] = tile.beats.start * lanes + by_element
-    return offsets, sources
+    return offsets, sources, result_planes
 
 
 def _joined(parts: Sequence[Array]) -> Array:
@@ -87,7 +92,7 @@ def _joined(parts: Sequence[Array]) -> Array:
 
 def _writes(stores: Sequence[tuple[Store, _Tile]], lanes: int, bus_bytes: int) -> Writes:
     stored = [_stored(store, tile, lanes) for store, tile in stores]
-    sizes = np.array([len(offsets) for offsets, _ in stored], np.int64)
+    sizes = np.array([len(offsets) for offsets, _, _ in stored], np.int64)
     ends_row = [
         np.arange(1, size + 1) % (store.last_byte + 1) == 0
         for (store, _), size in zip(stores, sizes, strict=True)
@@ -96,8 +101,9 @@ def _writes(stores: Sequence[tuple[Store, _Tile]], lanes: int, bus_bytes: int) -
         bus_bytes,
         base_registers={REGION_BASE[region].name: REGION_BASE[region].offset for region in Region},
         regions=np.array([list(Region).index(s.region) for s, _ in stores], np.uint8).repeat(sizes),
-        offsets=_joined([offsets for offsets, _ in stored]),
-        lanes=_joined([sources for _, sources in stored]),
+        offsets=_joined([offsets for offsets, _, _ in stored]),
+        lanes=_joined([sources for _, sources, _ in stored]),
+        planes=_joined([planes for _, _, planes in stored]).astype(np.int8),
         ends_row=_joined(ends_row).astype(bool),
         store_starts=np.cumsum(sizes) - sizes,
         store_sources=np.array([tile.beats[-1] for _, tile in stores], np.int64),
@@ -117,7 +123,7 @@ def _follow_commands(program: Program) -> Dataflow:
                 stores.append((command, tile))
             elif isinstance(command, Run) and not command.keep_accumulators:
                 results, pooled = _counts(command)
-                tile = after.take(pooled)
+                tile = replace(after.take(pooled), result_bytes=1 << command.result_type.value)
                 sources += _pool_sources(before.take(results), tile, lanes)
         last_start = start if before.beat > start else last_start
     if len(pool_sources := _joined(sources)) != schedule.beats("pool"):

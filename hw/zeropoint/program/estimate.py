@@ -4,7 +4,7 @@ It follows the sequencer: commands issue in order, and each engine does its own 
 constants were fitted to simulations under the counting rule of docs/performance.md.
 """
 
-from zeropoint.isa.commands import COMMAND_BYTES, Load, Run, Store
+from zeropoint.isa.commands import COMMAND_BYTES, Load, ResultType, Run, Store
 from zeropoint.isa.config import Config
 from zeropoint.isa.encoding import decode_with_waits
 from zeropoint.isa.modes import MacMode
@@ -53,7 +53,9 @@ def _run_cycles(run: Run, config: Config) -> int:
     beats = (run.last_kernel_y + 1) * (run.last_kernel_x + 1)
     beats *= run.last_span_byte // config.columns + 1
     full, last_lane = divmod(run.last_channel, width)
-    leaving, last_leaving = width // config.requant_lanes, last_lane // config.requant_lanes + 1
+    lanes = config.requant_lanes
+    spacing = 1 if run.result_type == ResultType.CODES else lanes
+    leaving, last_leaving = width // lanes * spacing, (last_lane // lanes + 1) * spacing
     pixel = full * max(beats, leaving) + max(beats, last_leaving)
     return (run.last_y + 1) * (run.last_x + 1) * pixel
 

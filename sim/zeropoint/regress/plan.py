@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from zeropoint.isa.commands import Buffer, Region, WeightSource
+from zeropoint.isa.commands import Buffer, Region, ResultType, WeightSource
 from zeropoint.isa.config import CONFIGS, Config
 from zeropoint.isa.modes import MacMode
 from zeropoint.isa.registers import Activity, ErrorCode
@@ -108,6 +108,13 @@ def features(
                 "last beat of a sum": _FILLS,
                 "tile edges": ("padding above", "padding on the left", "one pixel", "widest pool"),
             },
+        ),
+        Feature(
+            "Results of 16 and 32 bits",
+            ("wide",),
+            ("hw/test_commands.py::test_runs_give", "compiler/test_wide.py::test_"),
+            "the commands before `COMMAND_INDEX`",
+            {"results": list(ResultType.__members__)},
         ),
         Feature(
             "Strided copies",

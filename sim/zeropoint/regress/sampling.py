@@ -113,6 +113,7 @@ def _run_bins(run: Run, config: Config) -> list[str]:
     mode, channels = run.mode, run.last_channel + 1
     seen = [
         f"tiles/{mode.name}",
+        f"results/{run.result_type.name}",
         f"tiles/weights from {run.weight_source.name}",
         *(f"tiles/{flag}" for flag in RUN_FLAGS if getattr(run, flag)),
     ]

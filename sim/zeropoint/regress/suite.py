@@ -70,6 +70,11 @@ def _boundary(draw: _Draw) -> Case:
     return draw.case(draw.job(generator.boundary_network(draw.seed(), draw.style(), draw.config)))
 
 
+def _wide(draw: _Draw) -> Case:
+    saturates, large = (draw.random.random() < share for share in (0.2, 0.05))
+    return draw.case(draw.job(generator.wide_network(draw.seed(), draw.style(saturates), large)))
+
+
 def _sequence(draw: _Draw) -> Case:
     jobs = [draw.network(range(1, 2)) for _ in range(2)]
     jobs += [job.with_other_inputs() for job in jobs]
@@ -91,11 +96,12 @@ def _corrupt(draw: _Draw) -> Case:
 
 # Each kind's share of the seeds, in percent, and what makes one.
 KINDS: dict[str, tuple[int, Callable[[_Draw], Case]]] = {
-    "layer": (27, lambda draw: draw.case(draw.network(range(1, 2)))),
+    "layer": (23, lambda draw: draw.case(draw.network(range(1, 2)))),
     "network": (16, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
     "ties": (14, _ties),
     "saturation": (8, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
     "boundary": (11, _boundary),
+    "wide": (4, _wide),
     "sequence": (3, _sequence),
     "streaming": (3, _streaming),
     "copies": (7, lambda draw: random_copies(draw.random, draw.config)),

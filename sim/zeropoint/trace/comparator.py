@@ -9,6 +9,7 @@ import numpy as np
 
 from zeropoint.errors import quoted
 from zeropoint.golden.operators import Stages
+from zeropoint.golden.rounding import saturate
 from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.schedule import UNUSED, Schedule
 from zeropoint.model.tensor import Array
@@ -133,6 +134,14 @@ class Difference:
         return not ((self.got != other.reshape(self.got.shape)) & self.seen).any()
 
 
+def probed(stages: Stages, stage: str) -> Array | None:
+    """A stage as its probe shows it. The three 8-bit probes show wide codes saturated to int8."""
+    tensor: Array | None = getattr(stages, stage)
+    if tensor is None or tensor.itemsize == LANE_TYPES[stage].itemsize:
+        return tensor
+    return saturate(tensor, np.dtype(np.int8))
+
+
 def element_index(element: int, tensor: Array) -> tuple[int, ...]:
     return tuple(int(index) for index in np.unravel_index(element, tensor.shape or (1,)))
 
@@ -216,7 +225,7 @@ class Comparator:
         compared, found = 0, []
         for stage, seen in beats.items():
             for layer, stages in enumerate(golden):
-                if (tensor := getattr(stages, stage)) is None:
+                if (tensor := probed(stages, stage)) is None:
                     continue
                 present, mismatch = self._compare_layer(seen, stage, layer, tensor)
                 compared += present
@@ -248,10 +257,17 @@ class Comparator:
         values = np.zeros((self.beats[stage], self._lanes), LANE_TYPES[stage])
         used = np.zeros(values.shape, bool)
         for stages, (lanes, elements) in zip(golden, self._maps[stage], strict=True):
-            if (tensor := getattr(stages, stage)) is not None:
+            if (tensor := probed(stages, stage)) is not None:
                 values.ravel()[lanes] = np.ravel(tensor)[elements].view(values.dtype)
                 used.ravel()[lanes] = True
         return values, used
+
+    def outputs_by_lane(self, golden: Sequence[Stages]) -> Array:
+        """Golden's output, at its full width, for each of the pool's lanes through all beats."""
+        values = np.zeros(self.beats["pool"] * self._lanes, np.int32)
+        for stages, (lanes, elements) in zip(golden, self._maps["pool"], strict=True):
+            values[lanes] = np.ravel(stages.pool)[elements]
+        return values
 
     def layer_outputs(self, beats: Mapping[str, Beats]) -> list[Array]:
         """Each layer's output as the beats of one whole inference give it."""
@@ -259,7 +275,8 @@ class Comparator:
         for layer, (lanes, elements) in zip(self._layers, self._maps["pool"], strict=True):
             codes = np.zeros(layer.output.size, np.uint8)
             codes[elements] = beats["pool"].values.ravel()[lanes]
-            outputs.append(codes.view(layer.output.dtype).reshape(layer.output.shape))
+            dtype = np.int8 if layer.output.is_wide else layer.output.dtype
+            outputs.append(codes.view(dtype).reshape(layer.output.shape))
         return outputs
 
     def _compare_layer(

@@ -230,7 +230,7 @@ class CoreCheck:
         begun = np.searchsorted(writes.store_sources, start)
         latest = int(np.append(writes.store_starts, len(writes))[begun])
         pool = beats.get("pool")
-        return DueWrites(writes.lanes, self._comparator, golden.layers, pool, latest, ends)
+        return DueWrites(writes, self._comparator, golden.layers, pool, latest, ends)
 
     def _take_first(
         self,

@@ -9,7 +9,7 @@ from zeropoint.golden.operators import Stages
 from zeropoint.model.layers import Layer
 from zeropoint.model.tensor import Array
 from zeropoint.trace import excerpts
-from zeropoint.trace.comparator import Beats, Comparator, Mismatch
+from zeropoint.trace.comparator import Beats, Comparator, Mismatch, probed
 from zeropoint.trace.handshake import Handshake
 from zeropoint.trace.probe import CorePorts
 from zeropoint.trace.recording import HIGH, Recording
@@ -38,7 +38,7 @@ class CoreViews:
                 {
                     stage: self.comparator.difference(seen, stage, index, tensor)
                     for stage, seen in beats.items()
-                    if (tensor := getattr(golden[index], stage)) is not None
+                    if (tensor := probed(golden[index], stage)) is not None
                 },
             )
             for index, layer in enumerate(layers)
@@ -60,7 +60,8 @@ class CoreViews:
     ) -> None:
         cycles, columns = excerpts.cycles_around(cycle, self.recording.cycles), {}
         for stage, seen in beats.items():
-            dtype = np.dtype(np.int32) if stage == "acc" else golden[at.layer_index or 0].relu.dtype
+            shown = probed(golden[at.layer_index or 0], stage)
+            dtype = np.dtype(np.int32) if shown is None else shown.dtype
             expected = self.comparator.expected_beats(stage, golden)
             want, used = (rows[seen.skipped or 0 :] for rows in expected)
             due = excerpts.due_in(cycles, seen.cycles, want.view(dtype), used)

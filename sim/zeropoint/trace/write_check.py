@@ -32,7 +32,7 @@ _MOST_TIES = 16
 class DueWrites:
     """One inference's. A capture that starts late may begin with any byte up to `latest_start`."""
 
-    lanes: Array  # [byte]: the pool's lane that gives it
+    writes: Writes
     comparator: Comparator
     golden: Sequence[Stages]
     pool: Beats | None
@@ -48,14 +48,22 @@ class DueWrites:
             rows = values[pool.skipped or 0 :][: len(pool)]
             shown = (rows == UNKNOWN) & ~pool.unknowns[: len(rows)]
             rows[shown] = pool.values[: len(rows)][shown]
-        return np.asarray(values.ravel()[self.lanes])
+        lanes, planes = self.writes.lanes, self.writes.planes
+        written, wide = values.ravel()[lanes], np.flatnonzero(planes >= 0)
+        if len(wide):  # no probe shows these
+            whole = self.comparator.outputs_by_lane(self.golden)[lanes[wide]]
+            shifted = whole >> 8 * planes[wide] & 0xFF
+            written[wide] = np.where(used.ravel()[lanes[wide]], shifted, UNKNOWN)
+        return np.asarray(written)
 
     def place(self, byte: int, got: int = UNKNOWN) -> dict[str, Any]:
         """The fields of a `Mismatch` that name a byte, and what was written in its place."""
-        place = self.comparator.place("pool", int(self.lanes[byte]), self.golden)
+        place = self.comparator.place("pool", int(self.writes.lanes[byte]), self.golden)
         if got == UNKNOWN:
             return place
         dtype = self.golden[place["layer_index"]].pool.dtype if place else np.uint8
+        if (plane := int(self.writes.planes[byte])) >= 0:  # the result, with this byte as written
+            got = place["expected"] ^ (got ^ int(self.values[byte])) << 8 * plane
         return {"expected": int(self.values[byte]), "got": int(np.array(got).astype(dtype))} | place
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from zeropoint.driver import templates
 from zeropoint.errors import InputError
+from zeropoint.isa.commands import IMAGE_VERSION
+from zeropoint.isa.encoding import header_version
 from zeropoint.model.state import State
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.program.memory_map import region_offsets
@@ -21,8 +23,9 @@ _NAME_LIMIT = 200  # bytes; C99 promises only so much of a string
 
 
 def c_format(program: Program) -> int:
-    """A program with one core segment and no state keeps format 1, which every driver runs."""
-    return 1 if len(program.core_segments) == 1 and not program.model.graph.states else 2
+    """A program with one image of version 1 and no state keeps format 1, which all drivers run."""
+    is_plain = len(program.core_segments) == 1 and header_version(program.image) == IMAGE_VERSION
+    return 1 if is_plain and not program.model.graph.states else 2
 
 
 def c_identifier(stem: str) -> str:

@@ -4,7 +4,13 @@ from zeropoint.driver import templates
 from zeropoint.driver.program import PROGRAM_HEADERS
 from zeropoint.isa import registers
 from zeropoint.isa.bit_layout import BitLayout
-from zeropoint.isa.commands import COMMAND_BYTES, HEADER, IMAGE_MAGIC
+from zeropoint.isa.commands import (
+    COMMAND_BYTES,
+    HEADER,
+    IMAGE_MAGIC,
+    IMAGE_VERSION,
+    WIDE_IMAGE_VERSION,
+)
 
 SOURCES = ("zeropoint.c", "zeropoint_host.c")
 
@@ -48,6 +54,8 @@ def _register_header() -> str:
         [
             _define("CORE_ID", registers.CORE_ID),
             _define("IMAGE_MAGIC", IMAGE_MAGIC),
+            _define("IMAGE_VERSION", IMAGE_VERSION),
+            _define("WIDE_IMAGE_VERSION", WIDE_IMAGE_VERSION),
             _define("IMAGE_ALIGNMENT", COMMAND_BYTES),
             *(_define(f"HEADER_{n}", f.offset // 8, "offset") for n, f in HEADER.fields.items()),
         ],

@@ -125,7 +125,10 @@ static zp_status check_program(const zp_device *device, const zp_program *progra
         header_word(program, ZP_HEADER_MAGIC) != ZP_IMAGE_MAGIC) {
         return ZP_ERROR_BAD_IMAGE;
     }
-    if (header_word(program, ZP_HEADER_VERSION) != device->version) return ZP_ERROR_WRONG_VERSION;
+    /* VERSION reads 1 with or without wide results. A core without them refuses at the start. */
+    const uint32_t version = header_word(program, ZP_HEADER_VERSION);
+    const int is_wide = version == ZP_WIDE_IMAGE_VERSION && program->format == ZP_PROGRAM_FORMAT_2;
+    if ((is_wide ? ZP_IMAGE_VERSION : version) != device->version) return ZP_ERROR_WRONG_VERSION;
     if (header_word(program, ZP_HEADER_CONFIG) != device->config) return ZP_ERROR_WRONG_CONFIG;
     return ZP_OK;
 }

@@ -33,9 +33,8 @@ LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
 
 def lower(operator: ops.Operator, context: Lowering) -> list[Kernel]:
     require(type(operator) in LOWERINGS, f"the core has no lowering for {type(operator).__name__}")
-    wide = operator.has_wide_codes if isinstance(operator, ops.Binary) else operator.output.is_wide
     require(
-        not wide,
-        "it needs int32 codes in memory, and the core stores only 8-bit ones (golden runs it)",
+        not isinstance(operator, ops.Weighted) or not any(own.is_wide for own in operator.operands),
+        "it multiplies wide codes, and the core multiplies only 8-bit ones",
     )
     return LOWERINGS[type(operator)](operator, context)

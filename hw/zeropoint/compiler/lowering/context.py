@@ -93,10 +93,8 @@ class Lowering:
             self.not_exact(f"at {_some(places, '; ')}", max(miss.max_codes for miss in misses))
         return self.records_of(scaling, bias, weight_zero_point)
 
-    def fit(
-        self, reach: tuple[ArrayLike, ArrayLike] = CENTRED, rule: Rescale | None = None
-    ) -> tuple[Scaling, list[Miss]]:
-        operator = self.layer.operator
+    def wrapped(self, reach: tuple[ArrayLike, ArrayLike]) -> tuple[Array, Array]:
+        """The reach of 32-bit accumulators, with a warning if they can overflow."""
         lowest, highest = (np.atleast_1d(np.asarray(end, np.int64)) for end in reach)
         if (wraps := (lowest < INT32[0]) | (highest > INT32[1])).any():
             self.warn(
@@ -104,6 +102,12 @@ class Lowering:
                 "it wraps, as in the runtimes"
             )
             lowest, highest = np.where(wraps, INT32[0], lowest), np.where(wraps, INT32[1], highest)
+        return lowest, highest
+
+    def fit(
+        self, reach: tuple[ArrayLike, ArrayLike] = CENTRED, rule: Rescale | None = None
+    ) -> tuple[Scaling, list[Miss]]:
+        operator, (lowest, highest) = self.layer.operator, self.wrapped(reach)
         rule = rule or rules.rescale(operator, self.match)
         if isinstance(rule, DoubleRescale) and rule.overflows(lowest, highest):
             self.not_exact("where the runtime's own shift of the accumulator overflows", None)
@@ -116,7 +120,9 @@ class Lowering:
         if self.layer.relu:
             lower, upper = np.clip(bounds, *rules.activation_range(self.layer.relu, self.match))
             bounds = lower, upper
-        return _records(scaling, self.zero_points[1], bounds, bias, weight_zero_point)
+        if self.layer.output.is_wide:  # only the probes see the bounds
+            bounds = code_range(np.dtype(np.int8))
+        return pack_channel_records(scaling, self.zero_points[1], bounds, bias, weight_zero_point)
 
 
 def check_kernel_count(count: int) -> None:
@@ -125,7 +131,7 @@ def check_kernel_count(count: int) -> None:
 
 def copy_records(tensor: Tensor) -> Array:
     """For a helper pass that leaves this tensor's codes as they are."""
-    return _records(UNSCALED, tensor.zero_point, code_range(tensor.dtype))
+    return pack_channel_records(UNSCALED, tensor.zero_point, code_range(tensor.dtype))
 
 
 def unbounded(records: Array, tensor: Tensor) -> Array:
@@ -134,7 +140,7 @@ def unbounded(records: Array, tensor: Tensor) -> Array:
     return records & ~pack_records(lower=-1, upper=-1) | pack_records(lower=lower, upper=upper)
 
 
-def _records(
+def pack_channel_records(
     scaling: Scaling,
     zero_point: int,
     bounds: tuple[int, int],

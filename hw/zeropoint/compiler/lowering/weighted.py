@@ -9,9 +9,11 @@ from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.computed_weights import lay_out_weights
 from zeropoint.compiler.lowering.context import Lowering, check_kernel_count
 from zeropoint.compiler.lowering.pooling import with_pool
+from zeropoint.compiler.lowering.wide import wide_records
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels
+from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array
 
 BIAS_SCALE_TOLERANCE = 1e-4
@@ -31,6 +33,8 @@ def _check_bias_scale(operator: ops.Weighted, context: Lowering) -> None:
 
 
 def _records(operator: ops.Weighted, context: Lowering) -> Array:
+    if operator.output.is_wide:
+        return wide_records(operator, context)
     zero_points = operator.weights.codes.zero_points
     return context.records(operator.reach(), None, operator.biases(), zero_points)
 
@@ -45,6 +49,8 @@ def _kernel(context: Lowering, source: View, results: View, **fields: Any) -> Ke
     """The records hold the output's zero points, of which there may be one for each channel."""
     first = split_channels(context.layer.operator)[0].operator
     target = replace(results, tensor=context.layer.output)
+    if target.tensor.dtype == np.int32 and target.tensor.codes.zero_points.any():
+        fields["observed"] = STAGES[1:]  # its accumulators include the zero point
     return context.of_channel(first).kernel(source, results, target=target, **fields)
 
 

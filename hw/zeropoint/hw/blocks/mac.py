@@ -91,7 +91,8 @@ class MacArray(wiring.Component):
 
     `windows` and `weights` are taken together. A result leaves as `last_beat + 1` beats, each
     of which takes one beat of `biases` and carries its `tag` on. With `tables` the array has
-    the LOOKUP mode, and a `table` port to fill it.
+    the LOOKUP mode, and a `table` port to fill it. With `spacing` it has a `spaced` port, which
+    makes each output beat stay for `output_lanes` cycles.
 
     Latency: `latency` cycles from `last`. Throughput: 1 beat a cycle in, and 1 out; a `last`
     waits only while the result before it would still be leaving.
@@ -103,10 +104,11 @@ class MacArray(wiring.Component):
         *,
         tag: ShapeLike = 0,
         tables: bool = False,
+        spacing: bool = False,
         backpressure: bool = True,
     ) -> None:
         self.shape = shape
-        self._tables = tables
+        self._tables, self._spacing = tables, spacing
         self._backpressure = backpressure
         self._sums = data.ArrayLayout(signed(32), shape.output_lanes)
         self.latency = 8 + exact_log2(shape.columns)
@@ -116,6 +118,7 @@ class MacArray(wiring.Component):
             "biases": In(stream.Signature(data.StructLayout({"biases": self._sums, "tag": tag}))),
             "o": Out(stream.Signature(data.StructLayout({"accumulators": self._sums, "tag": tag}))),
         }
+        members |= {"spaced": In(1)} if spacing else {}
         super().__init__(members | ({"table": In(TABLE_WRITE)} if tables else {}))
 
     def elaborate(self, platform: object) -> Module:
@@ -138,7 +141,11 @@ class MacArray(wiring.Component):
         return m
 
     def _beat_counter(self, m: Module, name: str, advance: Value | None) -> BeatCounter:
-        counter = BeatCounter(self.shape.result_beats)
+        counter = BeatCounter(
+            self.shape.result_beats, self.shape.output_lanes if self._spacing else 1
+        )
+        if self._spacing:
+            m.d.comb += counter.spaced.eq(self.spaced)
         m.submodules[name] = counter if advance is None else EnableInserter(advance)(counter)
         return counter
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, ShapeLike, Value, signed
+from amaranth import Cat, Module, ShapeLike, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -24,13 +24,24 @@ def probe_signature(lanes: int) -> wiring.Signature:
     )
 
 
+def wide_signature(lanes: int, tag: ShapeLike) -> wiring.Signature:
+    """Taps before the ReLU. While `spaced`, each beat's payload stays for `lanes` cycles."""
+
+    def tap(bits: int) -> wiring.Member:
+        beat = data.StructLayout({"values": data.ArrayLayout(bits, lanes), "tag": tag})
+        return Out(stream.Signature(beat, always_ready=True))
+
+    return wiring.Signature({"spaced": In(1), "int16": tap(16), "int32": tap(32)})
+
+
 class Pipeline(wiring.Component):
     """MAC array, requantizer, ReLU and 2x2 pool, in one pass.
 
     `channels` has one beat for each beat that leaves the array, with all that the later stages
     need for it. Without `backpressure` no stage ever waits: the sender must space results as
     the array would, present each `channels` beat `channel_delay` cycles after the `last` of its
-    result (later beats in the cycles that follow), and take every output.
+    result (later beats in the cycles that follow), and take every output. Only then can it have the
+    port `wide`, with results of 16 and 32 bits.
 
     Latency: `latency` cycles. Throughput: 1 beat a cycle.
     """
@@ -42,8 +53,11 @@ class Pipeline(wiring.Component):
         pool_columns: int = 256,
         tag: ShapeLike = 0,
         tables: bool = False,
+        wide: bool = False,
         backpressure: bool = True,
     ) -> None:
+        if wide and backpressure:
+            raise ValueError("wide results cannot wait, so they need backpressure=False")
         lanes = shape.output_lanes
         # Each block's tag is the rest of the `channels` beat: what the later blocks will need.
         for_pool = {"position": POSITION, "signed": 1, "tag": tag}
@@ -51,12 +65,16 @@ class Pipeline(wiring.Component):
         for_requant = {"scalings": data.ArrayLayout(SCALING, lanes)} | for_relu
         channels = {"biases": data.ArrayLayout(signed(32), lanes)} | for_requant
 
-        self._tables = tables
+        self._tables, self._wide = tables, wide
         self._mac = MacArray(
-            shape, tag=data.StructLayout(for_requant), tables=tables, backpressure=backpressure
+            shape,
+            tag=data.StructLayout(for_requant),
+            tables=tables,
+            spacing=wide,
+            backpressure=backpressure,
         )
         self._requant = Requantizer(
-            lanes, tag=data.StructLayout(for_relu), backpressure=backpressure
+            lanes, tag=data.StructLayout(for_relu), int16=wide, backpressure=backpressure
         )
         self._relu = Relu(lanes, tag=data.StructLayout(for_pool), backpressure=backpressure)
         self._pool = MaxPool(
@@ -75,6 +93,7 @@ class Pipeline(wiring.Component):
             "o": Out(stream.Signature(self._pool.o.payload.shape())),
             "probe": Out(probe_signature(lanes)),
         }
+        members |= {"wide": Out(wide_signature(lanes, tag))} if wide else {}
         super().__init__(members | ({"table": In(TABLE_WRITE)} if tables else {}))
 
     def elaborate(self, platform: object) -> Module:
@@ -97,6 +116,14 @@ class Pipeline(wiring.Component):
             m, relu.o, pool.i, relu.o.payload.tag, codes=relu.o.payload.codes, nested=False
         )
         wiring.connect(m, pool.o, wiring.flipped(self.o))
+        if self._wide:
+            m.d.comb += mac.spaced.eq(self.wide.spaced)
+            for tap, output, values in (
+                (self.wide.int32, mac.o, mac.o.payload.accumulators),
+                (self.wide.int16, requant.o, requant.o.payload.int16),
+            ):
+                m.d.comb += tap.valid.eq(output.valid)
+                m.d.comb += tap.payload.eq(Cat(values, output.payload.tag.tag))
 
         for probe, output, values in (
             (self.probe.acc, mac.o, mac.o.payload.accumulators),

@@ -9,26 +9,29 @@ from zeropoint.isa.modes import Rounding
 
 SCALING = data.StructLayout({"multiplier": 32, "shift": 6, "rounding": Rounding, "zero_point": 8})
 
-WHOLE_BITS = 8  # a magnitude of 256 saturates whatever the zero point
 FRACTION_BITS = 26  # reaches half a float32 step below 0.5
-NEAR_BITS = 12  # float32 moves no value onto a tie from further than 2**-15
+# float32 moves no value below 2**8 onto a tie from further than 2**-15, or 12 bits of distance.
+NEAR_BITS_OVER_WHOLE = 4
 
 
 class Requantizer(wiring.Component):
     """A requantizer: `saturate(round(accumulator * multiplier / 2**shift) + zero_point)`.
 
     Every lane of every beat has its own scaling and rounding. The result saturates to int8 if
-    `signed`, else to uint8. `tag` travels with the beat.
+    `signed`, else to uint8. With `int16` each result is also given saturated to 16 signed bits.
+    `tag` travels with the beat.
 
     Latency: 15 cycles. Throughput: 1 beat a cycle.
     """
 
     latency = 15
 
-    def __init__(self, lanes: int, *, tag: ShapeLike = 0, backpressure: bool = True) -> None:
+    def __init__(
+        self, lanes: int, *, tag: ShapeLike = 0, int16: bool = False, backpressure: bool = True
+    ) -> None:
         if lanes < 1:
             raise ValueError(f"lanes must be at least 1, not {lanes}")
-        self._backpressure = backpressure
+        self._int16, self._backpressure = int16, backpressure
         beat = {
             "accumulators": data.ArrayLayout(signed(32), lanes),
             "scalings": data.ArrayLayout(SCALING, lanes),
@@ -36,13 +39,14 @@ class Requantizer(wiring.Component):
             "tag": tag,
         }
         result = {"codes": codes(lanes), "tag": tag}
+        result |= {"int16": data.ArrayLayout(signed(16), lanes)} if int16 else {}
         super().__init__(stream_ports(data.StructLayout(beat), data.StructLayout(result)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         output, advance = add_output_skid(m, self.o, self._backpressure)
         beat = self.i.payload
-        results = []
+        results: dict[str, list[Value]] = {"codes": []} | ({"int16": []} if self._int16 else {})
         shared = PipelineBuilder(m, advance, valid=self.i.valid, tag=beat.tag)
         shared.skip_bubbles()
         for lane, (accumulator, scaling) in enumerate(
@@ -52,16 +56,22 @@ class Requantizer(wiring.Component):
             s = PipelineBuilder(lane_module, advance, accumulator=accumulator, signed=beat.signed)
             s.add(**{name: scaling[name] for name, _ in SCALING})
             s.skip_bubbles(shared)
-            for part in (_take_magnitude, _multiply, _shift, _find_tie, _round_and_saturate):
-                part(s)
+            _take_magnitude(s)
+            _multiply(s)
+            # A magnitude that outgrows the result's width saturates whatever the zero point.
+            _shift(s, whole_bits=16 if self._int16 else 8)
+            _find_tie(s)
+            _round_and_saturate(s, self._int16)
             assert s.depth == self.latency
-            results.append(s.code)
+            results["codes"].append(s.code)
+            if self._int16:
+                results["int16"].append(s.int16)
 
         shared.wait(self.latency)
         m.d.comb += [
             self.i.ready.eq(advancing(advance)),
             output.valid.eq(shared.valid),
-            output.payload.eq(pack(self.o.payload.shape(), codes=results, tag=shared.tag)),
+            output.payload.eq(pack(self.o.payload.shape(), **results, tag=shared.tag)),
         ]
         return m
 
@@ -105,13 +115,13 @@ def _multiply(s: PipelineBuilder) -> None:
     s.step(product=Cat(s.low[:16], (Cat(s.low[16:], s.outer) + s.middle)[:48]))
 
 
-def _shift(s: PipelineBuilder) -> None:
+def _shift(s: PipelineBuilder, whole_bits: int) -> None:
     """Cut out the bits around the binary point; note any that are set above and below them."""
-    value = Cat(Const(0, FRACTION_BITS), s.product, Const(0, 7))
+    value = Cat(Const(0, FRACTION_BITS), s.product, Const(0, whole_bits - 1))
     overflow = inexact = Const(0, 1)
     for bit in reversed(range(6)):
         distance = 1 << bit
-        width = WHOLE_BITS + FRACTION_BITS + distance - 1
+        width = whole_bits + FRACTION_BITS + distance - 1
         moves = s.shift[bit]
         inexact = inexact | (moves & value[:distance].any())
         overflow = overflow | (~moves & value[width:].any())
@@ -134,16 +144,17 @@ def _find_tie(s: PipelineBuilder) -> None:
     fraction = Cat(s.inexact, s.scaled[: FRACTION_BITS - 1])
     distance = s.wire("from_half", Mux(above, fraction, ~fraction))
     signed_floor = Cat(Mux(s.negative, ~whole, whole), s.negative).as_signed()
+    near_bits = len(whole) + NEAR_BITS_OVER_WHOLE
     below_one_half = (whole == 0) & ~above
     s.step(
         above=above,
-        near=distance[NEAR_BITS:] == 0,
-        distance=distance[:NEAR_BITS],
+        near=distance[near_bits:] == 0,
+        distance=distance[:near_bits],
         floor_is_odd=signed_floor[0],
         floor=signed_floor + s.zero_point,
         product_step=Mux(s.is_float, Mux(below_one_half, 2, _half_step(s, whole)), 0),
     )
-    floor_magnitude = s.floor[:WHOLE_BITS] ^ s.floor[-1].replicate(WHOLE_BITS)
+    floor_magnitude = s.floor[: len(whole)] ^ s.floor[-1].replicate(len(whole))
     s.step(
         sum_step=Mux(
             s.zero_point_first, _half_step(s, s.wire("floor_magnitude", floor_magnitude)), 0
@@ -157,7 +168,7 @@ def _find_tie(s: PipelineBuilder) -> None:
     s.step(tie=s.near & (s.distance + s.margin <= s.window))
 
 
-def _round_and_saturate(s: PipelineBuilder) -> None:
+def _round_and_saturate(s: PipelineBuilder, int16: bool) -> None:
     to_even = Mux(s.zero_point_first, s.floor[0], s.floor_is_odd)
     up = Mux(s.tie, s.tie_goes_up | to_even, s.above ^ s.negative)
     s.step(code=s.floor + up)
@@ -165,4 +176,8 @@ def _round_and_saturate(s: PipelineBuilder) -> None:
     fits = Mux(s.signed, s.code[7:].all() | ~s.code[7:].any(), ~s.code[8:].any())
     too_high = s.wire("too_high", ~Mux(s.overflow, s.negative, sign))
     limit = Cat(too_high.replicate(7), too_high ^ s.signed)
-    s.step(code=Mux(fits & ~s.overflow, s.code[:8], limit))
+    results = {"code": Mux(fits & ~s.overflow, s.code[:8], limit)}
+    if int16:
+        fits = s.wire("fits_int16", (s.code[15:].all() | ~s.code[15:].any()) & ~s.overflow)
+        results["int16"] = Mux(fits, s.code[:16], Cat(too_high.replicate(15), ~too_high))
+    s.step(**results)

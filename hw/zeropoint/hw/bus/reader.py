@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus import axi
 from zeropoint.hw.bus.bursts import BeatWalker, burst_layout, offer_address, transfer_layout
-from zeropoint.hw.parts import Queue, SkidBuffer
+from zeropoint.hw.parts import SkidBuffer, add_queue
 from zeropoint.isa.commands import Buffer
 from zeropoint.isa.config import Config
 
@@ -39,10 +39,10 @@ class BusReader(wiring.Component):
         m = Module()
         bus, config = self.bus, self._config
         m.submodules.walker = walker = self._walker
-        m.submodules.transfers = transfers = Queue(transfer_layout(config), axi.MAX_OUTSTANDING)
+        issued, oldest = add_queue(m, "transfers", transfer_layout(config), axi.MAX_OUTSTANDING)
         m.submodules.returned = returned = SkidBuffer(config.bus_bits)
         m.submodules.paired = paired = SkidBuffer(self.beats.payload.shape())
-        wiring.connect(m, transfers.o, walker.i)
+        wiring.connect(m, oldest, walker.i)
 
         outstanding = Signal(range(axi.MAX_OUTSTANDING + 1))
         has_room = ~bus.arvalid & ~outstanding[-1]
@@ -53,7 +53,7 @@ class BusReader(wiring.Component):
         with m.Else():
             m.d.comb += [burst.eq(self.loads.payload), self.loads.ready.eq(has_room)]
         offer_address(m, bus, "ar", config, burst, issue)
-        m.d.comb += [transfers.i.valid.eq(issue), transfers.i.payload.eq(burst.transfer)]
+        m.d.comb += [issued.valid.eq(issue), issued.payload.eq(burst.transfer)]
 
         moving = returned.o.valid & walker.o.valid & paired.i.ready
         m.d.comb += [

@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus import axi
 from zeropoint.hw.bus.bursts import BeatWalker, burst_layout, offer_address, transfer_layout
-from zeropoint.hw.parts import Queue
+from zeropoint.hw.parts import add_queue
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.config import Config
 
@@ -42,10 +42,10 @@ class BusWriter(wiring.Component):
         bus, config = self.bus, self._config
         beat = data.StructLayout({"data": config.bus_bits, "mask": config.bus_bytes, "last": 1})
         m.submodules.walker = walker = BeatWalker(config)
-        m.submodules.transfers = transfers = Queue(transfer_layout(config), axi.MAX_OUTSTANDING)
-        m.submodules.unanswered = unanswered = Queue(1, axi.MAX_OUTSTANDING)
-        m.submodules.beats = beats = Queue(beat, QUEUED_BEATS)
-        wiring.connect(m, transfers.o, walker.i)
+        issued, oldest = add_queue(m, "transfers", transfer_layout(config), axi.MAX_OUTSTANDING)
+        asked, unanswered = add_queue(m, "unanswered", 1, axi.MAX_OUTSTANDING)
+        new_beats, beats = add_queue(m, "beats", beat, QUEUED_BEATS)
+        wiring.connect(m, oldest, walker.i)
 
         outstanding = Signal(range(axi.MAX_OUTSTANDING + 1))
         burst = self.stores.payload
@@ -53,10 +53,10 @@ class BusWriter(wiring.Component):
         offer_address(m, bus, "aw", config, burst, issue)
         m.d.comb += [
             self.stores.ready.eq(~bus.awvalid & ~outstanding[-1]),
-            transfers.i.valid.eq(issue),
-            transfers.i.payload.eq(burst.transfer),
-            unanswered.i.valid.eq(issue),
-            unanswered.i.payload.eq(burst.transfer.ends_copy),
+            issued.valid.eq(issue),
+            issued.payload.eq(burst.transfer),
+            asked.valid.eq(issue),
+            asked.payload.eq(burst.transfer.ends_copy),
         ]
 
         # A read starts only when the queue will have room for it, so reads never stall.
@@ -77,24 +77,24 @@ class BusWriter(wiring.Component):
         # Bytes outside the copy are cleared: they may be another tensor's, or never written.
         s.step(data=self.read_data & Cat(bit.replicate(8) for bit in s.mask))
         m.d.comb += [
-            beats.i.valid.eq(s.valid),
-            beats.i.payload.eq(Cat(s.data, s.mask, s.last)),
-            bus.wvalid.eq(beats.o.valid),
-            beats.o.ready.eq(bus.wready),
+            new_beats.valid.eq(s.valid),
+            new_beats.payload.eq(Cat(s.data, s.mask, s.last)),
+            bus.wvalid.eq(beats.valid),
+            beats.ready.eq(bus.wready),
         ]
-        with m.If(beats.o.valid):
-            m.d.comb += Cat(bus.wdata, bus.wstrb, bus.wlast).eq(beats.o.payload)
+        with m.If(beats.valid):
+            m.d.comb += Cat(bus.wdata, bus.wstrb, bus.wlast).eq(beats.payload)
 
         answered = Signal()
         m.d.comb += [
             bus.bready.eq(1),
-            unanswered.o.ready.eq(answered),
+            unanswered.ready.eq(answered),
             self.idle.eq(outstanding == 0),
         ]
         m.d.sync += [
             answered.eq(bus.bvalid),
             self.failed.eq(bus.bvalid & bus.bresp[1]),
-            self.done.eq(answered & unanswered.o.payload),
+            self.done.eq(answered & unanswered.payload),
             outstanding.eq(outstanding + issue - answered),
         ]
         return m

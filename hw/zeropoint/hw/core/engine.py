@@ -1,6 +1,6 @@
 """The datapath of a RUN command: loops, window reader, the four blocks, and the write back."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,10 +11,12 @@ from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import write_layout
 from zeropoint.hw.core.loops import RunLoops
 from zeropoint.hw.core.result_placer import ResultPlacer, destination_layout
+from zeropoint.hw.core.result_writer import ResultWriter
 from zeropoint.hw.core.window_reader import WindowReader
 from zeropoint.hw.parts import pack
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import RUN
+from zeropoint.isa.commands import ResultType
 from zeropoint.isa.config import Config
 
 
@@ -51,6 +53,7 @@ class Engine(wiring.Component):
         m.submodules.loops = loops = RunLoops(config)
         m.submodules.reader = reader = WindowReader(config)
         m.submodules.placer = placer = ResultPlacer(config)
+        m.submodules.writer = writer = ResultWriter(config)
         m.submodules.weight_buffer = weights = buffers.WeightBuffer(config)
         m.submodules.record_buffer = records = buffers.RecordBuffer(config)
         m.submodules.pipeline = pipeline = Pipeline(
@@ -58,6 +61,7 @@ class Engine(wiring.Component):
             pool_columns=config.pool_columns,
             tag=destination_layout(config),
             tables=True,
+            wide=True,
             backpressure=False,
         )
 
@@ -66,6 +70,9 @@ class Engine(wiring.Component):
             m.d.comb += [part.run.eq(run), part.start.eq(start)]
         wiring.connect(m, reader.reads, wiring.flipped(self.reads))
         wiring.connect(m, pipeline.probe, wiring.flipped(self.probe))
+        wiring.connect(m, pipeline.o, writer.pooled)
+        wiring.connect(m, pipeline.wide, writer.wide)
+        wiring.connect(m, writer.writes, wiring.flipped(self.results))
         m.d.comb += [
             self.stepping.eq(loops.step.valid),
             self.paced.eq(loops.paced),
@@ -83,7 +90,7 @@ class Engine(wiring.Component):
             pipeline.windows.payload.eq(reader.window),
             pipeline.weights.valid.eq(reader.valid),
             pipeline.weights.payload.eq(reader.weights),
-            pipeline.o.ready.eq(1),
+            writer.run.eq(run),
         ]
         m.d.sync += pipeline.table.eq(self.table)
 
@@ -106,14 +113,6 @@ class Engine(wiring.Component):
             tag=s.destination,
         )
         m.d.comb += [pipeline.channels.valid.eq(s.valid), pipeline.channels.payload.eq(channels)]
-
-        result = pipeline.o.payload
-        m.d.sync += [
-            self.results.valid.eq(pipeline.o.valid),
-            self.results.payload.address.eq(result.tag.address),
-            self.results.payload.mask.eq(result.tag.mask),
-            self.results.payload.data.eq(result.codes),
-        ]
         return m
 
     def _control(self, m: Module, loops: RunLoops, latency: int) -> tuple[Signal, Signal]:
@@ -127,9 +126,11 @@ class Engine(wiring.Component):
             m.d.sync += [run.eq(self.runs.payload), idle.eq(~self.runs.valid)]
 
         drain = latency + MacShape.of(self._config).result_beats
-        left = Signal(range(drain + 1))
+        # Wide results leave one lane a cycle: out of the array, and then into the memory.
+        wide_drain = latency + self._config.depthwise_lanes + self._config.requant_lanes
+        left = Signal(range(wide_drain + 1))
         with m.If(loops.step.moves.group & loops.step.at_last.group):
-            m.d.sync += left.eq(drain)
+            m.d.sync += left.eq(Mux(run.result_type == ResultType.CODES, drain, wide_drain))
         with m.Elif(left != 0):
             m.d.sync += left.eq(left - 1)
         m.d.sync += self.done.eq(left == 1)

@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from zeropoint.hw.bus.bursts import REGIONS, burst_layout
-from zeropoint.hw.parts import Queue
+from zeropoint.hw.parts import add_queue
 from zeropoint.isa.commands import COMMAND_BYTES
 from zeropoint.isa.config import Config
 
@@ -60,19 +60,19 @@ class Fetcher(wiring.Component):
             burst.transfer.commands.eq(1),
         ]
 
-        m.submodules.queue = queue = Queue(config.bus_bits, QUEUED_COMMANDS * command_words)
-        wiring.connect(m, wiring.flipped(self.words), queue.i)
+        new_words, queued = add_queue(m, "queue", config.bus_bits, QUEUED_COMMANDS * command_words)
+        wiring.connect(m, wiring.flipped(self.words), new_words)
 
         command = Signal.like(self.commands.payload, reset_less=True)
         count = Signal(range(command_words + 1))
         m.d.comb += [
             self.commands.valid.eq(count[-1]),
             self.commands.payload.eq(command),
-            queue.o.ready.eq(~count[-1]),
+            queued.ready.eq(~count[-1]),
         ]
         with m.If(taken):
             m.d.sync += count.eq(0)
-        with m.If(queue.o.valid & queue.o.ready):
-            m.d.sync += command.eq(Cat(command[config.bus_bits :], queue.o.payload))
+        with m.If(queued.valid & queued.ready):
+            m.d.sync += command.eq(Cat(command[config.bus_bits :], queued.payload))
             m.d.sync += count.eq(count + 1)
         return m

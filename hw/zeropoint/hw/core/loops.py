@@ -9,7 +9,7 @@ from amaranth.utils import exact_log2
 
 from zeropoint.hw.parts import BeatCounter, wire
 from zeropoint.hw.structs import RUN
-from zeropoint.isa.commands import COUNT_BITS
+from zeropoint.isa.commands import COUNT_BITS, ResultType
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
 
@@ -20,6 +20,13 @@ _FLAGS = data.StructLayout(dict.fromkeys(LEVELS, 1))
 def is_lanewise(run: Any) -> Value:
     """Whether a group of channels is `depthwise_lanes` wide, rather than `rows`."""
     return (run.mode == MacMode.LANES) | (run.mode == MacMode.MAXIMUM)
+
+
+def result_beats(m: Module, config: Config, run: Any) -> BeatCounter:
+    """A counter that keeps step with the array's output. Wide results leave one lane a cycle."""
+    counter = BeatCounter(config.depthwise_lanes // config.requant_lanes, config.requant_lanes)
+    m.d.sync += counter.spaced.eq(run.result_type != ResultType.CODES)
+    return counter
 
 
 def step_layout(config: Config) -> data.StructLayout:
@@ -52,14 +59,14 @@ class RunLoops(wiring.Component):
         row_bits, lane_bits = exact_log2(config.rows), exact_log2(config.depthwise_lanes)
         beat_bits = exact_log2(config.requant_lanes)
 
-        wide = wire(m, "wide", is_lanewise(run))
+        lanewise = wire(m, "lanewise", is_lanewise(run))
         last_group = Signal(COUNT_BITS, reset_less=True)
         full_lane = Signal(lane_bits)
         tail_lane = Signal(lane_bits)
         m.d.sync += [
-            last_group.eq(Mux(wide, run.last_channel[lane_bits:], run.last_channel[row_bits:])),
-            full_lane.eq(Mux(wide, config.depthwise_lanes - 1, config.rows - 1)),
-            tail_lane.eq(Mux(wide, run.last_channel[:lane_bits], run.last_channel[:row_bits])),
+            last_group.eq(Mux(lanewise, run.last_channel[lane_bits:], run.last_channel[row_bits:])),
+            full_lane.eq(Mux(lanewise, config.depthwise_lanes - 1, config.rows - 1)),
+            tail_lane.eq(Mux(lanewise, run.last_channel[:lane_bits], run.last_channel[:row_bits])),
         ]
         last_chunk = run.last_span_byte[exact_log2(config.columns) :]
         limits = (last_chunk, run.last_kernel_x, run.last_kernel_y, run.last_x, run.last_y)
@@ -69,7 +76,7 @@ class RunLoops(wiring.Component):
         running = Signal()
         m.d.sync += starting.eq(Cat(self.start, starting))
         at_last = Signal(_FLAGS)
-        m.submodules.pacer = pacer = BeatCounter(config.depthwise_lanes // config.requant_lanes)
+        m.submodules.pacer = pacer = result_beats(m, config, run)
         ends_window = wire(m, "ends_window", at_last.chunk & at_last.kernel_x & at_last.kernel_y)
         last_lane = Mux(at_last.group, tail_lane, full_lane)
         advance = wire(m, "advance", running & (pacer.free | ~ends_window))

@@ -6,8 +6,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from zeropoint.hw.blocks.pool import POSITION
-from zeropoint.hw.core.loops import is_lanewise, loop_offset, step_layout
-from zeropoint.hw.parts import BeatCounter, at_least, pack
+from zeropoint.hw.core.loops import is_lanewise, loop_offset, result_beats, step_layout
+from zeropoint.hw.parts import at_least, pack
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import RUN
 from zeropoint.isa.config import Config
@@ -70,7 +70,7 @@ class ResultPlacer(wiring.Component):
         s.step(pixel=(along["x"] + along["y"])[:bits], group=(channel + run.output_address)[:bits])
         s.step(address=(s.pixel + s.group)[:bits])
 
-        m.submodules.beats = beats = BeatCounter(config.depthwise_lanes // lanes)
+        m.submodules.beats = beats = result_beats(m, config, run)
         m.d.comb += [beats.start.eq(s.valid), beats.last_beat.eq(s.last_lane[beat_bits:])]
         held = PipelineBuilder(
             m, beats.free, address=s.address, record=s.record, last_lane=s.last_lane

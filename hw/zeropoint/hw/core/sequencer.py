@@ -10,9 +10,11 @@ from zeropoint.isa.commands import (
     IMAGE_MAGIC,
     IMAGE_VERSION,
     NO_WAIT,
+    WIDE_IMAGE_VERSION,
     Buffer,
     Opcode,
     Region,
+    ResultType,
     WeightSource,
 )
 from zeropoint.isa.config import Config
@@ -74,26 +76,28 @@ class Sequencer(wiring.Component):
             ),
         ]
 
-        magic, version, config, legal, cleared = (
-            Signal(name=name) for name in ("magic", "version", "config", "legal", "cleared")
+        magic_ok, version_ok, config_ok, allows_wide, legal, cleared = (
+            Signal(name=name)
+            for name in ("magic_ok", "version_ok", "config_ok", "allows_wide", "legal", "cleared")
         )
         m.d.sync += cleared.eq(may_start & (all_idle | (command.opcode != Opcode.END)))
 
         with m.FSM():
             with m.State("await_header"):
                 m.d.sync += [
-                    magic.eq(header.magic == IMAGE_MAGIC),
-                    version.eq(header.version == IMAGE_VERSION),
-                    config.eq(header.config == self._config.fingerprint),
+                    magic_ok.eq(header.magic == IMAGE_MAGIC),
+                    version_ok.eq(header.version.matches(IMAGE_VERSION, WIDE_IMAGE_VERSION)),
+                    allows_wide.eq(header.version[:2] == WIDE_IMAGE_VERSION),
+                    config_ok.eq(header.config == self._config.fingerprint),
                 ]
                 with m.If(self.commands.valid):
                     m.next = "check_header"
             with m.State("check_header"):
-                with m.If(~magic):
+                with m.If(~magic_ok):
                     m.d.sync += self.error.eq(ErrorCode.BAD_IMAGE)
-                with m.Elif(~version):
+                with m.Elif(~version_ok):
                     m.d.sync += self.error.eq(ErrorCode.WRONG_VERSION)
-                with m.Elif(~config):
+                with m.Elif(~config_ok):
                     m.d.sync += self.error.eq(ErrorCode.WRONG_CONFIG)
                 with m.Else():
                     m.next = "take"
@@ -102,7 +106,7 @@ class Sequencer(wiring.Component):
                 m.d.sync += self.index.eq(self.index + 1)
                 m.next = "await_command"
             with m.State("await_command"):
-                m.d.sync += legal.eq(self._is_legal(command))
+                m.d.sync += legal.eq(self._is_legal(command, allows_wide))
                 with m.If(self.commands.valid):
                     m.next = "wait"
             with m.State("wait"):
@@ -120,7 +124,7 @@ class Sequencer(wiring.Component):
         return m
 
     @staticmethod
-    def _is_legal(command: Value) -> Value:
+    def _is_legal(command: Value, allows_wide: Value) -> Value:
         copy, run = command.body.copy, command.body.run
         writable = (copy.region == Region.OUTPUT) | (copy.region == Region.SCRATCH)
         weights_exist = (run.weight_source == WeightSource.BUFFER) | (
@@ -130,9 +134,11 @@ class Sequencer(wiring.Component):
                 | (run.weight_source == WeightSource.WINDOW)
             )
         )
+        is_wide = (run.result_type == ResultType.INT16) | (run.result_type == ResultType.INT32)
+        results_exist = (run.result_type == ResultType.CODES) | (is_wide & allows_wide & ~run.pool)
         return (command.reserved == 0) & (
             (command.opcode == Opcode.LOAD)
             | ((command.opcode == Opcode.STORE) & writable & (copy.buffer == Buffer.ACTIVATIONS))
-            | ((command.opcode == Opcode.RUN) & weights_exist)
+            | ((command.opcode == Opcode.RUN) & weights_exist & results_exist)
             | (command.opcode == Opcode.END)
         )

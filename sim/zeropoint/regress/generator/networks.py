@@ -27,7 +27,7 @@ def finish(b: Builder, outputs: Sequence[Tensor]) -> Network:
     return Network(graph, [b.values[tensor] for tensor in b.inputs])
 
 
-def _first_tensor(b: Builder, large: bool) -> Tensor:
+def first_tensor(b: Builder, large: bool) -> Tensor:
     if large:
         channels = layers.channel_count(b)
         height = b.between(12, 90)
@@ -53,7 +53,7 @@ def random_network(seed: Seed, style: Style, depth: range, large: bool = False) 
     The input of a `large` one does not fit the `small` config's activation memory.
     """
     b = Builder(seed, style)
-    x = _first_tensor(b, large)
+    x = first_tensor(b, large)
     outputs = []
     for _ in range(b.pick(depth)):
         if b.chance(0.25):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from zeropoint.golden.operators import Stages
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array
-from zeropoint.trace.comparator import Beats, Comparator, Difference, Mismatch
+from zeropoint.trace.comparator import Beats, Comparator, Difference, Mismatch, probed
 from zeropoint.trace.diagnosis.arithmetic import arithmetic_mistakes
 from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.diagnosis.likeness import likely_mistakes
@@ -69,6 +69,7 @@ def diagnose_layer(
     stages = {
         own: comparator.difference(beats[own], own, index, tensor)
         for own in STAGES[: STAGES.index(stage) + 1]
-        if own in beats and (tensor := getattr(golden[index], own)) is not None
+        if own in beats and (tensor := probed(golden[index], own)) is not None
     }
-    return diagnose(f"{stage} of layer {index}", runs, stages, layer)
+    shows_all = stage == "acc" or not layer.operator.output.is_wide
+    return diagnose(f"{stage} of layer {index}", runs, stages, layer if shows_all else None)

@@ -1,11 +1,14 @@
 """The forms of operator that ONNX Runtime's rules are known to cover."""
 
+from typing import cast
+
 import numpy as np
 
 from zeropoint.golden.rules.conditions import FLOAT32_ERROR
 from zeropoint.golden.rules.onnxruntime import kernels
 from zeropoint.golden.rules.runtime import Context
 from zeropoint.model import operators as ops
+from zeropoint.model.channels import split_channels
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.tensor import code_range
 
@@ -14,6 +17,10 @@ def has_no_activation_in_qdq_form(operator: ops.Weighted, _: Context) -> Deviati
     output = operator.output
     if operator.origin.type not in ("Conv", "Gemm", "MatMul"):
         return None
+    if output.codes.axis is not None:
+        singles = (cast(ops.Weighted, channel.operator) for channel in split_channels(operator))
+        found = filter(None, (has_no_activation_in_qdq_form(own, _) for own in singles))
+        return max(found, key=lambda own: own.max_codes or 0, default=None)
     (least, most), bounds = code_range(output.dtype), operator.activation
     lower, upper = (kernels.bound_code(operator, end) for end in (bounds.lower, bounds.upper))
     if lower <= least and most <= upper:

@@ -1,0 +1,81 @@
+"""The write port for results: codes from the pool, or wide results from before the ReLU."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from zeropoint.hw.blocks.pipeline import wide_signature
+from zeropoint.hw.core.activations import write_layout
+from zeropoint.hw.core.result_placer import destination_layout
+from zeropoint.hw.parts import codes, select, wire
+from zeropoint.hw.pipeline_builder import PipelineBuilder
+from zeropoint.hw.structs import RUN
+from zeropoint.isa.commands import ResultType
+from zeropoint.isa.config import Config
+
+
+class ResultWriter(wiring.Component):
+    """A serializer that turns each beat of results into writes to the activation memory.
+
+    A beat of codes is one write. A wide beat is one for each lane, so that the port need not
+    be wider than the bus. `run` must hold still from two cycles before the first beat.
+
+    Latency: 1 cycle for codes; 3 to a wide beat's first write. It never waits.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._lanes = lanes = config.requant_lanes
+        destination = destination_layout(config)
+        pooled = data.StructLayout({"codes": codes(lanes), "tag": destination})
+        super().__init__(
+            {
+                "run": In(RUN),
+                "pooled": In(stream.Signature(pooled)),
+                "wide": In(wide_signature(lanes, destination)),
+                "writes": Out(stream.Signature(write_layout(config), always_ready=True)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        is_wide, is_int32 = self.wide.spaced, Signal()
+        m.d.sync += [
+            is_wide.eq(self.run.result_type != ResultType.CODES),
+            is_int32.eq(self.run.result_type == ResultType.INT32),
+        ]
+        wide, pooled, write = self._one_lane(m, is_int32), self.pooled.payload, self.writes.payload
+        m.d.comb += self.pooled.ready.eq(1)
+        m.d.sync += [
+            self.writes.valid.eq(Mux(is_wide, wide.valid & wide.used, self.pooled.valid)),
+            write.address.eq(Mux(is_wide, wide.address, pooled.tag.address)),
+            write.mask.eq(Mux(is_wide, Mux(is_int32, 0b1111, 0b0011), pooled.tag.mask)),
+            write.data.eq(pooled.codes),
+        ]
+        with m.If(is_wide):
+            m.d.sync += write.data[:32].eq(wide.value)
+        return m
+
+    def _one_lane(self, m: Module, is_int32: Signal) -> Any:
+        """Each lane's value and byte address in turn, while the beat stays at its tap."""
+        int16, int32 = self.wide.int16, self.wide.int32
+        lane = Signal(range(max(self._lanes, 2)))
+        arrives = self.wide.spaced & Mux(is_int32, int32.valid, int16.valid)
+        s = PipelineBuilder(m, valid=wire(m, "serializing", arrives | (lane != 0)))
+        s.skip_bubbles()
+        with m.If(s.valid):
+            m.d.sync += lane.eq((lane + 1)[: exact_log2(self._lanes)])
+        tag = int32.payload.tag.shape()(Mux(is_int32, int32.payload.tag, int16.payload.tag))
+        s.step(
+            short=select(list(int16.payload.values), lane),
+            long=select(list(int32.payload.values), lane),
+            used=select(list(tag.mask), lane),
+            index=(tag.address + lane)[: len(tag.address)],
+        )
+        s.step(
+            value=Cat(Mux(is_int32, s.long[:16], s.short), s.long[16:]),
+            address=Cat(Const(0, 1), Mux(is_int32, s.index << 1, s.index))[: len(s.index)],
+        )
+        return s
