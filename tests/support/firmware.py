@@ -47,7 +47,7 @@ def firmware_runner(tmp_path):
         for name, text in (driver_files() | sources | dict(files)).items():
             (tmp_path / name).write_text(text)
         (tmp_path / "inputs.bin").write_bytes(b"".join(values.tobytes() for values in inputs))
-        linked = shlex.join([*SOURCES, "firmware.c", str(core)])
+        linked = shlex.join([*SOURCES, "firmware.c", str(core), "-lm"])
         passing(f"cc {STRICT} {SANITIZE} -I. -o firmware {linked}", tmp_path)
         # A fixed layout, because older AddressSanitizers crash under a kernel's wider random one.
         output = passing(shlex.join(["setarch", "-R", "./firmware", *steps]), tmp_path)

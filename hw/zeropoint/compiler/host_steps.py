@@ -1,4 +1,4 @@
-"""Host operators as the table-driven steps of zeropoint_host.c."""
+"""Host operators as steps for C: the table-driven ones of zeropoint_host.c, or calls of kernels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,7 +24,14 @@ from zeropoint.model.tensor import (
     code_range,
     require,
 )
-from zeropoint.program.segments import HostSegment, HostStep
+from zeropoint.program.segments import (
+    Address,
+    Argument,
+    HostCall,
+    HostKernel,
+    HostSegment,
+    HostStep,
+)
 
 _SIGN_BIT = 1 << 31
 _INFINITY_RANKS = 0x007F_FFFF, 0xFF80_0000
@@ -35,7 +42,7 @@ class HostPlan:
 
     def __init__(self, offsets: Mapping[Tensor, int], start: int, match: Match) -> None:
         self.offsets, self.size = dict(offsets), start
-        self._steps: list[HostStep] = []
+        self._steps: list[HostStep | HostCall] = []
         self._match = match
 
     def segment(self, subgraph: Subgraph) -> HostSegment:
@@ -55,6 +62,15 @@ class HostPlan:
                 self._steps.append(HostStep("CONSTANT", 0, self.size, len(content), content))
             self.size += aligned(tensor.nbytes)
         return self.offsets[tensor]
+
+    def call(self, kernel: str, *arguments: Argument | Tensor) -> None:
+        """Add a call of a function in driver/kernels/. A tensor is passed as a pointer."""
+        self._steps.append(HostCall(kernel, tuple(map(self._argument, arguments))))
+
+    def _argument(self, given: Argument | Tensor) -> Argument:
+        if not isinstance(given, Tensor):
+            return given
+        return Address(self.offset(given), given.dtype) if given.data is None else given.data
 
     def _elementwise(self, kind: str, operator: ops.Operator, table: Array | None) -> HostStep:
         given, output = operator.input, operator.output
@@ -124,6 +140,11 @@ class HostPlan:
     def _copy(self, source: Tensor, taken: Array, target: Tensor, filled: Array) -> None:
         """`taken` and `filled` hold the flat indices of the elements that are copied."""
         width = target.dtype.itemsize
+        if not _is_even(taken):
+            indices = HostKernel("zp_int32_at"), taken.astype(np.int32), 0
+            sizes = 1, target.size, np.array([source.size], np.uint32), 1, width
+            self.call("zp_gather", source, *indices, target, *sizes)
+            return
         strides = zip(taken.shape, _strides(taken), _strides(filled), strict=True)
         axes = [(size, width * one, width * other) for size, one, other in strides if size > 1]
         start = self.offset(source) + width * int(taken.flat[0])
@@ -141,9 +162,11 @@ def _indices(tensor: Tensor) -> Array:
 
 
 def _strides(indices: Array) -> Sequence[int]:
-    steps = [np.unique(np.diff(indices, axis=axis)) for axis in range(indices.ndim)]
-    require(all(len(step) <= 1 for step in steps), "the C driver copies only at even strides")
-    return [int(step.sum()) for step in steps]
+    return [int(np.diff(indices, axis=axis).flat[:1].sum()) for axis in range(indices.ndim)]
+
+
+def _is_even(indices: Array) -> bool:
+    return all(len(np.unique(np.diff(indices, axis=axis))) <= 1 for axis in range(indices.ndim))
 
 
 def _thresholds(output: Tensor, match: Match) -> Array:

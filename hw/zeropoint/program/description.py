@@ -32,7 +32,14 @@ from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.model.window import Slide, Window
 from zeropoint.program.memory_map import Slot
 from zeropoint.program.program import Program
-from zeropoint.program.segments import CoreSegment, HostSegment, HostStep
+from zeropoint.program.segments import (
+    Address,
+    CoreSegment,
+    HostCall,
+    HostKernel,
+    HostSegment,
+    HostStep,
+)
 
 
 def _with_subclasses(kind: type[Operator]) -> list[type[Operator]]:
@@ -47,6 +54,7 @@ def stored_classes() -> dict[str, type]:
         *(Tensor, Quantization, FixedPoint, Window, Slide, Bounds, Curve, Origin, Line),
         *(Caveat, QdqPattern),
         *_with_subclasses(Operator),
+        *(HostCall, HostKernel, Address),
     ]
     return {kind.__name__: kind for kind in kinds}
 

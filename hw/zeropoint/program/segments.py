@@ -1,6 +1,9 @@
 """The parts of a program: each is one run of the core, or the host's work between two."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from zeropoint.model.partition import Subgraph
 from zeropoint.model.refusal import Refusal
@@ -31,11 +34,40 @@ class HostStep:
 
 
 @dataclass(frozen=True)
+class Address:
+    """A pointer to elements in the program's memory."""
+
+    offset: int
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class HostKernel:
+    """A function of the driver's `kernels/`, as the argument of another."""
+
+    name: str
+
+
+Argument = Address | HostKernel | Array | int | float | None  # an array is a constant; None is NULL
+
+
+@dataclass(frozen=True, eq=False)
+class HostCall:
+    """A call of a C function in the driver's `kernels/`. It needs format 2.
+
+    Stored programs name kernels, so a released one keeps its name and its parameters.
+    """
+
+    kernel: str
+    arguments: tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
 class HostSegment:
     """Python runs the subgraph's operators. The C driver runs `steps`, unless it has a refusal."""
 
     subgraph: Subgraph
-    steps: tuple[HostStep, ...]
+    steps: tuple[HostStep | HostCall, ...]
     refusal: Refusal | None = None
 
 

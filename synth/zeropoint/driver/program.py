@@ -1,31 +1,36 @@
 """A program as one C file that needs no other to compile."""
 
 import re
-from collections.abc import Iterable
 
 import numpy as np
 
 from zeropoint.driver import templates
-from zeropoint.errors import InputError
+from zeropoint.driver.calls import (
+    call_definition,
+    kernel_definitions,
+    kernel_sources,
+    kernels_named,
+)
+from zeropoint.driver.literals import array, braced, flat_array
+from zeropoint.errors import InputError, quoted
 from zeropoint.isa.commands import IMAGE_VERSION
 from zeropoint.isa.encoding import header_version
 from zeropoint.model.state import State
-from zeropoint.model.tensor import Array, Tensor
+from zeropoint.model.tensor import Tensor
 from zeropoint.program.memory_map import region_offsets
 from zeropoint.program.program import Program
-from zeropoint.program.segments import HostSegment, HostStep
+from zeropoint.program.segments import HostCall, HostSegment, HostStep
 
 PROGRAM_HEADERS = ("zeropoint_program.h", "zeropoint_program_2.h")  # what each format adds
 _TOTALS_BYTES = 64  # room for a zp_counters, and in its last byte the state's flag
-_TENSOR_TYPES = ("int8", "uint8", "int32", "float32")
-_FLOAT_TYPES = {"float32": "float", "float64": "double"}
+_TENSOR_TYPES = ("int8", "uint8", "int32", "float32", "int64")
 _NAME_LIMIT = 200  # bytes; C99 promises only so much of a string
 
 
 def c_format(program: Program) -> int:
-    """A program with one image of version 1 and no state keeps format 1, which all drivers run."""
+    """A program that needs nothing new keeps format 1, which every driver runs."""
     is_plain = len(program.core_segments) == 1 and header_version(program.image) == IMAGE_VERSION
-    return 1 if is_plain and not program.model.graph.states else 2
+    return 1 if is_plain and not program.model.graph.states and not _calls(program) else 2
 
 
 def c_identifier(stem: str) -> str:
@@ -55,7 +60,7 @@ def program_source(program: Program, name: str) -> str:
         "image_bytes": f"sizeof {name}_image",
         "memory_bytes": f"{name.upper()}_MEMORY_BYTES",
         "cycle_limit": f"{program.cycle_limit()}u",
-        "regions": _braced(regions),
+        "regions": braced(regions),
         "input_count": len(graph.inputs),
         "output_count": len(graph.outputs),
         "steps_before": before,
@@ -72,9 +77,10 @@ def program_source(program: Program, name: str) -> str:
         f"match {program.match}. Generated; do not edit. */",
         *(header.partition("\n")[2].rstrip() for header in headers),
         f"#define {name.upper()}_MEMORY_BYTES {memory_bytes}u",
-        _table(f"{name}_image", np.frombuffer(program.image, np.uint8)),
-        *(_table(f"{name}_table_{n}", s.table) for n, s in enumerate(steps) if s.table is not None),
-        *(_array(kind, f"{name}_{field}", rows) for field, (kind, rows) in lists.items() if rows),
+        flat_array(f"{name}_image", np.frombuffer(program.image, np.uint8)),
+        *kernel_definitions(_calls(program)),
+        *filter(None, (_table(f"{name}_table_{n}", step) for n, step in enumerate(steps))),
+        *(array(kind, f"{name}_{field}", rows) for field, (kind, rows) in lists.items() if rows),
         *segment_list,
         f"extern const zp_program {name}_program;\nconst zp_program {name}_program = {{\n"
         + "".join(f"    /* {field} */ {value},\n" for field, value in fields.items())
@@ -87,6 +93,12 @@ def _host_segments(program: Program) -> list[HostSegment]:
     segments = [segment for segment in program.segments if isinstance(segment, HostSegment)]
     for refusal in filter(None, (segment.refusal for segment in segments)):
         raise _refusal(program, refusal.origin, refusal.reason)
+    for kernel in kernels_named(_calls(program)):
+        if kernel not in kernel_sources():
+            raise InputError(
+                f"{program.model.name}: its program calls {quoted(kernel)}, which this release "
+                "does not have; compile the model again"
+            )
     return segments
 
 
@@ -95,25 +107,30 @@ def _reset_step(program: Program, state: State) -> HostStep:
     return HostStep("CONSTANT", 0, program.offsets[state.before], len(content), content)
 
 
+def _calls(program: Program) -> list[HostCall]:
+    segments = (segment for segment in program.segments if isinstance(segment, HostSegment))
+    return [step for segment in segments for step in segment.steps if isinstance(step, HostCall)]
+
+
 def _segment_list(program: Program, name: str) -> list[str]:
     """Format 2's `zp_segments`, and the one step that points to it."""
     rows, first = [], 0
     for segment in program.segments:
         if isinstance(segment, HostSegment):
             steps = f"{name}_steps + {first}" if segment.steps else 0
-            rows.append(_braced([0, 0, len(segment.steps), steps]))
+            rows.append(braced([0, 0, len(segment.steps), steps]))
             first += len(segment.steps)
         else:
-            rows.append(_braced([segment.image.start, len(segment.image), 0, 0]))
+            rows.append(braced([segment.image.start, len(segment.image), 0, 0]))
     states = len(program.model.graph.states)
-    reset = _braced([0, 0, states, f"{name}_steps + {first}" if states else 0])
+    reset = braced([0, 0, states, f"{name}_steps + {first}" if states else 0])
     own = program.memory_bytes, reset, program.memory_bytes + _TOTALS_BYTES - 1
-    listed = _braced([len(rows), f"{name}_segments", *own])
-    pointer = _braced(["ZP_STEP_CONSTANT", *[0] * 9, f"{name}_list"])
+    listed = braced([len(rows), f"{name}_segments", *own])
+    pointer = braced(["ZP_STEP_CONSTANT", *[0] * 9, f"{name}_list"])
     return [
-        _array("zp_segment", f"{name}_segments", rows),
-        _array("zp_segments", f"{name}_list", [listed]),
-        _array("zp_step", f"{name}_list_step", [pointer]),
+        array("zp_segment", f"{name}_segments", rows),
+        array("zp_segments", f"{name}_list", [listed]),
+        array("zp_step", f"{name}_list_step", [pointer]),
     ]
 
 
@@ -122,10 +139,6 @@ def _refusal(program: Program, what: object, cause: object) -> InputError:
         f"{program.model.name}: {what} cannot be written as C: {cause}; "
         "take it out of the model, and do that step in your own code"
     )
-
-
-def _braced(items: Iterable[object]) -> str:
-    return "{" + ", ".join(map(str, items)) + "}"
 
 
 def _string(text: str) -> str:
@@ -141,28 +154,24 @@ def _tensor(program: Program, tensor: Tensor) -> str:
     if coding is not None and coding.axis is None and not tensor.is_float:
         scale, zero_point = float(coding.scales[0]), int(coding.zero_points[0])
     kind = _string(tensor.name), f"ZP_{tensor.dtype.name.upper()}"
-    shape = len(tensor.shape), _braced(tensor.shape or [0])
+    shape = len(tensor.shape), braced(tensor.shape or [0])
     place = program.offsets[tensor], tensor.nbytes
-    return _braced([*kind, *shape, *place, f"{scale.hex()}f", zero_point])
+    return braced([*kind, *shape, *place, f"{scale.hex()}f", zero_point])
 
 
-def _step(step: HostStep, table: str) -> str:
+def _step(step: HostStep | HostCall, table: str) -> str:
+    if isinstance(step, HostCall):
+        return braced(["ZP_STEP_CALL", *[0] * 9, table])
     sizes = step.source, step.target, step.count, step.depth, step.width
     coding = int(step.input_signed), step.lowest, step.zero_point, float(step.factor).hex()
-    return _braced([f"ZP_STEP_{step.kind}", *sizes, *coding, 0 if step.table is None else table])
+    return braced([f"ZP_STEP_{step.kind}", *sizes, *coding, 0 if step.table is None else table])
 
 
-def _array(kind: str, name: str, lines: Iterable[str]) -> str:
-    return f"static const {kind} {name}[] = {{\n" + "".join(f"    {n},\n" for n in lines) + "};"
-
-
-def _table(name: str, values: Array) -> str:
-    if values.ndim == 2:
-        return _array("zp_axis", name, map(_braced, values.tolist()))
-    if kind := _FLOAT_TYPES.get(values.dtype.name):
-        items, width = [value.hex() + "f" * (kind == "float") for value in values.tolist()], 4
-    else:
-        kind, digits = f"{values.dtype.name}_t", 2 * values.dtype.itemsize
-        items, width = [f"0x{value:0{digits}x}" for value in values.tolist()], 32 // digits
-    lines = (", ".join(items[start : start + width]) for start in range(0, len(items), width))
-    return _array(kind, name, lines)
+def _table(name: str, step: HostStep | HostCall) -> str | None:
+    if isinstance(step, HostCall):
+        return call_definition(name, step)
+    if step.table is None:
+        return None
+    if step.table.ndim == 2:
+        return array("zp_axis", name, map(braced, step.table.tolist()))
+    return flat_array(name, step.table)

@@ -3,6 +3,8 @@
 
 #include <stddef.h>
 
+#define HOST_FAILED UINT32_MAX
+
 static uint32_t read_register(const zp_device *device, uint32_t offset) {
     return device->hooks.read(device->hooks.context, offset);
 }
@@ -38,24 +40,33 @@ static uint32_t image_bytes_of(const zp_program *program, uint32_t segment) {
     return segment == 1 ? program->image_bytes : 0;
 }
 
-static void run_on_host(const zp_device *device, uint32_t segment) {
+/* Not 0 if a step has failed. */
+static int run_on_host(const zp_device *device, uint32_t segment) {
     const zp_program *program = device->program;
     const zp_segments *list = listed_segments(program);
     if (list) {
         const zp_segment *own = &list->segments[segment];
-        zp_run_steps(own->steps, 0, own->step_count, device->memory);
+        for (uint32_t n = 0; n < own->step_count; n++) {
+            if (own->steps[n].kind != ZP_STEP_CALL) {
+                zp_run_steps(own->steps, n, 1, device->memory);
+            } else if (((const zp_call *)own->steps[n].table)->run(device->memory)) {
+                return 1;
+            }
+        }
     } else if (segment == 0) {
         zp_run_steps(program->steps, 0, program->steps_before, device->memory);
     } else {
         zp_run_steps(program->steps, program->steps_before, program->steps_after, device->memory);
     }
+    return 0;
 }
 
-/* Runs the host's segments from this one on. Gives the next of the core's, or the count. */
+/* Runs the host's segments from this one on. Gives the next of the core's, the count, or
+ * HOST_FAILED. */
 static uint32_t run_up_to_core(const zp_device *device, uint32_t segment) {
     const zp_program *program = device->program;
     while (segment < segment_count(program) && image_bytes_of(program, segment) == 0) {
-        run_on_host(device, segment++);
+        if (run_on_host(device, segment++)) return HOST_FAILED;
     }
     return segment;
 }
@@ -179,7 +190,9 @@ zp_status zp_start(zp_device *device) {
         *state_damage(device) = 1;
     }
     clear_totals(device);
-    start_core(device, run_up_to_core(device, 0));
+    const uint32_t first = run_up_to_core(device, 0);
+    if (first == HOST_FAILED) return ZP_ERROR_BAD_OPERAND;
+    start_core(device, first);
     return ZP_OK;
 }
 
@@ -204,6 +217,7 @@ zp_status zp_wait(zp_device *device, uint32_t polls) {
             return ZP_OK;
         }
         if (started < 0) return ZP_ERROR_ABORTED;
+        if (next == HOST_FAILED) return ZP_ERROR_BAD_OPERAND;
         zp_read_counters(device, totals(device));
         start_core(device, next);
     }
@@ -235,6 +249,7 @@ const char *zp_describe(zp_status status) {
 #define ZP_CASE(name, code, meaning) case ZP_ERROR_##name: return meaning;
         ZP_CORE_ERRORS(ZP_CASE)
 #undef ZP_CASE
+        case ZP_ERROR_BAD_OPERAND: return "a host operator got an index out of range, or divided by 0";
         case ZP_ERROR_NO_CORE: return "the hooks do not reach a zeropoint core";
         case ZP_ERROR_NO_PROGRAM: return "no program is loaded";
         case ZP_ERROR_SMALL_MEMORY: return "the memory has less room than the program's memory_bytes";

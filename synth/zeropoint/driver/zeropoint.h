@@ -27,7 +27,8 @@ typedef enum {
     ZP_ERROR_SMALL_MEMORY,
     ZP_ERROR_NOT_STARTED,
     ZP_ERROR_BUSY,
-    ZP_ERROR_INVALID_STATE
+    ZP_ERROR_INVALID_STATE,
+    ZP_ERROR_BAD_OPERAND
 } zp_status;
 
 /* All access to the core's registers; `offset` is in bytes. Neither may be reordered with the

@@ -4,6 +4,15 @@
 
 #define ZP_PROGRAM_FORMAT_2 2u
 
+/* Further values of zp_type and zp_step_kind. */
+#define ZP_INT64 ((zp_type)4)
+#define ZP_STEP_CALL ((zp_step_kind)15) /* table: a zp_call */
+
+/* A host operator whose code is in the program's own file. Not 0: its operands have no result. */
+typedef struct {
+    int (*run)(uint8_t *memory);
+} zp_call;
+
 /* One run of the core or, where `image_bytes` is 0, the host's steps. */
 typedef struct {
     uint32_t image_offset, image_bytes; /* its part of the program's image */
