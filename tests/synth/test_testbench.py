@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from support.files import FORMS, as_file, small_model, style_for
+from support.graphs import program_of
 from support.tools import documented, passing, shell
 from zeropoint import api
-from zeropoint.regress.generator import random_network
+from zeropoint.isa.config import SMALL
+from zeropoint.regress.generator import Style, random_network, wide_network
 from zeropoint.sim import demo
 from zeropoint.synth.designs import BLOCK_NAMES
 
@@ -85,6 +87,15 @@ def random_program(seed, depth):
 def test_no_random_network_puts_an_x_on_an_output(tmp_path, seed):
     program, inputs = random_program(seed, range(2, 4))
     api.export_verilog(tmp_path, program=program, inputs=inputs)
+    assert "PASS" in passing(documented(tmp_path, "iverilog"), tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [0, 8])
+def test_wide_results_put_no_x_on_an_output(tmp_path, seed):
+    network = wide_network(seed, Style())
+    program = program_of(network.graph, config=SMALL)
+    api.export_verilog(tmp_path, program=program, inputs=network.inputs)
     assert "PASS" in passing(documented(tmp_path, "iverilog"), tmp_path)
 
 
