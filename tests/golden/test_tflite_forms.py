@@ -169,6 +169,23 @@ def test_literts_mean_sums_raw_codes(seed):
     )
 
 
+@pytest.mark.parametrize(("dtype", "middle"), [(np.int8, 0), (np.uint8, 128)])
+def test_the_rtl_follows_a_mean_whose_ties_go_both_ways(dtype, middle):
+    sums = np.arange(-240, 240, 3)  # times 2.5 / 6, every fourth is a tie
+    values = (sums[:, None] + np.arange(6)) // 6 + middle + 37
+    inputs = [codes(values.shape, 0.03, middle + 37, dtype), sizes([1])]
+    model = file(
+        "MEAN", inputs, codes(sums.shape, 0.03 / 2.5, middle + 21, dtype), "ReducerOptions"
+    )
+    assert compile_model(model, match=LITERT).inexact == ()
+    theirs = answers(model, LITERT, values)[1]
+    is_tie, went_up = sums % 12 == 6, theirs.astype(int) - middle - 21 > sums * 2.5 / 6
+    assert (
+        set((theirs[is_tie] % 2).tolist()) == set(went_up[is_tie & (sums > 0)].tolist()) == {0, 1}
+    )
+    np.testing.assert_array_equal(on_rtl(model.graph, values, match=LITERT).outputs[0], theirs)
+
+
 def cast(scale):
     return file("QUANTIZE", [codes((1, 256))], codes((1, 256), scale, 128, np.uint8))
 

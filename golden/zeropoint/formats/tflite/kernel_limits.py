@@ -80,7 +80,8 @@ def _biases(node: Node) -> Limits:
         return
     if bias := node.optional_input(2):
         if bias.quantization is None:
-            yield LITERT, " with a bias that has no scale"
+            unable = RUNTIMES if kind == "FULLY_CONNECTED" else (LITERT,)
+            yield from ((runtime, " with a bias that has no scale") for runtime in unable)
         elif len(bias.shape) != 1 and kind != "FULLY_CONNECTED":
             yield LITERT, " with a bias that is no list"
     elif kind != "FULLY_CONNECTED":

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.lowering.context import UNSCALED, Lowering, check_kernel_count
+from zeropoint.compiler.lowering.context import INT32, UNSCALED, Lowering, check_kernel_count
+from zeropoint.compiler.lowering.mean_ties import follow_ties
 from zeropoint.compiler.lowering.strided import Loop, packed_strides, points, simplify
 from zeropoint.compiler.tiling import clip, reached
 from zeropoint.golden import rules
+from zeropoint.golden.rounding import RawSumRescale
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import Array, code_range, require
@@ -109,21 +111,27 @@ def mean(operator: ops.Mean, context: Lowering) -> list[Kernel]:
     window = Window(Slide(1 if down.target_stride else down.length), Slide(across.length))
     rows = down.length if down.target_stride else 1
     check_kernel_count(math.prod(loop.length for loop in outer))
-    records = context.records(_sum_reach(context, operator.count))
-    return [
-        context.kernel(
-            View(
-                operator.input,
-                source,
-                down.length,
-                across.length,
-                channels,
-                down.source_stride,
-                across.source_stride,
-            ),
-            View(operator.output, target, rows, 1, channels, down.target_stride, channels),
-            window=window,
-            records=records,
-        )
-        for source, target in points(outer)
-    ]
+
+    def summing(records: Array) -> list[Kernel]:
+        return [
+            context.kernel(
+                View(
+                    operator.input,
+                    source,
+                    down.length,
+                    across.length,
+                    channels,
+                    down.source_stride,
+                    across.source_stride,
+                ),
+                View(operator.output, target, rows, 1, channels, down.target_stride, channels),
+                window=window,
+                records=records,
+            )
+            for source, target in points(outer)
+        ]
+
+    reach, rule = _sum_reach(context, operator.count), rules.rescale(operator, context.match)
+    if isinstance(rule, RawSumRescale) and max(map(abs, reach)) <= INT32[1]:
+        return follow_ties(summing, rule, reach, context)
+    return summing(context.records(reach))

@@ -84,11 +84,10 @@ def moves_int8_codes(operator: Movement, context: Context) -> Deviation | None:
 
 def has_the_product_as_bias_scale(operator: ops.Dense, _: Context) -> Deviation | None:
     """The kernel checks that only for weights with one scale."""
-    bias, weights = operator.bias, operator.weights.codes
+    bias, weights = operator.bias and operator.bias.quantization, operator.weights.codes
     if bias is None or weights.axis is not None:
         return None
-    given = bias.quantization.scales[0] if bias.quantization else 0.0
-    off = abs(given - operator.input.scale * weights.scales[0])
+    off = abs(bias.scales[0] - operator.input.scale * weights.scales[0])
     if off > _BIAS_SCALE_SLACK * operator.output.codes.scales.min():
         return cannot_run("it with a bias scale that is not the input's times the weights'")
     return None
