@@ -84,7 +84,7 @@ def moves_int8_codes(operator: Movement, context: Context) -> Deviation | None:
 
 def has_the_product_as_bias_scale(operator: ops.Dense, _: Context) -> Deviation | None:
     """The kernel checks that only for weights with one scale."""
-    bias, weights = operator.bias and operator.bias.quantization, operator.weights.codes
+    bias, weights = operator.bias.quantization if operator.bias else None, operator.weights.codes
     if bias is None or weights.axis is not None:
         return None
     off = abs(bias.scales[0] - operator.input.scale * weights.scales[0])
