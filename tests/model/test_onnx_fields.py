@@ -1,5 +1,7 @@
 """Every attribute, input and field of a .onnx file is used, harmless, flagged or refused."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -88,7 +90,6 @@ CEIL_POOL = (
         (CONV.format('<auto_pad="SAME_UPPER", strides=[3,3]>'), {}, 0),
         (CONV.format('<auto_pad="SAME_LOWER", strides=[3,2]>'), {}, 0),
         ("r = Dropout<seed=1>(d, s)", SAME_CODES, 0),
-        ("r = Squeeze(d, none)", SAME_CODES, 0),
         (PAD_POOL, SAME_CODES, 0),
         (CEIL_POOL, SAME_CODES, 1),
         (
@@ -196,14 +197,15 @@ def test_an_operator_keeps_its_neighbours_and_its_bias():
             operator for operator in operators if operator.origin.type == "Conv" and operator.macs
         )
 
-    assert conv_in("r = Conv(d, k)").qdq == QdqPattern()
-    assert conv_in("r = Conv(d, k, reals)").qdq == QdqPattern(has_float_bias=True)
+    plain = QdqPattern(lacks_input_zero_point=True)
+    assert conv_in("r = Conv(d, k)").qdq == plain
+    assert conv_in("r = Conv(d, k, reals)").qdq == replace(plain, has_float_bias=True)
     body = "p = Pad(d, margins)  c = Conv(p, k)  f = Flatten(c)  r = Relu(f)"
-    assert conv_in(body).qdq == QdqPattern(("Pad",), ("Flatten", "Relu"))
+    assert conv_in(body).qdq == replace(plain, before=("Pad",), after=("Flatten", "Relu"))
     assert conv_in("r = Conv(d, k)  q = QuantizeLinear(r, s, z)").qdq.is_shared
     body = "c = Constant<value=int32[2]{1,2}>()  n = Constant<value=int32{7}>() "
     bias = conv_in(body + "b = DequantizeLinear(c, sy, n)  r = Conv(d, k, b)").bias.quantization
-    assert (bias.scales[0], bias.zero_points[0]) == (CONSTANTS["sy"], 7)
+    assert (bias.scales[0], bias.zero_points[0]) == (0.25, 0)  # the real bias, in steps of sx * sw
 
 
 def test_operators_behind_a_refused_one_are_checked_too():

@@ -84,6 +84,7 @@ class Operator:
     activation: Bounds = UNBOUNDED
     rescale: FixedPoint | None = None  # from accumulator to output, if the model states it
     sum_codes: Quantization | None = None  # if the model gives the accumulators an int32 type
+    through_float: bool = False  # StableHLO spells it in floats, between dequantize and quantize
     qdq: QdqPattern | None = None  # if an ONNX file has it as a float operator
 
     def __post_init__(self) -> None:
@@ -263,8 +264,6 @@ class MaxPool(Pool):
 class Requantize(Operator):
     """A change of scale, zero point or type. With an `activation` it is a separate ReLU."""
 
-    through_float: bool = False  # the model spells it as a dequantize and a quantize
-
     def _with_one_scale(self) -> tuple[Tensor, ...]:
         return ()
 
@@ -364,6 +363,7 @@ class Lookup(Operator):
     """Any other function of one code."""
 
     reals: Array  # float32: its value at each of `all_codes`
+    is_approximate: bool = False  # it has a part, such as exp, whose last bits are a library's own
 
 
 class HostOperator(Operator):

@@ -9,5 +9,17 @@ class QdqPattern:
 
     before: tuple[str, ...] = ()  # the types of operator between a DequantizeLinear and it
     after: tuple[str, ...] = ()  # and of those between it and a QuantizeLinear
-    is_shared: bool = False  # its float result has several readers, or is an output
+    is_shared: bool = False  # a float on the way there has several readers, or is an output
     has_float_bias: bool = False  # then the graph's bias is that one, rounded to int32
+    has_rescaled_bias: bool = False  # the graph's is the file's real bias, in steps of sx * sw
+    has_broadcast_bias: bool = False  # the file's is no list with one value for each channel
+    # Of the DequantizeLinear nodes of its first two inputs, and of its QuantizeLinear:
+    lists_input_scale: bool = False  # a scale or zero point is no scalar
+    lists_output_scale: bool = False
+    lacks_input_zero_point: bool = False
+    lacks_output_zero_point: bool = False
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether nothing but DequantizeLinear and QuantizeLinear touches the operator."""
+        return not (self.before or self.after or self.is_shared)

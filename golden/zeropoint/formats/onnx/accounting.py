@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from zeropoint.errors import printable, quoted
+from zeropoint.formats.imported import COUNT_LIMIT
 from zeropoint.formats.notes import WHOLE_FILE, Notes
-from zeropoint.formats.onnx.node import Node, dtype_of
+from zeropoint.formats.onnx.node import OTHER_MATCH, Node, dtype_of
 from zeropoint.formats.onnx.protobuf import MICROSOFT, RawModel, RawNode
 from zeropoint.model.match import Match
 
 LAST_IR_VERSION, LAST_OPSET = 14, 29  # whose operators the converters were checked against
-_LAST_RUNTIME_OPSET = 28  # that ONNX Runtime 1.32 loads
+_LAST_RUNTIME_OPSET = 27  # for which ONNX Runtime 1.32 has a DequantizeLinear
 
 _HARMLESS_ATTRIBUTES = {
     "Cast": {"saturate", "round_mode"},  # only for 8-bit floats
@@ -37,6 +38,23 @@ _MICROSOFT_ATTRIBUTES = {
     "QLinearSoftmax": "axis opset",
     "QuantizeLinear": "axis",
 }
+_NEEDED_ZERO_POINTS = {  # by position
+    "QGemm": (2, 5, 8),
+    "QLinearAdd": (2, 5),
+    "QLinearAveragePool": (2,),
+    "QLinearConcat": range(1, COUNT_LIMIT, 3),
+    "QLinearConv": (2, 5, 7),
+    "QLinearGlobalAveragePool": (2, 4),
+    "QLinearLeakyRelu": (4,),
+    "QLinearMul": (2, 5),
+    "QLinearSigmoid": (4,),
+    "QLinearSoftmax": (4,),
+}
+_NEEDED_SCALARS = {
+    "QLinearAdd": (1, 2, 4, 5, 6, 7),
+    "QLinearAveragePool": (1, 2, 3, 4),
+    "QLinearMul": (1, 2, 4, 5, 6, 7),
+}
 _SCHEMA_NAMES = {"float32": "float", "float64": "double"}
 
 
@@ -49,6 +67,11 @@ def account_for_node(node: Node, raw: RawNode) -> None:
             node.refuse(f"it is of the domain {MICROSOFT}, where zeropoint knows no such operator")
         for name in sorted(raw.attributes.keys() - _MICROSOFT_ATTRIBUTES.get(raw.type, "").split()):
             node.flag_not_runnable(f"it has the attribute {printable(name)}")
+        if _lacks_zero_point(raw):
+            node.flag_not_runnable("it leaves out a zero point")
+        given = (n for n in _NEEDED_SCALARS.get(raw.type, ()) if node.operand(n) is not None)
+        if any(node.constant(position).ndim for position in given):
+            node.flag_not_runnable("a scale or zero point is no scalar")
     harmless = _HARMLESS_ATTRIBUTES.get(raw.type, set())
     for name in raw.attributes:
         if name not in node.read_attributes and name not in harmless:
@@ -58,6 +81,11 @@ def account_for_node(node: Node, raw: RawNode) -> None:
             node.refuse(f"it has an input {position}, which zeropoint does not know")
     if fault := raw.schema_fault or _type_fault(node, raw):
         node.flag_not_runnable(fault)
+
+
+def _lacks_zero_point(raw: RawNode) -> bool:
+    positions = _NEEDED_ZERO_POINTS.get(raw.type, ())
+    return any(not name and n in positions for n, name in enumerate((*raw.inputs, "")))
 
 
 def _type_fault(node: Node, raw: RawNode) -> str | None:
@@ -82,8 +110,10 @@ def account_for_file(raw: RawModel, notes: Notes) -> None:
     for field in unknown:
         notes.refuse(WHOLE_FILE, f"it has {field}, which zeropoint does not know")
     if raw.opset > _LAST_RUNTIME_OPSET or raw.ir_version < 1:
-        reason = f"ONNX Runtime cannot load opset {raw.opset} with IR version {raw.ir_version}"
-        notes.flag(None, reason, Match.ONNXRUNTIME)
+        reason = (
+            f"ONNX Runtime lacks kernels for opset {raw.opset} with IR version {raw.ir_version}"
+        )
+        notes.flag(None, f"{reason}; {OTHER_MATCH}", Match.ONNXRUNTIME)
     for name in raw.overridable[:1]:
         reason = (
             f"its constant {quoted(name)} is also an input, "

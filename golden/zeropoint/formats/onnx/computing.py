@@ -7,23 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from zeropoint.formats.onnx.biases import bias_fields
 from zeropoint.formats.onnx.node import Node
-from zeropoint.formats.onnx.quantizing import quantize_constant
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model import operators as ops
 from zeropoint.model.match import Match
-from zeropoint.model.qdq import QdqPattern
-from zeropoint.model.tensor import Quantization, Shape, Tensor, require, show_shape
+from zeropoint.model.tensor import Shape, Tensor, require
 from zeropoint.model.window import Slide, Window
 
 Finish = Callable[[Tensor], View]
-
-
-def _pattern(node: Node, takes_bias: bool) -> QdqPattern | None:
-    if node.neighbours is None:
-        return None
-    has_float_bias = takes_bias and node.operand(2) is not None and node.view(2).tensor.is_float
-    return replace(node.neighbours.pattern, has_float_bias=has_float_bias)
 
 
 def _pending(
@@ -39,9 +31,9 @@ def _pending(
             "origin": node.origin,
             "input": source,
             "output": coding.tensor(shape),
-            "qdq": _pattern(node, "bias" in fields),
+            "qdq": node.neighbours and node.neighbours.pattern,
         }
-        return finish(node.builder.add(kind(**ends, activation=coding.activation, **fields)))
+        return finish(node.builder.add(kind(**ends | fields, activation=coding.activation)))
 
     return Pending(node.origin, build)
 
@@ -86,7 +78,7 @@ def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
         "its window has the wrong rank",
     )
     require(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), "its auto_pad is unknown")
-    is_conv = "Conv" in node.origin.type
+    is_conv, is_average = ("Conv" in node.origin.type), ("Average" in node.origin.type)
     if is_conv and mode != "NOTSET" and "pads" in node.attributes:
         node.flag_not_runnable("it has both auto_pad and pads")
     if mode.startswith("SAME") and set(dilations) != {1}:
@@ -102,11 +94,15 @@ def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
             slide = replace(slide, before=slide.after, after=slide.before)
         # ceil_mode adds a last, partial window, if that starts inside the input.
         unused = (size + slide.before + slide.after - slide.extent) % slide.stride
-        if (
-            node.attribute("ceil_mode", 0)
-            and unused
-            and slide.outputs(size) * slide.stride < size + slide.before
-        ):
+        rounds_up = node.attribute("ceil_mode", 0) and unused
+        starts_inside = slide.outputs(size) * slide.stride < size + slide.before
+        if rounds_up and not starts_inside and (node.opset < 22 or is_average):
+            node.flag(
+                "with ceil_mode, ONNX Runtime infers one window more than it computes, "
+                "and may then refuse the model",
+                Match.ONNXRUNTIME,
+            )
+        if rounds_up and starts_inside:
             require(
                 not node.attribute("count_include_pad", 0) or not any(pads),
                 "it counts padding and has ceil_mode",
@@ -114,28 +110,6 @@ def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
             slide = replace(slide, after=slide.after + slide.stride - unused)
         slides.append(slide)
     return Window(*slides)
-
-
-def _bias(node: Node, source: Tensor, weights: Tensor) -> Tensor | None:
-    if node.operand(2) is None:
-        return None
-    bias = node.view(2).tensor
-    channels = weights.shape[0]
-    require(bias.size in (1, channels), f"it has {bias.size} biases for {channels} channels")
-    shape = node.view(2).shape
-    if "Conv" in node.origin.type and shape != (channels,):
-        node.flag_not_runnable(f"its bias has shape {show_shape(shape)}")
-    elif shape and shape[-1] != bias.size:
-        node.refuse(f"its bias of shape {show_shape(shape)} is for each row, not for each column")
-    elif len(shape) > 2:
-        node.flag_not_runnable(f"its bias has shape {show_shape(shape)}")
-    values = np.broadcast_to(bias.constant.ravel(), channels)
-    flat = Tensor(bias.name, (channels,), bias.dtype, bias.quantization, values)
-    if not flat.is_float:
-        return flat
-    return quantize_constant(
-        flat, np.dtype(np.int32), Quantization.of(source.scale * weights.codes.scales)
-    )
 
 
 def conv(node: Node) -> Value:
@@ -148,7 +122,7 @@ def conv(node: Node) -> Value:
         node.flag_not_runnable("its kernel_shape is not that of its weights")
     window = _window(node, value.shape[2:], kernel)
     shape = (image.shape[0], *window.outputs(*image.shape[1:3]), weights.shape[0])
-    fields = {"weights": weights, "bias": _bias(node, image, weights), "window": window}
+    fields = {"weights": weights, "window": window, **bias_fields(node, image, weights)}
     return _pending(
         node, ops.Conv, image, shape, finish, groups=node.attribute("group", 1), **fields
     )
@@ -171,7 +145,7 @@ def _dense(node: Node, weights_are_transposed: bool) -> Value:
         shape,
         View.plain,
         weights=weights,
-        bias=_bias(node, source, weights),
+        **bias_fields(node, source, weights),
     )
 
 
@@ -217,13 +191,15 @@ def average_pool(node: Node) -> Value:
     padded = any(node.integers("pads", default=[])) or node.attribute("auto_pad", "").startswith(
         "SAME"
     )
+    if node.neighbours and "dilations" in node.attributes:
+        node.flag_not_runnable("its attribute dilations stays when it is fused")
     counts = bool(node.attribute("count_include_pad", 0))
     overhangs = counts and not padded and bool(window.y.after or window.x.after)
 
     def build(coding: Coding) -> View:
         # ONNX Runtime's quantized pool counts what ceil_mode adds too, and its float pool does not.
         is_fused = node.neighbours is None or (
-            node.neighbours.pattern == QdqPattern() and coding.dtype == image.dtype
+            node.neighbours.pattern.is_direct and coding.dtype == image.dtype
         )
         if overhangs and not is_fused:
             reason = "with ceil_mode, its divisor depends on whether ONNX Runtime fuses it"

@@ -12,6 +12,7 @@ from zeropoint.formats.onnx.moves import keeps_codes
 from zeropoint.formats.onnx.node import Node, Operand, build_as
 from zeropoint.formats.onnx.values import Pending, Value, View
 from zeropoint.model import operators as ops
+from zeropoint.model.match import Match
 from zeropoint.model.tensor import require
 
 Converter = Callable[[Node], Value | list[Value]]
@@ -63,8 +64,22 @@ def _fused_gemm(node: Node) -> Value:
     )
 
 
+def _fused_matmul(node: Node) -> Value:
+    source, weights = node.view(0).tensor, node.view(3).tensor
+    if node.opset >= 21 and weights.is_signed and not source.is_signed:
+        node.flag(
+            "from opset 21 on, ONNX Runtime on x86 without VNNI saturates its pairs of uint8 by "
+            "int8 products, even with session.x64quantprecision",
+            Match.ONNXRUNTIME,
+        )
+    return _fused(computing.matmul, (0, 3), 6, node, weight_axis=-1)
+
+
 def _fused_concat(node: Node) -> Value:
     require(len(node.operands) > 2, "it has no input")
+    types = {node.view(n).tensor.dtype for n in range(2, len(node.operands), 3)}
+    if len(types | {node.coding(0, node.view(2).tensor.dtype).dtype}) > 1:
+        node.flag_not_runnable("it mixes int8 and uint8")
     return _fused(moves.concat, range(2, len(node.operands), 3), 0, node)
 
 
@@ -99,7 +114,7 @@ CONVERTERS: dict[str, Converter] = {
     "QLinearConv": partial(_fused, computing.conv, (0, 3), 6, bias=8),
     "QLinearGlobalAveragePool": partial(_fused, computing.global_average_pool, (0,), 3),
     "QLinearLeakyRelu": partial(_fused, _leaky_relu, (0,), 3),
-    "QLinearMatMul": partial(_fused, computing.matmul, (0, 3), 6, weight_axis=-1),
+    "QLinearMatMul": _fused_matmul,
     "QLinearMul": partial(_fused, _multiply, (0, 3), 6),
     "QLinearSigmoid": partial(_fused, _sigmoid, (0,), 3),
     "QLinearSoftmax": partial(_fused, computing.softmax, (0,), 3),

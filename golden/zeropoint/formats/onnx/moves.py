@@ -8,6 +8,7 @@ import numpy as np
 
 from zeropoint.formats.onnx.node import Node, Operand, build_as
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
+from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate, Pad, Slice, along_axis, resolve_shape
 from zeropoint.model.operators import positive_axes
 from zeropoint.model.tensor import Tensor, code_range, require
@@ -73,7 +74,14 @@ def flatten(node: Node) -> Value:
 def squeeze(node: Node) -> Value:
     shape = node.view(0).shape
     ones = [axis for axis, size in enumerate(shape) if size == 1]
-    axes = positive_axes(node.integers("axes", 1, default=[]) or ones, len(shape))
+    given = node.integers("axes", 1, default=[])
+    axes = positive_axes(given or ones, len(shape))
+    if ones and not given and (node.operand(1) is not None or "axes" in node.attributes):
+        node.flag(
+            "for an empty list of axes, ONNX Runtime infers another shape than it computes, "
+            "and may then refuse the model",
+            Match.ONNXRUNTIME,
+        )
     if not set(axes) <= set(ones):
         node.flag_not_runnable("it squeezes an axis that is longer than 1")
     return _reshaped(node, [size for axis, size in enumerate(shape) if axis not in axes])
@@ -165,6 +173,13 @@ def pad(node: Node) -> Value:
     require(node.attribute("mode", "constant") == "constant", "it pads with other than a constant")
     axes = positive_axes(node.integers("axes", 3, default=list(range(rank))), rank)
     require(len(sizes) == 2 * len(axes), "its padding does not name every axis")
+    in_order = tuple(range(rank))
+    if axes != in_order and (node.builder.operators or value.axes != in_order):
+        node.flag(
+            "ONNX Runtime may move a Transpose past it, and then misreads its axes; "
+            "give pads for all axes",
+            Match.ONNXRUNTIME,
+        )
     margins = [(0, 0)] * rank
     for n, axis in enumerate(axes):
         margins[value.axes[axis]] = sizes[n], sizes[n + len(axes)]
@@ -212,6 +227,9 @@ def concat(node: Node) -> Value:
         )
 
     def build(coding: Coding) -> View:
+        lacks_zero_point = node.neighbours and node.neighbours.pattern.lacks_output_zero_point
+        if lacks_zero_point and coding.dtype == np.int8:
+            node.flag_not_runnable("it is fused with an int8 QuantizeLinear that has no zero point")
         parts = []
         for position in range(len(node.operands)):
             operand = node.operand(position)

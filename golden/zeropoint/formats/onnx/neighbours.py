@@ -24,21 +24,32 @@ def _codes(node: RawNode, constants: dict[str, object]) -> Codes | None:
     return None
 
 
+def _oddities(node: RawNode, constants: dict[str, object]) -> set[str]:
+    """Of the scale and zero point of a QuantizeLinear or DequantizeLinear."""
+    given = [constants.get(name) for name in node.inputs[1:] if name]
+    is_listed = any(value is None or np.asarray(value).ndim for value in given)
+    return {name for name, holds in (("listed", is_listed), ("bare", len(given) < 2)) if holds}
+
+
 def find_neighbours(raw: RawModel) -> list[Neighbours]:
     """For each node. One pass in each direction gathers the types on the way to a value."""
     constants: dict[str, object] = dict(raw.constants)
     before: dict[str, set[str]] = {}  # only for the values that follow a DequantizeLinear
+    odd_before: dict[str, set[str]] = defaultdict(set)
     for node in raw.nodes:
         if node.type == "Constant" and node.outputs:
             constants[node.outputs[0]] = node.attributes.get("value")
         if node.type == "DequantizeLinear":
             before |= dict.fromkeys(node.outputs, set())  # noqa: RUF024
+            odd_before |= dict.fromkeys(node.outputs, _oddities(node, constants))
         elif node.type not in ("QuantizeLinear", "Shape") and before.keys() & set(node.inputs):
             types = {node.type}.union(*(before.get(name, ()) for name in node.inputs))
             before |= dict.fromkeys(node.outputs, types)
+            odd_before |= dict.fromkeys(node.outputs, odd_before[node.inputs[0]])
 
     readers = Counter([*raw.outputs, *(name for node in raw.nodes for name in node.inputs)])
     after: dict[str, set[str]] = defaultdict(set)
+    odd_after: dict[str, set[str]] = defaultdict(set)
     ends: dict[str, Codes | None] = dict.fromkeys(raw.outputs)
     found = []
     for node in reversed(raw.nodes):
@@ -46,16 +57,28 @@ def find_neighbours(raw: RawModel) -> list[Neighbours]:
         own = {ends[name] for name in node.outputs if name in ends}
         codes = own.pop() if len(own) == 1 else None
         earlier = set[str]().union(*(before.get(name, ()) for name in node.inputs))
-        is_shared = any(readers[name] > 1 or name in raw.outputs for name in node.outputs[:1])
-        pattern = QdqPattern(tuple(sorted(earlier)), tuple(sorted(types)), is_shared)
+        odd_inputs = set[str]().union(*(odd_before[name] for name in node.inputs[:2]))
+        odd = set[str]().union(*(odd_after[name] for name in node.outputs))
+        if any(readers[name] > 1 or name in raw.outputs for name in node.outputs[:1]):
+            odd.add("shared")
+        pattern = QdqPattern(
+            tuple(sorted(earlier)),
+            tuple(sorted(types)),
+            is_shared="shared" in odd,
+            lists_input_scale="listed" in odd_inputs,
+            lists_output_scale="listed" in odd,
+            lacks_input_zero_point="bare" in odd_inputs,
+            lacks_output_zero_point="bare" in odd,
+        )
         found.append(Neighbours(pattern, codes))
         if node.type == "Shape":
             continue
         if node.type == "QuantizeLinear":
-            types, codes = set(), _codes(node, constants)
+            types, codes, odd = set(), _codes(node, constants), _oddities(node, constants)
         else:
             types.add(node.type)
         for name in node.inputs:
             after[name] |= types
+            odd_after[name] |= odd
             ends[name] = codes if ends.get(name, codes) == codes else None
     return found[::-1]

@@ -21,6 +21,7 @@ from zeropoint.model.tensor import (
 T = TypeVar("T")
 Operand = Value | Array | None  # an array is a constant; None is an input that is left out
 NOT_QUANTIZED = "its result is not quantized (no QuantizeLinear follows it)"
+OTHER_MATCH = "--match exact needs no runtime"
 _MOST_INTEGERS = 1024
 
 
@@ -50,7 +51,7 @@ class Node:
         self.builder.notes.flag(self.origin, reason, *matches)
 
     def flag_not_runnable(self, reason: str) -> None:
-        self.flag(f"{reason}, so ONNX Runtime cannot run it", Match.ONNXRUNTIME)
+        self.flag(f"{reason}, so ONNX Runtime cannot run it; {OTHER_MATCH}", Match.ONNXRUNTIME)
 
     def refuse(self, reason: str) -> None:
         self.builder.notes.refuse(self.origin, reason)

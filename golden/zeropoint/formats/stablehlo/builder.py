@@ -129,6 +129,7 @@ class Builder:
         with np.errstate(all="ignore"):
             reals = mapped.function(real_values(all_codes(source.dtype), source.codes))
         fields = ending.fields(mapped.origin, source.shape)
+        fields["is_approximate"] = mapped.is_approximate
         return self.add(ops.Lookup(input=source, reals=reals, **fields))
 
     def settle(self, origin: ops.Origin, pending: Pending, ending: Ending) -> Tensor:

@@ -50,6 +50,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "subtract": np.subtract,
     "tanh": np.tanh,
 }
+_APPROXIMATED = {
+    *("cbrt", "cosine", "exponential", "exponential_minus_one", "log", "log_plus_one"),
+    *("logistic", "power", "rsqrt", "sine", "tanh"),
+}
 _COMPARISONS = {
     "EQ": np.equal,
     "NE": np.not_equal,
@@ -118,7 +122,10 @@ def _mapped(node: Node, function: Callable[..., Any], operands: Sequence[Result]
     def whole(reals: Array) -> Array:
         return rounded(*(value_of(*pair, reals) for pair in zip(operands, roots, strict=True)))
 
-    return Mapped(node.origin, source, _last_value(whole))
+    is_approximate = _kind(node) in _APPROXIMATED or any(
+        isinstance(each, Mapped) and each.is_approximate for each in operands
+    )
+    return Mapped(node.origin, source, _last_value(whole), is_approximate=is_approximate)
 
 
 def function(node: Node) -> Result:
@@ -231,6 +238,7 @@ def _of_codes(node: Node, first: Tensor, second: Tensor) -> Pending:
 
     def finish(ending: Ending) -> Tensor:
         fields: dict[str, Any] = ending.fields(node.origin, result.shape) | flags
+        fields["through_float"] = result.is_float
         return node.builder.add(kind(input=first, second=second, **fields))
 
     return Pending(result.shape, finish, steps)

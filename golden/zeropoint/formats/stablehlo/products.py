@@ -46,7 +46,7 @@ def _sums(
         if ending.bias is not None:
             values = np.broadcast_to(ending.bias, count).astype(np.int32)
             bias = Tensor("bias", (count,), values.dtype, None, values)
-        fields = ending.fields(node.origin, shape)
+        fields = ending.fields(node.origin, shape) | {"through_float": not node.type.quantization}
         return node.builder.add(make(input=source, weights=weights, bias=bias, **fields))
 
     steps = np.broadcast_to(source.scale * weights.codes.scales, count)

@@ -86,6 +86,7 @@ class Mapped:
     source: Tensor
     function: Callable[[Array], Array]
     bounds: Bounds | None = None
+    is_approximate: bool = False
 
     @property
     def shape(self) -> Shape:

@@ -6,6 +6,7 @@ from zeropoint.golden.floats import curve_steps
 from zeropoint.golden.rules.runtime import Context
 from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Deviation
+from zeropoint.model.tensor import Array
 
 FLOAT32_ERROR = 2.0**-24
 _LIBRARY_ERROR = 6 * FLOAT32_ERROR  # of an exp or tanh that is approximated for speed
@@ -21,7 +22,12 @@ def curve_avoids_ties(operator: ops.Table, _: Context) -> Deviation | None:
     """No input puts a function from the runtime's float32 library next to a tie."""
     if operator.curve == ops.Curve.LEAKY_RELU:
         return None
-    steps, steps_in_one = curve_steps(operator), 1 / operator.output.scale
+    return steps_avoid_ties(curve_steps(operator), operator.output.scale)
+
+
+def steps_avoid_ties(steps: Array, scale: float) -> Deviation | None:
+    """`steps` are a function's 256 values, divided by the output's scale."""
+    steps_in_one = 1 / scale
     size = np.maximum(np.abs(steps), min(steps_in_one, 256))
     near = (np.abs(steps % 1 - 0.5) < _LIBRARY_ERROR * size) & (np.abs(steps) < 256)
     cause = f"at {near.sum()} of 256 inputs, where the runtime's float32 function is next to a tie"

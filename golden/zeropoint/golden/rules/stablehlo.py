@@ -6,9 +6,16 @@ import numpy as np
 
 from zeropoint.golden import floats, rounding
 from zeropoint.golden.rounding import FloatRescale, Integers, Rescale, merged_rescale
-from zeropoint.golden.rules.conditions import curve_avoids_ties, softmax_gives_codes
-from zeropoint.golden.rules.runtime import Rule, Runtime, Terms, of_products, unscaled
+from zeropoint.golden.rules import float_errors
+from zeropoint.golden.rules.conditions import (
+    curve_avoids_ties,
+    softmax_gives_codes,
+    steps_avoid_ties,
+)
+from zeropoint.golden.rules.runtime import Context, Rule, Runtime, Terms, of_products, unscaled
 from zeropoint.model import operators as ops
+from zeropoint.model.channels import varying_axes
+from zeropoint.model.inexact import Deviation
 from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Array, Quantization, Tensor, centred_codes
 
@@ -59,6 +66,42 @@ def _bound_code(operator: ops.Operator, bound: float) -> int:
     return int(np.rint(floats.bound_steps(bound, output) + np.float32(output.zero_point)))
 
 
+def _sums_integers(operator: ops.Weighted, _: Context) -> Deviation | None:
+    if not operator.through_float:
+        return None
+    half_step = operator.input.scale * operator.weights.codes.scales / 2  # a bias is rounded
+    cause = "because on dequantized values StableHLO sums in float32, in any order"
+    return float_errors.of_sums(operator, half_step * (operator.bias is not None), cause)
+
+
+def _adds_codes(operator: ops.Add, _: Context) -> Deviation | None:
+    if not operator.through_float or operator.subtracts:
+        return None
+    cause = "because on dequantized values StableHLO adds first, and then changes the scale"
+    output = operator.output
+    if operator.has_wide_codes or varying_axes(operator):
+        return Deviation(cause, None)
+    terms = add_terms(operator)
+    tables = terms.first[:, None] + terms.second + output.zero_point, _pairs(operator)
+    ours, theirs = (np.clip(table, *output.limits) for table in tables)
+    return Deviation(cause, most) if (most := int(np.abs(ours - theirs).max())) else None
+
+
+def _function_avoids_ties(operator: ops.Lookup, _: Context) -> Deviation | None:
+    if not operator.is_approximate:
+        return None
+    if operator.output.is_wide or operator.output.codes.axis is not None:
+        return Deviation("because StableHLO leaves the accuracy of this function open", None)
+    scale = operator.output.scale
+    return steps_avoid_ties(np.nan_to_num(operator.reals).astype(np.float64) / scale, scale)
+
+
+def _softmax_is_not_spelled_out(operator: ops.Softmax, context: Context) -> Deviation | None:
+    if context.model.format != "mlir" or operator.output.is_float:
+        return None
+    return float_errors.of_softmax(operator, "because StableHLO leaves the accuracy of exp open")
+
+
 _pairs = partial(floats.pairs_in_float32, zero_point_first=True)
 RUNTIME = Runtime(
     product_rescale=_product_rescale,
@@ -70,19 +113,23 @@ RUNTIME = Runtime(
             terms=lambda add: None if add.subtracts else add_terms(add),
             table=_pairs,
             corrects_pairs=True,
+            exact_if=[_adds_codes],
         ),
         ops.AveragePool: Rule(average=_average),
-        ops.Conv: Rule(of_products(_product_rescale)),
-        ops.Dense: Rule(of_products(_product_rescale)),
+        ops.Conv: Rule(of_products(_product_rescale), exact_if=[_sums_integers]),
+        ops.Dense: Rule(of_products(_product_rescale), exact_if=[_sums_integers]),
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled),
-        ops.Lookup: Rule(unscaled),
+        ops.Lookup: Rule(unscaled, exact_if=[_function_avoids_ties]),
         ops.MaxPool: Rule(unscaled),
         ops.Mean: Rule(average=_average),
         ops.Multiply: Rule(of_products(_product_rescale), table=_pairs, corrects_pairs=True),
         ops.Quantize: Rule(),
         ops.Requantize: Rule(_requantize),
-        ops.Softmax: Rule(softmax=floats.softmax_in_float64, exact_if=[softmax_gives_codes]),
+        ops.Softmax: Rule(
+            softmax=floats.softmax_in_float64,
+            exact_if=[softmax_gives_codes, _softmax_is_not_spelled_out],
+        ),
         ops.Table: Rule(unscaled, table=_curve, exact_if=[curve_avoids_ties]),
         Movement: Rule(unscaled),
     },

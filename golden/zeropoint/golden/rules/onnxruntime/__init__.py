@@ -6,34 +6,43 @@ from zeropoint.golden import floats
 from zeropoint.golden.rounding import float32_product
 from zeropoint.golden.rules import conditions
 from zeropoint.golden.rules.conditions import has_8_bit_codes
-from zeropoint.golden.rules.onnxruntime import forms, kernels
+from zeropoint.golden.rules.onnxruntime import float_paths, fusion, kernels, limits, rewrites
 from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled
 from zeropoint.model import operators as ops
 from zeropoint.model.movement import Movement
 
+_RUNS = [limits.has_a_kernel_for_its_types, limits.fuses_to_a_valid_node]
+_OF_AVERAGES = [*_RUNS, limits.average_has_a_usual_ratio, float_paths.average_avoids_ties]
+_OF_PAIRS = [*_RUNS, limits.result_fits_int32]
+_OF_PRODUCTS = [*_RUNS, limits.weights_survive_conversion, float_paths.products_are_fused]
+
 RUNTIME = Runtime(
     product_rescale=float32_product,
     quantize=lambda reals, scales, _: np.rint(reals / scales.astype(np.float32)),
-    bound_code=kernels.bound_code,
+    bound_code=fusion.bound_code,
+    exact_if=[limits.is_an_onnx_file, rewrites.fits_one_session, rewrites.clips_are_kept_or_idle],
     rules={
-        ops.Add: Rule(table=kernels.add, requires=[has_8_bit_codes]),
-        ops.AveragePool: Rule(average=kernels.average_pool, exact_if=[forms.average_avoids_ties]),
-        ops.Conv: Rule(
-            of_products(float32_product), exact_if=[forms.has_no_activation_in_qdq_form]
-        ),
-        ops.Dense: Rule(
-            of_products(float32_product), exact_if=[forms.has_no_activation_in_qdq_form]
-        ),
+        ops.Add: Rule(table=kernels.add, requires=[has_8_bit_codes], exact_if=_OF_PAIRS),
+        ops.AveragePool: Rule(average=kernels.average_pool, exact_if=_OF_AVERAGES),
+        ops.Conv: Rule(of_products(float32_product), exact_if=_OF_PRODUCTS),
+        ops.Dense: Rule(of_products(float32_product), exact_if=_OF_PRODUCTS),
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes]),
         ops.Lookup: Rule(unscaled),
         ops.MaxPool: Rule(unscaled),
-        ops.Mean: Rule(average=floats.average_in_float32, exact_if=[forms.average_avoids_ties]),
-        ops.Multiply: Rule(kernels.multiply, requires=[has_8_bit_codes]),
+        ops.Mean: Rule(average=floats.average_in_float32, exact_if=_OF_AVERAGES),
+        ops.Multiply: Rule(
+            kernels.multiply, table=kernels.products, requires=[has_8_bit_codes], exact_if=_OF_PAIRS
+        ),
         ops.Quantize: Rule(),
-        ops.Requantize: Rule(kernels.requantize, exact_if=[forms.is_no_second_quantization]),
-        ops.Softmax: Rule(softmax=kernels.softmax, exact_if=[conditions.softmax_gives_codes]),
-        ops.Table: Rule(unscaled, table=kernels.curve, exact_if=[conditions.curve_avoids_ties]),
+        ops.Requantize: Rule(kernels.requantize, exact_if=[rewrites.is_no_second_quantization]),
+        ops.Softmax: Rule(
+            softmax=kernels.softmax,
+            exact_if=[*_RUNS, conditions.softmax_gives_codes, float_paths.softmax_is_fused],
+        ),
+        ops.Table: Rule(
+            unscaled, table=kernels.curve, exact_if=[*_RUNS, conditions.curve_avoids_ties]
+        ),
         Movement: Rule(unscaled),
     },
 )

@@ -7,13 +7,25 @@ import numpy as np
 
 from zeropoint.golden import floats, rounding
 from zeropoint.golden.rounding import Integers, Rescale, float32_product, float32_ratio, to_integers
+from zeropoint.golden.rules.onnxruntime import fusion
 from zeropoint.model import operators as ops
-from zeropoint.model.tensor import Array, all_codes
+from zeropoint.model.tensor import Array, all_codes, centred_codes
 
 
 def multiply(operator: ops.Multiply) -> Rescale:
     scales = operator.input.scale, np.array([operator.second.scale]), operator.output.scale
     return replace(float32_product(*scales), zero_point_first=True)
+
+
+def products(operator: ops.Multiply) -> Array:
+    """No table for the integer kernel. Otherwise that of each path that the runtime may take."""
+    if not fusion.obstacle(operator):
+        return np.zeros((0, 256, 256), np.int64)
+    in_float = floats.pairs_in_float32(operator)
+    if fusion.runs_in_float(operator):
+        return in_float
+    pairs = np.outer(*map(centred_codes, operator.operands))
+    return np.array([multiply(operator)(pairs, operator.output.zero_point), in_float])
 
 
 def requantize(operator: ops.Requantize) -> Rescale:
@@ -54,7 +66,7 @@ def _fused_add(operator: ops.Add, swapped: bool, offset: int, fma: bool) -> Inte
 def add(operator: ops.Add) -> Array:
     """The usual kernel's table, then those that another CPU or graph rewrite would give."""
     first, second, output = operator.input, operator.second, operator.output
-    if operator.subtracts or not first.dtype == second.dtype == output.dtype:
+    if operator.subtracts or fusion.runs_in_float(operator):
         return floats.pairs_in_float32(operator)
     # With broadcasting the kernel gets the operand that holds still second.
     swaps = (True, False) if first.size == 1 < second.size else (False, True)
@@ -74,6 +86,8 @@ def curve(operator: ops.Table) -> Integers:
 
 def softmax(operator: ops.Softmax, below_top: Integers) -> floats.SoftmaxParts:
     """Its powers are scaled up as far as their sum allows, and 1.0 is a whole number of steps."""
+    if fusion.runs_in_float(operator):
+        return floats.softmax_in_float64(operator, below_top)
     step = operator.input.scale * operator.beta
     room = np.finfo(np.float32).max / np.float32(operator.input.shape[-1])
     lift = float(np.float32(math.log(room))) - 5
@@ -81,7 +95,3 @@ def softmax(operator: ops.Softmax, below_top: Integers) -> floats.SoftmaxParts:
     one = float(np.floor(1 / np.float32(operator.output.scale)))
     steps = np.rint(powers.astype(np.float64) * one / floats.sum_in_order(powers))
     return floats.SoftmaxParts("dividing", one, powers, steps)
-
-
-def bound_code(operator: ops.Operator, bound: float) -> int:
-    return int(np.rint(floats.bound_steps(bound, operator.output))) + operator.output.zero_point

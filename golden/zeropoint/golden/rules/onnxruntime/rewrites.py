@@ -1,0 +1,50 @@
+"""Conditions under which ONNX Runtime's rewrites of the graph keep its meaning."""
+
+import numpy as np
+
+from zeropoint.golden.rules.onnxruntime import fusion
+from zeropoint.golden.rules.runtime import Context
+from zeropoint.model import operators as ops
+from zeropoint.model.inexact import Deviation
+
+_CLIP_SLACK = float(np.finfo(np.float32).eps)
+
+
+def is_no_second_quantization(operator: ops.Requantize, _: Context) -> Deviation | None:
+    """Q, DQ, Q, DQ in a row become one pair. The graph does not show the pairs that are idle."""
+    source, output = operator.input, operator.output
+    if operator.origin.type != "QuantizeLinear" or source.dtype != output.dtype:
+        return None
+    if source.is_coded_like(output):
+        return None
+    return Deviation("because the runtime may merge two quantizations in a row into one", None)
+
+
+def clips_are_kept_or_idle(context: Context) -> Deviation | None:
+    """A Clip is dropped if it is within an absolute distance of QuantizeLinear's own range."""
+    for operator in context.model.graph.operators:
+        codes = operator.output.quantization
+        if operator.activation != ops.UNBOUNDED and codes and codes.axis is None:
+            cut = max(fusion.codes_cut_off(operator))
+            if cut and (cut - 0.5) * operator.output.scale <= _CLIP_SLACK:
+                return Deviation(
+                    f"because the runtime may drop the clamp of {operator.origin}", None
+                )
+    return None
+
+
+def fits_one_session(context: Context) -> Deviation | None:
+    """The setting against saturating uint8 by int8 does not go with that which fuses int8."""
+    operators = context.model.graph.operators
+    weighted = (each for each in operators if isinstance(each, ops.Weighted))
+    if not any(each.weights.is_signed and not each.input.is_signed for each in weighted):
+        return None
+    for operator in operators:
+        is_signed = any(tensor.is_signed for tensor in (*operator.operands, operator.output))
+        if operator.qdq and is_signed and not isinstance(operator, ops.Table):
+            cause = (
+                "because in a model that also multiplies uint8 by int8, the runtime's path for "
+                f"the int8 codes of {operator.origin} depends on the CPU"
+            )
+            return Deviation(cause, None)
+    return None
