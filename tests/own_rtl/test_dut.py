@@ -64,7 +64,7 @@ def test_a_right_design_passes_and_each_planted_fault_fails(cli, unit, ready, la
 
 
 def requantizer(fault=0, **changes):
-    return describe("requant", True, fault, **changed(FOUR_LANES["requant"], **changes))
+    return describe("requant", True, fault, **FOUR_LANES["requant"] | changes)
 
 
 def test_a_failure_is_shrunk_kept_and_replayed(cli):
@@ -82,6 +82,12 @@ def test_a_failure_is_shrunk_kept_and_replayed(cli):
     assert case.find("failure").get("message") == failure["cause"]
 
 
+def test_the_same_design_in_another_folder_is_not_built_again(cli):
+    paths = requantizer(), requantizer(folder="elsewhere")
+    first, second = (dut_suite(path, None, None, {}).dut.simulator for path in paths)
+    assert first.executable == second.executable
+
+
 def test_the_rule_of_another_match_is_named(cli):
     assert first_failure(requantizer(), "tflite-micro").endswith('rule: match = "exact"')
 
@@ -97,6 +103,11 @@ def test_the_rule_of_another_match_is_named(cli):
 )
 def test_a_design_that_breaks_a_rule_is_told_which(cli, fault, cause):
     assert re.search(cause, first_failure(requantizer(fault)))
+
+
+def test_a_loop_that_never_ends_stops_the_run(cli, monkeypatch):
+    monkeypatch.setattr("zeropoint.regress.dut.simulator.HANG_SECONDS", 1)
+    cli("regress", "--dut", requantizer(7)).assert_refused("time stands still", status=3)
 
 
 def test_the_layer_loads_the_users_own_vectors_before_fresh_ones(cli, capfd):

@@ -27,6 +27,7 @@ _FLAGS = (
 )
 _OPTIMISE = ("OPT_FAST=-Og", "OPT_GLOBAL=-O0")  # Python sets the pace, so a quick build is best
 _MAIN = "cocotb_main.cpp"
+_USER_FOLDERS = re.compile(rb"^VM_USER_DIR = .*?\n\n", re.MULTILINE | re.DOTALL)
 _PORT = re.compile(r"VL_(INOUT|IN|OUT)(?:8|16|64|W)?\(&(?:__SYM__)?(\w+),(-?\d+),(-?\d+)")
 _ESCAPED = re.compile(r"__0([0-9A-Fa-f]{2})")
 
@@ -93,6 +94,9 @@ def verilate(
                 "correct that, or the file's sources, top or parameters"
             ) from None
         shutil.copyfile(config.share_dir / "lib" / "verilator" / "verilator.cpp", objects / _MAIN)
+        # The user's folder is no part of the cache's key, and make must not look there.
+        makefile = objects / "Vtop.mk"
+        makefile.write_bytes(_USER_FOLDERS.sub(b"", makefile.read_bytes()))
         for listing in objects.glob("*.dat"):  # of times and scratch paths
             listing.unlink()
         yield Verilated(verilator, objects, _ports((objects / "Vtop.h").read_text()))

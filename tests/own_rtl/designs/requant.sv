@@ -1,5 +1,5 @@
 // One rounding with ties to even. Fault 1: ties go upward. 3: valid is never set. 4: valid lasts
-// only one cycle. 5: an assertion fails. 6: valid is not reset.
+// only one cycle. 5: an assertion fails. 6: valid is not reset. 7: a loop never ends.
 module requant #(parameter LANES = 1, parameter ACC_BITS = 32) (
     `include "handshake.svh"
     input [ACC_BITS*LANES-1:0] acc, input [32*LANES-1:0] multiplier, input [6*LANES-1:0] shift,
@@ -7,6 +7,7 @@ module requant #(parameter LANES = 1, parameter ACC_BITS = 32) (
 );
     `include "output_stage.svh"
     reg [7:0] earlier_zero_point;
+    int turns;
 
     function automatic [7:0] scale(longint product, int bits, byte offset);
         longint whole = product >>> bits, rest = product - (whole <<< bits);
@@ -26,6 +27,7 @@ module requant #(parameter LANES = 1, parameter ACC_BITS = 32) (
                     31 - $signed(shift[6*n +: 6]), careless ? earlier_zero_point : zero_point);
         end else if (fault == 4) out_valid <= 0;
         if (rst) out_valid <= fault == 6;
+        while (fault == 7 && take) turns = $random;
         if (fault == 5 && take) assert (!shift[5]) else $error("a shift to the right");
     end
 endmodule

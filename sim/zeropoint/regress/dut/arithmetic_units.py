@@ -37,6 +37,8 @@ class Mac(Unit):
 
     weight_type: np.dtype[Any]
 
+    fewest_exchanges = 60
+
     @property
     def bins(self) -> Sequence[str]:
         has_zero_point = "x_zero_point" in self.wiring.input.data

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from zeropoint.errors import SimulationError
-from zeropoint.regress.case import Random, Rig, fewer, pick
+from zeropoint.regress.case import Rig, fewer
 from zeropoint.regress.dut.roundings import Rounding, fitting_rules
 from zeropoint.regress.dut.simulator import Pauses, Run, Simulator
 from zeropoint.regress.dut.units import Beat, Exchange, Unit, show_beat
@@ -17,7 +17,6 @@ BACK_TO_BACK, INPUT_PAUSES, OUTPUT_WAITS = "back to back", "input pauses", "outp
 _NONE = Pauses()
 _STALLS = (_NONE, Pauses(0.3), Pauses(0.7), Pauses(0.05, 40))
 _FEWEST_BEATS = 300
-_FEWEST_EXCHANGES = 3
 _FEWEST_FOR_A_RULE = 16  # values; many rules fit a few
 _LISTED_BEATS = 2000
 
@@ -166,13 +165,15 @@ class DutCase:
         )
 
 
-def random_case(random: Random, simulator: Simulator, unit: Unit) -> DutCase:
+def random_case(seed: int, simulator: Simulator, unit: Unit) -> DutCase:
+    """The kinds of stall take turns, so 16 seeds in a row hold every pair."""
+    random, kinds = np.random.default_rng([seed, 1]), len(_STALLS)
     exchanges, beats = list[Exchange](), 0
-    while beats < _FEWEST_BEATS or len(exchanges) < _FEWEST_EXCHANGES:
+    while beats < _FEWEST_BEATS or len(exchanges) < unit.fewest_exchanges:
         style = Style(dtype=unit.dtype.type, saturates=random.random() < 0.3)
         exchanges.append(unit.exchange(Builder(int(random.integers(2**32)), style)))
         beats += len(exchanges[-1].inputs)
-    stalls = pick(random, (_NONE, *_STALLS)), pick(random, _STALLS)
+    stalls = _STALLS[seed % kinds], _STALLS[(seed + seed // kinds + 1) % kinds]
     if not unit.wiring.stalls_output:
         stalls = stalls[0], _NONE
     return DutCase(simulator, unit, tuple(exchanges), stalls)

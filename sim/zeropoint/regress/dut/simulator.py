@@ -15,6 +15,7 @@ from zeropoint.regress.dut.wiring import Stream, Wiring
 from zeropoint.sim import builds
 from zeropoint.toolchain.process import first_error, run_tool
 
+HANG_SECONDS = 60  # for a few cycles: only a loop that never ends takes so long
 _MEMORY_FILE_FAULT = re.compile(r"^%\w+: (.*\$readmem.*)", re.MULTILINE)
 _ENDED_ITSELF = re.compile(r"%(Error|Fatal).*|^- [^:\n].*Verilog \$finish", re.MULTILINE)
 _HUNG = re.compile(r"^Timeout \(", re.MULTILINE)
@@ -69,6 +70,7 @@ class Simulator:
             "outputs": outputs,
             "stalls": {"input": stalls[0], "output": stalls[1]},
             "timeout": self.timeout,
+            "hang_seconds": HANG_SECONDS,
             "seed": seed,
         }
         with tempfile.TemporaryDirectory(prefix="zeropoint-") as name:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from zeropoint.regress.case import Case
 from zeropoint.regress.dut.case import BACK_TO_BACK, INPUT_PAUSES, OUTPUT_WAITS, random_case
 from zeropoint.regress.dut.design import Dut
@@ -24,4 +22,4 @@ class DutSuite(Suite):
         return self.dut.description.unit
 
     def case(self, seed: int) -> Case:
-        return random_case(np.random.default_rng([seed, 1]), self.dut.simulator, self.dut.unit)
+        return random_case(seed, self.dut.simulator, self.dut.unit)

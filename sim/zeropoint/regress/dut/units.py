@@ -49,6 +49,7 @@ class Unit(ABC):
     wiring: Wiring
     dtype: np.dtype[Any]  # of the input's codes; a requantizer's, of its output
 
+    fewest_exchanges: ClassVar[int] = 3  # in a case
     rounds: ClassVar[bool] = False  # whether the match matters
 
     @property

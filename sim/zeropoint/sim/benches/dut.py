@@ -18,9 +18,9 @@ from cocotb.triggers import Timer
 
 HALF_PERIOD_NS = 5
 RESET_CYCLES = 16
+SETTLING_CYCLES = 4  # with no input, for a design that synchronizes its reset
 QUIET_CYCLES = 100  # after the last beat, in which no other may come
-HANG_SECONDS = 60  # for `_WATCHED_CYCLES`: only a loop that never ends takes so long
-_WATCHED_CYCLES = 64
+_WATCHED_CYCLES = 64  # which may take the job's `hang_seconds`
 
 Signal = dict[str, Any] | None
 
@@ -81,7 +81,7 @@ class _Bench:
 
     async def half_cycle(self, clock: int) -> None:
         if not clock and not self.cycle % _WATCHED_CYCLES:
-            faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+            faulthandler.dump_traceback_later(self.job["hang_seconds"], exit=True)
         self.pins.drive(self.job["clock"], clock)
         self.pins.apply()
         await self.half_period
@@ -92,10 +92,10 @@ class _Bench:
             self.pins.drive(signal, value)
         self.offer(None)
         self.pins.drive(self.sink["ready"], 1)
-        for active in [1] * RESET_CYCLES + [0] * 2:
-            self.pins.drive(self.job["reset"], active)
-            await self.half_cycle(0)
-            await self.half_cycle(1)
+        self.pins.drive(self.job["reset"], 1)
+        for clock in [0, 1] * RESET_CYCLES:
+            await self.half_cycle(clock)
+        self.pins.drive(self.job["reset"], 0)
 
     async def stream(self) -> str | None:
         """Runs to the end, or to the first broken rule, which it returns."""
@@ -112,10 +112,11 @@ class _Bench:
                 return None
             if not done and quiet >= job["timeout"]:
                 return "timeout"
+            settled = self.cycle >= RESET_CYCLES + SETTLING_CYCLES
             if not offering:
-                offering = left > 0 and not next(input_pauses)
+                offering = left > 0 and settled and not next(input_pauses)
                 self.offer(self.beats[-left] if offering else None)
-            ready = done or not next(output_pauses)
+            ready = done or not settled or not next(output_pauses)
             pins.drive(self.sink["ready"], ready)
             await self.half_cycle(0)
 
