@@ -9,7 +9,7 @@ from support.traces import save, stream, two_layers, words_of
 from zeropoint import api
 
 TENSOR = random_codes((1, 6, 7, 8))
-SEEDS = 12
+SEEDS = [n if n in (0, 3, 7) else pytest.param(n, marks=pytest.mark.ci) for n in range(12)]
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def corruptions(tensor, random):
     yield random.permutation(flat)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_corruption_gets_no_hint(verdict, seed):
     program, x = two_layers((np.int8, np.uint8)[seed % 2])
     random, x = np.random.default_rng(seed), random_codes(x.shape, x.dtype, seed)

@@ -18,6 +18,11 @@ PIXEL = """([id, x, y]) => {
     const pixel = canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1);
     return [...pixel.data.slice(0, 3)];
 }"""
+RIGHT_EDGES = """cells => cells.map(cell => {
+    const text = document.createRange();
+    text.selectNode(cell.firstChild);
+    return Math.round(text.getClientRects()[0].right);
+})"""
 NO_ERROR = [246, 246, 246]
 
 
@@ -74,6 +79,9 @@ def test_the_cores_page_shows_the_first_error_in_each_of_its_parts(cli, show):
     assert page.evaluate(PIXEL, ["difference", 12.5 / 28, 10.5 / 28]) != NO_ERROR
     marked = page.inner_text("#cycles .marked").split()
     assert (marked[0], marked[1]) == (str(found["cycle"]), str(found["got"]))
+    rows = ("#cycles .lane-numbers > *", "#cycles .marked > *")
+    headings, lanes = (page.locator(row).evaluate_all(RIGHT_EDGES) for row in rows)
+    assert (len(lanes), lanes) == (1 + 4 * 4, headings)
     assert page.locator("#timeline .layers i").all_inner_texts() == ["0", "1", "2"]
     stalled = page.locator("#timeline span:text-is('m_axi_ar stalled') + svg path")
     assert stalled.evaluate("path => path.getBBox().height") > 0

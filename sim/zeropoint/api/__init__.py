@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from zeropoint.api.requantizer import requantizer_constants
     from zeropoint.api.runner import cocotb_runner
     from zeropoint.api.simulation import simulate
-    from zeropoint.api.traces import compare_stream, compare_trace
+    from zeropoint.api.traces import compare_stages, compare_stream, compare_trace
     from zeropoint.api.uniform_add import simulate_uniform_quantized_add
     from zeropoint.api.vectors import export_vectors
     from zeropoint.golden.operators import Stages
@@ -39,6 +39,7 @@ __all__ = [
     "TraceVerdict",
     "ZeropointError",
     "cocotb_runner",
+    "compare_stages",
     "compare_stream",
     "compare_trace",
     "compile_model",
@@ -68,7 +69,7 @@ _MODULES = {
     "models": ["Model", "Program", "compile_model", "load_model", "load_program", "save_program"],
     "simulation": ["Simulation", "simulate"],
     "self_checks": ["Mismatch"],
-    "traces": ["TraceVerdict", "compare_stream", "compare_trace"],
+    "traces": ["TraceVerdict", "compare_stages", "compare_stream", "compare_trace"],
 }
 __getattr__ = lazy_loader.attach(__name__, submod_attrs=_MODULES)[0]
 

@@ -1,7 +1,7 @@
 """Comparing a trace with golden."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +9,14 @@ import numpy as np
 
 from zeropoint.api import array_files
 from zeropoint.api.inputs import Inputs, prepare_sequence
-from zeropoint.api.models import PathLike, quiet
-from zeropoint.errors import InputError, Say
+from zeropoint.api.models import PathLike, golden_match, quiet
+from zeropoint.errors import InputError, Say, quoted
 from zeropoint.errors.files import check_writable, read_file, write_file
 from zeropoint.formats.npy import read_npy
 from zeropoint.golden.network import infer
 from zeropoint.model.layers import STAGES
+from zeropoint.model.match import Match
+from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, stack
 from zeropoint.program.dataflow import dataflow_of
 from zeropoint.program.program import Program
@@ -23,6 +25,7 @@ from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.probe import find_core
 from zeropoint.trace.readers import open_trace
 from zeropoint.trace.readers.source import Radix, Source
+from zeropoint.trace.stage_check import StageCheck, stage_target
 from zeropoint.trace.stream_check import StreamCheck, Target
 from zeropoint.trace.stream_ports import Names, find_stream
 from zeropoint.trace.verdict import TraceVerdict
@@ -86,14 +89,93 @@ def compare_stream(
     say: Say = quiet,
 ) -> TraceVerdict:
     """Compare one stream in a trace with a tensor. The `program` that it is from sharpens hints."""
-    if lanes is not None and lanes < 1:
-        raise InputError(f"a word cannot have {lanes} lanes; use 1 or more")
+    _check_lanes(lanes)
     source, target = _open(trace, radix, html, expected, inputs, data=data), _target(expected)
     if program:
         target = _located(target, program, inputs, seed, say, reset_state)
     ports = find_stream(source, Names(data, valid, ready, clock, reset))
     verdict = StreamCheck(source, ports, target, lanes, align).run(bool(html))
     return _with_page(verdict, html, source, target.name)
+
+
+def compare_stages(
+    trace: PathLike,
+    model: Model | Program,
+    inputs: Inputs = None,
+    *,
+    stages: Mapping[str, str],
+    layer: int = 0,
+    match: str | None = None,
+    valid: str | Mapping[str, str] | None = None,
+    ready: str | Mapping[str, str] | None = None,
+    clock: str | None = None,
+    reset: str | None = None,
+    radix: str | None = None,
+    lanes: int | None = None,
+    align: bool = False,
+    html: PathLike | None = None,
+    seed: int = 0,
+    reset_state: bool = False,
+    say: Say = quiet,
+) -> TraceVerdict:
+    """Compare the stages of one layer in any design with golden, and each with what it got.
+
+    `stages` names the signal of each. `valid` and `ready` are one name for all, or one by stage.
+    """
+    if isinstance(model, Program):
+        match, model = match or model.match, model.model
+    flags = [
+        own if isinstance(own, Mapping) else dict.fromkeys(stages, own) for own in (valid, ready)
+    ]
+    _check_stages(stages, flags)
+    _check_lanes(lanes)
+    rule = golden_match(model, match)
+    batch = prepare_sequence(inputs, model.graph, rule, seed, say, reset_state)
+    runs = _layer_runs(model, layer, batch, rule)
+    if "acc" in stages and runs[0].golden.acc is None:
+        raise InputError(
+            f"{model.name}: layer {layer} has no integer sums; leave the stage acc out"
+        )
+    source, checks = None, {}
+    for stage in filter(stages.__contains__, STAGES):
+        if source is None or source.has_other_streams:
+            source = _open(trace, radix, html, inputs, data=stages[stage])
+        names = Names(stages[stage], flags[0].get(stage), flags[1].get(stage), clock, reset)
+        ports, target = (
+            find_stream(source, names, f"--stage {stage}"),
+            stage_target(runs, layer, stage),
+        )
+        checks[stage] = StreamCheck(source, ports, target, lanes, align)
+    assert source
+    return _with_page(StageCheck(checks, runs).run(bool(html)), html, source, model.name)
+
+
+def _check_stages(stages: Mapping[str, str], flags: Sequence[Mapping[str, object]]) -> None:
+    known = f"use one of {', '.join(STAGES)}"
+    if not stages:
+        raise InputError(f"no stage has a signal, so there is nothing to compare; {known}")
+    for stage in stages:
+        if stage not in STAGES:
+            raise InputError(f"there is no stage {quoted(stage)}; {known}")
+    for stage in {stage for own in flags for stage in own} - set(stages):
+        raise InputError(
+            f"{quoted(stage)} has a valid or a ready, but no signal; give it a --stage"
+        )
+
+
+def _check_lanes(lanes: int | None) -> None:
+    if lanes is not None and lanes < 1:
+        raise InputError(f"a word cannot have {lanes} lanes; use 1 or more")
+
+
+def _layer_runs(
+    model: Model, index: int, batch: Sequence[Sequence[Array]], match: Match
+) -> list[LayerRun]:
+    graph = model.graph
+    if not 0 <= index < len(graph.layers):
+        remedy = f"give one from 0 to {len(graph.layers) - 1}" if graph.layers else "it has none"
+        raise InputError(f"{model.name}: has no layer {index} that the four stages run; {remedy}")
+    return [LayerRun.of(graph, infer(graph, tensors, match), index, match) for tensors in batch]
 
 
 def _open(

@@ -1,4 +1,5 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,10 @@ from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import print_json, say
 from zeropoint.cli.reports import mismatch_json, print_rows
+from zeropoint.errors import quoted
 from zeropoint.errors.files import check_writable
+from zeropoint.formats.load import load_model
+from zeropoint.program.zpx import is_program_file
 from zeropoint.trace import wording
 from zeropoint.trace.readers.source import Radix
 
@@ -21,26 +25,94 @@ def _signal(name: str, meaning: str) -> Callable[[_Command], _Command]:
     return click.option(f"--{name}", metavar="SIGNAL", help=meaning)
 
 
+def _flag(name: str, meaning: str) -> Callable[[_Command], _Command]:
+    return click.option(f"--{name}", metavar="[STAGE=]SIGNAL", multiple=True, help=meaning)
+
+
 def _check_flags(model: Path | None, expected: Path | None, given: dict[str, Any]) -> None:
-    if not model and not expected:
-        raise click.UsageError("give --model for a trace of the core, or --expected for one stream")
-    needs = dict.fromkeys(() if expected else _STREAM_ONLY, "needs --expected")
-    needs |= dict.fromkeys(() if model else ("input", "config", "match"), "needs --model")
-    needs |= {"scope": "picks a core; with --expected, put the path in --data"} if expected else {}
+    if given["stage"]:
+        if not model:
+            raise click.UsageError("--stage needs --model")
+        needs = dict.fromkeys(("expected", "data", "scope"), "does not go with --stage")
+    else:
+        if not model and not expected:
+            raise click.UsageError(
+                "give --model for a trace of the core, or --expected for one stream"
+            )
+        needs = {"layer": "needs --stage"}
+        needs |= dict.fromkeys(() if expected else _STREAM_ONLY, "needs --expected, or --stage")
+        needs |= dict.fromkeys(() if model else ("input", "config", "match"), "needs --model")
+        if expected:
+            needs["scope"] = "picks a core; with --expected, put the path in --data"
     for flag, why in needs.items():
-        if given[flag] is not None:
+        if given[flag] not in (None, ()):
             raise click.UsageError(f"--{flag} {why}")
 
 
+def _by_stage(flag: str, values: Sequence[str], stages: Iterable[str] = ()) -> dict[str, str]:
+    """From `STAGE=SIGNAL`. A signal alone is that of each of `stages` that has no other."""
+    signals, shared = {}, {}
+    for value in values:
+        stage, equals, signal = (part.strip() for part in value.partition("="))
+        if not equals and stages:
+            shared = dict.fromkeys(stages, stage)
+        elif not signal:
+            raise click.UsageError(f"--{flag} {quoted(value)} is not STAGE=SIGNAL, as in acc=sum")
+        elif stage.lower() in signals:
+            raise click.UsageError(f"--{flag} names {quoted(stage)} twice; give each stage once")
+        else:
+            signals[stage.lower()] = signal
+    return shared | signals
+
+
+def _compare_stages(
+    trace: Path, model: Path, inputs: Path | None, match: str | None, flags: dict[str, Any]
+) -> api.TraceVerdict:
+    """A model is not compiled, as the design is not our core."""
+    stages = _by_stage("stage", flags["stage"])
+    own = {name: value for name, value in flags.items() if name not in ("stage", "data")}
+    own |= {name: _by_stage(name, flags[name], stages) for name in ("valid", "ready")}
+    own |= {"layer": flags["layer"] or 0, "match": match, "stages": stages}
+    if is_program_file(model):
+        program = options.open_program(model, None, match)
+        return api.compare_stages(trace, program, inputs, say=say, **own)
+    return api.compare_stages(trace, load_model(model, options.edits()), inputs, say=say, **own)
+
+
+def _compare(
+    trace: Path,
+    program: api.Program | None,
+    inputs: Path | None,
+    expected: Path | None,
+    scope: str | None,
+    flags: dict[str, Any],
+) -> api.TraceVerdict:
+    if expected:
+        return api.compare_stream(trace, expected, program=program, inputs=inputs, say=say, **flags)
+    assert program
+    own = {name: value for name, value in flags.items() if name not in _STREAM_ONLY}
+    with showing_progress("comparing") as progress:
+        return api.compare_trace(
+            trace, program, inputs, scope=scope, say=say, progress=progress, **own
+        )
+
+
 def _print(verdict: api.TraceVerdict) -> None:
-    rows = [("note", note) for note in verdict.notes]
-    if mismatch := verdict.first_mismatch:
-        print(f"FAIL: {mismatch.cause}")
-        print_rows([*wording.facts(mismatch).items(), *wording.findings(verdict), *rows])
-        print(wording.counted(verdict))
-    else:
+    rows = [*wording.stage_states(verdict), *(("note", note) for note in verdict.notes)]
+    if verdict.ok:
         print(f"PASS: {wording.counted(verdict)}, and all equal golden")
         print_rows(rows)
+        return
+    print(f"FAIL: {wording.headline(verdict)}")
+    for number, fault in enumerate(wording.faults(verdict)):
+        assert fault.first_mismatch
+        if number:
+            cause = fault.first_mismatch.cause
+            print(f"A further fault is in {fault.first_mismatch.stage}, for what it got: {cause}")
+        found = [*wording.facts(fault.first_mismatch).items(), *wording.findings(fault)]
+        print_rows(found if verdict.stages else found + rows)
+    print(wording.counted(verdict))
+    print_rows(rows if verdict.stages else [])
 
 
 @click.command("compare")
@@ -50,9 +122,16 @@ def _print(verdict: api.TraceVerdict) -> None:
 @click.option(
     "--expected", type=options.PATH, metavar="Y.npy", help="Compare one stream with this tensor."
 )
+@click.option("--layer", type=int, metavar="N", help="The layer of --stage, from 0 (the default).")
+@click.option(
+    "--stage",
+    metavar="STAGE=SIGNAL",
+    multiple=True,
+    help="Your design's signal for acc, requant, relu or pool. Give it once for each.",
+)
 @_signal("data", "The stream's values: name, name[7:0], or several with commas between.")
-@_signal("valid", 'By default the one beside the data. "!name" inverts; "none" leaves it out.')
-@_signal("ready", "Likewise.")
+@_flag("valid", 'By default the one beside the data. "!name" inverts; "none" leaves it out.')
+@_flag("ready", "Likewise.")
 @_signal("clock", "Likewise. Without one, each sample is a cycle.")
 @_signal("reset", "Likewise. No cycle in reset is a beat.")
 @click.option("--scope", metavar="PATH", help="Which core, if the trace has several.")
@@ -87,22 +166,23 @@ def command(
 
     TRACE is VCD, FST, a Vivado ILA or SignalTap CSV, a memory dump, or plain CSV or text.
     """
-    given = {"input": inputs, "scope": scope, "config": config, "match": match}
+    given = {
+        "expected": expected,
+        "input": inputs,
+        "scope": scope,
+        "config": config,
+        "match": match,
+    }
     _check_flags(model, expected, flags | given)
     if flags["html"]:
         check_writable(flags["html"], [model, options.config_path(config)])
-    program = options.open_program(model, config, match) if model else None
-    with showing_progress("comparing") as progress:
-        if expected:
-            verdict = api.compare_stream(
-                trace, expected, program=program, inputs=inputs, say=say, **flags
-            )
-        else:
-            assert program
-            shared = {name: value for name, value in flags.items() if name not in _STREAM_ONLY}
-            verdict = api.compare_trace(
-                trace, program, inputs, scope=scope, say=say, progress=progress, **shared
-            )
+    if model and flags["stage"]:
+        verdict = _compare_stages(trace, model, inputs, match, flags)
+    else:
+        del flags["stage"], flags["layer"]
+        flags |= {name: flags[name][-1] if flags[name] else None for name in ("valid", "ready")}
+        program = options.open_program(model, config, match) if model else None
+        verdict = _compare(trace, program, inputs, expected, scope, flags)
     if as_json:
         print_json(
             verdict.ok,
@@ -113,6 +193,7 @@ def command(
             hints=verdict.hints,
             pattern=verdict.pattern,
             notes=verdict.notes,
+            stages=[asdict(stage) for stage in verdict.stages],
         )
     else:
         _print(verdict)

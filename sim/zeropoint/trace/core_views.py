@@ -69,7 +69,7 @@ class CoreViews:
             columns[stage] = excerpts.lane_cells(replace(data, values=data.values.view(dtype)), due)
         self._show_waves(cycles, cycle, columns)
 
-    def _show_waves(self, cycles: Array, at: int, columns: dict[str, list[excerpts.Cell]]) -> None:
+    def _show_waves(self, cycles: Array, at: int, columns: dict[str, excerpts.Column]) -> None:
         shown = [self.shown(cycle) for cycle in cycles.tolist()]
         self.views.waves = excerpts.Waves(shown, self.shown(at), columns)
 

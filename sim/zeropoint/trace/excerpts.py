@@ -25,13 +25,16 @@ class Cell:
     expected: str | None = None
 
 
+Column = list[list[Cell]]  # [cycle][lane]
+
+
 @dataclass(frozen=True)
 class Waves:
-    """A column for each signal, with a cell for each cycle."""
+    """A column for each signal."""
 
     cycles: list[int]
     marked: int
-    columns: dict[str, list[Cell]]
+    columns: dict[str, Column]
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,13 @@ def cycles_around(cycle: int, cycles: int) -> Array:
     return np.arange(max(0, cycle - REACH), min(cycles, cycle + REACH + 1))
 
 
-def bit_cells(track: Track, cycles: Array) -> list[Cell]:
+def bit_cells(track: Track, cycles: Array) -> Column:
     """In hex, as a waveform viewer shows them."""
     words, cells = track.at(cycles), []
     for bits, unknown in zip(words.bits, words.unknown, strict=True):
         digits = zip(bits[::-1].tobytes().hex(), unknown[::-1].tobytes().hex(), strict=True)
         text = "".join(digit if mask == "0" else "x" for digit, mask in digits)
-        cells.append(Cell(text[-((track.width + 3) // 4) :], "" if bits.any() else "idle"))
+        cells.append([Cell(text[-((track.width + 3) // 4) :], "" if bits.any() else "idle")])
     return cells
 
 
@@ -63,20 +66,21 @@ def due_in(cycles: Array, beat_cycles: Array, want: Array, used: Array) -> Due:
     return {int(beat_cycles[n]): (want[n], used[n]) if n < len(want) else None for n in beats}
 
 
-def lane_cells(data: Beats, beats: Due) -> list[Cell]:
-    def show(values: Array, hidden: Array, mark: str) -> str:
-        return " ".join(mark if h else str(v) for v, h in zip(values, hidden, strict=True))
+def lane_cells(data: Beats, beats: Due) -> Column:
+    def cell(row: int, cycle: int, lane: int) -> Cell:
+        value, is_unknown, due = data.values[row, lane], data.unknowns[row, lane], beats.get(cycle)
+        text = "X" if is_unknown else str(value)
+        if due is not None and due[1][lane] and (is_unknown or value != due[0][lane]):
+            return Cell(text, "wrong", str(due[0][lane]))
+        is_spare = due is not None and not due[1][lane]
+        return Cell(text, "beat" if cycle in beats and not is_spare else "idle")
 
-    cells = []
-    for cycle, values, unknown in zip(
-        data.cycles.tolist(), data.values, data.unknowns, strict=True
-    ):
-        text, due = show(values, unknown, "X"), beats.get(cycle)
-        if due is not None and (((values != due[0]) | unknown) & due[1]).any():
-            cells.append(Cell(text, "wrong", show(due[0], ~due[1], "·")))
-        else:
-            cells.append(Cell(text, "beat" if cycle in beats else "idle"))
-    return cells
+    lanes, cycles = range(data.values.shape[1]), data.cycles.tolist()
+    return [[cell(row, cycle, lane) for lane in lanes] for row, cycle in enumerate(cycles)]
+
+
+def beat_share(cycles: Array) -> Share:
+    return lambda start, stop: np.arange(stop - start) < np.diff(cycles.searchsorted([start, stop]))
 
 
 def shares(rows: Mapping[str, Share], start: int, stop: int) -> dict[str, list[float]]:

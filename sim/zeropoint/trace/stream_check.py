@@ -1,6 +1,8 @@
 """One stream of any design against a tensor."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,12 +30,15 @@ from zeropoint.trace.readers.source import Pick, Source
 from zeropoint.trace.stream_ports import StreamPorts
 from zeropoint.trace.verdict import LayerView, TraceVerdict, Views, first_failure
 
+_MOST_STACKED = 1 << 19  # values of all inferences that a hint is worked out from
+
 
 @dataclass(frozen=True)
 class Target:
     """The expected tensor, and what is known of where it comes from.
 
-    `runs` hold its layer for each of the inferences that are stacked in it.
+    `runs` hold its layer for each of the inferences that are stacked in it. `earlier` has the
+    stage that feeds it. With `known`, only those of its values are compared.
     """
 
     tensor: Array
@@ -42,6 +47,9 @@ class Target:
     layer_index: int | None = None
     stage: str | None = None
     runs: tuple[LayerRun, ...] = ()
+    subject: str = "the stream"  # of a hint
+    earlier: Mapping[str, Difference] = field(default_factory=dict)
+    known: Array | None = None
 
 
 class StreamCheck:
@@ -50,7 +58,7 @@ class StreamCheck:
     def __init__(
         self, source: Source, ports: StreamPorts, target: Target, lanes: int | None, aligns: bool
     ) -> None:
-        self._source, self._ports, self._target, self._aligns = source, ports, target, aligns
+        self._source, self._ports, self.target, self._aligns = source, ports, target, aligns
         self._tensor = tensor = np.atleast_1d(target.tensor)
         if lanes and lanes % len(ports.data):
             raise InputError(
@@ -78,9 +86,31 @@ class StreamCheck:
             if self._layout.beats == count and not aligns:
                 break
         self._got = self._sample(cycles[:count])
-        self._want = self._layout.to_beats(tensor.astype(self._got.values.dtype, copy=False))
-        self._used = self._layout.to_beats(np.ones(tensor.shape, bool))
         self._start = 0  # the expected beat that the trace's first is
+        self._expect(target)
+        self._unaligned = self._align() if aligns and len(self._got) else None
+
+    def _expect(self, target: Target) -> None:
+        self.target, self._tensor = target, np.atleast_1d(target.tensor)
+        known = np.ones(self._tensor.shape, bool) if target.known is None else target.known
+        self._want = self._layout.to_beats(self._tensor.astype(self._got.values.dtype, copy=False))
+        self._used = self._layout.to_beats(known)
+
+    def against(self, target: Target) -> "StreamCheck":
+        """The same beats, with another tensor of the same shape and type."""
+        other = copy(self)
+        other._expect(target)
+        if self._unaligned:
+            other._unaligned = other._align()
+            other._expect(target)
+        return other
+
+    @property
+    def cycles(self) -> int:
+        return self._recording.cycles
+
+    def shares_cycles(self, other: "StreamCheck") -> bool:
+        return self._source is other._source and self._ports.clock == other._ports.clock
 
     def _split(self, lanes: int | None, beats: int | None) -> None:
         self._splits = {
@@ -101,23 +131,20 @@ class StreamCheck:
         )
         return Beats(cycles, values, np.hstack([part.unknowns for part in parts]))
 
-    def run(self, with_views: bool = False) -> TraceVerdict:
-        unaligned = self._align() if self._aligns and len(self._got) else None
-        source, got = self._source, self._got
-        whole = not self._aligns or unaligned is not None
-        want, used = self._want, self._used
+    def _beat_run(self) -> BeatRun:
+        whole = not self._aligns or self._unaligned is not None
+        got, want, used = self._got, self._want, self._used
         if not whole:
             want, used = (alignment.repeated(a, self._start, len(got)) for a in (want, used))
         sample = self._sample if "valid" in self._ports.flags else None  # for a lag against it
-        run = BeatRun(got, want, used, whole, sample, self._shown)
-        mismatch = Mismatch(unaligned) if unaligned else self._first_wrong(run)
-        diagnosis, views = Diagnosis(), Views()
-        if (mismatch and len(got)) or with_views:
-            difference = self._difference(int(run.wrong[0]) if len(run.wrong) else 0)
-            if mismatch and len(got):
-                mismatch, diagnosis = self._explain(mismatch, run, difference)
-            if with_views:
-                views = self._views(run, difference, mismatch)
+        return BeatRun(got, want, used, whole, sample, self._shown)
+
+    def run(self, with_views: bool = False, explains: bool = True) -> TraceVerdict:
+        source, got, run = self._source, self._got, self._beat_run()
+        mismatch, diagnosis = self._first_wrong(run), Diagnosis()
+        if mismatch and len(got) and explains:
+            mismatch, diagnosis = self._explain(mismatch, run)
+        views, used = self._views() if with_views else Views(), run.used
         self._note_layout()
         compared, size = int(used[: len(got)].sum()), self._tensor.size
         found = first_failure([self._handshake.fault, mismatch], source, self._recording)
@@ -132,7 +159,7 @@ class StreamCheck:
         )
 
     def _origin(self) -> dict[str, Any]:
-        target = self._target
+        target = self.target
         return {"layer": target.layer, "layer_index": target.layer_index, "stage": target.stage}
 
     def _note_layout(self) -> None:
@@ -140,7 +167,8 @@ class StreamCheck:
         names = ", ".join(printable(str(pick)) for pick in list(self._data.values())[:4])
         names += ", ..." * (len(self._data) > 4)
         lanes = f", as {layout.lanes} lanes of {bits} bits, lowest first" * (layout.lanes > 1)
-        self._source.notes.insert(0, f"the data is {names}{lanes}")
+        whose = "the data" if self.target.subject == Target.subject else self.target.stage
+        self._source.notes.insert(0, f"{whose} is {names}{lanes}")
         if layout.padded > layout.row:
             self._source.notes.append(
                 f"each {layout.row:,} values start a beat; the spare lanes are not compared"
@@ -167,7 +195,8 @@ class StreamCheck:
             return cause
         self._start, self._layout, self._want, self._used = found.start, layout, want, used
         first = list(element_index(layout.element(found.start, 0), tensor))
-        note = f"aligned: the capture starts at element {first}"
+        whose = "the capture" if self.target.subject == Target.subject else self.target.stage
+        note = f"aligned: {whose} starts at element {first}"
         note += ", or at another that fits as well" * (found.places > 1)
         note += ", and runs on into a repeat of the tensor" * (found.start + len(got) > len(want))
         self._source.notes.append(note)
@@ -197,6 +226,8 @@ class StreamCheck:
 
     def _first_wrong(self, run: BeatRun) -> Mismatch | None:
         got, due = run.got, len(run.want)
+        if self._unaligned:
+            return Mismatch(self._unaligned)
         if not len(got):
             return Mismatch(f"no beats, so nothing was compared: {self._why_no_beats()}")
         if not len(run.wrong) and len(got) >= due:
@@ -220,54 +251,88 @@ class StreamCheck:
         levels = [f"{printable(str(p))} at {int(role != 'reset')}" for role, p in flags.items()]
         return f"no cycle has {' and '.join(levels)}"
 
-    def _difference(self, beat: int) -> Difference:
-        """Of the pass through the tensor that this beat of the trace is in."""
-        count = len(self._want)
-        first = (self._start + beat) // count * count - self._start
-        part = self._got[max(0, first) : first + count]
-        rows = slice(max(0, -first), max(0, -first) + len(part))
+    def _scattered(self, part: Beats, rows: slice | Array) -> Difference:
+        """With these beats at these places among the expected ones."""
         got, (seen, unknown) = self._want.copy(), np.zeros((2, *self._want.shape), bool)
-        got[rows], seen[rows], unknown[rows] = part.values, True, part.unknowns
+        seen[rows] = self._used[rows]
+        got[rows] = np.where(seen[rows], part.values, got[rows])
+        unknown[rows] = part.unknowns & seen[rows]
         return Difference(self._tensor, *map(self._layout.to_tensor, (got, seen, unknown)))
 
-    def _explain(
-        self, mismatch: Mismatch, run: BeatRun, difference: Difference
-    ) -> tuple[Mismatch, Diagnosis]:
-        target, layer = self._target, None
-        if target.runs and mismatch.index:
-            rows = len(self._tensor) // len(target.runs)
-            number, row = divmod(mismatch.index[0], rows)
-            layer, own = target.runs[number], replace(mismatch, index=(row, *mismatch.index[1:]))
-            explained = layer.explained(replace(own, stage=target.stage))
-            mismatch = replace(explained, index=mismatch.index, inference=number)
-            difference = difference[number * rows : (number + 1) * rows]
-        return mismatch, diagnose("the stream", [run], {str(target.stage): difference}, layer)
+    def shown_difference(self) -> Difference:
+        """Of the pass through the tensor that the first wrong beat is in."""
+        count, wrong = len(self._want), self._beat_run().wrong
+        first = (self._start + int(wrong[0] if len(wrong) else 0)) // count * count - self._start
+        part = self._got[max(0, first) : first + count]
+        return self._scattered(part, slice(max(0, -first), max(0, -first) + len(part)))
 
-    def _views(self, run: BeatRun, difference: Difference, mismatch: Mismatch | None) -> Views:
-        target, recording, cycles = self._target, self._recording, self._got.cycles
-        views = Views(layers=[LayerView(target.name, "", {target.stage or "stream": difference})])
-        if not recording.cycles:
-            return views
-        start, stop = (
-            (int(cycles[0]), int(cycles[-1]) + 1) if len(cycles) else (0, recording.cycles)
+    def received(self) -> Difference | None:
+        """What the stream gave. None if beats are missing or spare, or if repeats differ."""
+        got, count = self._got, len(self._want)
+        if self._unaligned or not len(got) or (len(got) != count and not self._aligns):
+            return None
+        rows = (self._start + np.arange(len(got))) % count
+        whole = self._scattered(got, rows)
+        differs = (self._layout.to_beats(whole.got)[rows] != got.values) | got.unknowns
+        return None if (differs & self._used[rows]).any() else whole
+
+    def _explain(self, mismatch: Mismatch, run: BeatRun) -> tuple[Mismatch, Diagnosis]:
+        target, layer = self.target, None
+        stages = {**target.earlier, str(target.stage): self.shown_difference()}
+        if (runs := target.runs) and mismatch.index:
+            number, row = divmod(mismatch.index[0], len(self._tensor) // len(runs))
+            own = replace(mismatch, index=(row, *mismatch.index[1:]), stage=target.stage)
+            mismatch = replace(runs[number].explained(own), index=mismatch.index, inference=number)
+            # All inferences together show more of a layer with few outputs.
+            layer = LayerRun.stacked(runs) if self._tensor.size <= _MOST_STACKED else None
+            if not layer:
+                layer = runs[number]
+                for stage, whole in stages.items():
+                    rows = len(whole.got) // len(runs)
+                    stages[stage] = whole[number * rows : (number + 1) * rows]
+        return mismatch, diagnose(target.subject, [run], stages, layer)
+
+    def _views(self) -> Views:
+        target = self.target
+        stages = {target.stage or "stream": self.shown_difference()}
+        views = Views(
+            layers=[LayerView(target.name, "", stages)], timeline=self.timeline({"": self})
         )
-
-        def has_beat(first: int, last: int) -> Array:
-            return np.arange(last - first) < np.diff(np.searchsorted(cycles, [first, last]))
-
-        rows: dict[str, excerpts.Share] = {"beats": has_beat}
-        rows |= {"stalled": self._handshake.stalled} if "ready" in self._ports.flags else {}
-        shown = self._shown(start), self._shown(stop - 1) + 1
-        views.timeline = excerpts.Timeline(*shown, [], excerpts.shares(rows, start, stop))
-        first = earliest([found for found in (self._handshake.fault, mismatch) if found])
-        if first and first.cycle is not None:
-            around = excerpts.cycles_around(first.cycle, recording.cycles)
-            columns = {
-                str(pick): excerpts.bit_cells(recording.tracks[role], around)
-                for role, pick in self._ports.flags.items()
-            }
-            due = excerpts.due_in(around, cycles, run.want, run.used)
-            columns["data, by lane"] = excerpts.lane_cells(self._sample(around), due)
-            shown_cycles = [self._shown(cycle) for cycle in around.tolist()]
-            views.waves = excerpts.Waves(shown_cycles, self._shown(first.cycle), columns)
+        if (cycle := self.first_wrong_cycle()) is not None:
+            around = excerpts.cycles_around(cycle, self.cycles)
+            columns = self.flag_cells(around) | {"data": self.data_cells(around)}
+            views.waves = self.waves(around, cycle, columns)
         return views
+
+    def first_wrong_cycle(self) -> int | None:
+        found = (self._handshake.fault, self._first_wrong(self._beat_run()))
+        first = earliest([own for own in found if own])
+        return first.cycle if first else None
+
+    def flag_cells(self, cycles: Array) -> dict[str, excerpts.Column]:
+        tracks, flags = self._recording.tracks, self._ports.flags
+        return {str(pick): excerpts.bit_cells(tracks[role], cycles) for role, pick in flags.items()}
+
+    def data_cells(self, cycles: Array) -> excerpts.Column:
+        run = self._beat_run()
+        due = excerpts.due_in(cycles, self._got.cycles, run.want, run.used)
+        return excerpts.lane_cells(self._sample(cycles), due)
+
+    def waves(self, cycles: Array, at: int, columns: dict[str, excerpts.Column]) -> excerpts.Waves:
+        return excerpts.Waves(list(map(self._shown, cycles.tolist())), self._shown(at), columns)
+
+    def timeline(self, streams: Mapping[str, "StreamCheck"]) -> excerpts.Timeline | None:
+        """Of streams with this one's cycles, by what stands before the names of their rows."""
+        if not self.cycles:
+            return None
+        rows: dict[str, excerpts.Share] = {}
+        for prefix, stream in streams.items():
+            rows[f"{prefix}beats"] = excerpts.beat_share(stream._got.cycles)
+            if "ready" in stream._ports.flags:
+                rows[f"{prefix}stalled"] = stream._handshake.stalled
+        cycles = np.concatenate([stream._got.cycles for stream in streams.values()])
+        start, stop = (
+            (int(cycles.min()), int(cycles.max()) + 1) if len(cycles) else (0, self.cycles)
+        )
+        shown = self._shown(start), self._shown(stop - 1) + 1
+        return excerpts.Timeline(*shown, [], excerpts.shares(rows, start, stop))

@@ -44,10 +44,10 @@ class StreamPorts:
     clock: Pick | None
 
 
-def _find_data(source: Source, name: str | None) -> list[tuple[Signal, range]]:
+def _find_data(source: Source, name: str | None, flag: str) -> list[tuple[Signal, range]]:
     if name is not None:
         names = [name] if has_signal(source, name) else name.split(",")
-        return [find_signal(source, one.strip(), "--data") for one in names]
+        return [find_signal(source, one.strip(), flag) for one in names]
     signals = source.signals
     if source.all_are_data or (len(signals) == 1 and not _FLAG.search(signals[0].name)):
         if len(signals) > 1:
@@ -96,8 +96,8 @@ def _reset(source: Source, data: Signal) -> Pick | None:
     return Pick(found[0][0], 1, inverted=bool(found[0][1][1]))
 
 
-def find_stream(source: Source, names: Names) -> StreamPorts:
-    data = _find_data(source, names.data)
+def find_stream(source: Source, names: Names, data_flag: str = "--data") -> StreamPorts:
+    data = _find_data(source, names.data, data_flag)
     first, flags = data[0][0], dict[str, Pick]()
     for role, name in (("valid", names.valid), ("ready", names.ready), ("reset", names.reset)):
         if name is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from zeropoint.trace.comparator import TOO_FEW, Difference, Mismatch, earliest
 from zeropoint.trace.excerpts import Timeline, Waves
@@ -28,13 +29,33 @@ class Views:
     timeline: Timeline | None = None
 
 
+class StageState(StrEnum):
+    EQUAL = "equal"  # to golden
+    WRONG = "wrong"  # by a fault of its own
+    FOLLOWS = "follows"  # it differs from golden only because an earlier stage does
+    NOT_JUDGED = "not judged"  # it differs, and what it got cannot be followed
+
+
+@dataclass(frozen=True)
+class StageVerdict:
+    """One stage of a layer. The mismatch, hints and pattern are those of its own fault."""
+
+    stage: str
+    state: StageState
+    compared: int
+    expected: int
+    first_mismatch: Mismatch | None = None
+    hints: tuple[str, ...] = ()
+    pattern: str | None = None
+
+
 @dataclass(frozen=True)
 class TraceVerdict:
     """`compared` of the `expected` values were in the trace.
 
     `hints` name the mistakes that explain every difference in the first wrong tensor, and `pattern`
     says where those lie. `notes` say how the trace was read. `written` counts the bytes that were
-    compared as the core wrote them to memory.
+    compared as the core wrote them to memory. `stages` is filled by `compare_stages`.
     """
 
     compared: int
@@ -45,6 +66,7 @@ class TraceVerdict:
     notes: tuple[str, ...] = ()
     views: Views = field(default_factory=Views, repr=False, compare=False)
     written: int = 0
+    stages: tuple[StageVerdict, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -2,9 +2,15 @@
 
 from zeropoint.errors import quoted
 from zeropoint.trace.comparator import Mismatch
-from zeropoint.trace.verdict import TraceVerdict
+from zeropoint.trace.verdict import StageState, StageVerdict, TraceVerdict
 
 UNEXPLAINED = "no known mistake explains every difference"
+_STATES = {
+    StageState.EQUAL: "equals golden",
+    StageState.WRONG: "WRONG",
+    StageState.FOLLOWS: "right for the values that it got",
+    StageState.NOT_JUDGED: "differs from golden; correct the stage before it to judge this one",
+}
 
 
 def counted(verdict: TraceVerdict) -> str:
@@ -46,7 +52,30 @@ def facts(found: Mismatch) -> dict[str, str]:
     return {label: text for label, text in known.items() if text}
 
 
-def findings(verdict: TraceVerdict) -> list[tuple[str, str]]:
+def faults(verdict: TraceVerdict) -> list[TraceVerdict | StageVerdict]:
+    """Each has a first mismatch. Only the stages of a layer can show more than one."""
+    return [own for own in verdict.stages or [verdict] if own.first_mismatch]
+
+
+def headline(verdict: TraceVerdict) -> str:
+    """Of a verdict that fails."""
+    assert verdict.first_mismatch
+    first = verdict.first_mismatch
+    return (
+        f"the first wrong stage is {first.stage}: {first.cause}" if verdict.stages else first.cause
+    )
+
+
+def stage_states(verdict: TraceVerdict) -> list[tuple[str, str]]:
+    first = verdict.first_mismatch and verdict.first_mismatch.stage
+    further = "WRONG, by a fault of its own"
+    return [
+        (own.stage, further if own.first_mismatch and own.stage != first else _STATES[own.state])
+        for own in verdict.stages
+    ]
+
+
+def findings(verdict: TraceVerdict | StageVerdict) -> list[tuple[str, str]]:
     """The diagnosis, as labels and sentences."""
     hints = verdict.hints or [UNEXPLAINED] * bool(verdict.pattern)
     pattern = [("pattern", verdict.pattern)] if verdict.pattern else []

@@ -1,4 +1,4 @@
-"""From the differences in a tensor to the known mistakes that explain every one of them."""
+"""From the differences in a tensor to the mistakes that explain every one of them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,24 @@ from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array
 from zeropoint.trace.comparator import Beats, Comparator, Difference, Mismatch, probed
 from zeropoint.trace.diagnosis.arithmetic import arithmetic_mistakes
+from zeropoint.trace.diagnosis.evidence import Evidence
+from zeropoint.trace.diagnosis.inferred import saturating_mistakes, solved_mistakes, varied_mistakes
 from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.diagnosis.likeness import likely_mistakes
-from zeropoint.trace.diagnosis.order import BeatRun, blanked_lag, layout_mistakes, order_mistakes
+from zeropoint.trace.diagnosis.order import (
+    BeatRun,
+    Shift,
+    blanked_lag,
+    layout_mistakes,
+    order_mistakes,
+)
 from zeropoint.trace.diagnosis.pattern import error_pattern
+from zeropoint.trace.diagnosis.permutations import reordered
+from zeropoint.trace.diagnosis.widths import stuck_bits
 
 __all__ = ["Diagnosis", "LayerRun", "diagnose", "diagnose_layer"]
+
+MOST_HINTS = 3
 
 
 @dataclass(frozen=True)
@@ -36,12 +48,30 @@ def diagnose(
     *_, difference = stages.values()
     found = next(filter(None, map(order_mistakes, runs)), []) + blanked_lag(runs[-1])
     if difference.wrong.any() and not difference.unknown.any():
-        found += layout_mistakes(difference)
-        if layer:
-            found += arithmetic_mistakes(layer, stages)
-        elif not found:
-            found += likely_mistakes(difference)
-    return Diagnosis(tuple(f"{subject} {words}" for words in found), error_pattern(difference))
+        found = _with_value_mistakes(found, stages, layer)
+    hints = tuple(f"{subject} {words}" for words in found[:MOST_HINTS])
+    return Diagnosis(hints, error_pattern(difference))
+
+
+def _with_value_mistakes(
+    of_order: list[str], stages: Mapping[str, Difference], layer: LayerRun | None
+) -> list[str]:
+    """Those of the simplest kind that has any."""
+    *_, difference = stages.values()
+    evidence = Evidence(layer, stages) if layer else None
+    if evidence and evidence.is_flat:
+        return of_order + saturating_mistakes(evidence)
+    named = layout_mistakes(difference) + (arithmetic_mistakes(layer, stages) if layer else [])
+    # A shift says nothing of the values at one end, so a mistake that gives those too is likelier.
+    whole = [words for words in of_order if not isinstance(words, Shift)]
+    if whole:
+        is_reversed = difference.fits(difference.expected[..., ::-1])
+        return [w + ", so the channels are reversed" * is_reversed for w in of_order] + named
+    found = named or reordered(difference)
+    if not evidence:
+        return found or of_order or stuck_bits(difference) or likely_mistakes(difference)
+    found = found or varied_mistakes(evidence) or of_order
+    return found or stuck_bits(difference) or solved_mistakes(evidence)
 
 
 def diagnose_layer(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -202,7 +202,7 @@ def _other_rounding(run: LayerRun) -> Tries:
     results: list[tuple[list[str], Stages]] = []
     for match in Match:
         with suppress(UnsupportedError):
-            stages = run.run(run.operator, run.operands, match)
+            stages = run.under(match)
             same = [
                 names for names, seen in results if np.array_equal(seen.requant, stages.requant)
             ]
@@ -272,6 +272,7 @@ def _one_scale(run: LayerRun, right_channels: list[int]) -> Tries:
 def _relu_against_zero(run: LayerRun) -> Tries:
     codes, (lower, upper) = run.golden.requant, run.bounds
     words = f"ReLU against 0 in place of {_show(lower)}"
+    words += ", which for uint8 is no ReLU at all" * (codes.dtype == np.uint8)
     yield words, run.with_relu(np.clip(codes, 0, upper))
     if codes.dtype == np.int8:  # for uint8, the first is the same as the last
         yield words, run.with_relu(np.minimum(np.where(codes < 0, lower, codes), upper))
@@ -302,11 +303,15 @@ def arithmetic_mistakes(run: LayerRun, seen: Mapping[str, Difference]) -> list[s
         _relu_against_zero,
         _sign_of_results,
     )
-    found = []
+    found: list[str] = []
     for mistake in mistakes:
+        if found and mistake is _sign_of_results:
+            break  # it can do what a wrap or a ReLU does, in a longer way
         with suppress(UnsupportedError):  # the operator has no such form
             fitting = (w for w, stages in mistake(run) if fits(stages))
-            if words := next(fitting, None):
+            # Behind a pool, these have forms that differ and that give the same.
+            is_ambiguous = mistake in (_relu_against_zero, _sign_of_results)
+            if words := "; or with ".join(dict.fromkeys(islice(fitting, 1 + is_ambiguous))):
                 joint = "when" if mistake is _padding_with_zero else "with"
                 found.append(f"equals golden {joint} {words}")
     return found

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from zeropoint.golden import pairs, rules, tensors
 from zeropoint.golden.network import Inference, operands_of
 from zeropoint.golden.operators import Stages, run_operator
-from zeropoint.golden.rounding import Rescale, saturate
+from zeropoint.golden.rounding import Rescale, saturate, wrap_int32
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import Channel, split_channels
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Reshape
-from zeropoint.model.tensor import Array, Shape, UnsupportedError
+from zeropoint.model.tensor import Array, Shape, UnsupportedError, stack
 from zeropoint.trace.comparator import Mismatch
 
 
@@ -77,6 +77,26 @@ class LayerRun:
         operands = operands_of(layer.operator, inference.values)
         return cls(layer, operands, inference.layers[index], match, source.shape)
 
+    @classmethod
+    def stacked(cls, runs: Sequence["LayerRun"]) -> "LayerRun | None":
+        """Several inferences as one with a larger batch, where the layer allows that."""
+        first, operator = runs[0], runs[0].operator
+        if len(runs) == 1:
+            return first
+        if not isinstance(operator, ops.Weighted) or len(first.operands) > 1:
+            return None
+        by_stage = zip(*(vars(run.golden).values() for run in runs), strict=True)
+        golden = Stages(*(None if own[0] is None else stack(own) for own in by_stage))  # type: ignore[arg-type]
+        codes = stack([run.operands[0] for run in runs])
+        try:
+            source = replace(operator.input, shape=codes.shape, data=None)
+            output = replace(operator.output, shape=golden.requant.shape)
+            layer = replace(first.layer, operator=replace(operator, input=source, output=output))
+        except UnsupportedError:
+            return None
+        image_shape = (len(runs) * first.image_shape[0], *first.image_shape[1:])
+        return cls(layer, [codes], golden, first.match, image_shape)
+
     @property
     def operator(self) -> ops.Operator:
         return self.layer.operator
@@ -119,6 +139,29 @@ class LayerRun:
         relu = self.layer.relu
         activated = run_operator(relu, [stages.relu], match).relu if relu else stages.relu
         return replace(self.with_relu(activated), acc=stages.acc, requant=stages.requant)
+
+    def under(self, match: Match) -> Stages:
+        """The layer by another runtime's rules, from the same sums where it has weights."""
+        stages, scaling = self.run(self.operator, self.operands, match), self.scaling
+        if not isinstance(self.operator, ops.Weighted) or not scaling or stages.acc is None:
+            return stages
+        other = replace(self, golden=stages, match=match).continued("acc", scaling.accumulators)
+        return other or stages
+
+    def continued(self, stage: str, values: Array) -> Stages | None:
+        """The layer with these values at one stage. None where no rule takes sums to codes."""
+        golden = self.golden
+        values = values.reshape(np.shape(getattr(golden, stage)))
+        if stage == "acc":
+            if not self.scaling:
+                return None
+            sums = wrap_int32(values)
+            codes = replace(self.scaling, accumulators=np.atleast_1d(sums)).codes()
+            return replace(self.with_requant(codes), acc=sums)
+        if stage == "requant":
+            return self.with_requant(values)
+        codes = saturate(values, golden.relu.dtype)
+        return self.with_relu(codes) if stage == "relu" else replace(golden, pool=codes)
 
     def with_requant(self, codes: Array) -> Stages:
         """Codes of another type are saturated first."""

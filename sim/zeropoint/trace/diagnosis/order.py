@@ -44,6 +44,10 @@ class BeatRun:
         return np.flatnonzero(self.differing(self.got).any(1))
 
 
+class Shift(str):
+    """The words for a shift by some values."""
+
+
 def channels_first(image: Array) -> Array:
     return np.moveaxis(image, -1, 1)
 
@@ -135,9 +139,11 @@ def _shift(run: BeatRun) -> Iterator[str]:
             size = _plural(abs(shift), "value")
             size += f" ({_plural(abs(shift) // lanes, 'beat')})" * (lanes > 1 and not shift % lanes)
             if shift > 0:
-                yield f"equals golden shifted by {size}: that many come before the tensor's first"
+                yield Shift(
+                    f"equals golden shifted by {size}: that many come before the tensor's first"
+                )
             else:
-                yield (
+                yield Shift(
                     f"equals golden shifted by {size}: the first are missing; "
                     "for a capture that starts late, add --align"
                 )

@@ -80,13 +80,14 @@ def _grid(views: Views, first: Mismatch | None) -> tuple[dict[Any, _Cell], list[
         for index, layer in enumerate(views.layers)
         for stage, difference in layer.stages.items()
     }
-    at = first and (first.layer_index, first.stage)
+    at = first and (0 if views.inference is None else first.layer_index, first.stage)
     cells, maps, room = {}, list[dict[str, Any]](), _MOST_VALUES
     for place in sorted(tensors, key=lambda p: (p != at, not tensors[p].wrong.any())):
         (index, stage), difference, number = place, tensors[place], None
         if room > 0 and (difference.seen.any() or not maps):
-            title = f"Layer {index}, {stage}" if views.inference is not None else stage
-            is_first = first and (place == at or views.inference is None)
+            title = f"{stage} {views.layers[index].op}".strip()
+            title = f"Layer {index}, {stage}" if views.inference is not None else title
+            is_first = first and (place == at or len(tensors) == 1)
             number = len(maps)
             maps.append(_heat_map(title, difference, first.index if first and is_first else None))
             room -= int(np.prod(maps[-1]["shape"]))
@@ -97,7 +98,7 @@ def _grid(views: Views, first: Mismatch | None) -> tuple[dict[Any, _Cell], list[
 def render_page(verdict: TraceVerdict, trace: str, against: str) -> str:
     views, first = verdict.views, verdict.first_mismatch
     cells, maps = _grid(views, first)
-    shown = [stage for layer in views.layers for stage in layer.stages]
+    shown = list(dict.fromkeys(stage for layer in views.layers for stage in layer.stages))
     own = files(__name__)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -108,8 +109,8 @@ def render_page(verdict: TraceVerdict, trace: str, against: str) -> str:
         trace=trace,
         against=against,
         counted=wording.counted(verdict),
-        facts=wording.facts(first) if first else {},
-        findings=wording.findings(verdict),
+        wording=wording,
+        faults=wording.faults(verdict),
         views=views,
         stages=shown if views.inference is None else STAGES,
         cells=cells,

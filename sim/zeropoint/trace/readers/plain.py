@@ -219,5 +219,6 @@ def read_plain(document: Document, radix: Radix | None, data: str | None = None)
             f"{skipped[0].number}: {quoted(skipped[0].text.strip())}"
         )
         if named:
+            table.has_other_streams = True
             _refuse_skipped_beats(table, named[0], skipped)
     return table

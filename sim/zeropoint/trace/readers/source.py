@@ -70,6 +70,7 @@ class Source(ABC):
         self.notes: list[str] = []
         self.cut_off: str | None = None  # what shows that the file is not whole
         self.may_be_cut_off = False
+        self.has_other_streams = False  # a log, of which only one stream's lines were read
         self.all_are_data = False  # its columns have no names, and are the lanes of a beat
 
     @abstractmethod

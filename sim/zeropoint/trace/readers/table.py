@@ -18,6 +18,7 @@ from zeropoint.trace.words import Changes, Value, Words
 WIDEST = 1 << 16
 _RANGE = re.compile(r"(.+?)\s*\[(\d{1,5})(?::|\.\.)(\d{1,5})\]")
 _BIT = re.compile(r"(.+?)\s*\[(\d{1,5})\]")
+_DECIMAL = re.compile(r"0|[1-9]\d*")
 
 
 @dataclass
@@ -125,6 +126,7 @@ class Table(Source):
         super().__init__(document.path, kind, signals)
         self._document, self._labels, self._radix = document, labels, radix
         self._columns = {signal: column for signal, column in zip(signals, columns, strict=True)}
+        self._has_read_decimals = False
         self.may_be_cut_off = document.ends_in_a_line
         # By column: a line that has a value of it and is no row, and what to say of that.
         self.unreadable: dict[str, tuple[int, str]] = {}
@@ -191,6 +193,13 @@ class Table(Source):
             if list(column.cells).index(last) == len(column.cells) - 1:
                 raise self._bad_cell(column, last, "")
         if self.kind != "Vivado ILA CSV" and any(re.match(r"-\d", d) for _, d in known):
+            self._has_read_decimals = True
+            return Radix.SIGNED
+        # The stages of one design are printed alike, and that after a ReLU may show no minus.
+        if self._has_read_decimals and all(_DECIMAL.fullmatch(digits) for _, digits in known):
+            self.notes.append(
+                f"{quoted(column.name)} is read as signed, as the column before it is"
+            )
             return Radix.SIGNED
         sample = ", ".join(quoted(cell) for cell in list(column.distinct)[:3])
         raise InputError(
