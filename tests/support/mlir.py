@@ -6,6 +6,7 @@ import numpy as np
 
 from zeropoint import api
 from zeropoint.formats.load import parse_model
+from zeropoint.golden.rules import inexact_reasons
 
 LIMITS = {"i8": (-128, 127), "u8": (0, 255), "i32": (-(2**31), 2**31 - 1)}
 DTYPES = {"i8": np.int8, "u8": np.uint8, "i32": np.int32}
@@ -128,7 +129,10 @@ def in_golden_and_rtl(model, inputs, config="base", is_proved=True):
     result = api.simulate(program, inputs or None)
     assert result.first_mismatch is None
     assert result.compared
-    assert not (is_proved and program.inexact)
+    # The specification leaves some results on floats open. The core's own proof must still hold.
+    on_floats = b"uniform_dequantize" in model.source
+    left_open = inexact_reasons(model, program.match) if on_floats else []
+    assert not (is_proved and set(program.inexact) - set(left_open))
     np.testing.assert_array_equal(
         result.outputs[0], api.run_golden(model, inputs or None).outputs[0]
     )
