@@ -34,9 +34,9 @@ PROJECT = Path(__file__).parents[2]
 BASES = {ops.Operator, ops.Weighted, ops.Pool, ops.Binary, ops.HostOperator, movement.Movement}
 # What a format has no operator for, or its importer spells with other classes.
 NOT_IMPORTED = {
-    "tflite": {"Bitcast", "Broadcast", "Extremum", "Lookup"},
+    "tflite": {"Bitcast", "Extremum", "Lookup"},
     "onnx": {"Bitcast", "Broadcast", "Extremum", "Lookup"},
-    "stablehlo": {"AveragePool", "Mean", "Table"},
+    "stablehlo": {"Bilinear", "Gather", "TransposedConv", "AveragePool", "Mean", "Table"},
 }
 NOT_DRAWN = {"Extremum", "Lookup"}  # the tests of StableHLO files have these
 

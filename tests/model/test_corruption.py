@@ -7,7 +7,11 @@ from support.files import as_file, style_for
 from zeropoint import api
 from zeropoint.errors import InputError
 from zeropoint.formats.load import parse_model
+from zeropoint.model.match import Match
 from zeropoint.regress.generator import random_network
+from zeropoint.regress.model_files.onnx import resampling as onnx_resampling
+from zeropoint.regress.model_files.plans import Plan
+from zeropoint.regress.model_files.tflite import resampling as tflite_resampling
 
 FORMATS = {"tflite": ("tflite-micro",), "onnx": ("qdq", "qoperator")}
 
@@ -20,7 +24,10 @@ def valid_files(file_format):
         as_file(random_network(seed, style_for(form, seed), range(2, 6)), form)[0]
         for seed, form in networks
     )
-    return [
+    match = Match.LITERT if file_format == "tflite" else Match.ONNXRUNTIME
+    recipes = (tflite_resampling if file_format == "tflite" else onnx_resampling).RECIPES
+    plans = (Plan(seed, match, (name,), 0.0, range(1)) for seed in range(2) for name in recipes)
+    return [plan.file.source for plan in plans] + [
         model.source
         for model in files
         if len(model.source) < 4000 and sum(op.work for op in model.graph.operators) < 30_000

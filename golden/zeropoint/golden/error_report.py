@@ -9,11 +9,13 @@ from zeropoint.golden import tensors
 from zeropoint.golden.floats import combine, curve_steps
 from zeropoint.golden.network import Inference, operands_of
 from zeropoint.golden.operators import Operands, Stages
+from zeropoint.golden.resampling import Taps, interpolate
 from zeropoint.golden.rounding import StatedRescale
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer
 from zeropoint.model.movement import Movement
+from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Array, Tensor
 
 _ACCUMULATOR_BITS = 32
@@ -109,7 +111,9 @@ def _chosen(operator: ops.MaxPool | Movement, operands: Operands, stages: Stages
 
 
 @_real_result.register
-def _weighted(operator: ops.Conv | ops.Dense, operands: Operands, stages: Stages) -> Array:
+def _weighted(
+    operator: ops.Conv | ops.Dense | TransposedConv, operands: Operands, stages: Stages
+) -> Array:
     assert stages.acc is not None
     sums = operator.sum_codes
     return stages.acc * (
@@ -131,6 +135,13 @@ def _requantize(operator: ops.Requantize, operands: Operands, stages: Stages) ->
 def _average_pool(operator: ops.AveragePool, operands: Operands, stages: Stages) -> Array:
     sums = tensors.window_sums(_reals(operands[0], operator.input), operator.window)
     return np.asarray(sums / np.outer(*operator.divisors())[..., None])
+
+
+@_real_result.register
+def _bilinear(operator: Bilinear, operands: Operands, stages: Stages) -> Array:
+    parts = (np.divmod(operator.positions(axis), 1) for axis in (1, 2))
+    rows, columns = (Taps(firsts.astype(np.int64), shares, 1) for firsts, shares in parts)
+    return interpolate(_reals(operands[0], operator.input), rows, columns)
 
 
 @_real_result.register

@@ -7,11 +7,13 @@ from functools import singledispatch
 import numpy as np
 
 from zeropoint.golden import floats, pairs, rules, tensors
+from zeropoint.golden.resampling import convolve_transposed, interpolate
 from zeropoint.golden.rounding import FloatSum, saturate, to_integers, wrap_int32
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels, varying_axes
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
+from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Array
 from zeropoint.model.window import Window
 
@@ -87,6 +89,8 @@ def _sums(operator: ops.Weighted, operands: Operands) -> Array:
     codes = operands[1] if len(operands) > 1 else operator.weights.constant
     weights = tensors.centre(codes, operator.weights.codes.spread(codes.ndim)[1])
     centred, biases = tensors.centre(operands[0], operator.input.zero_point), operator.biases()
+    if isinstance(operator, TransposedConv):
+        return convolve_transposed(operator, centred, weights)
     if isinstance(operator, ops.Conv):
         return tensors.convolve(centred, weights, biases, operator.window, operator.groups)
     rows = centred.reshape(1, 1, -1, weights.shape[1])
@@ -95,7 +99,9 @@ def _sums(operator: ops.Weighted, operands: Operands) -> Array:
 
 
 @_compute.register
-def _weighted(operator: ops.Conv | ops.Dense, operands: Operands, match: Match) -> Requantized:
+def _weighted(
+    operator: ops.Conv | ops.Dense | TransposedConv, operands: Operands, match: Match
+) -> Requantized:
     return _rescaled(operator, _sums(operator, operands), match)
 
 
@@ -124,6 +130,15 @@ def _average_pool(operator: ops.AveragePool, operands: Operands, match: Match) -
         where = counts == count
         codes[:, where] = tensors.requantize(sums[:, where], rule, zero_point, output.dtype)
     return sums, codes
+
+
+@_compute.register
+def _bilinear(operator: Bilinear, operands: Operands, match: Match) -> Requantized:
+    rows, columns = rules.taps(operator, match)
+    sums = wrap_int32(interpolate(_centred(operator, operands[0], match), rows, columns))
+    rule = rules.average_rescale(operator, match, rows.total * columns.total)
+    zero_point = rules.zero_points(operator, match)[1]
+    return sums, tensors.requantize(sums, rule, zero_point, operator.output.dtype)
 
 
 @_compute.register

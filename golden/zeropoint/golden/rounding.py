@@ -278,6 +278,23 @@ class StepRescale(Rescale):
 
 
 @dataclass(frozen=True)
+class JoiningRescale(Rescale):
+    """TFLite's concatenation: code * m - zx * m, each step in float32, then ties away from zero."""
+
+    multiplier: float
+    input_zero_point: int
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        codes = (accumulators + self.input_zero_point).astype(np.float32)
+        multiplier = np.float32(self.multiplier)
+        steps = codes * multiplier - np.float32(self.input_zero_point) * multiplier
+        return to_integers(round_half_away(steps)) + zero_point
+
+    def ratios(self) -> list[Fraction]:
+        return [Fraction(self.multiplier)]
+
+
+@dataclass(frozen=True)
 class ThroughFloat(Rescale):
     """Dequantize and quantize again, each in float32, with ties to even."""
 

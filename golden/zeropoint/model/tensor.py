@@ -84,6 +84,7 @@ class Tensor:
     dtype: np.dtype[Any]
     quantization: Quantization | None = None
     data: Array | None = None  # set for a constant
+    was_sparse: bool = False  # in the file, which can change the runtime's kernel
 
     def __post_init__(self) -> None:
         check_shape(self.label, self.shape, self.dtype)

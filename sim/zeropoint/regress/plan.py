@@ -74,6 +74,14 @@ def features(
             dict.fromkeys(OPERATORS, rules),
         ),
         Feature(
+            "Resizing, transposed convolution and gathering",
+            ("resampling",),
+            ("sim/test_resampling.py::test_",),
+            "the layers whose beats were compared",
+            dict.fromkeys(("gather", "transposedconv"), rules)
+            | {"bilinear": [rule for rule in rules if rule != Match.STABLEHLO]},
+        ),
+        Feature(
             "Rounding at ties",
             ("ties",),
             ("hw/test_blocks.py::test_requantizer_follows_each_rule",),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from zeropoint.compiler.compile import compile_model
+from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.config import CONFIGS, Config
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
@@ -75,6 +76,14 @@ def _wide(draw: _Draw) -> Case:
     return draw.case(draw.job(generator.wide_network(draw.seed(), draw.style(saturates), large)))
 
 
+def _resampling(draw: _Draw) -> Case:
+    """Not every rule has every bilinear resize."""
+    while True:
+        network = generator.resampling_network(draw.seed(), draw.style())
+        if not missing_rules(Model("", "random", b"", network.graph), draw.match):
+            return draw.case(draw.job(network))
+
+
 def _sequence(draw: _Draw) -> Case:
     jobs = [draw.network(range(1, 2)) for _ in range(2)]
     jobs += [job.with_other_inputs() for job in jobs]
@@ -96,12 +105,13 @@ def _corrupt(draw: _Draw) -> Case:
 
 # Each kind's share of the seeds, in percent, and what makes one.
 KINDS: dict[str, tuple[int, Callable[[_Draw], Case]]] = {
-    "layer": (23, lambda draw: draw.case(draw.network(range(1, 2)))),
+    "layer": (21, lambda draw: draw.case(draw.network(range(1, 2)))),
     "network": (16, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
-    "ties": (14, _ties),
+    "ties": (12, _ties),
     "saturation": (8, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
     "boundary": (11, _boundary),
     "wide": (4, _wide),
+    "resampling": (4, _resampling),
     "sequence": (3, _sequence),
     "streaming": (3, _streaming),
     "copies": (7, lambda draw: random_copies(draw.random, draw.config)),

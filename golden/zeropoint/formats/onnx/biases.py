@@ -44,12 +44,8 @@ def bias_fields(node: Node, source: Tensor, weights: Tensor) -> dict[str, Any]:
     steps = Quantization.of(source.scale * weights.codes.scales)
     is_float, given = bias.is_float, bias.quantization
     rescales = False
-    if (
-        node.origin.type == "Conv"
-        and bias.dtype == np.int32
-        and given
-        and not _passes_for(given, steps)
-    ):
+    is_conv = node.origin.type in ("Conv", "ConvTranspose")
+    if is_conv and bias.dtype == np.int32 and given and not _passes_for(given, steps):
         rescales, reals = True, (bias.constant - given.zero_points) * given.scales
         bias = Tensor(bias.name, bias.shape, reals.dtype, None, reals)
     if is_float or rescales:

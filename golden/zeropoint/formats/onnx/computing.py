@@ -18,7 +18,7 @@ from zeropoint.model.window import Slide, Window
 Finish = Callable[[Tensor], View]
 
 
-def _pending(
+def pending(
     node: Node,
     kind: type[ops.Operator],
     source: Tensor,
@@ -38,7 +38,7 @@ def _pending(
     return Pending(node.origin, build)
 
 
-def _as_image(node: Node, value: View) -> tuple[Tensor, Finish]:
+def as_image(node: Node, value: View) -> tuple[Tensor, Finish]:
     """The value as NHWC, a sequence as one row; and the way back for the result."""
     rank = len(value.axes)
     require(rank in (3, 4), f"its input has {rank - 2} spatial axes; only 1 or 2 run")
@@ -114,16 +114,16 @@ def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
 
 def conv(node: Node) -> Value:
     value, stored = node.real(0), node.real(1)
-    image, finish = _as_image(node, value)
+    image, finish = as_image(node, value)
     require(len(stored.axes) == len(value.axes), "its weights and its input differ in rank")
-    weights, _ = _as_image(node, stored)
+    weights, _ = as_image(node, stored)
     kernel = list(stored.shape[2:])
     if node.integers("kernel_shape", default=kernel) != kernel:
         node.flag_not_runnable("its kernel_shape is not that of its weights")
     window = _window(node, value.shape[2:], kernel)
     shape = (image.shape[0], *window.outputs(*image.shape[1:3]), weights.shape[0])
     fields = {"weights": weights, "window": window, **bias_fields(node, image, weights)}
-    return _pending(
+    return pending(
         node, ops.Conv, image, shape, finish, groups=node.attribute("group", 1), **fields
     )
 
@@ -138,7 +138,7 @@ def _dense(node: Node, weights_are_transposed: bool) -> Value:
     source = node.builder.arrange(node.origin, value)
     require(source.shape[-1] == weights.shape[1], "its input's last axis does not fit its weights")
     shape = (*source.shape[:-1], weights.shape[0])
-    return _pending(
+    return pending(
         node,
         ops.Dense,
         source,
@@ -175,7 +175,7 @@ def max_pool(node: Node) -> Value:
     """Works on the codes, whether the file has dequantized them or not."""
     value = node.view(0)
     require(not any(node.outputs[1:]), "it also gives the indices of the maxima")
-    image, finish = _as_image(node, value)
+    image, finish = as_image(node, value)
     window = _pool_window(node, value)
     shape = (image.shape[0], *window.outputs(*image.shape[1:3]), image.shape[3])
     output = Tensor(node.outputs[0], shape, image.dtype, image.quantization)
@@ -185,7 +185,7 @@ def max_pool(node: Node) -> Value:
 
 def average_pool(node: Node) -> Value:
     value = node.real(0)
-    image, finish = _as_image(node, value)
+    image, finish = as_image(node, value)
     window = _pool_window(node, value)
     shape = (image.shape[0], *window.outputs(*image.shape[1:3]), image.shape[3])
     padded = any(node.integers("pads", default=[])) or node.attribute("auto_pad", "").startswith(
@@ -208,7 +208,7 @@ def average_pool(node: Node) -> Value:
             "window": window,
             "counts_padding": counts and (padded or (overhangs and is_fused)),
         }
-        return _pending(node, ops.AveragePool, image, shape, finish, **fields).build(coding)
+        return pending(node, ops.AveragePool, image, shape, finish, **fields).build(coding)
 
     return Pending(node.origin, build)
 
@@ -223,7 +223,7 @@ def _mean(node: Node, axes: Sequence[int], keeps_axes: bool) -> Value:
         shape = tuple(size for axis, size in sizes if axis not in reduced)
         kept = [axis for axis in value.axes if axis not in reduced]
         left = tuple(sorted(kept).index(axis) for axis in kept)
-    return _pending(
+    return pending(
         node, ops.Mean, value.tensor, shape, lambda result: View(result, left), axes=reduced
     )
 
@@ -252,7 +252,7 @@ def binary(kind: type[ops.Binary], node: Node, **fields: Any) -> Value:
     leader = max(values, key=lambda value: (value.tensor.data is None, value.tensor.size))
     first, second = (node.builder.arrange(node.origin, value, leader.order) for value in values)
     shape = ops.broadcast_shape(first.shape, second.shape)
-    return _pending(
+    return pending(
         node, kind, first, shape, lambda result: View(result, leader.axes), second=second, **fields
     )
 
@@ -263,7 +263,7 @@ def table(curve: ops.Curve, node: Node) -> Value:
         node.attribute("alpha", float(np.float32(0.01))) if curve == ops.Curve.LEAKY_RELU else 0.0
     )
     source = value.tensor
-    return _pending(
+    return pending(
         node,
         ops.Table,
         source,
@@ -296,7 +296,7 @@ def softmax(node: Node) -> Value:
 
     if not value.dequantized:
         return in_float()
-    return replace(_pending(node, ops.Softmax, rows, rows.shape, finish), in_float=in_float)
+    return replace(pending(node, ops.Softmax, rows, rows.shape, finish), in_float=in_float)
 
 
 def dequantized(node: Node, codes: Tensor) -> Tensor:

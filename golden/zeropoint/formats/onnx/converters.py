@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from zeropoint.formats.onnx import computing, moves, quantizing
+from zeropoint.formats.onnx import computing, moves, picking, quantizing, resize, transposed
 from zeropoint.formats.onnx.moves import keeps_codes
 from zeropoint.formats.onnx.node import Node, Operand, build_as
 from zeropoint.formats.onnx.values import Pending, Value, View
@@ -94,9 +94,13 @@ CONVERTERS: dict[str, Converter] = {
     "Clip": quantizing.clip,
     "Concat": moves.concat,
     "Conv": computing.conv,
+    "ConvTranspose": transposed.conv_transpose,
+    "DepthToSpace": keeps_codes(picking.depth_to_space),
     "DequantizeLinear": quantizing.dequantize,
     "Dropout": keeps_codes(moves.dropout),
+    "Expand": keeps_codes(picking.expand),
     "Flatten": keeps_codes(moves.flatten),
+    "Gather": keeps_codes(picking.gather),
     "Gemm": computing.gemm,
     "GlobalAveragePool": computing.global_average_pool,
     "GlobalMaxPool": keeps_codes(computing.max_pool),
@@ -122,13 +126,17 @@ CONVERTERS: dict[str, Converter] = {
     "ReduceMean": computing.reduce_mean,
     "Relu": quantizing.relu,
     "Reshape": keeps_codes(moves.reshape),
+    "Resize": resize.resize,
     "Sigmoid": _sigmoid,
     "Slice": keeps_codes(moves.strided_slice),
     "Softmax": computing.softmax,
+    "SpaceToDepth": keeps_codes(picking.space_to_depth),
     "Split": moves.split,
     "Squeeze": keeps_codes(moves.squeeze),
     "Sub": partial(computing.binary, ops.Add, subtracts=True),
     "Tanh": partial(computing.table, ops.Curve.TANH),
+    "Tile": keeps_codes(picking.tile),
     "Transpose": keeps_codes(moves.transpose),
     "Unsqueeze": keeps_codes(moves.unsqueeze),
+    "Upsample": resize.resize,
 }

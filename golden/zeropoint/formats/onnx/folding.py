@@ -88,17 +88,37 @@ def _elementwise(function: Callable[[Array, Array], Array]) -> Callable[[Node], 
     return fold
 
 
+def _equal(node: Node) -> Array:
+    return _elementwise(np.equal)(node).astype(bool)
+
+
+def _floor(node: Node) -> Array:
+    require(node.constant(0).dtype.kind == "f", "its input is no float")
+    return np.asarray(np.floor(node.constant(0)))
+
+
+def _where(node: Node) -> Array:
+    chooses, first, second = map(node.constant, range(3))
+    require(chooses.dtype == bool and first.dtype == second.dtype, "its inputs have wrong types")
+    shape = broadcast_shape(chooses.shape, broadcast_shape(first.shape, second.shape))
+    check_shape("its output", shape, first.dtype)
+    return np.where(chooses, first, second)
+
+
 ARITHMETIC: dict[str, Callable[[Node], Array]] = {
     "Add": _elementwise(np.add),
     "Cast": _cast,
     "Constant": _constant,
     "ConstantOfShape": _filled,
     "Div": _elementwise(np.divide),
+    "Equal": _equal,
+    "Floor": _floor,
     "Gather": _gather,
     "Mul": _elementwise(np.multiply),
     "ReduceProd": _product,
     "Shape": _shape,
     "Sub": _elementwise(np.subtract),
+    "Where": _where,
 }
 
 

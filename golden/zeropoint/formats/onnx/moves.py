@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from zeropoint.formats.onnx.node import Node, Operand, build_as
+from zeropoint.formats.onnx.picking import mirror
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate, Pad, Slice, along_axis, resolve_shape
@@ -17,6 +18,7 @@ from zeropoint.model.tensor import Tensor, code_range, require
 _PICKING = {
     *("Concat", "Dropout", "Flatten", "GlobalMaxPool", "Identity", "MaxPool", "Pad", "Reshape"),
     *("Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
+    *("DepthToSpace", "Expand", "Gather", "SpaceToDepth", "Tile"),
 }
 
 
@@ -168,9 +170,13 @@ def _check_fill(node: Node, tensor: Tensor, real: float, code: int) -> None:
 
 
 def pad(node: Node) -> Value:
+    is_constant = node.attribute("mode", "constant") == "constant"
+    return _pad(node) if is_constant else keeps_codes(_pad)(node)
+
+
+def _pad(node: Node) -> Value:
     value, sizes = node.view(0), node.integers("pads", 1)
     tensor, rank = value.tensor, len(value.axes)
-    require(node.attribute("mode", "constant") == "constant", "it pads with other than a constant")
     axes = positive_axes(node.integers("axes", 3, default=list(range(rank))), rank)
     require(len(sizes) == 2 * len(axes), "its padding does not name every axis")
     in_order = tuple(range(rank))
@@ -183,6 +189,8 @@ def pad(node: Node) -> Value:
     margins = [(0, 0)] * rank
     for n, axis in enumerate(axes):
         margins[value.axes[axis]] = sizes[n], sizes[n + len(axes)]
+    if (mode := node.attribute("mode", "constant")) != "constant":
+        return mirror(node, value, margins, mode)
     fill = node.number(2, node.attribute("value", 0.0))
     if not tensor.is_float:
         real = fill

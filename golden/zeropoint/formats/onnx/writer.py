@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
+from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Array, Tensor, require
 
 OPSET = 17
@@ -159,6 +160,37 @@ def _weighted(operator: ops.Conv | ops.Dense, file: _File) -> None:
     else:
         more = [file.real(tensor) for tensor in (operator.weights, bias) if tensor]
         file.compute("Conv" if is_conv else "Gemm", operator, more, **attributes)
+
+
+@_write.register
+def _transposed_conv(operator: TransposedConv, file: _File) -> None:
+    (y, x), weights = (operator.window.y, operator.window.x), operator.weights
+    require(operator.groups == 1 or weights.codes.axis is None, "groups must share their scales")
+    values = np.concatenate(np.split(weights.constant.transpose(3, 0, 1, 2), operator.groups, 1))
+    stored = file.node("DequantizeLinear", [file.constant(values), *file.coding(weights)], axis=1)
+    axes = zip((y, x), operator.input.shape[1:3], operator.sizes, strict=True)
+    cut = [(size - 1) * s.stride + s.extent - s.before - resized for s, size, resized in axes]
+    file.compute(
+        "ConvTranspose",
+        operator,
+        [stored, *([file.real(operator.bias)] if operator.bias else [])],
+        strides=[y.stride, x.stride],
+        dilations=[y.dilation, x.dilation],
+        pads=[y.before, x.before, *(max(length, 0) for length in cut)],
+        output_padding=[max(-length, 0) for length in cut],
+        group=operator.groups,
+    )
+
+
+@_write.register
+def _bilinear(operator: Bilinear, file: _File) -> None:
+    require(operator.stated_positions is None, "a resize must name its mode")
+    mode = "half_pixel" if operator.centres_pixels else "asymmetric"
+    mode = "align_corners" if operator.aligns_corners else mode
+    sizes = file.constant([operator.output.shape[axis] for axis in TO_NCHW], np.int64)
+    file.compute(
+        "Resize", operator, ["", "", sizes], mode="linear", coordinate_transformation_mode=mode
+    )
 
 
 @_write.register

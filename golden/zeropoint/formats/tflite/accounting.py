@@ -13,6 +13,7 @@ _HARMLESS_OPTIONS = {
     "PotScaleInt16",  # only for int16, likewise
     *("InDataType", "OutDataType", "OutType"),  # the runtimes go by the tensors' types
 }
+_READ_SPARSE = {("DENSIFY", 0), ("FULLY_CONNECTED", 1)}  # by position
 # An operator's options table bears its name, except for these.
 _SHARED_TABLES = {
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), "Pool2D"),
@@ -35,6 +36,10 @@ _LAST_VERSIONS = {
     }.items()
     for name in names.split()
 }
+_LAST_VERSIONS |= {"DEPTH_TO_SPACE": 2, "SPACE_TO_DEPTH": 2, "TRANSPOSE_CONV": 5}
+_LAST_VERSIONS |= {"BROADCAST_TO": 3, "MIRROR_PAD": 3, "TILE": 3}
+_LAST_VERSIONS |= {"RESIZE_BILINEAR": 4, "RESIZE_NEAREST_NEIGHBOR": 4}
+_FIRST_VERSIONS = {"BROADCAST_TO": 2}
 
 
 def account_for_operator(node: Node) -> None:
@@ -51,9 +56,15 @@ def account_for_operator(node: Node) -> None:
     for position, index in enumerate(raw.inputs):
         if index != -1 and position not in node.read_inputs:
             node.refuse(f"it has an input {position}, which zeropoint does not know")
+        elif (
+            index != -1
+            and node.tensors.raw[index].sparsity
+            and (raw.type, position) not in _READ_SPARSE
+        ):
+            node.refuse(f"its input {position} is stored sparse, and needs a DENSIFY before it")
     if raw.has_custom_options:
         node.flag("it has custom_options, so TFLite Micro cannot run it", Match.TFLITE_MICRO)
-    if not 1 <= raw.version <= _LAST_VERSIONS.get(raw.type, 1):
+    if not _FIRST_VERSIONS.get(raw.type, 1) <= raw.version <= _LAST_VERSIONS.get(raw.type, 1):
         node.flag(f"it has version {raw.version}, which LiteRT is not known to run", Match.LITERT)
     for index in (*raw.inputs, *raw.outputs):
         if index != -1:

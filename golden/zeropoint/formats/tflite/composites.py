@@ -11,7 +11,7 @@ from zeropoint.model.tensor import Shape, require
 from zeropoint.model.window import Slide, Window
 
 
-class _Chain:
+class Chain:
     """A chain of operators from a node's first input to its output, all with the input's codes."""
 
     def __init__(self, node: Node) -> None:
@@ -52,7 +52,7 @@ def _blocks(node: Node) -> tuple[list[int], list[tuple[int, int]]]:
 
 def space_to_batch(node: Node) -> list[Operator]:
     """With `batch_to_space`, how Keras writes a dilated convolution when the batch is free."""
-    source, chain, (block, margins) = node.input(0), _Chain(node), _blocks(node)
+    source, chain, (block, margins) = node.input(0), Chain(node), _blocks(node)
     count = len(block)
     batch, *sizes = (size + sum(margin) for size, margin in zip(source.shape, margins, strict=True))
     if any(map(any, margins)):
@@ -68,7 +68,7 @@ def space_to_batch(node: Node) -> list[Operator]:
 
 
 def batch_to_space(node: Node) -> list[Operator]:
-    chain, (block, crops) = _Chain(node), _blocks(node)
+    chain, (block, crops) = Chain(node), _blocks(node)
     count, (batches, *sizes) = len(block), node.input(0).shape
     batch, cells, rest = batches // math.prod(block), sizes[:count], sizes[count:]
     chain.then(Reshape, (*block, batch, *cells, math.prod(rest)))
@@ -86,7 +86,7 @@ def batch_to_space(node: Node) -> list[Operator]:
 
 def reduce_max(node: Node) -> list[Operator]:
     """One max pool for each run of neighbouring axes."""
-    chain, shape = _Chain(node), list(node.input(0).shape)
+    chain, shape = Chain(node), list(node.input(0).shape)
     axes = set(positive_axes(node.integers(1), len(shape)))
     for first in sorted(axis for axis in axes if axis - 1 not in axes):
         end = next(axis for axis in range(first, len(shape) + 1) if axis not in axes)

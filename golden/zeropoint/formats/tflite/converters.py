@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from zeropoint.formats.tflite import composites, moves
+from zeropoint.formats.tflite import composites, moves, resampling
 from zeropoint.formats.tflite.node import Node
 from zeropoint.model import operators as ops
 from zeropoint.model.movement import resolve_shape
@@ -120,17 +120,22 @@ CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "ADD": partial(_add, False),
     "AVERAGE_POOL_2D": partial(_pool, ops.AveragePool),
     "BATCH_TO_SPACE_ND": composites.batch_to_space,
+    "BROADCAST_TO": resampling.broadcast_to,
     "CONCATENATION": moves.concatenation,
     "CONV_2D": _conv,
+    "DENSIFY": moves.densify,
     "DEPTHWISE_CONV_2D": _depthwise,
+    "DEPTH_TO_SPACE": resampling.depth_to_space,
     "DEQUANTIZE": _dequantize,
     "EXPAND_DIMS": moves.expand_dims,
     "FULLY_CONNECTED": _dense,
+    "GATHER": resampling.gather,
     "HARD_SWISH": partial(_table, ops.Curve.HARD_SWISH),
     "LEAKY_RELU": partial(_table, ops.Curve.LEAKY_RELU),
     "LOGISTIC": partial(_table, ops.Curve.LOGISTIC),
     "MAX_POOL_2D": partial(_pool, ops.MaxPool),
     "MEAN": _mean,
+    "MIRROR_PAD": resampling.mirror_pad,
     "MUL": _multiply,
     "PACK": moves.pack,
     "PAD": moves.pad,
@@ -141,15 +146,20 @@ CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "RELU6": partial(_relu, ops.RELU6),
     "RELU_N1_TO_1": partial(_relu, ops.Bounds(-1.0, 1.0)),
     "RESHAPE": moves.reshape,
+    "RESIZE_BILINEAR": resampling.resize_bilinear,
+    "RESIZE_NEAREST_NEIGHBOR": resampling.resize_nearest,
     "SLICE": moves.plain_slice,
     "SOFTMAX": _softmax,
     "SPACE_TO_BATCH_ND": composites.space_to_batch,
+    "SPACE_TO_DEPTH": resampling.space_to_depth,
     "SPLIT": moves.split,
     "SPLIT_V": moves.split_v,
     "SQUEEZE": moves.squeeze,
     "STRIDED_SLICE": moves.strided_slice,
     "SUB": partial(_add, True),
     "TANH": partial(_table, ops.Curve.TANH),
+    "TILE": resampling.tile,
     "TRANSPOSE": moves.transpose,
+    "TRANSPOSE_CONV": resampling.transpose_conv,
     "UNPACK": moves.unpack,
 }

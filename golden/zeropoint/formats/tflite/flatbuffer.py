@@ -9,7 +9,6 @@ import numpy as np
 from zeropoint.formats.imported import COUNT_LIMIT, damage_error, require_valid
 from zeropoint.formats.tflite.schema import (
     default_values,
-    field_offset,
     field_values,
     generated,
     integer_field,
@@ -19,6 +18,7 @@ from zeropoint.formats.tflite.schema import (
     slot_count,
     slots_from,
 )
+from zeropoint.formats.tflite.sparsity import Sparsity, read_sparsity
 from zeropoint.model.tensor import Array, Shape
 
 _BUILTIN_CODE_SLOT = 3  # of OperatorCode
@@ -41,7 +41,7 @@ _KNOWN_SLOTS = {
     "Tensor": 11,
     "QuantizationParameters": 7,
 }
-_SPARSITY_SLOT, _EXTERNAL_BUFFER_SLOT = 6, 10  # of Tensor
+_EXTERNAL_BUFFER_SLOT = 10  # of Tensor
 _NEWER_OPTIONS = {("FullyConnectedOptions", 5): "quant_spec"}
 
 
@@ -55,7 +55,7 @@ class RawTensor:
     scales: Array
     zero_points: Array
     axis: int
-    is_sparse: bool
+    sparsity: Sparsity | None
     is_variable: bool
     unknown_fields: tuple[str, ...]
 
@@ -190,7 +190,7 @@ def _read_buffer(buffer: Any, source: bytes) -> Array:
 
 def _read_tensor(tensor: Any, buffers: list[Array]) -> RawTensor:
     quantization = nested(tensor, "Quantization")
-    unknown = _unknown_fields(tensor, quantization)
+    unknown = _unknown_fields(tensor, quantization, nested(tensor, "Sparsity"))
     if quantization and quantization.DetailsType():
         unknown.append("quantization details (custom, in blocks or on several axes)")
     if integer_field(tensor, _EXTERNAL_BUFFER_SLOT):
@@ -208,7 +208,7 @@ def _read_tensor(tensor: Any, buffers: list[Array]) -> RawTensor:
         scales=_vector(quantization, "Scale", np.float32),
         zero_points=_vector(quantization, "ZeroPoint", np.int64),
         axis=quantization.QuantizedDimension() if quantization else 0,
-        is_sparse=bool(field_offset(tensor, _SPARSITY_SLOT)),
+        sparsity=read_sparsity(tensor),
         is_variable=tensor.IsVariable(),
         unknown_fields=tuple(unknown),
     )

@@ -30,12 +30,12 @@ _HAVE_LISTS = {
     *("BATCH_TO_SPACE_ND", "EXPAND_DIMS", "MEAN", "PAD", "PADV2", "REDUCE_MAX", "RESHAPE"),
     *("SLICE", "SPACE_TO_BATCH_ND", "SPLIT", "SPLIT_V", "STRIDED_SLICE", "SUM", "TRANSPOSE"),
 }
-_NOT_IN_MICRO = {"REDUCE_PROD", "RELU_N1_TO_1"}
+_NOT_IN_MICRO = {"DENSIFY", "TILE", "REDUCE_PROD", "RELU_N1_TO_1"}
 _NOT_ON_SIZES_IN_MICRO = {"FLOOR_DIV", "GATHER"}
 
 
 def flag_kernel_limits(node: Node) -> None:
-    checks = (_axes, _lists, _missing_in_micro, _biases, _options, _padding)
+    checks = (_axes, _lists, _missing_in_micro, _biases, _options, _sparse_weights, _padding)
     limits = [limit for check in checks for limit in check(node)]
     able = [runtime for runtime in RUNTIMES if all(runtime != unable for unable, _ in limits)]
     remedy = f"--match {able[0]} can" if able else f"--match {Match.EXACT} needs no runtime"
@@ -94,12 +94,26 @@ def _options(node: Node) -> Limits:
     kind, options = node.raw.type, node.raw.options
     if kind == "STRIDED_SLICE" and (options.get("NewAxisMask") or options.get("EllipsisMask")):
         yield MICRO, " with a new axis or an ellipsis"
+    if kind == "MIRROR_PAD" and not options:
+        yield LITERT, " without its options"
     if kind == "CONCATENATION" and len(node.raw.inputs) > 10:
         yield MICRO, " on more than 10 inputs"
     if kind == "EXPAND_DIMS":
         source, output = node.input(0).quantization, node.output.quantization
         if source and not (output and source.equals(output)):
             yield LITERT, " between two scales or zero points"
+
+
+def _sparse_weights(node: Node) -> Limits:
+    is_convolution = node.raw.type in ("CONV_2D", "DEPTHWISE_CONV_2D")
+    dense = [n for n, index in enumerate(node.raw.inputs) if index in node.tensors.densified]
+    if dense and not (is_convolution and dense == [1]):
+        yield LITERT, " on the result of a DENSIFY"
+    if node.raw.type == "FULLY_CONNECTED" and (sparsity := _tensors(node)[1].sparsity):
+        yield MICRO, " with sparse weights"
+        weights = node.input(1)
+        if not (sparsity.has_rows_of_16 and weights.is_signed) or weights.codes.zero_points.any():
+            yield LITERT, " with other sparse weights than symmetric int8 in blocks of 1x16"
 
 
 def _padding(node: Node) -> Limits:

@@ -13,8 +13,8 @@ from zeropoint.model.movement import (
     along_axis,
     resolve_shape,
 )
-from zeropoint.model.operators import UNBOUNDED, Operator, positive_axes
-from zeropoint.model.tensor import Tensor, require
+from zeropoint.model.operators import UNBOUNDED, Operator, Requantize, positive_axes
+from zeropoint.model.tensor import CODE_TYPES, Tensor, require
 
 
 def reshape(node: Node) -> list[Operator]:
@@ -72,7 +72,29 @@ def pad(node: Node) -> list[Operator]:
 def concatenation(node: Node) -> list[Operator]:
     require(node.activation == UNBOUNDED, "it has a fused activation")
     (axis,) = positive_axes([node.option("Axis", 0)], len(node.input(0).shape))
-    return [Concatenate(**node.basics, others=tuple(node.inputs[1:]), axis=axis)]
+    output, parts, operators = node.output, node.inputs, list[Operator]()
+    for position, part in enumerate(parts):
+        if part.dtype == output.dtype in CODE_TYPES and not part.is_coded_like(output):
+            origin = replace(node.origin, name=f"{node.origin.name} input {position}")
+            parts[position] = replace(output, name=origin.name, shape=part.shape)
+            operators.append(Requantize(origin=origin, input=part, output=parts[position]))
+    if operators and output.is_signed:
+        node.flag("the runtimes cannot run it on int8 inputs of several scales", *RUNTIMES)
+    first, *others = parts
+    joined = Concatenate(
+        origin=node.origin, input=first, output=output, others=tuple(others), axis=axis
+    )
+    return [*operators, joined]
+
+
+def densify(node: Node) -> list[Operator]:
+    """A sparse constant is made dense when it is read."""
+    source, output = node.input(0), node.output
+    require(source.was_sparse and source.shape == output.shape, "its input is no sparse constant")
+    if source.quantization and not source.is_coded_like(output):
+        node.flag("its input and output differ in scale or zero point", *RUNTIMES)
+    node.tensors.densified.update(node.raw.outputs)
+    return [Reshape(**node.basics)]
 
 
 def pack(node: Node) -> list[Operator]:

@@ -9,6 +9,7 @@ import numpy as np
 from zeropoint.errors import quoted
 from zeropoint.formats.notes import Notes
 from zeropoint.formats.tflite.flatbuffer import RawOperator, RawTensor
+from zeropoint.formats.tflite.sparsity import densified
 from zeropoint.model.match import Match
 from zeropoint.model.operators import RELU, RELU6, UNBOUNDED, Bounds, Origin
 from zeropoint.model.tensor import (
@@ -33,6 +34,7 @@ class Tensors:
 
     def __init__(self, raw: list[RawTensor], notes: Notes) -> None:
         self.raw, self.notes = raw, notes
+        self.densified: set[int] = set()  # the results of DENSIFY
         self._made: dict[int, Tensor] = {}
 
     def __getitem__(self, index: int) -> Tensor:
@@ -56,11 +58,12 @@ class Tensors:
     def _make(self, raw: RawTensor) -> Tensor:
         label = f"tensor {quoted(raw.name)}"
         require(raw.type in _TYPES, f"{label} is {raw.type}, where only int8 and uint8 run")
-        require(not raw.is_sparse, f"{label} is stored sparse")
         dtype = np.dtype(raw.type)
         check_shape(label, raw.shape, dtype)
         data = None
-        if raw.content.size:
+        if raw.sparsity:
+            data = densified(raw.sparsity, raw.content, raw.shape, dtype, label)
+        elif raw.content.size:
             needed = math.prod(raw.shape) * dtype.itemsize
             require(
                 raw.content.size >= needed, f"{label} has {raw.content.size} of its {needed} bytes"
@@ -80,7 +83,7 @@ class Tensors:
                 axis = 0
             zero_points = raw.zero_points if raw.zero_points.size else 0
             quantization = Quantization.of(raw.scales, zero_points, axis)
-        return Tensor(raw.name, raw.shape, dtype, quantization, data)
+        return Tensor(raw.name, raw.shape, dtype, quantization, data, bool(raw.sparsity))
 
 
 @dataclass(frozen=True)

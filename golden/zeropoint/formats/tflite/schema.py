@@ -23,6 +23,8 @@ _NESTED = {
     "Tensors": (0, "Tensor"),
     "Operators": (3, "Operator"),
     "Quantization": (4, "QuantizationParameters"),
+    "Sparsity": (6, "SparsityParameters"),
+    "DimMetadata": (2, "DimensionMetadata"),
 }
 _EMPTY_TABLE = struct.pack("<HHi", 4, 4, 4), 4  # a vtable without fields, and where its table is
 

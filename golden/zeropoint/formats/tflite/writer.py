@@ -12,6 +12,7 @@ from zeropoint.formats.tflite.node import FUSED_ACTIVATIONS, PADDING_SAME, PADDI
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
+from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Quantization, Tensor, require
 from zeropoint.model.window import Slide
 
@@ -78,6 +79,31 @@ def _conv(operator: ops.Conv, file: TfliteFile) -> None:
         by_channel = replace(weights.codes, axis=None if weights.codes.axis is None else 3)
         weights = Tensor(weights.name, values.shape, weights.dtype, by_channel, values)
     file.add(name, [operator.input, weights, _bias(operator)], [operator.output], table, **options)
+
+
+@_write.register
+def _transposed_conv(operator: TransposedConv, file: TfliteFile) -> None:
+    y, x = operator.window.y, operator.window.x
+    axes = zip((y, x), operator.input.shape[1:3], operator.sizes, strict=True)
+    is_same = all(size * slide.stride == resized for slide, size, resized in axes)
+    shape = integers(operator, "shape", operator.output.shape)
+    file.add(
+        "TRANSPOSE_CONV",
+        [shape, operator.weights, operator.input, _bias(operator)],
+        [operator.output],
+        "TransposeConvOptions",
+        Padding=PADDING_SAME if is_same else PADDING_VALID,
+        StrideH=y.stride,
+        StrideW=x.stride,
+        FusedActivationFunction=_FUSED[operator.activation],
+    )
+
+
+@_write.register
+def _bilinear(operator: Bilinear, file: TfliteFile) -> None:
+    inputs = [operator.input, integers(operator, "size", operator.sizes)]
+    modes = {"AlignCorners": operator.aligns_corners, "HalfPixelCenters": operator.centres_pixels}
+    file.add("RESIZE_BILINEAR", inputs, [operator.output], "ResizeBilinearOptions", **modes)
 
 
 @_write.register

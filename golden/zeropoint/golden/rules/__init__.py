@@ -6,6 +6,7 @@ Each runtime has a module here. The functions below ask the one that `match` nam
 import numpy as np
 
 from zeropoint.golden import rounding
+from zeropoint.golden.resampling import Taps
 from zeropoint.golden.rounding import Rescale
 from zeropoint.golden.rules import exact, litert, onnxruntime, stablehlo, tflite_micro
 from zeropoint.golden.rules.runtime import Context, Rule
@@ -85,6 +86,12 @@ def rescale(operator: ops.Operator, match: Match) -> Rescale:
 def average_rescale(operator: ops.Operator, match: Match, count: int) -> Rescale:
     """The rule from the sum of `count` values to their average."""
     return rule_of(operator, match).average(operator, count)
+
+
+def taps(operator: ops.Operator, match: Match) -> tuple[Taps, Taps]:
+    """The rows and the columns that a bilinear resize reads, with their weights."""
+    along = rule_of(operator, match).taps
+    return along(operator, 1), along(operator, 2)
 
 
 def zero_points(operator: ops.Operator, match: Match) -> tuple[int, int]:

@@ -6,10 +6,12 @@ import numpy as np
 
 from zeropoint.golden.floats import curve_steps, softmax_in_float64
 from zeropoint.golden.rounding import ExactRescale, Integers, Rescale, to_integers
+from zeropoint.golden.rules import bilinear
 from zeropoint.golden.rules.conditions import has_8_bit_codes
 from zeropoint.golden.rules.runtime import Rule, Runtime, centred_operands, of_products, unscaled
 from zeropoint.model import operators as ops
 from zeropoint.model.movement import Movement
+from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Array
 
 
@@ -60,6 +62,8 @@ RUNTIME = Runtime(
         ops.Requantize: Rule(_average),  # of one value
         ops.Softmax: Rule(softmax=softmax_in_float64),
         ops.Table: Rule(unscaled, table=_curve),
+        Bilinear: bilinear.EXACT,
+        TransposedConv: Rule(of_products(_product_rescale)),
         Movement: Rule(unscaled),
     },
 )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from zeropoint.golden.floats import SoftmaxParts
+from zeropoint.golden.resampling import Taps
 from zeropoint.golden.rounding import IDENTITY, Integers, Rescale
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.model import Model
@@ -45,6 +46,7 @@ class Rule(NamedTuple):
 
     rescale: Callable[[Any], Rescale] = absent  # from the accumulator to the output
     average: Callable[[Any, int], Rescale] = absent  # from a sum of that many values
+    taps: Callable[[Any, int], Taps] = absent  # of a bilinear resize, along axis 1 or 2
     terms: Callable[[Add], Terms | None] = lambda _: None  # None: the sum is no integer
     # The output for each code or pair of codes. A leading axis lists what other CPUs give.
     table: Callable[[Any], Array] = absent

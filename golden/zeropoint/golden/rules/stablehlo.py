@@ -6,7 +6,7 @@ import numpy as np
 
 from zeropoint.golden import floats, rounding
 from zeropoint.golden.rounding import FloatRescale, Integers, Rescale, merged_rescale
-from zeropoint.golden.rules import float_errors
+from zeropoint.golden.rules import bilinear, float_errors
 from zeropoint.golden.rules.conditions import (
     curve_avoids_ties,
     softmax_gives_codes,
@@ -17,6 +17,7 @@ from zeropoint.model import operators as ops
 from zeropoint.model.channels import varying_axes
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.movement import Movement
+from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Array, Quantization, Tensor, centred_codes
 
 
@@ -131,6 +132,8 @@ RUNTIME = Runtime(
             exact_if=[softmax_gives_codes, _softmax_is_not_spelled_out],
         ),
         ops.Table: Rule(unscaled, table=_curve, exact_if=[curve_avoids_ties]),
+        Bilinear: bilinear.STABLEHLO,
+        TransposedConv: Rule(of_products(_product_rescale)),
         Movement: Rule(unscaled),
     },
 )

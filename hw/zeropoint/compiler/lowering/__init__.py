@@ -4,10 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 from zeropoint.compiler.kernel import Kernel
-from zeropoint.compiler.lowering import elementwise, moving, pairs, pooling, weighted
+from zeropoint.compiler.lowering import (
+    bilinear,
+    elementwise,
+    gathering,
+    moving,
+    pairs,
+    pooling,
+    transposed,
+    weighted,
+)
 from zeropoint.compiler.lowering.context import Lowering
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.gather import Gather
+from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import require
 
 LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
@@ -22,6 +33,9 @@ LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
     ops.Multiply: elementwise.by_channel(pairs.multiply),
     ops.Requantize: elementwise.requantize,
     ops.Table: elementwise.table,
+    Bilinear: bilinear.bilinear,
+    Gather: gathering.gather,
+    TransposedConv: transposed.transposed_conv,
     movement.Broadcast: moving.broadcast,
     movement.Concatenate: moving.concatenate,
     movement.Copy: moving.copy,

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from zeropoint.compiler.kernel import Kernel, View
@@ -18,6 +19,12 @@ class Loop(NamedTuple):
 
 def packed_strides(shape: Shape) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def every(image: View, rows: range, columns: range) -> View:
+    """The pixels in these rows and columns, which may have steps."""
+    y_stride, x_stride = image.y_stride * rows.step, image.x_stride * columns.step
+    return replace(image.crop(rows, columns), y_stride=y_stride, x_stride=x_stride)
 
 
 def broadcast_loops(source: Shape, target: Shape) -> Iterator[Loop]:

@@ -14,6 +14,7 @@ from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels
 from zeropoint.model.layers import STAGES
+from zeropoint.model.resampling import TransposedConv
 from zeropoint.model.tensor import Array
 
 BIAS_SCALE_TOLERANCE = 1e-4
@@ -39,7 +40,7 @@ def _records(operator: ops.Weighted, context: Lowering) -> Array:
     return context.records(operator.reach(), None, operator.biases(), zero_points)
 
 
-def _weighted_records(operator: ops.Weighted, context: Lowering) -> Array:
+def weighted_records(operator: ops.Weighted, context: Lowering) -> Array:
     _check_bias_scale(operator, context)
     singles = (cast(ops.Weighted, channel.operator) for channel in split_channels(operator))
     return np.concatenate([_records(single, context.of_channel(single)) for single in singles])
@@ -54,7 +55,7 @@ def _kernel(context: Lowering, source: View, results: View, **fields: Any) -> Ke
     return context.of_channel(first).kernel(source, results, target=target, **fields)
 
 
-def _merge_groups(operator: ops.Conv, groups: range) -> Array:
+def merge_groups(operator: ops.Conv | TransposedConv, groups: range) -> Array:
     """The weights of several groups as one dense block, with real zeros between the groups."""
     weights = operator.weights
     width, depth = operator.channels // operator.groups, weights.shape[3]
@@ -68,7 +69,7 @@ def _merge_groups(operator: ops.Conv, groups: range) -> Array:
 
 
 def conv(operator: ops.Conv, context: Lowering) -> list[Kernel]:
-    records = _weighted_records(operator, context)
+    records = weighted_records(operator, context)
     width, depth = operator.channels // operator.groups, operator.weights.shape[3]
     computed = operator.weights.data is None
     depthwise = width == depth == 1 and operator.groups > 1 and not computed
@@ -86,7 +87,7 @@ def conv(operator: ops.Conv, context: Lowering) -> list[Kernel]:
             weights: dict[str, Any] = {"loaded": View.flat(kernels[-1].target.tensor)}
         else:
             constant = operator.weights.constant
-            weights = {"weights": constant if depthwise else _merge_groups(operator, groups)}
+            weights = {"weights": constant if depthwise else merge_groups(operator, groups)}
         for batch in range(operator.input.shape[0]):
             kernel = _kernel(
                 context,
@@ -111,7 +112,7 @@ def dense(operator: ops.Dense, context: Lowering) -> list[Kernel]:
         kernels, weights = [], {"weights": operator.weights.data[:, None, None, :]}
     source = View.packed(operator.input, 1, rows, depth)
     results = View.packed(operator.output, 1, rows, channels)
-    records = _weighted_records(operator, context)
+    records = weighted_records(operator, context)
     return [
         *kernels,
         _kernel(context, source, results, mode=MacMode.DOT, records=records, **weights),

@@ -3,6 +3,15 @@
 from zeropoint.regress.generator.boundaries import boundary_network
 from zeropoint.regress.generator.builder import Style
 from zeropoint.regress.generator.networks import Network, random_network, tie_network
+from zeropoint.regress.generator.resampling import resampling_network
 from zeropoint.regress.generator.wide import wide_network
 
-__all__ = ["Network", "Style", "boundary_network", "random_network", "tie_network", "wide_network"]
+__all__ = [
+    "Network",
+    "Style",
+    "boundary_network",
+    "random_network",
+    "resampling_network",
+    "tie_network",
+    "wide_network",
+]

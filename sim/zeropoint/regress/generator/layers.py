@@ -44,7 +44,7 @@ def _window(b: Builder, x: Tensor, most_kernel: int, dilates: bool) -> Window:
     return Window(*slides)
 
 
-def _weights(b: Builder, x: Tensor, shape: Shape) -> dict[str, Tensor | None]:
+def random_weights(b: Builder, x: Tensor, shape: Shape) -> dict[str, Tensor | None]:
     """Weights whose products with `x` stay near its own size, and a bias to match."""
     count = shape[0] if b.chance(0.7) and (b.style.format != "tflite" or x.is_signed) else 1
     depth = math.prod(shape[1:])
@@ -78,7 +78,7 @@ def _convolve(b: Builder, x: Tensor, window: Window, groups: int, most_width: in
 
 def conv_to(b: Builder, x: Tensor, channels: int, window: Window, groups: int = 1) -> Tensor:
     shape = (x.shape[0], *window.outputs(*x.shape[1:3]), channels)
-    fields = _weights(b, x, (channels, *window.kernel, x.shape[3] // groups))
+    fields = random_weights(b, x, (channels, *window.kernel, x.shape[3] // groups))
     return b.add_calibrated(
         ops.Conv, x, shape, window=window, groups=groups, activation=b.activation(), **fields
     )
@@ -120,7 +120,7 @@ def dense(b: Builder, x: Tensor) -> Tensor:
         b, min(_MOST_ELEMENTS // rows, _MOST_MACS // 8 // x.size * min(rows, 8))
     )
     flat = b.add(movement.Reshape, x, (rows, depth), x.quantization)
-    fields = _weights(b, flat, (channels, depth))
+    fields = random_weights(b, flat, (channels, depth))
     y = b.add_calibrated(ops.Dense, flat, (rows, channels), activation=b.activation(), **fields)
     leading = x.shape[:3] if depth == x.shape[3] else (rows, 1, 1)
     return b.add(movement.Reshape, y, (*leading, channels), y.quantization)

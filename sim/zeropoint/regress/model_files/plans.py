@@ -12,12 +12,14 @@ from zeropoint.model.tensor import Array
 from zeropoint.regress.model_files.choices import Choices
 from zeropoint.regress.model_files.onnx import computing as onnx_computing
 from zeropoint.regress.model_files.onnx import moves as onnx_moves
+from zeropoint.regress.model_files.onnx import resampling as onnx_resampling
 from zeropoint.regress.model_files.onnx import writer as onnx_writer
 from zeropoint.regress.model_files.onnx.step import OnnxStep
 from zeropoint.regress.model_files.steps import INT8, UINT8, Node, Recipe, Step, Value
 from zeropoint.regress.model_files.stimuli import INFERENCES, stimuli
 from zeropoint.regress.model_files.tflite import computing as tflite_computing
 from zeropoint.regress.model_files.tflite import moves as tflite_moves
+from zeropoint.regress.model_files.tflite import resampling as tflite_resampling
 from zeropoint.regress.model_files.tflite import writer as tflite_writer
 from zeropoint.regress.model_files.tflite.step import TfliteStep
 
@@ -46,7 +48,7 @@ class Format:
 _TFLITE = Format(
     "tflite",
     TfliteStep,
-    tflite_computing.RECIPES | tflite_moves.RECIPES,
+    tflite_computing.RECIPES | tflite_moves.RECIPES | tflite_resampling.RECIPES,
     tflite_writer.write,
     versions=(3,),
     usual_types=(INT8,),
@@ -56,7 +58,7 @@ _TFLITE = Format(
 _ONNX = Format(
     "onnx",
     OnnxStep,
-    onnx_computing.RECIPES | onnx_moves.RECIPES,
+    onnx_computing.RECIPES | onnx_moves.RECIPES | onnx_resampling.RECIPES,
     onnx_writer.write,
     versions=(12, 13, 14, 17, 18, 19, 21, 21, 23, 23, 23),
     usual_types=(INT8, UINT8),

@@ -18,6 +18,7 @@ from zeropoint.formats.stablehlo.writer.tosa import Tosa
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.model import Model
+from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Quantization, Tensor, UnsupportedError, require
 from zeropoint.model.window import Slide, Window
 
@@ -248,6 +249,11 @@ def _softmax(operator: ops.Softmax, operands: Operands, form: Quantized) -> Valu
     sharper = replace(source, quantization=codes)
     reals = form.dequantize(_retyped(operands[0], sharper, form), sharper)
     return form.quantize(function.softmax(reals), operator.output)
+
+
+@_write.register
+def _resampling(operator: Bilinear | TransposedConv, operands: Operands, form: Quantized) -> Value:
+    raise UnsupportedError(f"no form has {type(operator).__name__}")
 
 
 @_write.register

@@ -3,12 +3,14 @@
 import numpy as np
 
 from zeropoint.golden.rounding import float32_product
+from zeropoint.golden.rules import bilinear
 from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_codes
 from zeropoint.golden.rules.litert import conditions, kernels
 from zeropoint.golden.rules.runtime import Rule, Runtime, unscaled
 from zeropoint.golden.rules.tflite_micro import conditions as built_in
 from zeropoint.model import operators as ops
 from zeropoint.model.movement import Movement
+from zeropoint.model.resampling import Bilinear, TransposedConv
 
 _PLAIN = (built_in.has_one_type, conditions.built_in_bounds_fit)
 _WEIGHTED = Rule(kernels.weighted, exact_if=[*_PLAIN, conditions.weighted_is_delegated])
@@ -51,6 +53,8 @@ RUNTIME = Runtime(
         ops.Table: Rule(
             unscaled, table=kernels.curve, exact_if=[*_PLAIN, conditions.curve_is_covered]
         ),
+        Bilinear: bilinear.LITERT,
+        TransposedConv: _WEIGHTED,
         Movement: Rule(unscaled),
     },
 )

@@ -47,7 +47,9 @@ def weighted_is_delegated(operator: ops.Weighted, context: Context) -> Deviation
     return cannot_run("it with a bias that has a zero point", able)
 
 
-def _matrix_product(operator: ops.Weighted) -> Deviation:
+def _matrix_product(operator: ops.Weighted) -> Deviation | None:
+    if operator.weights.was_sparse:  # its kernel is a plain loop
+        return None
     ends = np.abs(operator.reach()).max(0) * operator.input.scale * operator.weights.codes.scales
     is_narrow = ends.max() / operator.output.codes.scales.min() < _LARGEST_16_BIT_STEP
     return _BY_PLACE if is_narrow else _WRAPS

@@ -4,7 +4,9 @@ import numpy as np
 
 from zeropoint.golden.rounding import StepRescale, float32_ratio
 from zeropoint.model import operators as ops
+from zeropoint.model.resampling import TransposedConv
 from zeropoint.model.tensor import Array
+from zeropoint.model.window import Window
 
 MOST_AXES = 6
 _LEAST_NORMAL = float(np.finfo(np.float32).tiny)
@@ -14,10 +16,16 @@ def are_normal(scales: Array) -> bool:
     return bool(((scales >= _LEAST_NORMAL) & np.isfinite(scales)).all())
 
 
+def _leaves_no_gaps(window: Window) -> bool:
+    return all(slide.stride <= slide.kernel for slide in (window.y, window.x))
+
+
 def takes_weighted(operator: ops.Weighted) -> bool:
     """A dense layer's weight scales are checked only later, when there is no way back."""
     weights, bias = operator.weights, operator.bias and operator.bias.quantization
-    if weights.is_signed and weights.codes.zero_points.any():
+    if isinstance(operator, TransposedConv) and not _leaves_no_gaps(operator.window):
+        return False
+    if weights.was_sparse or (weights.is_signed and weights.codes.zero_points.any()):
         return False
     if bias and (not are_normal(bias.scales) or (bias.axis is None and bias.zero_points.any())):
         return False
@@ -67,7 +75,7 @@ def takes_curve(operator: ops.Table) -> bool:
 
 
 def takes_max_pool(operator: ops.MaxPool) -> bool:
-    return all(slide.stride <= slide.kernel for slide in (operator.window.y, operator.window.x))
+    return _leaves_no_gaps(operator.window)
 
 
 def clamps(operator: ops.Operator) -> bool:

@@ -25,6 +25,10 @@ def multiply(operator: ops.Multiply) -> Rescale:
 
 
 def requantize(operator: ops.Requantize) -> Rescale:
+    if operator.origin.type == "CONCATENATION":
+        source, inverse = operator.input, rounding.float32_ratio(1, operator.output.scale)
+        ratio = rounding.float32_ratio(source.scale * inverse, 1)
+        return rounding.JoiningRescale(ratio, source.zero_point)
     if delegation.takes_requantize(operator):
         return StepRescale.of(rounding.float32_ratio(operator.input.scale, operator.output.scale))
     return arithmetic.change_of_scale(operator)

@@ -4,12 +4,13 @@ import numpy as np
 
 from zeropoint.golden import floats
 from zeropoint.golden.rounding import float32_product
-from zeropoint.golden.rules import conditions
+from zeropoint.golden.rules import bilinear, conditions
 from zeropoint.golden.rules.conditions import has_8_bit_codes
 from zeropoint.golden.rules.onnxruntime import float_paths, fusion, kernels, limits, rewrites
 from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled
 from zeropoint.model import operators as ops
 from zeropoint.model.movement import Movement
+from zeropoint.model.resampling import Bilinear, TransposedConv
 
 _RUNS = [limits.has_a_kernel_for_its_types, limits.fuses_to_a_valid_node]
 _OF_AVERAGES = [*_RUNS, limits.average_has_a_usual_ratio, float_paths.average_avoids_ties]
@@ -42,6 +43,10 @@ RUNTIME = Runtime(
         ),
         ops.Table: Rule(
             unscaled, table=kernels.curve, exact_if=[*_RUNS, conditions.curve_avoids_ties]
+        ),
+        Bilinear: bilinear.ONNXRUNTIME,
+        TransposedConv: Rule(
+            of_products(float32_product), exact_if=[float_paths.products_are_fused]
         ),
         Movement: Rule(unscaled),
     },

@@ -1,10 +1,12 @@
 """`--match tflite-micro`: the table of TFLite's reference kernels, in 32-bit fixed point."""
 
+from zeropoint.golden.rules import bilinear
 from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_codes
 from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled
 from zeropoint.golden.rules.tflite_micro import arithmetic, conditions, curves
 from zeropoint.model import operators as ops
 from zeropoint.model.movement import Movement
+from zeropoint.model.resampling import Bilinear, TransposedConv
 
 _PLAIN = (conditions.has_int8_codes, conditions.bounds_fit_32_bits)
 _PRODUCTS = of_products(arithmetic.product_rescale)
@@ -52,6 +54,8 @@ RUNTIME = Runtime(
             requires=[conditions.has_the_built_in_output],
             exact_if=[*_PLAIN, conditions.curve_fits_its_fixed_point],
         ),
+        Bilinear: bilinear.TFLITE_MICRO._replace(exact_if=[*_PLAIN, bilinear.stays_inside]),
+        TransposedConv: Rule(_PRODUCTS, exact_if=_PLAIN),
         Movement: Rule(unscaled, exact_if=[conditions.moves_int8_codes]),
     },
 )

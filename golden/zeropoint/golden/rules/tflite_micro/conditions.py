@@ -53,7 +53,8 @@ def has_the_built_in_output(operator: ops.Softmax | ops.Table, _: Context) -> st
 
 def is_cast(operator: ops.Operator) -> bool:
     """Whether it is TFLite's QUANTIZE from one kind of code to another."""
-    return isinstance(operator, ops.Requantize) and operator.activation == ops.UNBOUNDED
+    is_plain = operator.activation == ops.UNBOUNDED and operator.origin.type != "CONCATENATION"
+    return isinstance(operator, ops.Requantize) and is_plain
 
 
 def has_one_type(operator: ops.Operator, _: Context) -> Deviation | None:

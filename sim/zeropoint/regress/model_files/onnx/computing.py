@@ -68,7 +68,7 @@ def _image(step: OnnxStep) -> Value:
     return step.source(5 if step.odd("three spatial axes", 0.3) else step.pick(4, 4, 4, 4, 3))
 
 
-def _weights(step: OnnxStep, x: Value, shape: Shape, axis: int) -> Value:
+def random_weights(step: OnnxStep, x: Value, shape: Shape, axis: int) -> Value:
     dtype = UINT8 if x.dtype == UINT8 and step.chance(0.4) else INT8
     dtype = UINT8 if x.dtype == INT8 and step.odd("uint8 weights for int8", 0.5) else dtype
     return step.weights(shape, dtype, axis, per_axis=step.chance(0.5) and step.version >= 13)
@@ -100,7 +100,7 @@ def _float_weights(step: OnnxStep, weights: Value) -> Value:
     return weights
 
 
-def _float_bias(step: OnnxStep, bias: Value | None) -> Value | None:
+def float_bias(step: OnnxStep, bias: Value | None) -> Value | None:
     if bias and bias.data is not None and step.odd("a float bias", 0.7):
         return step.constant(bias.data * bias.scale, FLOAT)
     return bias
@@ -123,7 +123,7 @@ def _conv(operator: str, step: OnnxStep) -> Value:
     depth = x.shape[1]
     groups = step.pick(1, 1, 1, depth, 2 if depth % 2 == 0 else 1)
     count = groups * step.integer(1, 6 if groups == 1 else 2)
-    weights = _weights(step, x, (count, depth // groups, *attributes["kernel_shape"]), 0)
+    weights = random_weights(step, x, (count, depth // groups, *attributes["kernel_shape"]), 0)
     bias = step.bias(x, weights, count)
     shape, taps = (x.shape[0], count, *sizes), weights.size // count
     y = step.sum_result(x, weights, shape, taps, relu=step.chance(0.4))
@@ -132,7 +132,7 @@ def _conv(operator: str, step: OnnxStep) -> Value:
         inputs = [*step.coded(x, weights), *step.parameters(y), bias]
         return step.add(operator, inputs, y, **attributes)
     x = _perhaps_padded(step, x, attributes)
-    inputs = [x, _float_weights(step, weights), _float_bias(step, bias)]
+    inputs = [x, _float_weights(step, weights), float_bias(step, bias)]
     return step.in_float(operator, inputs, y, **attributes)
 
 
@@ -145,7 +145,7 @@ def _gemm(operator: str, step: OnnxStep) -> Value:
     rows, depth = x.shape[::-1] if turns_x else x.shape
     count = rows if by_row and by_row.chance(0.7) else step.integer(1, 16)
     shape = (count, depth) if turns_weights else (depth, count)
-    weights = _weights(step, x, shape, int(not turns_weights))
+    weights = random_weights(step, x, shape, int(not turns_weights))
     bias = step.bias(x, weights, count)
     if by_row and bias and bias.data is not None and not np.ndim(bias.scale):
         shape = by_row.pick((rows, 1), (rows, 1), (1, count), (rows, count), (1, 1))
@@ -159,13 +159,13 @@ def _gemm(operator: str, step: OnnxStep) -> Value:
             return step.add(operator, inputs, step.real(y.shape), **attributes)
         return step.add(operator, [*inputs, *step.parameters(y)], y, **attributes)
     attributes["beta"] = odd.pick(0.0, 0.5) if (odd := step.odd("beta", 0.5)) else None
-    inputs = [x, _float_weights(step, weights), _float_bias(step, bias)]
+    inputs = [x, _float_weights(step, weights), float_bias(step, bias)]
     return step.in_float(operator, inputs, y, **attributes)
 
 
 def _matmul(operator: str, step: OnnxStep) -> Value:
     x, count = step.source(), step.integer(1, 12)
-    weights = _weights(step, x, (x.shape[-1], count), 1)
+    weights = random_weights(step, x, (x.shape[-1], count), 1)
     y = step.sum_result(x, weights, (*x.shape[:-1], count), x.shape[-1], relu=False)
     if step.odd("weights that are an input", 0.4):
         weights = step.like(x, weights.shape)

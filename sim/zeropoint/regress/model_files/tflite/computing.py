@@ -40,7 +40,7 @@ def _window(step: TfliteStep, x: Value, dilates: bool) -> tuple[list[Slide], Sha
     return slides, (x.shape[0], *sizes), options
 
 
-def _weighted(
+def weighted(
     step: TfliteStep, x: Value, shape: Shape, axis: int, output: Sequence[int], per_axis: bool
 ) -> tuple[list[Value | None], Value, int]:
     """The inputs, the output and the activation of a sum of products."""
@@ -66,7 +66,7 @@ def _conv(step: TfliteStep) -> Value:
     if odd := step.odd("quantized_bias_type", 0.4):
         options["quantizedBiasType"] = odd.pick(2, 2, 4)  # INT32 or INT64
     shape = (count, rows.kernel, columns.kernel, depth)
-    inputs, y, activation = _weighted(step, x, shape, 0, (*outer, count), True)
+    inputs, y, activation = weighted(step, x, shape, 0, (*outer, count), True)
     options["fusedActivationFunction"] = activation
     return step.add("CONV_2D", inputs, y, "Conv2DOptions", **options)
 
@@ -79,7 +79,7 @@ def _depthwise(step: TfliteStep) -> Value:
     if odd := step.odd("a depth_multiplier that contradicts the shapes"):
         multiplier = odd.pick(0, 0, multiplier - 1, multiplier + 1)
     shape = (1, rows.kernel, columns.kernel, count)
-    inputs, y, activation = _weighted(step, x, shape, 3, (*outer, count), True)
+    inputs, y, activation = weighted(step, x, shape, 3, (*outer, count), True)
     options |= {"fusedActivationFunction": activation, "depthMultiplier": multiplier}
     return step.add("DEPTHWISE_CONV_2D", inputs, y, "DepthwiseConv2DOptions", **options)
 
@@ -90,7 +90,7 @@ def _dense(step: TfliteStep) -> Value:
     if not keeps and x.rank > 2 and step.chance(0.5):
         depth = math.prod(x.shape[1:])
     shape = (*x.shape[:-1], count) if keeps else (x.size // depth, count)
-    inputs, y, activation = _weighted(step, x, (count, depth), 0, shape, step.chance(0.5))
+    inputs, y, activation = weighted(step, x, (count, depth), 0, shape, step.chance(0.5))
     options = {
         "fusedActivationFunction": activation,
         "keepNumDims": keeps,

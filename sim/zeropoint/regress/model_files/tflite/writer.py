@@ -22,10 +22,30 @@ def _table(kind: str, **fields: Any) -> Any:
     return table
 
 
+def _level(given: Any) -> Any:
+    """A dense level's size, or a compressed one's segments, indices and their type."""
+    if isinstance(given, int):
+        return _table("DimensionMetadata", denseSize=given)
+    segments, indices, name = given
+    kind = getattr(tflite_objects().SparseIndexVector, f"{name}Vector")
+    first, second = (_table(f"{name}Vector", values=each.tolist()) for each in (segments, indices))
+    lists = {"arraySegments": first, "arrayIndices": second}
+    return _table(
+        "DimensionMetadata", format=1, arraySegmentsType=kind, arrayIndicesType=kind, **lists
+    )
+
+
+def _sparsity(levels: Sequence[Any], blocked: list[int]) -> Any:
+    fields = {"traversalOrder": list(range(len(levels))), "blockMap": blocked}
+    return _table("SparsityParameters", dimMetadata=list(map(_level, levels)), **fields)
+
+
 def _tensor(value: Value, buffers: list[Any], free_batch: bool) -> Any:
     kind = getattr(tflite_objects().TensorType, value.dtype.name.upper())
     shape = np.array(value.shape, np.int32)
     tensor = _table("Tensor", name=value.name, shape=shape, type=kind, **value.fields)
+    if tensor.sparsity:
+        tensor.sparsity = _sparsity(**tensor.sparsity)
     if value.data is not None:
         tensor.buffer = len(buffers)
         buffers.append(_table("Buffer", data=np.frombuffer(value.data.tobytes(), np.uint8)))
@@ -53,6 +73,7 @@ def _operator(node: Node, code: int, indices: dict[Value | None, int]) -> Any:
 def _code(name: str, choices: Choices) -> Any:
     number = getattr(tflite_objects().BuiltinOperator, name)
     code = _table("OperatorCode", builtinCode=number)
+    code.version = 2 if name == "BROADCAST_TO" else 1  # LiteRT has no earlier one
     code.deprecatedBuiltinCode = min(number, _LAST_OLD_OPCODE)
     if number < _LAST_OLD_OPCODE and (odd := choices.odd("only one of the opcode fields", 0.5)):
         setattr(code, odd.pick("builtinCode", "deprecatedBuiltinCode"), 0)
