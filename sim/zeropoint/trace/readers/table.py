@@ -18,7 +18,7 @@ from zeropoint.trace.words import Changes, Value, Words
 WIDEST = 1 << 16
 _RANGE = re.compile(r"(.+?)\s*\[(\d{1,5})(?::|\.\.)(\d{1,5})\]")
 _BIT = re.compile(r"(.+?)\s*\[(\d{1,5})\]")
-_DECIMAL = re.compile(r"0|[1-9]\d*")
+_DECIMAL = re.compile(r"(0|[1-9]\d*)(\.0+)?")
 
 
 @dataclass
