@@ -109,6 +109,14 @@ def test_long_weights_are_exact_for_extreme_codes_and_at_ties(match, dtype, size
         )
 
 
+def test_a_resize_behind_a_host_operator_runs_in_the_core():
+    x = tensor((1, 2, 2, 3))
+    shares = make(ops.Softmax, x, tensor(x.shape, 1 / 256, -128))
+    graph = chain(shares, nearest(shares.output, 4, 4))
+    assert graph.host_operators == [shares]
+    run(graph, random_codes(x.shape))
+
+
 def test_a_rule_that_lacks_a_resize_refuses_it_by_name():
     graph = chain(bilinear(tensor((1, 5, 5, 1)), 19, 19))
     for match, reason in (

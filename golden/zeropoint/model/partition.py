@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zeropoint.model.gather import Gather
 from zeropoint.model.layers import Layer, fuse_layers
 from zeropoint.model.movement import Copy, Movement, Reshape
 from zeropoint.model.operators import UNBOUNDED, HostOperator, Operator, Requantize, Weighted
@@ -84,7 +85,7 @@ def _tail(operators: Sequence[Operator]) -> set[Operator]:
 def _converts(operator: Operator) -> bool:
     """Whether it only gives a tensor another type or shape."""
     is_cast = isinstance(operator, Requantize) and operator.activation == UNBOUNDED
-    return is_cast or (isinstance(operator, Movement) and not isinstance(operator, Copy))
+    return is_cast or (isinstance(operator, Movement) and not isinstance(operator, Copy | Gather))
 
 
 def _needs_host(operator: Operator) -> bool:

@@ -105,9 +105,10 @@ def _options(node: Node) -> Limits:
 
 
 def _sparse_weights(node: Node) -> Limits:
-    is_convolution = node.raw.type in ("CONV_2D", "DEPTHWISE_CONV_2D")
+    if node.raw.type == "DENSIFY" and node.output.dtype.name not in ("int8", "float32"):
+        yield LITERT, f" on {node.output.dtype}"
     dense = [n for n, index in enumerate(node.raw.inputs) if index in node.tensors.densified]
-    if dense and not (is_convolution and dense == [1]):
+    if dense and (node.raw.type, dense) != ("CONV_2D", [1]):
         yield LITERT, " on the result of a DENSIFY"
     if node.raw.type == "FULLY_CONNECTED" and (sparsity := _tensors(node)[1].sparsity):
         yield MICRO, " with sparse weights"
