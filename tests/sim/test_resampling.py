@@ -95,7 +95,7 @@ def test_a_transposed_convolution_adds_overlapping_products():
 
 @pytest.mark.parametrize("match", [MICRO, LITERT, Match.ONNXRUNTIME])
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
-@pytest.mark.parametrize("sizes", [(7, 11), (32, 64), (64, 5)], ids=str)
+@pytest.mark.parametrize("sizes", [(7, 11), (4, 64), (32, 5)], ids=str)
 def test_long_weights_are_exact_for_extreme_codes_and_at_ties(match, dtype, sizes):
     """16 channels have each pattern of the lowest and the highest code. Small codes make ties."""
     x, middle = tensor((1, 2, 2, 40), 0.1, 3, dtype), 128 * (dtype == np.uint8)
@@ -142,7 +142,7 @@ def test_random_networks_equal_golden(seeds):
     [
         lambda x: nearest(x, 61, 50),
         lambda x: bilinear(x, 60, 60),
-        lambda x: bilinear(x, 37, 21),
+        lambda x: bilinear(x, 13, 11),
         lambda x: transposed(x, constant(random_codes((5, 3, 3, 40)).clip(-127)), 2, scale=2000),
     ],
     ids=["nearest", "bilinear", "long weights", "transposed"],

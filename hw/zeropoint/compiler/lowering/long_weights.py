@@ -17,9 +17,11 @@ from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.context import Lowering, copy_records, pack_channel_records
 from zeropoint.compiler.lowering.gathering import copy_picked
 from zeropoint.compiler.scaling import Scaling
+from zeropoint.compiler.tiling import WEIGHT_TILES
 from zeropoint.golden import rules
 from zeropoint.golden.resampling import Taps
 from zeropoint.golden.rounding import StepRescale
+from zeropoint.isa.config import Config
 from zeropoint.isa.modes import Rounding
 from zeropoint.model.layers import STAGES
 from zeropoint.model.resampling import Bilinear
@@ -55,6 +57,13 @@ def _codes_in_a_carry(digits: list[Array], factor: int) -> int:
         most = max(most, -(-(int(ends.max(0).sum(1).max()) + carried) // _DIVISOR))
         carried = factor * max(-least, most)
     return next(n for n in (1, 2, 4) if least >= -128 * n and most <= 127 * n)
+
+
+def _stretches(kernel: Kernel, config: Config) -> list[range]:
+    """Ranges of its channels whose weights are one tile's."""
+    groups = max(config.weight_words // WEIGHT_TILES // kernel.window.x.kernel, 1)
+    step, size = groups * config.depthwise_lanes, kernel.source.channels
+    return [range(start, min(start + step, size)) for start in range(0, size, step)]
 
 
 def in_digits(operator: Bilinear, context: Lowering, rows: Taps, columns: Taps) -> list[Kernel]:
@@ -94,10 +103,21 @@ def in_digits(operator: Bilinear, context: Lowering, rows: Taps, columns: Taps) 
     carry = neighbours[:0]
     for digit, place in zip(digits[:-1], itertools.cycle(places)):
         kernel, carry = summing(digit, carry, np.int8), place
-        for plane, bias in zip(place, biases, strict=True):
-            target = View.packed(planes, 1, 1, size, plane)
-            records = pack_channel_records(dividing, middle, code_range(planes.dtype), bias)
-            kernels.append(replace(kernel, results=target, target=target, records=records))
+        limits = code_range(planes.dtype)
+        records = [pack_channel_records(dividing, middle, limits, bias) for bias in biases]
+        # Stretch by stretch, so that the codes of one carry share one load of the weights.
+        for stretch in _stretches(kernel, context.config):
+            targets = [View.packed(planes, 1, 1, size, n).crop(channels=stretch) for n in place]
+            assert kernel.weights is not None
+            own = replace(
+                kernel,
+                source=kernel.source.crop(channels=stretch),
+                weights=kernel.weights[stretch.start : stretch.stop],
+            )
+            kernels += [
+                replace(own, results=target, target=target, records=record)
+                for target, record in zip(targets, records, strict=True)
+            ]
     reach = -256 * _LAST_TOTAL, 256 * _LAST_TOTAL
     last = replace(
         summing(digits[-1], carry, np.uint8),
