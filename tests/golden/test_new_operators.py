@@ -34,11 +34,14 @@ PROJECT = Path(__file__).parents[2]
 BASES = {ops.Operator, ops.Weighted, ops.Pool, ops.Binary, ops.HostOperator, movement.Movement}
 # What a format has no operator for, or its importer spells with other classes.
 NOT_IMPORTED = {
-    "tflite": {"Bitcast", "Extremum", "Lookup"},
-    "onnx": {"Bitcast", "Broadcast", "Extremum", "Lookup"},
-    "stablehlo": {"Bilinear", "Gather", "TransposedConv", "AveragePool", "Mean", "Table"},
+    "tflite": {"Bitcast", "Lookup"},
+    "onnx": {"Bitcast", "Broadcast", "Lookup", "SquaredDifference"},
+    "stablehlo": {
+        *("AveragePool", "Bilinear", "Function", "Gather", "MatMul", "Mean"),
+        *("SquaredDifference", "Sum", "Table", "TransposedConv"),
+    },
 }
-NOT_DRAWN = {"Extremum", "Lookup"}  # the tests of StableHLO files have these
+NOT_DRAWN = {"Lookup"}  # the tests of StableHLO files have it
 
 
 def operator_classes():

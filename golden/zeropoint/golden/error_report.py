@@ -7,11 +7,14 @@ import numpy as np
 
 from zeropoint.golden import tensors
 from zeropoint.golden.floats import combine, curve_steps
+from zeropoint.golden.functions import apply_tables, function_values
 from zeropoint.golden.network import Inference, operands_of
 from zeropoint.golden.operators import Operands, Stages
 from zeropoint.golden.resampling import Taps, interpolate
 from zeropoint.golden.rounding import StatedRescale
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
+from zeropoint.model.functions import Function
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer
 from zeropoint.model.movement import Movement
@@ -122,7 +125,11 @@ def _weighted(
 
 
 @_real_result.register
-def _pair(operator: ops.Add | ops.Multiply | ops.Extremum, operands: Operands, _: Stages) -> Array:
+def _pair(
+    operator: ops.Add | ops.Multiply | ops.Extremum | SquaredDifference,
+    operands: Operands,
+    _: Stages,
+) -> Array:
     return combine(operator, *map(_reals, operands, operator.operands))
 
 
@@ -149,6 +156,21 @@ def _mean(operator: ops.Mean, operands: Operands, stages: Stages) -> Array:
     return np.reshape(
         _reals(operands[0], operator.input).mean(operator.axes), operator.output.shape
     )
+
+
+@_real_result.register
+def _sum(operator: Sum, operands: Operands, stages: Stages) -> Array:
+    return _mean(operator, operands, stages) * operator.count
+
+
+@_real_result.register
+def _matmul(operator: MatMul, operands: Operands, stages: Stages) -> Array:
+    return np.asarray(np.matmul(*map(_reals, operands, operator.operands)))
+
+
+@_real_result.register
+def _function(operator: Function, operands: Operands, stages: Stages) -> Array:
+    return apply_tables(operator, function_values(operator, np.float64), operands[0])
 
 
 @_real_result.register

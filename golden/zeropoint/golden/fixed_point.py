@@ -74,3 +74,17 @@ def tanh(values: Integers, integer_bits: int) -> Integers:
     # One more integer bit reads the same raw value as 2x.
     decay = exp_of_negative(-np.abs(values), integer_bits + 1)
     return np.sign(values) * _shift_left(_two_over_one_plus(decay) - _constant(1, 2), 2)
+
+
+def inverse_square_root(value: int) -> tuple[int, int]:
+    """(q, e) with 1 / sqrt(value) = q * 2**(e - 31), by five Newton steps, below 2**29."""
+    if value == 1:
+        return ONE, 0
+    pairs = (31 - value.bit_length()) // 2 - 1
+    half = shift_right_half_away(np.asarray(value << 2 * pairs >> 1), 1)
+    estimate = np.asarray(_constant(1, 3))
+    for _ in range(5):
+        cube = _shift_left(multiply(multiply(estimate, estimate), estimate), 6)
+        estimate = _shift_left(multiply(_constant(1.5, 3), estimate) - multiply(half, cube), 3)
+    root, exponent = int(multiply(estimate, _constant(math.sqrt(0.5)))), pairs - 11
+    return root << max(exponent, 0), min(exponent, 0)

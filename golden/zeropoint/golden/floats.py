@@ -6,6 +6,7 @@ import numpy as np
 
 from zeropoint.golden.rounding import FloatRescale, Integers, float32_ratio, round_float32
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import SquaredDifference
 from zeropoint.model.tensor import Array, Tensor, centred_codes
 
 
@@ -47,6 +48,8 @@ def combine(operator: ops.Binary, first: Array, second: Array) -> Array:
         return np.asarray(first - second if operator.subtracts else first + second)
     if isinstance(operator, ops.Multiply):
         return np.asarray(first * second)
+    if isinstance(operator, SquaredDifference):
+        return np.asarray(np.square(first - second))
     if isinstance(operator, ops.Extremum):
         return np.asarray((np.minimum if operator.takes_smaller else np.maximum)(first, second))
     raise NotImplementedError(type(operator).__name__)

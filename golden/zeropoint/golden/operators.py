@@ -7,10 +7,13 @@ from functools import singledispatch
 import numpy as np
 
 from zeropoint.golden import floats, pairs, rules, tensors
+from zeropoint.golden.functions import apply_tables
 from zeropoint.golden.resampling import convolve_transposed, interpolate
 from zeropoint.golden.rounding import FloatSum, saturate, to_integers, wrap_int32
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
 from zeropoint.model.channels import split_channels, varying_axes
+from zeropoint.model.functions import Function
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
@@ -142,7 +145,7 @@ def _bilinear(operator: Bilinear, operands: Operands, match: Match) -> Requantiz
 
 
 @_compute.register
-def _mean(operator: ops.Mean, operands: Operands, match: Match) -> Requantized:
+def _mean(operator: ops.Mean | Sum, operands: Operands, match: Match) -> Requantized:
     sums = _centred(operator, operands[0], match).sum(operator.axes, np.int64)
     return _rescaled(operator, wrap_int32(np.reshape(sums, operator.output.shape)), match)
 
@@ -170,6 +173,28 @@ def _extremum(operator: ops.Extremum, operands: Operands, match: Match) -> Requa
     tables = pairs.extremum_tables(operator, match)
     first, second = (t[codes.view(np.uint8)] for t, codes in zip(tables, operands, strict=True))
     return _passed_on(operator, floats.combine(operator, first, second))
+
+
+@_compute.register
+def _squared_difference(
+    operator: SquaredDifference, operands: Operands, match: Match
+) -> Requantized:
+    first, second = (codes.view(np.uint8) for codes in operands)
+    return None, np.asarray(pairs.pair_tables(operator, match)[0][first, second])
+
+
+@_compute.register
+def _matmul(operator: MatMul, operands: Operands, match: Match) -> Requantized:
+    coded = zip(operands, operator.operands, strict=True)
+    # float64 holds these sums exactly, and multiplies matrices much faster than int64.
+    first, second = (codes.astype(np.float64) - tensor.zero_point for codes, tensor in coded)
+    return _rescaled(operator, wrap_int32(first @ second), match)
+
+
+@_compute.register
+def _function(operator: Function, operands: Operands, match: Match) -> Requantized:
+    tables = rules.code_table(operator, match)
+    return _passed_on(operator, apply_tables(operator, tables, operands[0]))
 
 
 @_compute.register

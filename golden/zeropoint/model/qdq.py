@@ -13,6 +13,7 @@ class QdqPattern:
     has_float_bias: bool = False  # then the graph's bias is that one, rounded to int32
     has_rescaled_bias: bool = False  # the graph's is the file's real bias, in steps of sx * sw
     has_broadcast_bias: bool = False  # the file's is no list with one value for each channel
+    folding_error: float = 0.0  # in real values, from a gain and an offset that were folded in
     # Of the DequantizeLinear nodes of its first two inputs, and of its QuantizeLinear:
     lists_input_scale: bool = False  # a scale or zero point is no scalar
     lists_output_scale: bool = False

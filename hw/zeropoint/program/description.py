@@ -14,9 +14,11 @@ import numpy as np
 
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import Config
+from zeropoint.model import arithmetic
 from zeropoint.model.caveat import Caveat
 from zeropoint.model.checks import Check
 from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.functions import Formula, Term
 from zeropoint.model.graph import Graph
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.layers import Layer
@@ -53,6 +55,7 @@ def stored_classes() -> dict[str, type]:
         *(Model, Shown, Check, Match, Inexact, Refusal, Graph, Subgraph, Layer, State),
         *(Tensor, Quantization, FixedPoint, Window, Slide, Bounds, Curve, Origin, Line),
         *(Caveat, QdqPattern),
+        *(Formula, Term, arithmetic.MatMul),
         *_with_subclasses(Operator),
         *(HostCall, HostKernel, Address),
     ]

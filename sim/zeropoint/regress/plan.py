@@ -118,6 +118,13 @@ def features(
             },
         ),
         Feature(
+            "Functions, extrema, sums and matrix products",
+            ("arithmetic",),
+            ("sim/test_arithmetic.py::test_",),
+            "the layers whose beats were compared",
+            dict.fromkeys(("function", "extremum", "sum", "squareddifference", "matmul"), rules),
+        ),
+        Feature(
             "Results of 16 and 32 bits",
             ("wide",),
             ("hw/test_commands.py::test_runs_give", "compiler/test_wide.py::test_"),

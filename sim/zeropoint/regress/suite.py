@@ -19,6 +19,7 @@ from zeropoint.regress.case import Case, Random, pick, random_timing
 from zeropoint.regress.copies import random_copies
 from zeropoint.regress.corruption import CorruptCase, random_damage
 from zeropoint.regress.disturbances import Disturbance
+from zeropoint.regress.generator.arithmetic import arithmetic_network
 from zeropoint.regress.generator.beats import least_exponent
 from zeropoint.regress.inferences import InferenceCase, Job
 from zeropoint.regress.register_accesses import random_accesses
@@ -108,12 +109,13 @@ KINDS: dict[str, tuple[int, Callable[[_Draw], Case]]] = {
     "layer": (21, lambda draw: draw.case(draw.network(range(1, 2)))),
     "network": (16, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
     "ties": (12, _ties),
-    "saturation": (8, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
-    "boundary": (11, _boundary),
+    "saturation": (6, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
+    "boundary": (9, _boundary),
     "wide": (4, _wide),
     "resampling": (4, _resampling),
     "sequence": (3, _sequence),
     "streaming": (3, _streaming),
+    "arithmetic": (4, lambda d: d.case(d.job(arithmetic_network(d.seed(), d.style())))),
     "copies": (7, lambda draw: random_copies(draw.random, draw.config)),
     "corrupt": (6, _corrupt),
     "registers": (2, lambda draw: random_accesses(draw.random, draw.config)),

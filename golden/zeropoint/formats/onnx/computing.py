@@ -35,7 +35,7 @@ def pending(
         }
         return finish(node.builder.add(kind(**ends | fields, activation=coding.activation)))
 
-    return Pending(node.origin, build)
+    return Pending(node.origin, build, is_sum=issubclass(kind, ops.Weighted))
 
 
 def as_image(node: Node, value: View) -> tuple[Tensor, Finish]:
@@ -130,7 +130,7 @@ def conv(node: Node) -> Value:
 
 def _dense(node: Node, weights_are_transposed: bool) -> Value:
     value, stored = node.real(0), node.real(1)
-    require(stored.tensor.data is not None, "it multiplies two computed tensors")
+    require(stored.tensor.data is not None, "it multiplies two computed tensors; only MatMul can")
     require(len(stored.axes) == 2 and value.axes, "its weights are not a matrix")
     weights = node.builder.arrange(
         node.origin, stored, (0, 1) if weights_are_transposed else (1, 0)
@@ -213,7 +213,7 @@ def average_pool(node: Node) -> Value:
     return Pending(node.origin, build)
 
 
-def _mean(node: Node, axes: Sequence[int], keeps_axes: bool) -> Value:
+def _mean(kind: type[ops.Mean], node: Node, axes: Sequence[int], keeps_axes: bool) -> Value:
     value = node.real(0)
     reduced = tuple(sorted({value.axes[axis] for axis in axes}))
     sizes = enumerate(value.tensor.shape)
@@ -223,20 +223,18 @@ def _mean(node: Node, axes: Sequence[int], keeps_axes: bool) -> Value:
         shape = tuple(size for axis, size in sizes if axis not in reduced)
         kept = [axis for axis in value.axes if axis not in reduced]
         left = tuple(sorted(kept).index(axis) for axis in kept)
-    return pending(
-        node, ops.Mean, value.tensor, shape, lambda result: View(result, left), axes=reduced
-    )
+    return pending(node, kind, value.tensor, shape, lambda result: View(result, left), axes=reduced)
 
 
 def global_average_pool(node: Node) -> Value:
-    return _mean(node, range(2, len(node.real(0).axes)), keeps_axes=True)
+    return _mean(ops.Mean, node, range(2, len(node.real(0).axes)), keeps_axes=True)
 
 
-def reduce_mean(node: Node) -> Value:
+def reduce(kind: type[ops.Mean], node: Node) -> Value:
     rank = len(node.real(0).axes)
     axes = ops.positive_axes(node.integers("axes", 1, default=[]), rank)
     everything = () if node.attribute("noop_with_empty_axes", 0) else range(rank)
-    return _mean(node, axes or everything, bool(node.attribute("keepdims", 1)))
+    return _mean(kind, node, axes or everything, bool(node.attribute("keepdims", 1)))
 
 
 def binary(kind: type[ops.Binary], node: Node, **fields: Any) -> Value:

@@ -7,11 +7,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from zeropoint.formats.onnx import computing, moves, picking, quantizing, resize, transposed
+from zeropoint.formats.onnx import (
+    arithmetic,
+    computing,
+    functions,
+    moves,
+    picking,
+    quantizing,
+    resize,
+    transposed,
+)
 from zeropoint.formats.onnx.moves import keeps_codes
 from zeropoint.formats.onnx.node import Node, Operand, build_as
 from zeropoint.formats.onnx.values import Pending, Value, View
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import Sum
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import require
 
@@ -72,7 +82,7 @@ def _fused_matmul(node: Node) -> Value:
             "int8 products, even with session.x64quantprecision",
             Match.ONNXRUNTIME,
         )
-    return _fused(computing.matmul, (0, 3), 6, node, weight_axis=-1)
+    return _fused(arithmetic.matmul, (0, 3), 6, node, weight_axis=-1)
 
 
 def _fused_concat(node: Node) -> Value:
@@ -91,6 +101,7 @@ _leaky_relu = partial(computing.table, ops.Curve.LEAKY_RELU)
 CONVERTERS: dict[str, Converter] = {
     "Add": _add,
     "AveragePool": computing.average_pool,
+    "Cast": arithmetic.cast,
     "Clip": quantizing.clip,
     "Concat": moves.concat,
     "Conv": computing.conv,
@@ -107,8 +118,10 @@ CONVERTERS: dict[str, Converter] = {
     "HardSwish": partial(computing.table, ops.Curve.HARD_SWISH),
     "Identity": keeps_codes(moves.identity),
     "LeakyRelu": _leaky_relu,
-    "MatMul": computing.matmul,
+    "MatMul": arithmetic.matmul,
+    "Max": partial(computing.binary, ops.Extremum),
     "MaxPool": keeps_codes(computing.max_pool),
+    "Min": partial(computing.binary, ops.Extremum, takes_smaller=True),
     "Mul": _multiply,
     "Pad": moves.pad,
     "QGemm": _fused_gemm,
@@ -123,7 +136,8 @@ CONVERTERS: dict[str, Converter] = {
     "QLinearSigmoid": partial(_fused, _sigmoid, (0,), 3),
     "QLinearSoftmax": partial(_fused, computing.softmax, (0,), 3),
     "QuantizeLinear": quantizing.quantize,
-    "ReduceMean": computing.reduce_mean,
+    "ReduceMean": partial(computing.reduce, ops.Mean),
+    "ReduceSum": partial(computing.reduce, Sum),
     "Relu": quantizing.relu,
     "Reshape": keeps_codes(moves.reshape),
     "Resize": resize.resize,
@@ -140,3 +154,4 @@ CONVERTERS: dict[str, Converter] = {
     "Unsqueeze": keeps_codes(moves.unsqueeze),
     "Upsample": resize.resize,
 }
+CONVERTERS |= functions.with_functions(CONVERTERS)

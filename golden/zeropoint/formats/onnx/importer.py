@@ -56,10 +56,12 @@ def _accounted_when_built(pending: Pending, node: Node, raw: RawNode) -> Pending
         return result
 
     in_float = pending.in_float
-    return Pending(
-        pending.origin,
-        lambda coding: accounted(pending.build(coding)),
-        in_float and (lambda: accounted(in_float())),
+    if pending.function:  # it may become part of a longer function, and never be built
+        account_for_node(node, raw)
+    return replace(
+        pending,
+        build=lambda coding: accounted(pending.build(coding)),
+        in_float=in_float and (lambda: accounted(in_float())),
     )
 
 

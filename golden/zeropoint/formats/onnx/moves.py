@@ -17,8 +17,8 @@ from zeropoint.model.tensor import Tensor, code_range, require
 # Operators whose every result is one of their input's values, whether rounded before or after.
 _PICKING = {
     *("Concat", "Dropout", "Flatten", "GlobalMaxPool", "Identity", "MaxPool", "Pad", "Reshape"),
-    *("Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
     *("DepthToSpace", "Expand", "Gather", "SpaceToDepth", "Tile"),
+    *("Cast", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
 }
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from zeropoint.formats.notes import Notes
+from zeropoint.model.functions import Term
 from zeropoint.model.model import Shown
 from zeropoint.model.movement import Movement, Reshape, Slice, Transpose
 from zeropoint.model.operators import UNBOUNDED, Bounds, Operator, Origin, Requantize
@@ -63,6 +64,8 @@ class Pending:
     origin: Origin
     build: Callable[[Coding], View]
     in_float: Callable[[], View] | None = None  # set if the host can compute it unquantized
+    function: tuple[View, Term] | None = None  # set if it depends on these codes alone
+    is_sum: bool = False  # of products, with nothing after it but a gain and an offset
 
 
 Value = View | Pending

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from onnx import helper, numpy_helper
 
+from zeropoint.formats.onnx.functions import FORMULAS
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, Sum
+from zeropoint.model.functions import Function, Term
 from zeropoint.model.graph import Graph
 from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Array, Tensor, require
@@ -225,6 +228,46 @@ def _binary(operator: ops.Add | ops.Multiply, file: _File) -> None:
         ("Sub" if operator.subtracts else "Add") if isinstance(operator, ops.Add) else "Mul",
         operator,
     )
+
+
+@_write.register
+def _extremum(operator: ops.Extremum, file: _File) -> None:
+    require(len(operator.input.shape) == len(operator.second.shape), "operands must have one rank")
+    file.compute("Min" if operator.takes_smaller else "Max", operator)
+
+
+@_write.register
+def _sum(operator: Sum, file: _File) -> None:
+    require(len(operator.output.shape) == len(operator.input.shape), "a sum must keep its axes")
+    axes = [_file_axis(operator.input, axis) for axis in operator.axes]
+    file.compute("ReduceSum", operator, [file.constant(axes, np.int64)])
+
+
+@_write.register
+def _matmul(operator: MatMul, file: _File) -> None:
+    """Tensors with 4 axes go back to the graph's order for it."""
+    inputs, output = list[str](), operator.output
+    for operand in operator.operands:
+        codes = file.codes(operand)
+        codes = file.node("Transpose", [codes], perm=TO_NHWC) if len(operand.shape) == 4 else codes
+        inputs += [codes, *file.coding(operand)]
+    require(operator.activation == ops.UNBOUNDED, "QLinearMatMul has no activation")
+    product = file.node("QLinearMatMul", inputs + file.coding(output))
+    file.node("Transpose", [product], output.name, perm=_file_axes(output))
+
+
+@_write.register
+def _function(operator: Function, file: _File) -> None:
+    names = {formula: name for name, formula in FORMULAS.items() if name != "LeakyRelu"}
+    values: dict[Term | Tensor | None, str] = {None: file.real(operator.input)}
+    for each in operator.term.constants:
+        require(
+            len(each.shape) == len(operator.input.shape), "constants must have the input's rank"
+        )
+        values[each] = file.codes(each) if each.is_float else file.real(each)
+    for term in operator.term.terms:
+        values[term] = file.node(names[term.formula], [values[each] for each in term.arguments])
+    file.quantize(values[operator.term], operator)
 
 
 @_write.register

@@ -18,15 +18,17 @@ _READ_SPARSE = {("DENSIFY", 0), ("FULLY_CONNECTED", 1)}  # by position
 _SHARED_TABLES = {
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), "Pool2D"),
     **dict.fromkeys(("MEAN", "REDUCE_MAX", "REDUCE_PROD", "SUM"), "Reducer"),
+    **dict.fromkeys(("MAXIMUM", "MINIMUM"), "MaximumMinimum"),
 }
 # The last version of each operator that LiteRT 2.4.1 loads, where that is not 1.
 _LAST_VERSIONS = {
     name: version
     for version, names in {
-        2: "LEAKY_RELU REDUCE_PROD SQUEEZE",
-        3: "AVERAGE_POOL_2D FLOOR_DIV LOGISTIC MAX_POOL_2D MEAN REDUCE_MAX RELU RELU6 SPLIT_V TANH",
-        4: "BATCH_TO_SPACE_ND SOFTMAX SPACE_TO_BATCH_ND",
-        5: "PACK SPLIT SUB",
+        2: "COS EXP LOG SIN SQRT SQUARED_DIFFERENCE SUM LEAKY_RELU REDUCE_PROD SQUEEZE",
+        3: "GELU RSQRT "
+        "AVERAGE_POOL_2D FLOOR_DIV LOGISTIC MAX_POOL_2D MEAN REDUCE_MAX RELU RELU6 SPLIT_V TANH",
+        4: "MAXIMUM MINIMUM BATCH_TO_SPACE_ND SOFTMAX SPACE_TO_BATCH_ND",
+        5: "ABS BATCH_MATMUL PACK SPLIT SUB",
         6: "ADD PAD PADV2 QUANTIZE UNPACK",
         7: "CONCATENATION DEPTHWISE_CONV_2D",
         8: "CONV_2D GATHER MUL SLICE STRIDED_SLICE",

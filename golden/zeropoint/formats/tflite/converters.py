@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from zeropoint.formats.tflite import composites, moves, resampling
+from zeropoint.formats.tflite import arithmetic, composites, moves, resampling
 from zeropoint.formats.tflite.node import Node
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import Sum
 from zeropoint.model.movement import resolve_shape
 from zeropoint.model.tensor import Tensor, require
 
@@ -82,9 +83,9 @@ def _relu(bounds: ops.Bounds, node: Node) -> Operators:
     return [ops.Requantize(**node.basics, activation=bounds)]
 
 
-def _mean(node: Node) -> Operators:
+def _mean(kind: type[ops.Mean], node: Node) -> Operators:
     axes = ops.positive_axes(node.integers(1), len(node.input(0).shape))
-    mean = ops.Mean(**node.basics, axes=tuple(sorted(set(axes))))
+    mean = kind(**node.basics, axes=tuple(sorted(set(axes))))
     if axes:
         node.expect_option("KeepDims", len(mean.output.shape) == len(mean.input.shape))
     return [mean]
@@ -117,6 +118,7 @@ def _dequantize(node: Node) -> Operators:
 
 
 CONVERTERS: dict[str, Callable[[Node], Operators]] = {
+    **arithmetic.CONVERTERS,
     "ADD": partial(_add, False),
     "AVERAGE_POOL_2D": partial(_pool, ops.AveragePool),
     "BATCH_TO_SPACE_ND": composites.batch_to_space,
@@ -134,7 +136,7 @@ CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "LEAKY_RELU": partial(_table, ops.Curve.LEAKY_RELU),
     "LOGISTIC": partial(_table, ops.Curve.LOGISTIC),
     "MAX_POOL_2D": partial(_pool, ops.MaxPool),
-    "MEAN": _mean,
+    "MEAN": partial(_mean, ops.Mean),
     "MIRROR_PAD": resampling.mirror_pad,
     "MUL": _multiply,
     "PACK": moves.pack,
@@ -157,6 +159,7 @@ CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "SQUEEZE": moves.squeeze,
     "STRIDED_SLICE": moves.strided_slice,
     "SUB": partial(_add, True),
+    "SUM": partial(_mean, Sum),
     "TANH": partial(_table, ops.Curve.TANH),
     "TILE": resampling.tile,
     "TRANSPOSE": moves.transpose,

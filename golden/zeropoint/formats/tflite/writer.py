@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from zeropoint.formats.tflite.arithmetic import FORMULAS
 from zeropoint.formats.tflite.file_builder import TfliteFile
 from zeropoint.formats.tflite.node import FUSED_ACTIVATIONS, PADDING_SAME, PADDING_VALID
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
+from zeropoint.model.functions import Formula, Function
 from zeropoint.model.graph import Graph
 from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Quantization, Tensor, require
@@ -139,10 +142,12 @@ def _reshape(operator: movement.Reshape, file: TfliteFile) -> None:
 
 
 @_write.register
-def _mean(operator: ops.Mean, file: TfliteFile) -> None:
+def _mean(operator: ops.Mean | Sum, file: TfliteFile) -> None:
     inputs = [operator.input, integers(operator, "axes", operator.axes)]
     keeps = len(operator.output.shape) == len(operator.input.shape)
-    file.add("MEAN", inputs, [operator.output], "ReducerOptions", KeepDims=keeps)
+    file.add(
+        type(operator).__name__.upper(), inputs, [operator.output], "ReducerOptions", KeepDims=keeps
+    )
 
 
 @_write.register
@@ -150,6 +155,28 @@ def _binary(operator: ops.Add | ops.Multiply, file: TfliteFile) -> None:
     name = ("Sub" if operator.subtracts else "Add") if isinstance(operator, ops.Add) else "Mul"
     fused = {"FusedActivationFunction": _FUSED[operator.activation]}
     file.add(name.upper(), operator.operands, [operator.output], f"{name}Options", **fused)
+
+
+@_write.register
+def _pair(operator: ops.Extremum | SquaredDifference, file: TfliteFile) -> None:
+    require(operator.activation == ops.UNBOUNDED, "TFLite fuses no activation into it")
+    name = "SQUARED_DIFFERENCE"
+    if isinstance(operator, ops.Extremum):
+        name = "MINIMUM" if operator.takes_smaller else "MAXIMUM"
+    file.add(name, operator.operands, [operator.output])
+
+
+@_write.register
+def _matmul(operator: MatMul, file: TfliteFile) -> None:
+    file.add("BATCH_MATMUL", operator.operands, [operator.output], "BatchMatMulOptions")
+
+
+@_write.register
+def _function(operator: Function, file: TfliteFile) -> None:
+    term, names = operator.term, {formula: name for name, formula in FORMULAS.items()}
+    names |= {each: each.name for each in (Formula.MAXIMUM, Formula.MINIMUM, Formula.PRELU)}
+    require(len(term.terms) == 1 and term.formula in names, "TFLite has no such function")
+    file.add(names[term.formula], [operator.input, *term.constants], [operator.output])
 
 
 @_write.register

@@ -6,13 +6,22 @@ import numpy as np
 
 from zeropoint.golden.floats import curve_steps, softmax_in_float64
 from zeropoint.golden.rounding import ExactRescale, Integers, Rescale, to_integers
-from zeropoint.golden.rules import bilinear
+from zeropoint.golden.rules import bilinear, functions
 from zeropoint.golden.rules.conditions import has_8_bit_codes
-from zeropoint.golden.rules.runtime import Rule, Runtime, centred_operands, of_products, unscaled
+from zeropoint.golden.rules.runtime import (
+    Rule,
+    Runtime,
+    centred_operands,
+    of_products,
+    unscaled,
+    without_division,
+)
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
+from zeropoint.model.functions import Function
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
-from zeropoint.model.tensor import Array
+from zeropoint.model.tensor import Array, centred_codes
 
 
 def _product_rescale(first: float, second: Array, output: float) -> Rescale:
@@ -32,6 +41,16 @@ def _add(operator: ops.Add) -> Integers:
     error = 1e-9 * max(1.0, *map(float, ratios))
     for a, b in np.argwhere((np.abs(approximate % 1 - 0.5) < error) & (np.abs(approximate) < 512)):
         steps[a, b] = round(int(first[a]) * ratios[0] + int(second[b]) * ratios[1])
+    return steps + operator.output.zero_point
+
+
+def _squared_difference(operator: SquaredDifference) -> Integers:
+    first, second = (centred_codes(each) * each.scale for each in operator.operands)  # both exact
+    approximate = np.square(first[:, None] - second) / operator.output.scale
+    steps = to_integers(np.rint(approximate))
+    for a, b in np.argwhere((np.abs(approximate % 1 - 0.5) < 1e-9) & (approximate < 512)):
+        square = (Fraction(first[a]) - Fraction(second[b])) ** 2
+        steps[a, b] = round(square / Fraction(operator.output.scale))
     return steps + operator.output.zero_point
 
 
@@ -64,6 +83,10 @@ RUNTIME = Runtime(
         ops.Table: Rule(unscaled, table=_curve),
         Bilinear: bilinear.EXACT,
         TransposedConv: Rule(of_products(_product_rescale)),
+        Function: Rule(unscaled, table=functions.in_float64),
+        MatMul: Rule(of_products(_product_rescale)),
+        SquaredDifference: Rule(unscaled, table=_squared_difference),
+        Sum: Rule(average=without_division(_average)),
         Movement: Rule(unscaled),
     },
 )

@@ -3,11 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from zeropoint.golden.floats import SoftmaxParts
 from zeropoint.golden.resampling import Taps
 from zeropoint.golden.rounding import IDENTITY, Integers, Rescale
+from zeropoint.model.arithmetic import MatMul
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.model import Model
 from zeropoint.model.movement import Movement
@@ -30,7 +32,7 @@ class Context:
 
 
 class Terms(NamedTuple):
-    """An add that scales each operand on its own, and rescales the sum."""
+    """An add that scales each operand on its own, and rescales the sum or else its square."""
 
     first: Integers  # in the order of `all_codes`
     second: Integers
@@ -47,7 +49,7 @@ class Rule(NamedTuple):
     rescale: Callable[[Any], Rescale] = absent  # from the accumulator to the output
     average: Callable[[Any, int], Rescale] = absent  # from a sum of that many values
     taps: Callable[[Any, int], Taps] = absent  # of a bilinear resize, along axis 1 or 2
-    terms: Callable[[Add], Terms | None] = lambda _: None  # None: the sum is no integer
+    terms: Callable[[Any], Terms | None] = lambda _: None  # None: the sum is no integer
     # The output for each code or pair of codes. A leading axis lists what other CPUs give.
     table: Callable[[Any], Array] = absent
     softmax: Callable[[Softmax, Integers], SoftmaxParts] = absent
@@ -102,3 +104,19 @@ def of_products(product_rescale: ProductRescale) -> Callable[[Any], Rescale]:
 def centred_operands(operator: Add) -> tuple[Integers, Integers]:
     first, second = map(centred_codes, operator.operands)
     return first, -second if operator.subtracts else second
+
+
+def without_division(average: Callable[[Any, int], Rescale]) -> Callable[[Any, int], Rescale]:
+    """The rule for a sum, from that for a mean."""
+    return lambda operator, _: average(operator, 1)
+
+
+def as_dense(
+    *conditions: Callable[[Any, Context], Deviation | None],
+) -> list[Callable[[MatMul, Context], Deviation | None]]:
+    """A dense layer's conditions, for a product of two matrices."""
+
+    def of_matmul(condition: Any, operator: MatMul, context: Context) -> Any:
+        return condition(operator.as_dense, context)
+
+    return [partial(of_matmul, condition) for condition in conditions]

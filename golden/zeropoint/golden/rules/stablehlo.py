@@ -6,15 +6,25 @@ import numpy as np
 
 from zeropoint.golden import floats, rounding
 from zeropoint.golden.rounding import FloatRescale, Integers, Rescale, merged_rescale
-from zeropoint.golden.rules import bilinear, float_errors
+from zeropoint.golden.rules import bilinear, float_errors, functions
 from zeropoint.golden.rules.conditions import (
     curve_avoids_ties,
     softmax_gives_codes,
     steps_avoid_ties,
 )
-from zeropoint.golden.rules.runtime import Context, Rule, Runtime, Terms, of_products, unscaled
+from zeropoint.golden.rules.runtime import (
+    Context,
+    Rule,
+    Runtime,
+    Terms,
+    of_products,
+    unscaled,
+    without_division,
+)
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
 from zeropoint.model.channels import varying_axes
+from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
@@ -134,6 +144,14 @@ RUNTIME = Runtime(
         ops.Table: Rule(unscaled, table=_curve, exact_if=[curve_avoids_ties]),
         Bilinear: bilinear.STABLEHLO,
         TransposedConv: Rule(of_products(_product_rescale)),
+        Function: Rule(
+            unscaled,
+            table=partial(functions.in_float32, zero_point_first=True),
+            exact_if=[functions.is_defined_everywhere, functions.function_avoids_ties],
+        ),
+        MatMul: Rule(of_products(_product_rescale)),
+        SquaredDifference: Rule(unscaled, table=_pairs),
+        Sum: Rule(average=without_division(_average)),
         Movement: Rule(unscaled),
     },
 )

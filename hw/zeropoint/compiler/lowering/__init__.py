@@ -7,7 +7,9 @@ from zeropoint.compiler.kernel import Kernel
 from zeropoint.compiler.lowering import (
     bilinear,
     elementwise,
+    functions,
     gathering,
+    matmul,
     moving,
     pairs,
     pooling,
@@ -15,8 +17,11 @@ from zeropoint.compiler.lowering import (
     weighted,
 )
 from zeropoint.compiler.lowering.context import Lowering
+from zeropoint.compiler.lowering.squared_difference import squared_difference
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
+from zeropoint.model.functions import Function
 from zeropoint.model.gather import Gather
 from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import require
@@ -36,6 +41,10 @@ LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
     Bilinear: bilinear.bilinear,
     Gather: gathering.gather,
     TransposedConv: transposed.transposed_conv,
+    Function: functions.function,
+    MatMul: matmul.matmul,
+    SquaredDifference: elementwise.by_channel(squared_difference),
+    Sum: pooling.mean,
     movement.Broadcast: moving.broadcast,
     movement.Concatenate: moving.concatenate,
     movement.Copy: moving.copy,

@@ -29,6 +29,23 @@ def lay_out_weights(operator: ops.Weighted, context: Lowering, outputs: range) -
     return kernels
 
 
+def lay_out_matrix(stack: Tensor, index: int, context: Lowering) -> list[Kernel]:
+    """The same for one matrix of a stack, which is [..., depth, output channel]."""
+    (depth, channels), config = stack.shape[-2:], context.config
+    rows, word, chunks = config.rows, config.macs, -(-depth // config.columns)
+    words = Tensor(stack.name, (-(-channels // rows), chunks, word), stack.dtype)
+    kernels = []
+    for group, groups, own_rows in _whole_and_rest(channels, rows):
+        loops = [
+            Loop(groups, rows, chunks * word),
+            Loop(depth, channels, rows),
+            Loop(own_rows, 1, 1),
+        ]
+        source = index * depth * channels + group * rows
+        kernels += copy_bytes(context, stack, words, loops, source, group * chunks * word)
+    return kernels
+
+
 def _whole_and_rest(length: int, step: int) -> list[tuple[int, int, int]]:
     """The first piece, the number of pieces and their length: full ones, then a shorter one."""
     full, rest = divmod(length, step)

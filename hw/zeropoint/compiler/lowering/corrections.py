@@ -46,10 +46,16 @@ def _rounds(errors: Array) -> Iterator[tuple[Array, Array]]:
         yield np.concatenate([row_marks[pattern_of], column_of]), by_mark
 
 
-def corrected(kernel: Kernel, errors: Array, context: Lowering) -> list[Kernel]:
-    """`errors` is what the kernel's result lacks, for each [first, second] of `all_codes`."""
+def corrected(
+    kernel: Kernel, errors: Array, context: Lowering, operands: tuple[View, View] | None = None
+) -> list[Kernel]:
+    """`errors` is what the kernel's result lacks, for each [first, second] of `all_codes`.
+
+    `operands` are those two, if the kernel does not read them itself.
+    """
+    first, second = operands or kernel.sources
     output, rounds = kernel.results.tensor, list(_rounds(errors))
-    if len(rounds) > _QUIET_ROUNDS:
+    if len(rounds) > _QUIET_ROUNDS and not operands:
         context.warn(
             f"its scales put {np.count_nonzero(errors):,} pairs of codes on a tie that float32 "
             f"decides, so it takes {1 + 2 * len(rounds)} passes; --match exact takes one"
@@ -60,11 +66,11 @@ def corrected(kernel: Kernel, errors: Array, context: Lowering) -> list[Kernel]:
     records = unbounded(kernel.records, output)
     kernels = [replace(kernel, target=so_far, records=records, observed=STAGES[:1])]
     for marks, by_mark in rounds:
-        marking = lookup | {"second": kernel.second, "records": copy_records(marked)}
+        marking = lookup | {"second": second, "records": copy_records(marked)}
         adding = lookup | {"second": View.flat(marked)}
         entries = np.concatenate([centred_codes(output), by_mark])
         kernels += [
-            context.helper(kernel.source, View.flat(marked), table=marks, **marking),
+            context.helper(first, View.flat(marked), table=marks, **marking),
             context.helper(so_far, so_far := View.flat(replace(output)), table=entries, **adding),
         ]
     last = replace(

@@ -10,6 +10,7 @@ import numpy as np
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array
 from zeropoint.regress.model_files.choices import Choices
+from zeropoint.regress.model_files.onnx import arithmetic as onnx_arithmetic
 from zeropoint.regress.model_files.onnx import computing as onnx_computing
 from zeropoint.regress.model_files.onnx import moves as onnx_moves
 from zeropoint.regress.model_files.onnx import resampling as onnx_resampling
@@ -17,6 +18,7 @@ from zeropoint.regress.model_files.onnx import writer as onnx_writer
 from zeropoint.regress.model_files.onnx.step import OnnxStep
 from zeropoint.regress.model_files.steps import INT8, UINT8, Node, Recipe, Step, Value
 from zeropoint.regress.model_files.stimuli import INFERENCES, stimuli
+from zeropoint.regress.model_files.tflite import arithmetic as tflite_arithmetic
 from zeropoint.regress.model_files.tflite import computing as tflite_computing
 from zeropoint.regress.model_files.tflite import moves as tflite_moves
 from zeropoint.regress.model_files.tflite import resampling as tflite_resampling
@@ -48,7 +50,10 @@ class Format:
 _TFLITE = Format(
     "tflite",
     TfliteStep,
-    tflite_computing.RECIPES | tflite_moves.RECIPES | tflite_resampling.RECIPES,
+    tflite_computing.RECIPES
+    | tflite_moves.RECIPES
+    | tflite_resampling.RECIPES
+    | tflite_arithmetic.RECIPES,
     tflite_writer.write,
     versions=(3,),
     usual_types=(INT8,),
@@ -58,7 +63,7 @@ _TFLITE = Format(
 _ONNX = Format(
     "onnx",
     OnnxStep,
-    onnx_computing.RECIPES | onnx_moves.RECIPES | onnx_resampling.RECIPES,
+    onnx_computing.RECIPES | onnx_moves.RECIPES | onnx_resampling.RECIPES | onnx_arithmetic.RECIPES,
     onnx_writer.write,
     versions=(12, 13, 14, 17, 18, 19, 21, 21, 23, 23, 23),
     usual_types=(INT8, UINT8),

@@ -15,7 +15,8 @@ from zeropoint.formats.stablehlo.writer.integers import Math
 from zeropoint.formats.stablehlo.writer.tensors import on_last_axis, wide_tensor, with_storage
 from zeropoint.formats.stablehlo.writer.text import Function, Value
 from zeropoint.formats.stablehlo.writer.tosa import Tosa
-from zeropoint.model import movement
+from zeropoint.golden.functions import function_values
+from zeropoint.model import arithmetic, functions, movement
 from zeropoint.model import operators as ops
 from zeropoint.model.model import Model
 from zeropoint.model.resampling import Bilinear, TransposedConv
@@ -29,6 +30,7 @@ FORMS: dict[str, Callable[[Function, bool], Quantized]] = {
     "tosa": Tosa,
 }
 Operands = Sequence[Value]
+_ENDS = ("origin", "input", "output", "activation")
 
 
 def write_stablehlo(model: Model, form_name: str, rounds_twice: bool = True) -> str:
@@ -185,13 +187,14 @@ def _average_pool(operator: ops.AveragePool, operands: Operands, form: Quantized
 
 
 @_write.register
-def _mean(operator: ops.Mean, operands: Operands, form: Quantized) -> Value:
+def _mean(operator: ops.Mean | arithmetic.Sum, operands: Operands, form: Quantized) -> Value:
     (codes,), shape, count = operands, operator.input.shape, operator.count
     axes = sorted(range(len(shape)), key=lambda axis: axis not in operator.axes)
     if (long := [axis for axis in axes if shape[axis] > 1]) != sorted(long):
         codes = form.function.transpose(codes, axes)
     image = form.function.reshape(codes, (1, count, 1, math.prod(shape) // count))
-    return _averaged(operator, image, Window(Slide(count)), count, form)
+    divisor = 1 if isinstance(operator, arithmetic.Sum) else count
+    return _averaged(operator, image, Window(Slide(count)), divisor, form)
 
 
 @_write.register
@@ -227,6 +230,43 @@ def _binary(
 @_write.register
 def _table(operator: ops.Table | ops.Lookup, operands: Operands, form: Quantized) -> Value:
     return form.table(operator, operands[0])
+
+
+@_write.register
+def _function(operator: functions.Function, operands: Operands, form: Quantized) -> Value:
+    require(not operator.variants.numbers.any(), "it has a table for each channel")
+    ends = {name: value for name, value in vars(operator).items() if name in _ENDS}
+    return form.table(ops.Lookup(**ends, reals=function_values(operator)[0]), operands[0])
+
+
+@_write.register
+def _squared_difference(
+    operator: arithmetic.SquaredDifference, operands: Operands, form: Quantized
+) -> Value:
+    function, reals = form.function, map(form.dequantize, operands, operator.operands)
+    first, second = (function.broadcast(each, operator.output.shape) for each in reals)
+    difference = function.apply("subtract", first, second)
+    return form.from_reals(function.apply("multiply", difference, difference), operator)
+
+
+@_write.register
+def _matmul(operator: arithmetic.MatMul, operands: Operands, form: Quantized) -> Value:
+    """A dense layer for each pair of matrices."""
+    function, stack = form.function, operator.output.shape[:-2]
+
+    def matrices(codes: Value) -> Iterator[Value]:
+        count, shape = math.prod(stack), codes.shape[-2:]
+        spread = function.reshape(function.broadcast(codes, (*stack, *shape)), (count, *shape))
+        for n in range(count):
+            yield function.reshape(
+                function.slice(spread, (range(n, n + 1), *map(range, shape))), shape
+            )
+
+    products = [
+        _write(operator.as_dense, [first, function.transpose(second, (1, 0))], form)
+        for first, second in zip(*map(matrices, operands), strict=True)
+    ]
+    return function.concatenate(products, 0)
 
 
 @_write.register

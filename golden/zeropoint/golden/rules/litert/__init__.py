@@ -3,12 +3,15 @@
 import numpy as np
 
 from zeropoint.golden.rounding import float32_product
-from zeropoint.golden.rules import bilinear
+from zeropoint.golden.rules import bilinear, tflite_micro
 from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_codes
 from zeropoint.golden.rules.litert import conditions, kernels
 from zeropoint.golden.rules.runtime import Rule, Runtime, unscaled
 from zeropoint.golden.rules.tflite_micro import conditions as built_in
+from zeropoint.golden.rules.tflite_micro import functions
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
+from zeropoint.model.functions import Function
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
 
@@ -55,6 +58,17 @@ RUNTIME = Runtime(
         ),
         Bilinear: bilinear.LITERT,
         TransposedConv: _WEIGHTED,
+        Function: Rule(
+            unscaled,
+            table=kernels.function,
+            exact_if=[*_PLAIN, functions.litert_has_a_kernel, functions.function_is_covered],
+        ),
+        MatMul: Rule(
+            kernels.matmul,
+            exact_if=[*_PLAIN, built_in.matrices_are_int8, conditions.matmul_is_delegated],
+        ),
+        SquaredDifference: tflite_micro.RUNTIME.rules[SquaredDifference],
+        Sum: Rule(average=kernels.total, exact_if=[*_PLAIN, conditions.mean_is_delegated]),
         Movement: Rule(unscaled),
     },
 )

@@ -10,6 +10,7 @@ from zeropoint.golden.rules.tflite_micro import arithmetic
 from zeropoint.golden.rules.tflite_micro import conditions as built_in
 from zeropoint.golden.rules.tflite_micro.conditions import cannot_run
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul
 from zeropoint.model.channels import varying_axes
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.match import Match
@@ -53,6 +54,13 @@ def _matrix_product(operator: ops.Weighted) -> Deviation | None:
     ends = np.abs(operator.reach()).max(0) * operator.input.scale * operator.weights.codes.scales
     is_narrow = ends.max() / operator.output.codes.scales.min() < _LARGEST_16_BIT_STEP
     return _BY_PLACE if is_narrow else _WRAPS
+
+
+def matmul_is_delegated(operator: MatMul, _: Context) -> Deviation | None:
+    scales = operator.input.scale, operator.second.codes.scales, operator.output.scale
+    if delegation.takes_matmul(operator) and float32_product(*scales).multipliers[0] >= 256:
+        return cannot_run("it with a multiplier of 256 or more", Match.TFLITE_MICRO)
+    return None
 
 
 def add_is_delegated_or_plain(operator: ops.Add, context: Context) -> Deviation | None:

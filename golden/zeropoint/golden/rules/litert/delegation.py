@@ -4,6 +4,7 @@ import numpy as np
 
 from zeropoint.golden.rounding import StepRescale, float32_ratio
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul
 from zeropoint.model.resampling import TransposedConv
 from zeropoint.model.tensor import Array
 from zeropoint.model.window import Window
@@ -30,6 +31,10 @@ def takes_weighted(operator: ops.Weighted) -> bool:
     if bias and (not are_normal(bias.scales) or (bias.axis is None and bias.zero_points.any())):
         return False
     return isinstance(operator, ops.Dense) or are_normal(weights.codes.scales)
+
+
+def takes_matmul(operator: MatMul) -> bool:
+    return operator.second.zero_point == 0
 
 
 def _has_few_axes(operator: ops.Operator) -> bool:

@@ -8,9 +8,11 @@ from zeropoint.golden import floats, rounding
 from zeropoint.golden.rounding import DoubleRescale, Integers, Rescale, StepRescale, float32_product
 from zeropoint.golden.rules.litert import delegation
 from zeropoint.golden.rules.runtime import Terms, centred_operands, of_products
-from zeropoint.golden.rules.tflite_micro import arithmetic, curves
+from zeropoint.golden.rules.tflite_micro import arithmetic, curves, functions
 from zeropoint.model import operators as ops
-from zeropoint.model.tensor import centred_codes
+from zeropoint.model.arithmetic import MatMul, Sum
+from zeropoint.model.functions import Function
+from zeropoint.model.tensor import all_codes, centred_codes
 
 
 def weighted(operator: ops.Weighted) -> Rescale:
@@ -63,6 +65,23 @@ def average_pool(operator: ops.AveragePool, count: int) -> Rescale:
 def mean(operator: ops.Mean, count: int) -> Rescale:
     source = operator.input
     return rounding.RawSumRescale(source.scale, operator.output.scale, count, source.zero_point)
+
+
+def matmul(operator: MatMul) -> Rescale:
+    taken = delegation.takes_matmul(operator)
+    return of_products(float32_product if taken else arithmetic.product_rescale)(operator)
+
+
+def function(operator: Function) -> Integers:
+    """NEG negates the codes themselves, whatever their scales, and wraps."""
+    if operator.origin.type == "NEG" and operator.input.is_signed:
+        return np.negative(all_codes(operator.input.dtype))[None].astype(np.int64)
+    return functions.function(operator, np.float32)
+
+
+def total(operator: Sum, count: int) -> Rescale:
+    source, scale = operator.input, operator.output.scale
+    return rounding.RawSumRescale(source.scale, scale, 1, count * source.zero_point)
 
 
 def curve(operator: ops.Table) -> Integers:

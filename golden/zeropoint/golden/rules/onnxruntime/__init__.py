@@ -4,11 +4,27 @@ import numpy as np
 
 from zeropoint.golden import floats
 from zeropoint.golden.rounding import float32_product
-from zeropoint.golden.rules import bilinear, conditions
+from zeropoint.golden.rules import bilinear, conditions, functions
 from zeropoint.golden.rules.conditions import has_8_bit_codes
-from zeropoint.golden.rules.onnxruntime import float_paths, fusion, kernels, limits, rewrites
-from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled
+from zeropoint.golden.rules.onnxruntime import (
+    arithmetic,
+    float_paths,
+    fusion,
+    kernels,
+    limits,
+    rewrites,
+)
+from zeropoint.golden.rules.runtime import (
+    Rule,
+    Runtime,
+    as_dense,
+    of_products,
+    unscaled,
+    without_division,
+)
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
+from zeropoint.model.functions import Function
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
 
@@ -47,6 +63,20 @@ RUNTIME = Runtime(
         Bilinear: bilinear.ONNXRUNTIME,
         TransposedConv: Rule(
             of_products(float32_product), exact_if=[float_paths.products_are_fused]
+        ),
+        Function: Rule(
+            unscaled,
+            table=functions.in_float32,
+            exact_if=[functions.is_defined_everywhere, functions.function_avoids_ties],
+        ),
+        MatMul: Rule(
+            of_products(float32_product),
+            exact_if=[*as_dense(*_OF_PRODUCTS), arithmetic.matrices_do_not_saturate],
+        ),
+        SquaredDifference: Rule(unscaled, table=floats.pairs_in_float32),
+        Sum: Rule(
+            average=without_division(floats.average_in_float32),
+            exact_if=[arithmetic.sum_avoids_ties],
         ),
         Movement: Rule(unscaled),
     },

@@ -16,7 +16,7 @@ def _bias_error(operator: ops.Weighted) -> Array:
     bias, pattern = operator.bias, operator.qdq
     steps = operator.input.scale * operator.weights.codes.scales
     if pattern and (pattern.has_float_bias or pattern.has_rescaled_bias):
-        return steps / 2
+        return steps / 2 + pattern.folding_error
     if bias is None or bias.quantization is None:
         return np.zeros(1)
     stored, codes = operator.biases(), bias.quantization

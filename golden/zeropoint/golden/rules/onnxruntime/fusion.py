@@ -11,7 +11,7 @@ _WITH_INTEGER_KERNEL = {
     *("Add", "AveragePool", "Conv", "Gemm", "GlobalAveragePool", "LeakyRelu", "MatMul", "Mul"),
     *("Sigmoid", "Softmax"),
 }
-_REMOVED = {"Identity"}
+_REMOVED = {"Cast", "Identity"}
 _CLAMPS = {"Clip", "Relu"}  # removed if QuantizeLinear's saturation does their work
 
 
@@ -39,6 +39,8 @@ def _certain_obstacle(operator: ops.Operator, pattern: QdqPattern) -> str | None
         return "it has no integer kernel"
     if not has_kernel_types(operator):
         return "it mixes int8 and uint8"
+    if "BatchNormalization" in pattern.after:
+        return "BatchNormalization stands before its QuantizeLinear"
     if pattern.has_rescaled_bias:
         return "its bias has a zero point, or another scale than the input's times the weights'"
     if any(codes_cut_off(operator)) and set(pattern.after) <= _CLAMPS | _REMOVED:

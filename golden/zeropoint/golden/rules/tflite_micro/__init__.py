@@ -1,10 +1,16 @@
 """`--match tflite-micro`: the table of TFLite's reference kernels, in 32-bit fixed point."""
 
+from functools import partial
+
+import numpy as np
+
 from zeropoint.golden.rules import bilinear
 from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_codes
-from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled
-from zeropoint.golden.rules.tflite_micro import arithmetic, conditions, curves
+from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled, without_division
+from zeropoint.golden.rules.tflite_micro import arithmetic, conditions, curves, functions
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
+from zeropoint.model.functions import Function
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
 
@@ -56,6 +62,19 @@ RUNTIME = Runtime(
         ),
         Bilinear: bilinear.TFLITE_MICRO._replace(exact_if=[*_PLAIN, bilinear.stays_inside]),
         TransposedConv: Rule(_PRODUCTS, exact_if=_PLAIN),
+        Function: Rule(
+            unscaled,
+            table=partial(functions.function, precision=np.float64),
+            exact_if=[*_PLAIN, functions.micro_has_a_kernel, functions.function_is_covered],
+        ),
+        MatMul: Rule(_PRODUCTS, exact_if=[*_PLAIN, conditions.matrices_are_int8]),
+        SquaredDifference: Rule(
+            unscaled,
+            terms=arithmetic.difference,
+            table=arithmetic.squared_difference,
+            exact_if=[conditions.has_one_type, conditions.square_is_scaled_down],
+        ),
+        Sum: Rule(average=without_division(arithmetic.mean), exact_if=_PLAIN),
         Movement: Rule(unscaled, exact_if=[conditions.moves_int8_codes]),
     },
 )

@@ -13,9 +13,11 @@ from zeropoint.golden.rounding import (
 )
 from zeropoint.golden.rules.runtime import Terms
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import SquaredDifference
 from zeropoint.model.tensor import Array, Tensor, centred_codes
 
 HEADROOM_BITS = 20  # by which an add shifts its operands
+_DIFFERENCE_BITS = 7  # and a squared difference
 _POOL_SCALE_SLACK = 1e-6
 
 
@@ -78,6 +80,21 @@ def add(operator: ops.Add) -> Terms:
     )
     output_ratio = twice_larger / (2**HEADROOM_BITS * operator.output.scale)
     return Terms(first, -second if operator.subtracts else second, DoubleRescale.of([output_ratio]))
+
+
+def difference(operator: SquaredDifference) -> Terms:
+    twice_larger = 2 * max(operand.scale for operand in operator.operands)
+    first, second = (
+        DoubleRescale.of([each.scale / twice_larger])(centred_codes(each) << _DIFFERENCE_BITS, 0)
+        for each in operator.operands
+    )
+    ratio = twice_larger**2 / (4**_DIFFERENCE_BITS * operator.output.scale)
+    return Terms(first, -second, DoubleRescale.of([ratio]))
+
+
+def squared_difference(operator: SquaredDifference) -> Array:
+    first, second, rescale = difference(operator)
+    return rescale(np.square(first[:, None] + second), operator.output.zero_point)
 
 
 def quantize(reals: Array, scales: Array, _: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from zeropoint.golden.rules.runtime import Context
 from zeropoint.golden.rules.tflite_micro import arithmetic, curves
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul, SquaredDifference
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.movement import Movement
@@ -106,6 +107,20 @@ def sum_is_scaled_down(operator: ops.Add, _: Context) -> Deviation | None:
     if 2 * larger >= 2**arithmetic.HEADROOM_BITS * operator.output.codes.scales.min():
         return cannot_run("it with an operand of 2^19 times the output's scale, or more")
     return None
+
+
+def square_is_scaled_down(operator: SquaredDifference, _: Context) -> Deviation | None:
+    if not operator.output.is_signed:
+        return cannot_run("it on uint8 codes")
+    if arithmetic.difference(operator).rescale.ratios()[0] >= 1:
+        return Deviation("whose fixed point overflows at these scales", None)
+    return None
+
+
+def matrices_are_int8(operator: MatMul, _: Context) -> Deviation | None:
+    if not operator.output.is_signed:
+        return cannot_run("it on uint8 codes")
+    return cannot_run("it on more than 5 axes") if len(operator.output.shape) > 5 else None
 
 
 def bounds_fit_32_bits(operator: ops.Operator, _: Context) -> Deviation | None:
