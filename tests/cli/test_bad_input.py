@@ -29,8 +29,8 @@ MODELS = {
     "float": (one_operator("RELU", np.float32), "is a float model"),
     "16 bits": (one_operator("RELU", np.int16), "16-bit"),
     "unsupported": (
-        one_operator("RSQRT", np.int8),
-        'operator 0 (RSQRT, "result") is not supported',
+        one_operator("SIGN", np.int8),
+        'operator 0 (SIGN, "result") is not supported',
     ),
     "LFS pointer": (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
     "web page": (b"\n<!doctype html><html>", "web page"),
@@ -73,7 +73,7 @@ def test_check_lists_what_is_unsupported_with_status_2(cli):
     result = cli("check", "m.tflite", "--json")
     assert (result.status, result.json["ok"], result.json["exact"]) == (2, False, False)
     assert [(entry["name"], entry["op"]) for entry in result.json["unsupported"]] == [
-        ("result", "RSQRT")
+        ("result", "SIGN")
     ]
 
 

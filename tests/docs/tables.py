@@ -7,9 +7,11 @@ import numpy as np
 
 from zeropoint.formats.onnx import converters as onnx_converters
 from zeropoint.formats.onnx import folding as onnx_folding
+from zeropoint.formats.onnx import host as onnx_host
 from zeropoint.formats.stablehlo import converters as stablehlo_converters
 from zeropoint.formats.tflite import converters as tflite_converters
 from zeropoint.formats.tflite import folding as tflite_folding
+from zeropoint.formats.tflite import host as tflite_host
 from zeropoint.formats.tflite.variables import VARIABLE_OPERATORS
 from zeropoint.golden.rounding import StatedRescale, fixed_point_of
 from zeropoint.golden.rules import product_rescale
@@ -28,6 +30,7 @@ def names(table):
 def operators():
     rows = [
         ("on tensors", names(tflite_converters.CONVERTERS), names(onnx_converters.CONVERTERS)),
+        ("on the host", names(tflite_host.HOST_CONVERTERS), names(onnx_host.HOST_CONVERTERS)),
         ("on state", names(VARIABLE_OPERATORS), ""),
         (
             "on shapes, at compile time",

@@ -12,6 +12,7 @@ import pytest
 from support.graphs import chain, flat, make, on_rtl, program_of, random_codes, tensor
 from zeropoint.api.models import golden_match
 from zeropoint.compiler.compile import CompileError
+from zeropoint.compiler.host_calls import call_of
 from zeropoint.compiler.host_steps import HostPlan
 from zeropoint.compiler.lowering import LOWERINGS, moving
 from zeropoint.compiler.lowering.strided import Loop
@@ -25,6 +26,7 @@ from zeropoint.golden.rules import RUNTIMES
 from zeropoint.golden.rules.runtime import Rule, unscaled
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.host_operators import L2Normalize, PlainOperator
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.program.description import stored_classes
@@ -32,16 +34,19 @@ from zeropoint.trace.diagnosis import LayerRun
 
 PROJECT = Path(__file__).parents[2]
 BASES = {ops.Operator, ops.Weighted, ops.Pool, ops.Binary, ops.HostOperator, movement.Movement}
+BASES |= {PlainOperator}
 # What a format has no operator for, or its importer spells with other classes.
 NOT_IMPORTED = {
     "tflite": {"Bitcast", "Lookup"},
-    "onnx": {"Bitcast", "Broadcast", "Lookup", "SquaredDifference"},
+    "onnx": {"Bitcast", "L2Normalize", "Broadcast", "Lookup", "SquaredDifference"},
     "stablehlo": {
         *("AveragePool", "Bilinear", "Function", "Gather", "MatMul", "Mean"),
         *("SquaredDifference", "Sum", "Table", "TransposedConv"),
     },
 }
 NOT_DRAWN = {"Lookup"}  # the tests of StableHLO files have it
+# No writer has these, and their recipes are those of regress/model_files.
+ONLY_IN_FILES = {*PlainOperator.__subclasses__(), L2Normalize}
 
 
 def operator_classes():
@@ -69,11 +74,12 @@ def places(kind):
     found = {
         f"formats/{format}/converters.py": name in names_in(f"formats/{format}")
         for format, absent in NOT_IMPORTED.items()
-        if name not in absent
+        if name not in absent and (kind not in ONLY_IN_FILES or format != "stablehlo")
     }
     if on_host:
-        found["golden/host.py"] = kind in host.run_on_host.registry
-        found["compiler/host_steps.py"] = kind in vars(HostPlan)["add"].dispatcher.registry
+        found["golden/host.py"] = kind in host.run_on_host.registry or "_formula" in vars(kind)
+        has_steps = kind in vars(HostPlan)["add"].dispatcher.registry
+        found["compiler/host_calls.py"] = has_steps or kind in call_of.registry
     elif not issubclass(kind, movement.Reshape):  # which moves nothing
         found["compiler/lowering/__init__.py"] = kind in LOWERINGS
     if issubclass(kind, movement.Movement):
@@ -83,6 +89,8 @@ def places(kind):
     if not on_host:
         found["golden/operators.py"] = kind in operators._compute.registry
         found["golden/error_report.py"] = kind in error_report._real_result.registry
+    if kind in ONLY_IN_FILES:
+        return found
     found["formats/stablehlo/writer/graph.py"] = kind in stablehlo_writer._write.registry
     if name not in NOT_DRAWN:
         found["regress/generator/layers.py"] = name in names_in("regress/generator")

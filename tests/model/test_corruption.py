@@ -11,6 +11,7 @@ from zeropoint.model.match import Match
 from zeropoint.regress.generator import random_network
 from zeropoint.regress.model_files.onnx import arithmetic as onnx_arithmetic
 from zeropoint.regress.model_files.onnx import resampling as onnx_resampling
+from zeropoint.regress.model_files.plans import FORMATS as FILE_FORMATS
 from zeropoint.regress.model_files.plans import Plan
 from zeropoint.regress.model_files.tflite import arithmetic as tflite_arithmetic
 from zeropoint.regress.model_files.tflite import resampling as tflite_resampling
@@ -29,6 +30,7 @@ def valid_files(file_format):
     match = Match.LITERT if file_format == "tflite" else Match.ONNXRUNTIME
     recipes = (tflite_resampling if file_format == "tflite" else onnx_resampling).RECIPES
     recipes = recipes | (tflite_arithmetic if file_format == "tflite" else onnx_arithmetic).RECIPES
+    recipes = recipes | {n: r for n, r in FILE_FORMATS[match].recipes.items() if r.on_host}
     plans = (Plan(seed, match, (name,), 0.0, range(1)) for seed in range(2) for name in recipes)
     return [plan.file.source for plan in plans] + [
         model.source

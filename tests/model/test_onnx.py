@@ -123,12 +123,12 @@ def test_each_refusal_names_its_own_operator_and_none_follows_from_another():
     source = from_text(
         """net (float[1,4] x) => (float[1,4] y, float[1,4] t) {
             q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
-            e = Erf(d)  r = Relu(e)  y = Sqrt(r)  t = Tanh(d)
+            e = Atan(d)  r = Relu(e)  y = Sinh(r)  t = Selu(d)
         }""",
         **UNIT,
     )
     refusals = import_file(source, "m.onnx").quantized[0].refusals
-    assert [refusal.origin.type for refusal in refusals] == ["Erf", "Sqrt", "Tanh"]
+    assert [refusal.origin.type for refusal in refusals] == ["Atan", "Sinh", "Selu"]
     assert "not quantized" in refusals[2].reason
 
 

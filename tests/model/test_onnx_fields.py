@@ -214,8 +214,8 @@ def test_operators_behind_a_refused_one_are_checked_too():
             f"{result} = DequantizeLinear({source}2, s, z) "
         )
 
-    body = step("d", "Erf(d)", "a") + step("a", 'Pad<mode="fold">(a, margins)', "b")
-    body += step("b", "Tanh(b)", "c") + step("c", "Div(c, c)", "e")
+    body = step("d", "Atan(d)", "a") + step("a", 'Pad<mode="fold">(a, margins)', "b")
+    body += step("b", "Tanh(b)", "c") + step("c", "Hardmax(c)", "e")
     body += "r = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(e)"
     refusals = import_file(model_of(body).SerializeToString(), "m.onnx").quantized[0].refusals
-    assert [refusal.origin.type for refusal in refusals] == ["Erf", "Pad", "Div", "MaxPool"]
+    assert [refusal.origin.type for refusal in refusals] == ["Atan", "Pad", "Hardmax", "MaxPool"]

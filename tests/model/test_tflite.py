@@ -114,16 +114,16 @@ def test_every_unsupported_operator_is_listed_with_its_reason():
         tensor((4,), 1, 0, np.int16),
     )
     file = TfliteFile()
-    file.add("RSQRT", [a], [b])
+    file.add("SIGN", [a], [b])
     file.add("TRANSPOSE", [b, sizes([0])], [c])
     file.add("QUANTIZE", [c], [d])
     source = file.finish([a], [d])
     reasons = [(r.origin.type, r.reason) for r in import_file(source, "m").quantized[0].refusals]
-    assert [kind for kind, _ in reasons] == ["RSQRT", "TRANSPOSE", "QUANTIZE"]
+    assert [kind for kind, _ in reasons] == ["SIGN", "TRANSPOSE", "QUANTIZE"]
     assert "differ in type, scale or zero point" in reasons[1][1]
     assert "int16" in reasons[2][1]
     with pytest.raises(
-        InputError, match=r'm: operator 0 \(RSQRT, "rooted"\) is not supported.*2 more'
+        InputError, match=r'm: operator 0 \(SIGN, "rooted"\) is not supported.*2 more'
     ):
         parse_model(source, "m")
 

@@ -176,10 +176,10 @@ def test_a_flag_is_kept_in_a_stored_program(tmp_path):
 def test_check_lists_the_importers_and_the_compilers_refusals_in_one_run(tmp_path):
     x, root, y = tensor((2,) * 5), tensor((2,) * 5), tensor((2, 2))
     wide, widened, file = tensor((2,), 1, 0, np.int32), tensor((2, 1), 1, 0, np.int32), TfliteFile()
-    file.add("RSQRT", [x], [root])
+    file.add("SIGN", [x], [root])
     file.add("MEAN", [root, sizes([0, 2, 4])], [y], "ReducerOptions")
-    file.add("ARG_MAX", [y, sizes(0)], [wide])
+    file.add("CUMSUM", [y, sizes(0)], [wide])
     file.add("RESHAPE", [wide, sizes([2, 1])], [widened])
     (path := tmp_path / "m.tflite").write_bytes(file.finish([x], [widened]))
     listed = [refusal.origin.type for refusal in check_model(path, BASE, None).unsupported]
-    assert listed == ["RSQRT", "MEAN", "ARG_MAX", "RESHAPE"]
+    assert listed == ["SIGN", "MEAN", "CUMSUM", "RESHAPE"]

@@ -7,6 +7,8 @@ from zeropoint.formats.notes import Notes
 from zeropoint.model.caveat import Caveat
 from zeropoint.model.checks import Check
 from zeropoint.model.graph import Graph
+from zeropoint.model.host_operators import FLOAT_MAC_LIMIT, FloatDense
+from zeropoint.model.islands import tabulate_islands
 from zeropoint.model.model import Shown
 from zeropoint.model.movement import Movement
 from zeropoint.model.operators import Operator, Origin, Weighted
@@ -61,6 +63,19 @@ def _stablehlo_only(operator: Operator) -> str | None:
     return None
 
 
+def _refuse_heavy_floats(operators: Sequence[Operator], notes: Notes) -> None:
+    layers = [operator for operator in operators if isinstance(operator, FloatDense)]
+    total = sum(layer.macs for layer in layers)
+    if total > FLOAT_MAC_LIMIT:
+        cause = f"such layers take {total:,} MACs here, and the host's limit is {FLOAT_MAC_LIMIT:,}"
+    elif not notes.has_gaps and not any(isinstance(op, Weighted) for op in operators):
+        cause = "no other layer is quantized, so this is a float model"
+    else:
+        return
+    for layer in layers:
+        notes.leave_out(layer.origin, f"it is a float32 dense layer, and {cause}; quantize it")
+
+
 def refused(operators: Sequence[Operator], notes: Notes) -> Imported:
     """A program with gaps. Its remainder takes what the refused operators give as inputs."""
     kept = [operator for operator in operators if operator.origin not in notes.reasons]
@@ -84,6 +99,12 @@ def assemble(
 ) -> Imported:
     """The program of a .tflite or .onnx file. With gaps, `inputs` and `outputs` do not count."""
     require(inputs or notes.has_gaps, "it has no input")
+    _refuse_heavy_floats(operators, notes)
+    if not notes.has_gaps:
+        Graph(tuple(inputs), tuple(outputs), tuple(operators), states=tuple(states))  # checks them
+        operators = tabulate_islands(operators, outputs)
+        left = {*inputs, *(operator.output for operator in operators)}
+        shown = {tensor: name for tensor, name in shown.items() if tensor in left}
     whole = (
         None
         if notes.has_gaps

@@ -1,14 +1,16 @@
-"""The operators that run on the host: softmax, and conversion to and from float."""
+"""The operators that run on the host."""
 
 from functools import singledispatch
 
 import numpy as np
 
 from zeropoint.golden.floats import dequantize, sum_in_order
+from zeropoint.golden.l2_norm import l2_normalize
 from zeropoint.golden.operators import Operands, run_operator
 from zeropoint.golden.rounding import saturate, to_integers
 from zeropoint.golden.rules import quantize, rule_of
 from zeropoint.model import operators as ops
+from zeropoint.model.host_operators import L2Normalize, PlainOperator
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Array
@@ -25,6 +27,16 @@ def run_on_host(operator: ops.Operator, operands: Operands, match: Match) -> Arr
 @run_on_host.register
 def _movement(operator: Movement, operands: Operands, match: Match) -> Array:
     return operator.move(operands)
+
+
+@run_on_host.register
+def _plain(operator: PlainOperator, operands: Operands, match: Match) -> Array:
+    return operator.compute(operands)
+
+
+@run_on_host.register
+def _l2_normalize(operator: L2Normalize, operands: Operands, match: Match) -> Array:
+    return l2_normalize(operator, operands[0])
 
 
 @run_on_host.register

@@ -14,7 +14,7 @@ class Movement(Operator):
     def check_types(self) -> None:
         for operand in self.operands:
             require(operand.dtype == self.output.dtype, DIFFERENT_CODES)
-            if operand.data is None and not operand.is_float:
+            if operand.data is None and not operand.is_plain:
                 require(operand.scale and operand.is_coded_like(self.output), DIFFERENT_CODES)
             elif operand.dtype in CODE_TYPES and len(self.operands) > 1:
                 require(operand.is_coded_like(self.output), DIFFERENT_CODES)

@@ -362,6 +362,7 @@ class Table(Operator):
 class Lookup(Operator):
     """Any other function of one code."""
 
+    island: tuple[Operator, ...] = ()  # the host operators that it stands for, if any
     reals: Array  # float32: its value at each of `all_codes`
     is_approximate: bool = False  # it has a part, such as exp, whose last bits are a library's own
 

@@ -89,7 +89,7 @@ def _converts(operator: Operator) -> bool:
 
 
 def _needs_host(operator: Operator) -> bool:
-    return isinstance(operator, HostOperator) or operator.output.is_float or _is_too_wide(operator)
+    return isinstance(operator, HostOperator) or operator.output.is_plain or _is_too_wide(operator)
 
 
 def _is_too_wide(operator: Operator) -> bool:

@@ -140,6 +140,11 @@ class Tensor:
     def is_float(self) -> bool:
         return self.dtype == np.float32
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it holds floats or indices, and not codes."""
+        return self.is_float or (self.dtype in (np.int32, np.int64) and self.quantization is None)
+
     @cached_property
     def codes(self) -> Quantization:
         """The quantization of a tensor that must hold codes."""

@@ -6,6 +6,7 @@ from functools import singledispatchmethod
 
 import numpy as np
 
+from zeropoint.compiler.host_calls import calls_of
 from zeropoint.golden import rules
 from zeropoint.golden.floats import dequantize
 from zeropoint.isa.commands import aligned
@@ -82,7 +83,8 @@ class HostPlan:
 
     @singledispatchmethod
     def add(self, operator: ops.Operator) -> None:
-        raise UnsupportedError("the C driver has no such host operator")
+        for call in calls_of(operator):
+            self.call(*call)
 
     @add.register
     def _(self, operator: ops.Dequantize | ops.Requantize) -> None:

@@ -18,8 +18,10 @@ from zeropoint.model import arithmetic
 from zeropoint.model.caveat import Caveat
 from zeropoint.model.checks import Check
 from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.formulas import Operation, Unary
 from zeropoint.model.functions import Formula, Term
 from zeropoint.model.graph import Graph
+from zeropoint.model.host_operators import Statistic
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
@@ -57,7 +59,7 @@ def stored_classes() -> dict[str, type]:
         *(Caveat, QdqPattern),
         *(Formula, Term, arithmetic.MatMul),
         *_with_subclasses(Operator),
-        *(HostCall, HostKernel, Address),
+        *(HostCall, HostKernel, Address, Unary, Operation, Statistic),
     ]
     return {kind.__name__: kind for kind in kinds}
 

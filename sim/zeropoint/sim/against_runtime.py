@@ -1,6 +1,6 @@
 """Comparing a simulation with the runtime that its model was made for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -24,7 +24,7 @@ class Culprit(StrEnum):
 
 @dataclass(frozen=True)
 class RuntimeVerdict:
-    """A `cause` without a mismatch is for the last bits of a float32 softmax."""
+    """A `cause` without a mismatch is for the last bits of the host's floats."""
 
     runtime: str
     tensors: int  # inner tensors that the runtime showed, and that were compared
@@ -72,11 +72,10 @@ def ask_runtime(program: Program, inputs: Sequence[Sequence[Array]]) -> list[Ans
 
 
 def _tensors(
-    program: Program, inputs: Sequence[Array], answer: Answer, results: Sequence[Array]
+    program: Program, values: Mapping[Tensor, Array], answer: Answer, results: Sequence[Array]
 ) -> Iterator[_Compared]:
     """The inner tensors that the runtime shows, and then the outputs."""
     model = program.model
-    values = infer(model.graph, inputs, program.match).values
     for tensor, shown in model.shown.items():
         if (theirs := answer.tensors.get(shown.name)) is not None:
             yield _Compared(shown.name, tensor, theirs, shown.as_in_file(values[tensor]))
@@ -125,11 +124,15 @@ def compare_with_runtime(
     outputs: Sequence[Sequence[Array]],
 ) -> RuntimeVerdict:
     """Outputs are the RTL's. Inner tensors are golden's, which `simulate` compares with it."""
-    allowed, version = tolerances(program), release(program.match)
+    version = release(program.match)
     notes = dict.fromkeys(answer.note for answer in answers if answer.note)
     compared, inner, first, culprit = 0, 0, None, None
     for number, (tensors, answer, results) in enumerate(zip(inputs, answers, outputs, strict=True)):
-        items = list(_tensors(program, tensors, answer, results))
+        values = infer(program.model.graph, tensors, program.match).values
+        items, allowed = (
+            list(_tensors(program, values, answer, results)),
+            tolerances(program, [values]),
+        )
         inner = sum(item.rtl is None for item in items)
         compared += sum(item.ours.size for item in items)
         for item in items:
@@ -138,7 +141,5 @@ def compare_with_runtime(
             if found and first is None:
                 culprit, first = found
     if culprit and first is None:
-        notes[
-            "Its own exp decides the last bits of the float32 softmax, which runs on the host."
-        ] = None
+        notes["Its own library decides the last bits of the floats that the host computes."] = None
     return RuntimeVerdict(program.match, inner, compared, first, version, culprit, tuple(notes))

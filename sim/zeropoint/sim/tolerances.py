@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zeropoint.golden.last_bits import float_errors
 from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.movement import Movement
@@ -31,7 +33,8 @@ class Tolerance:
         """In codes."""
         with np.errstate(invalid="ignore"):
             apart = np.abs(ours.astype(float) - theirs.astype(float)) / self.step
-        return np.where(ours == theirs, 0, np.nan_to_num(apart, nan=math.inf, posinf=math.inf))
+        same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        return np.where(same, 0, np.nan_to_num(apart, nan=math.inf, posinf=math.inf))
 
     def allows(self, distance: float) -> bool:
         return distance <= self.codes + _FLOAT_SLACK * bool(self.codes)
@@ -53,8 +56,24 @@ def _keeps_distances(operator: ops.Operator) -> bool:
     return isinstance(operator, Movement | ops.Dequantize)
 
 
-def tolerances(program: Program) -> dict[Tensor, Tolerance]:
-    """For each input and result. A bound on a layer lasts only through what cannot magnify it."""
+def _last_bits(program: Program, runs: Sequence[Mapping[Tensor, Array]]) -> dict[Tensor, float]:
+    """How far each float of the host can be off, if the codes before it are equal."""
+    largest: dict[Tensor, float] = {}
+    for values in runs:
+        for tensor, errors in float_errors(program.model.graph.operators, values).items():
+            own = errors[np.isfinite(values[tensor])].max(initial=np.finfo(np.float32).tiny)
+            largest[tensor] = max(float(own), largest.get(tensor, 0))
+    return largest
+
+
+def tolerances(
+    program: Program, runs: Sequence[Mapping[Tensor, Array]] = ()
+) -> dict[Tensor, Tolerance]:
+    """For each input and result. A bound on a layer lasts only through what cannot magnify it.
+
+    `runs` are golden's values in some inferences, on which the bounds of floats depend.
+    """
+    last_bits = _last_bits(program, runs)
     graph, of_the_model = program.model.graph, []
     own: dict[ops.Operator, list[Inexact]] = {operator: [] for operator in graph.operators}
     for entry in program.inexact:
@@ -74,8 +93,18 @@ def tolerances(program: Program) -> dict[Tensor, Tolerance]:
         result = worst.plus(entries)
         if isinstance(operator, ops.Dequantize):
             result = replace(result, step=float(operator.input.codes.scales.max()))
-        if isinstance(operator, ops.Softmax) and operator.output.is_float:
+        is_close = all(each.in_last_bits or not each.codes for each in before)
+        is_close &= all("last bits" in entry.reason for entry in entries)
+        if isinstance(operator, ops.Softmax) and operator.output.is_float and not worst.codes:
             codes = max(result.codes, 1) if entries else result.codes
-            result = Tolerance(codes, result.entries, _LAST_BITS, in_last_bits=not worst.codes)
+            result = Tolerance(codes, result.entries, _LAST_BITS, in_last_bits=True)
+        elif is_close and result.codes and operator.output in last_bits:
+            step = last_bits[operator.output]
+            is_bounded = math.isfinite(step)
+            result = Tolerance(math.inf, result.entries)
+            result = Tolerance(1, result.entries, step, True) if is_bounded else result
+        elif isinstance(operator, ops.Quantize) and before[0].codes and before[0].in_last_bits:
+            apart = before[0].codes * before[0].step / operator.output.codes.scales.min()
+            result = Tolerance(math.ceil(apart), worst.entries).plus(entries)
         found[operator.output] = result
     return {tensor: tolerance.plus(of_the_model) for tensor, tolerance in found.items()}

@@ -237,9 +237,8 @@ def reduce(kind: type[ops.Mean], node: Node) -> Value:
     return _mean(kind, node, axes or everything, bool(node.attribute("keepdims", 1)))
 
 
-def binary(kind: type[ops.Binary], node: Node, **fields: Any) -> Value:
-    """The result is stored in the order of the larger computed operand."""
-    values = [node.real(0), node.real(1)]
+def in_one_order(node: Node, values: list[View]) -> tuple[Tensor, Tensor, tuple[int, ...]]:
+    """Two operands, stored in the order of the larger computed one, and the result's axes."""
     rank = max(len(value.axes) for value in values)
     for n, value in enumerate(values):
         if extra := rank - len(value.axes):
@@ -249,9 +248,14 @@ def binary(kind: type[ops.Binary], node: Node, **fields: Any) -> Value:
             values[n] = View(tensor, (*range(extra), *(axis + extra for axis in value.axes)))
     leader = max(values, key=lambda value: (value.tensor.data is None, value.tensor.size))
     first, second = (node.builder.arrange(node.origin, value, leader.order) for value in values)
+    return first, second, leader.axes
+
+
+def binary(kind: type[ops.Binary], node: Node, **fields: Any) -> Value:
+    first, second, axes = in_one_order(node, [node.real(0), node.real(1)])
     shape = ops.broadcast_shape(first.shape, second.shape)
     return pending(
-        node, kind, first, shape, lambda result: View(result, leader.axes), second=second, **fields
+        node, kind, first, shape, lambda result: View(result, axes), second=second, **fields
     )
 
 
@@ -272,9 +276,9 @@ def table(curve: ops.Curve, node: Node) -> Value:
     )
 
 
-def softmax(node: Node) -> Value:
-    """Before opset 13, it runs over all the axes from `axis` on."""
-    value, builder, origin = node.view(0), node.builder, node.origin
+def softmax_rows(node: Node, value: View) -> tuple[Tensor, Finish]:
+    """The rows that it runs along, and the way back. Before opset 13 a row has all later axes."""
+    builder, origin = node.builder, node.origin
     rank, is_old = len(value.axes), node.attribute("opset", node.opset) < 13
     axis = node.axis(rank, 1 if is_old else -1)
     order = list(range(rank)) if is_old else [*(n for n in range(rank) if n != axis), axis]
@@ -286,6 +290,13 @@ def softmax(node: Node) -> Value:
         return View(
             builder.reshape(origin, result, arranged.shape), tuple(np.argsort(order).tolist())
         )
+
+    return rows, finish
+
+
+def softmax(node: Node) -> Value:
+    value, builder, origin = node.view(0), node.builder, node.origin
+    rows, finish = softmax_rows(node, value)
 
     def in_float() -> View:
         reals = rows if rows.is_float else dequantized(node, rows)

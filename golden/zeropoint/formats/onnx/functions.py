@@ -78,7 +78,7 @@ def _inputs(node: Node) -> range:
     return range(2 if node.origin.type in _OF_PAIRS else 1)
 
 
-def _source(node: Node) -> View | None:
+def source_of(node: Node) -> View | None:
     """The one tensor of codes that the node depends on, if there is one."""
     chains = [_chain(node, n) for n in _inputs(node) if not affine.is_constant(node, n)]
     sources = {chain and chain[0] for chain in chains}
@@ -117,7 +117,7 @@ def _is_own_operator(node: Node) -> bool:
 def _convert(otherwise: Converter | None, node: Node) -> Value | list[Value]:
     if folded := affine.fold_into_sums(node):
         return folded
-    if (source := _source(node)) and not _is_own_operator(node):
+    if (source := source_of(node)) and not _is_own_operator(node):
         term, tensor = _term(node, source), source.tensor
         finish = partial(View, axes=source.axes)
         pending = computing.pending(node, Function, tensor, tensor.shape, finish, term=term)

@@ -9,9 +9,11 @@ from zeropoint.formats.onnx.accounting import account_for_file, account_for_node
 from zeropoint.formats.onnx.computing import dequantized
 from zeropoint.formats.onnx.converters import CONVERTERS
 from zeropoint.formats.onnx.folding import ARITHMETIC, fold
+from zeropoint.formats.onnx.host import HOST_CONVERTERS
 from zeropoint.formats.onnx.neighbours import Neighbours, find_neighbours
 from zeropoint.formats.onnx.node import NOT_QUANTIZED, Node, Operand, UpstreamError, dtype_of
 from zeropoint.formats.onnx.protobuf import RawInput, RawModel, RawNode, read_protobuf
+from zeropoint.formats.onnx.sides import convert
 from zeropoint.formats.onnx.stand_ins import StandIns
 from zeropoint.formats.onnx.values import Builder, Pending, Value, View
 from zeropoint.model.match import Match
@@ -29,6 +31,7 @@ from zeropoint.model.tensor import (
 
 _QUANTIZE = "quantize it with onnxruntime.quantization.quantize_static"
 _ONLY_CONSTANTS = "it runs only on constants and shapes"
+_RUN = {*CONVERTERS, *HOST_CONVERTERS}
 _NEED_CODES = {"Conv", "Gemm", "MatMul"}  # refused in their own right if left in float
 _DYNAMIC = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
 
@@ -136,13 +139,11 @@ class _Reader:
             self._computed.update(filter(None, raw.outputs))
         blamed = origin
         try:
-            require(
-                raw.type in CONVERTERS or raw.type in ARITHMETIC, "zeropoint has no such operator"
-            )
+            require(raw.type in _RUN or raw.type in ARITHMETIC, "zeropoint has no such operator")
             if self._missing.isdisjoint(raw.inputs):
                 self._convert(self._node(origin, raw, neighbours), raw)
                 return
-            require(raw.type in CONVERTERS or not is_computed, _ONLY_CONSTANTS)
+            require(raw.type in _RUN or not is_computed, _ONLY_CONSTANTS)
             blamed = next(iter(self._notes.reasons))
         except UnsupportedError as error:
             blamed = self._refuse(origin, error)
@@ -165,8 +166,8 @@ class _Reader:
         if (constant := fold(node)) is not None:
             results.append(constant)
         else:
-            require(raw.type in CONVERTERS, _ONLY_CONSTANTS)
-            converted = CONVERTERS[raw.type](node)
+            require(raw.type in _RUN, _ONLY_CONSTANTS)
+            converted = convert(node)
             results += converted if isinstance(converted, list) else [converted]
         for name in raw.outputs[len(results) :]:
             is_read = name and (name in self._raw.outputs or name in self._read)

@@ -76,6 +76,7 @@ class Builder:
         self.notes = Notes()
         self.operators: list[Operator] = []
         self.shown: dict[Tensor, Shown] = {}
+        self.reals: dict[Tensor, Tensor] = {}  # of the codes that the host has dequantized
         self._arranged: dict[tuple[Tensor, tuple[int, ...]], Tensor] = {}
 
     def add(self, operator: Operator) -> Tensor:

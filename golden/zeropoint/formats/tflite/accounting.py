@@ -17,8 +17,9 @@ _READ_SPARSE = {("DENSIFY", 0), ("FULLY_CONNECTED", 1)}  # by position
 # An operator's options table bears its name, except for these.
 _SHARED_TABLES = {
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), "Pool2D"),
-    **dict.fromkeys(("MEAN", "REDUCE_MAX", "REDUCE_PROD", "SUM"), "Reducer"),
+    "L2_NORMALIZATION": "L2Norm",
     **dict.fromkeys(("MAXIMUM", "MINIMUM"), "MaximumMinimum"),
+    **dict.fromkeys(("MEAN", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "SUM"), "Reducer"),
 }
 # The last version of each operator that LiteRT 2.4.1 loads, where that is not 1.
 _LAST_VERSIONS = {
@@ -42,6 +43,8 @@ _LAST_VERSIONS |= {"DEPTH_TO_SPACE": 2, "SPACE_TO_DEPTH": 2, "TRANSPOSE_CONV": 5
 _LAST_VERSIONS |= {"BROADCAST_TO": 3, "MIRROR_PAD": 3, "TILE": 3}
 _LAST_VERSIONS |= {"RESIZE_BILINEAR": 4, "RESIZE_NEAREST_NEIGHBOR": 4}
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}
+_LAST_VERSIONS |= {"DIV": 2, "FLOOR_MOD": 2, "L2_NORMALIZATION": 2, "LOG_SOFTMAX": 2}
+_LAST_VERSIONS |= {"ARG_MAX": 3, "ARG_MIN": 3, "REDUCE_MIN": 3, "GATHER_ND": 6}
 
 
 def account_for_operator(node: Node) -> None:

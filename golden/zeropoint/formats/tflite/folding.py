@@ -60,6 +60,8 @@ def fold_arithmetic(node: Node) -> bool:
     """Returns whether the operator worked on sizes, and is done with."""
     if node.raw.type not in ARITHMETIC or node.output.dtype not in (np.int32, np.int64):
         return False
+    if node.raw.type != "SHAPE" and any(tensor.data is None for tensor in node.inputs):
+        return False
     _set_constant(node, node.output, ARITHMETIC[node.raw.type](node))
     return True
 

@@ -7,7 +7,9 @@ from zeropoint.formats.tflite.accounting import account_for_file, account_for_op
 from zeropoint.formats.tflite.converters import CONVERTERS
 from zeropoint.formats.tflite.flatbuffer import RawModel, read_flatbuffer
 from zeropoint.formats.tflite.folding import ARITHMETIC, fold_arithmetic, fold_movement
-from zeropoint.formats.tflite.kernel_limits import flag_kernel_limits
+from zeropoint.formats.tflite.host import HOST_CONVERTERS, needs_host
+from zeropoint.formats.tflite.host_limits import host_limits
+from zeropoint.formats.tflite.kernel_limits import flag_kernel_limits, flag_limits
 from zeropoint.formats.tflite.node import Node, Tensors
 from zeropoint.formats.tflite.variables import VARIABLE_OPERATORS, Variables
 from zeropoint.model.model import Shown
@@ -38,7 +40,8 @@ def import_tflite(source: bytes) -> Imported:
             if operator.type in VARIABLE_OPERATORS:
                 operators += variables.convert(node)
             elif not fold_arithmetic(node):
-                require(operator.type in CONVERTERS, "zeropoint has no such operator")
+                is_known = operator.type in CONVERTERS or operator.type in HOST_CONVERTERS
+                require(is_known, "zeropoint has no such operator")
                 operators += fold_movement(node, _convert(node))
             _check_stateless(node, raw, written)
             account_for_operator(node)
@@ -74,14 +77,18 @@ def _list_other_subgraphs(raw: RawModel, notes: Notes) -> None:
     """A refused WHILE, IF or CALL_ONCE runs them, so their operators would be needed next."""
     for number, subgraph in enumerate(raw.other_subgraphs, 1):
         for index, kind in enumerate(operator.type for operator in subgraph.operators):
-            if kind not in (*CONVERTERS, *ARITHMETIC, *VARIABLE_OPERATORS):
+            if kind not in (*CONVERTERS, *HOST_CONVERTERS, *ARITHMETIC, *VARIABLE_OPERATORS):
                 origin = Origin(index, kind, f"in subgraph {number}")
                 notes.leave_out(origin, "zeropoint has no such operator")
 
 
 def _convert(node: Node) -> list[Operator]:
     """Each operator works out its output's shape, so a dynamic one can be put right."""
-    convert = CONVERTERS[node.raw.type]
+    kind = node.raw.type
+    on_host = kind not in CONVERTERS or (kind in HOST_CONVERTERS and needs_host(node))
+    convert = (HOST_CONVERTERS if on_host else CONVERTERS)[kind]
+    if on_host:
+        flag_limits(node, host_limits(node))
     for index in node.raw.outputs:
         try:
             return convert(node)

@@ -36,7 +36,11 @@ _NOT_ON_SIZES_IN_MICRO = {"FLOOR_DIV", "GATHER"}
 
 def flag_kernel_limits(node: Node) -> None:
     checks = (_axes, _lists, _missing_in_micro, _biases, _options, _sparse_weights, _padding)
-    limits = [limit for check in checks for limit in check(node)]
+    flag_limits(node, (limit for check in checks for limit in check(node)))
+
+
+def flag_limits(node: Node, found: Limits) -> None:
+    limits = list(found)
     able = [runtime for runtime in RUNTIMES if all(runtime != unable for unable, _ in limits)]
     remedy = f"--match {able[0]} can" if able else f"--match {Match.EXACT} needs no runtime"
     for runtime, form in limits:
@@ -77,6 +81,8 @@ def _missing_in_micro(node: Node) -> Limits:
 def _biases(node: Node) -> Limits:
     kind, inputs = node.raw.type, node.raw.inputs
     if kind not in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
+        return
+    if node.output.is_float:
         return
     if bias := node.optional_input(2):
         if bias.quantization is None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from zeropoint.golden.floats import curve_steps, softmax_in_float64
 from zeropoint.golden.rounding import ExactRescale, Integers, Rescale, to_integers
-from zeropoint.golden.rules import bilinear, functions
+from zeropoint.golden.rules import bilinear, functions, host
 from zeropoint.golden.rules.conditions import has_8_bit_codes
 from zeropoint.golden.rules.runtime import (
     Rule,
@@ -67,6 +67,7 @@ RUNTIME = Runtime(
     quantize=lambda reals, scales, _: np.rint(reals.astype(np.float64) / scales),
     bound_code=_bound_code,
     rules={
+        **host.EXACT_RULES,
         ops.Add: Rule(table=_add, requires=[has_8_bit_codes]),
         ops.AveragePool: Rule(average=_average),
         ops.Conv: Rule(of_products(_product_rescale)),

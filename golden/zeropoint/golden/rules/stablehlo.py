@@ -6,7 +6,7 @@ import numpy as np
 
 from zeropoint.golden import floats, rounding
 from zeropoint.golden.rounding import FloatRescale, Integers, Rescale, merged_rescale
-from zeropoint.golden.rules import bilinear, float_errors, functions
+from zeropoint.golden.rules import bilinear, float_errors, functions, host
 from zeropoint.golden.rules.conditions import (
     curve_avoids_ties,
     softmax_gives_codes,
@@ -120,6 +120,7 @@ RUNTIME = Runtime(
     quantize=_quantize,
     bound_code=_bound_code,
     rules={
+        **host.RUNTIME_RULES,
         ops.Add: Rule(
             terms=lambda add: None if add.subtracts else add_terms(add),
             table=_pairs,
@@ -131,7 +132,7 @@ RUNTIME = Runtime(
         ops.Dense: Rule(of_products(_product_rescale), exact_if=[_sums_integers]),
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled),
-        ops.Lookup: Rule(unscaled, exact_if=[_function_avoids_ties]),
+        ops.Lookup: Rule(unscaled, exact_if=[_function_avoids_ties, host.island_avoids_ties]),
         ops.MaxPool: Rule(unscaled),
         ops.Mean: Rule(average=_average),
         ops.Multiply: Rule(of_products(_product_rescale), table=_pairs, corrects_pairs=True),

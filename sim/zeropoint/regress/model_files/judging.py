@@ -16,7 +16,7 @@ from zeropoint.errors import InputError, ToolError
 from zeropoint.formats.load import parse_model
 from zeropoint.golden.network import infer
 from zeropoint.isa.config import Config
-from zeropoint.model.tensor import Array, show_shape
+from zeropoint.model.tensor import Array, Tensor, show_shape
 from zeropoint.program.program import Program
 from zeropoint.regress.model_files.plans import Plan
 from zeropoint.runtimes.isolated import RuntimeProcess
@@ -91,7 +91,7 @@ def judge(plan: Plan, config: Config) -> Judgement:
     claim = Claim.INEXACT if program.inexact else Claim.EXACT
     said = tuple(entry.reason for entry in program.inexact)
     try:
-        ours = [infer(program.model.graph, each, plan.runtime).outputs for each in file.inputs]
+        runs = [infer(program.model.graph, each, plan.runtime) for each in file.inputs]
     except Exception as error:
         return _crash(claim, error)
     try:
@@ -99,15 +99,19 @@ def judge(plan: Plan, config: Config) -> Judgement:
     except ModelRejected as error:
         promised = all(math.isfinite(promised_codes(entry)) for entry in program.inexact)
         return Judgement(claim, Fault.CANNOT_RUN if promised else None, error.cause, said)
-    fault, detail, unchecked = _compare(program, ours, theirs)
+    ours, allowed = [run.outputs for run in runs], tolerances(program, [run.values for run in runs])
+    fault, detail, unchecked = _compare(program, allowed, ours, theirs)
     compared = sum(output.size for outputs in ours for output in outputs)
     return Judgement(claim, fault, detail, said, unchecked, compared, ours, theirs)
 
 
 def _compare(
-    program: Program, ours: list[list[Array]], theirs: list[list[Array]]
+    program: Program,
+    allowed: dict[Tensor, Tolerance],
+    ours: list[list[Array]],
+    theirs: list[list[Array]],
 ) -> tuple[Fault | None, str, bool]:
-    allowed, unchecked = tolerances(program), False
+    unchecked = False
     for index, tensor in enumerate(program.model.graph.outputs):
         own, other = (np.stack([outputs[index] for outputs in side]) for side in (ours, theirs))
         if tensor.shape == () and other.size == own.size:  # TFLite Micro's Python has no scalars

@@ -12,6 +12,7 @@ from zeropoint.model.tensor import Array
 from zeropoint.regress.model_files.choices import Choices
 from zeropoint.regress.model_files.onnx import arithmetic as onnx_arithmetic
 from zeropoint.regress.model_files.onnx import computing as onnx_computing
+from zeropoint.regress.model_files.onnx import host as onnx_host
 from zeropoint.regress.model_files.onnx import moves as onnx_moves
 from zeropoint.regress.model_files.onnx import resampling as onnx_resampling
 from zeropoint.regress.model_files.onnx import writer as onnx_writer
@@ -20,6 +21,7 @@ from zeropoint.regress.model_files.steps import INT8, UINT8, Node, Recipe, Step,
 from zeropoint.regress.model_files.stimuli import INFERENCES, stimuli
 from zeropoint.regress.model_files.tflite import arithmetic as tflite_arithmetic
 from zeropoint.regress.model_files.tflite import computing as tflite_computing
+from zeropoint.regress.model_files.tflite import host as tflite_host
 from zeropoint.regress.model_files.tflite import moves as tflite_moves
 from zeropoint.regress.model_files.tflite import resampling as tflite_resampling
 from zeropoint.regress.model_files.tflite import writer as tflite_writer
@@ -53,7 +55,8 @@ _TFLITE = Format(
     tflite_computing.RECIPES
     | tflite_moves.RECIPES
     | tflite_resampling.RECIPES
-    | tflite_arithmetic.RECIPES,
+    | tflite_arithmetic.RECIPES
+    | tflite_host.RECIPES,
     tflite_writer.write,
     versions=(3,),
     usual_types=(INT8,),
@@ -63,7 +66,11 @@ _TFLITE = Format(
 _ONNX = Format(
     "onnx",
     OnnxStep,
-    onnx_computing.RECIPES | onnx_moves.RECIPES | onnx_resampling.RECIPES | onnx_arithmetic.RECIPES,
+    onnx_computing.RECIPES
+    | onnx_moves.RECIPES
+    | onnx_resampling.RECIPES
+    | onnx_arithmetic.RECIPES
+    | onnx_host.RECIPES,
     onnx_writer.write,
     versions=(12, 13, 14, 17, 18, 19, 21, 21, 23, 23, 23),
     usual_types=(INT8, UINT8),
@@ -181,7 +188,7 @@ def _plan(seed: int, runtime: Match, lengths: Sequence[int], oddness: Sequence[f
     names, weights = list(kind.recipes), [recipe.weight for recipe in kind.recipes.values()]
     chosen = choices.pick(*oddness)
     if not chosen:  # real networks are mostly convolutions, dense layers, adds and pools
-        weights = [weight**2 for weight in weights]
+        weights = [0 if each.on_host else each.weight**2 for each in kind.recipes.values()]
     operators = [choices.weighted(names, weights) for _ in range(choices.pick(*lengths))]
     if not chosen or choices.chance(0.9):  # as in real networks, these come last
         operators.sort(key=lambda name: ("softmax" in name.lower()) + 2 * (name == kind.edges[1]))

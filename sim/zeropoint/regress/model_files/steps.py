@@ -304,6 +304,7 @@ class Recipe(Generic[S]):
 
     draw: Callable[[S], Value]
     weight: float = 1.0
+    on_host: bool = False  # such a step is left out of a fully quantized network
 
 
 def replaced(shape: Sequence[int], axis: int, *sizes: int) -> Shape:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from zeropoint.golden.rounding import float32_product
-from zeropoint.golden.rules import bilinear, tflite_micro
+from zeropoint.golden.rules import bilinear, host, tflite_micro
 from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_codes
 from zeropoint.golden.rules.litert import conditions, kernels
 from zeropoint.golden.rules.runtime import Rule, Runtime, unscaled
@@ -24,6 +24,7 @@ RUNTIME = Runtime(
     bound_code=kernels.bound_code,
     exact_if=[built_in.is_no_other_runtimes_file],
     rules={
+        **host.TFLITE_RULES,
         ops.Add: Rule(
             terms=kernels.add,
             requires=[has_8_bit_codes],
@@ -36,7 +37,7 @@ RUNTIME = Runtime(
         ops.Dense: _WEIGHTED,
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes], exact_if=_PLAIN),
-        ops.Lookup: Rule(unscaled),
+        ops.Lookup: Rule(unscaled, exact_if=[host.island_avoids_ties]),
         ops.MaxPool: Rule(unscaled, exact_if=_PLAIN),
         ops.Mean: Rule(average=kernels.mean, exact_if=[*_PLAIN, conditions.mean_is_delegated]),
         ops.Multiply: Rule(

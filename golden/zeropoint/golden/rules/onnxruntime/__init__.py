@@ -4,7 +4,7 @@ import numpy as np
 
 from zeropoint.golden import floats
 from zeropoint.golden.rounding import float32_product
-from zeropoint.golden.rules import bilinear, conditions, functions
+from zeropoint.golden.rules import bilinear, conditions, functions, host
 from zeropoint.golden.rules.conditions import has_8_bit_codes
 from zeropoint.golden.rules.onnxruntime import (
     arithmetic,
@@ -39,13 +39,14 @@ RUNTIME = Runtime(
     bound_code=fusion.bound_code,
     exact_if=[limits.is_an_onnx_file, rewrites.fits_one_session, rewrites.clips_are_kept_or_idle],
     rules={
+        **host.RUNTIME_RULES,
         ops.Add: Rule(table=kernels.add, requires=[has_8_bit_codes], exact_if=_OF_PAIRS),
         ops.AveragePool: Rule(average=kernels.average_pool, exact_if=_OF_AVERAGES),
         ops.Conv: Rule(of_products(float32_product), exact_if=_OF_PRODUCTS),
         ops.Dense: Rule(of_products(float32_product), exact_if=_OF_PRODUCTS),
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes]),
-        ops.Lookup: Rule(unscaled),
+        ops.Lookup: Rule(unscaled, exact_if=[host.island_avoids_ties]),
         ops.MaxPool: Rule(unscaled),
         ops.Mean: Rule(average=floats.average_in_float32, exact_if=_OF_AVERAGES),
         ops.Multiply: Rule(

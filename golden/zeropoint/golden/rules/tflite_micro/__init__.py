@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from zeropoint.golden.rules import bilinear
+from zeropoint.golden.rules import bilinear, host
 from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_codes
 from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled, without_division
 from zeropoint.golden.rules.tflite_micro import arithmetic, conditions, curves, functions
@@ -23,6 +23,7 @@ RUNTIME = Runtime(
     bound_code=arithmetic.bound_code,
     exact_if=[conditions.is_no_other_runtimes_file],
     rules={
+        **host.TFLITE_RULES,
         ops.Add: Rule(
             terms=arithmetic.add,
             requires=[has_8_bit_codes],
@@ -37,7 +38,7 @@ RUNTIME = Runtime(
         ops.Dense: Rule(_PRODUCTS, exact_if=[*_PLAIN, conditions.has_the_product_as_bias_scale]),
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes], exact_if=_PLAIN),
-        ops.Lookup: Rule(unscaled, exact_if=_PLAIN),
+        ops.Lookup: Rule(unscaled, exact_if=[*_PLAIN, host.island_avoids_ties]),
         ops.MaxPool: Rule(unscaled, exact_if=_PLAIN),
         ops.Mean: Rule(average=arithmetic.mean, exact_if=_PLAIN),
         ops.Multiply: Rule(_PRODUCTS, requires=[has_8_bit_codes], exact_if=_PLAIN),

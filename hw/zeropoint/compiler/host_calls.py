@@ -1,0 +1,121 @@
+"""Host operators as calls of the C kernels in driver/kernels/, which describe their parameters."""
+
+import math
+from collections.abc import Iterable
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from zeropoint.model import host_operators as host
+from zeropoint.model.operators import UNBOUNDED, Operator
+from zeropoint.model.tensor import Array, Tensor, UnsupportedError
+from zeropoint.program.segments import Argument, HostKernel
+
+Call = tuple[Any, ...]  # a kernel's name, and its arguments
+
+
+def calls_of(operator: Operator) -> list[Call]:
+    calls, output, bounds = [call_of(operator)], operator.output, operator.activation
+    if output.is_float and bounds != UNBOUNDED:
+        with np.errstate(over="ignore"):
+            ends = np.array([bounds.lower, bounds.upper], np.float32)
+        calls.append(("zp_clamp", output, output.size, ends))
+    return calls
+
+
+def _reader(tensor: Tensor) -> HostKernel | None:
+    return None if tensor.is_float else HostKernel(f"zp_{tensor.dtype.name}_at")
+
+
+def _walk(lengths: Iterable[int], strides: Iterable[int]) -> Array:
+    """For `zp_place`: a length and a stride for each axis, the innermost first, and then a 0."""
+    axes = [axis for axis in zip(lengths, strides, strict=True) if axis[0] > 1]
+    return np.array([*(number for axis in reversed(axes) for number in axis), 0], np.uint32)
+
+
+def _strides(tensor: Tensor) -> list[int]:
+    """0 along an axis of length 1, which may be broadcast."""
+    shape = tensor.shape
+    return [math.prod(shape[axis + 1 :]) * (size > 1) for axis, size in enumerate(shape)]
+
+
+@singledispatch
+def call_of(operator: Operator) -> Call:
+    raise UnsupportedError("the C driver has no such host operator")
+
+
+@call_of.register
+def _function(operator: host.FloatFunction) -> Call:
+    function = HostKernel(f"zp_{operator.function.value}")
+    return "zp_map", function, operator.input, operator.output, operator.output.size
+
+
+@call_of.register
+def _arithmetic(operator: host.Arithmetic) -> Call:
+    output, name = operator.output, operator.operation.value
+    operands: list[Argument | Tensor] = []
+    for tensor in operator.operands:
+        strides = [0] * (len(output.shape) - len(tensor.shape)) + _strides(tensor)
+        operands += [tensor, _walk(output.shape, strides)]
+    if output.is_float:
+        return "zp_float_pairs", HostKernel(f"zp_float_{name}"), *operands, output, output.size
+    divides = int(operator.divides_integers)
+    given = HostKernel(f"zp_integer_{name}"), divides, _reader(output), *operands
+    return "zp_integer_pairs", *given, output, output.dtype.itemsize, output.size
+
+
+@call_of.register
+def _cast(operator: host.Cast) -> Call:
+    given, output = operator.input, operator.output
+    if output.is_float:
+        return "zp_cast_to_float", _reader(given), given, output, output.size
+    sizes = output.dtype.itemsize, output.size
+    return "zp_cast_to_integer", _reader(given), given, output, *sizes, operator.integer_limit
+
+
+@call_of.register
+def _reduce(operator: host.FloatReduce) -> Call:
+    given, output = operator.input, operator.output
+    kept = [1 if axis in operator.axes else size for axis, size in enumerate(given.shape)]
+    reduced = [size if axis in operator.axes else 1 for axis, size in enumerate(given.shape)]
+    walks = (_walk(lengths, _strides(given)) for lengths in (kept, reduced))
+    statistic = HostKernel(f"zp_row_{operator.statistic.value}")
+    return "zp_reduce", statistic, given, *walks, output, output.size, given.size // output.size
+
+
+@call_of.register
+def _log_softmax(operator: host.LogSoftmax) -> Call:
+    output = operator.output
+    return "zp_log_softmax", operator.input, output, output.size, output.shape[-1]
+
+
+@call_of.register
+def _dense(operator: host.FloatDense) -> Call:
+    output, weights = operator.output, operator.weights
+    return "zp_dense", operator.input, weights, operator.bias, output, output.size, *weights.shape
+
+
+@call_of.register
+def _arg_extremum(operator: host.ArgExtremum) -> Call:
+    given, output, axis = operator.input, operator.output, operator.axis
+    sizes = output.size, given.shape[axis], math.prod(given.shape[axis + 1 :])
+    choice = -1 if operator.takes_smaller else 1, int(operator.takes_last)
+    return "zp_arg_extremum", _reader(given), given, output, output.dtype.itemsize, *sizes, *choice
+
+
+@call_of.register
+def _gather(operator: host.IndexedGather) -> Call:
+    given, indices, axes = operator.input, operator.indices, operator.axes
+    counts = math.prod(given.shape[: axes.start]), indices.size // len(axes)
+    piece = math.prod(given.shape[axes.stop :]) * given.dtype.itemsize
+    listed = _reader(indices), indices, int(operator.wraps)
+    sizes = np.array(operator.sizes, np.uint32), len(axes)
+    return "zp_gather", given, *listed, operator.output, *counts, *sizes, piece
+
+
+@call_of.register
+def _l2_normalize(operator: host.L2Normalize) -> Call:
+    given = operator.input
+    coding = _reader(given), given, given.zero_point, int(given.is_signed)
+    return "zp_l2_normalize", *coding, operator.output, given.size, given.shape[-1]
