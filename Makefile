@@ -16,7 +16,7 @@ test: $(VENV)/.test
 test-ci: test $(VENV)/.tools
 	$(PYTEST) -m "ci and not long"
 
-test-long: $(VENV)/.long $(VENV)/oracles/tensorflow/.done $(VENV)/oracles/tosa/.done
+test-long: $(VENV)/.long $(foreach name,tensorflow torch tosa,$(VENV)/oracles/$(name)/.done)
 	ZEROPOINT_ORACLES=$(abspath $(VENV))/oracles $(PYTEST) -m long
 
 # Both are part of test-long; see docs/mutation-and-proofs.md.
@@ -59,10 +59,11 @@ $(VENV)/.long: $(VENV)/.tools
 	touch $@
 
 # These pin packages that clash with ours, so each gets an environment of its own.
-ORACLE_tensorflow := tensorflow>=2.22
-ORACLE_tosa := tosa-tools>=2026.11
+ORACLE_tensorflow := "tensorflow>=2.22"
+ORACLE_torch := "torch==2.13.0" onnx onnxscript onnxruntime
+ORACLE_tosa := "tosa-tools>=2026.11"
 
 $(VENV)/oracles/%/.done: | $(BIN)/pip
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet "$(ORACLE_$*)"
+	$(@D)/bin/pip install --quiet $(ORACLE_$*)
 	touch $@

@@ -29,24 +29,26 @@ from zeropoint.model import operators as ops
 from zeropoint.model.host_operators import L2Normalize, PlainOperator
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
+from zeropoint.model.recurrent import LstmCell, LstmHidden, LstmStep
 from zeropoint.program.description import stored_classes
 from zeropoint.trace.diagnosis import LayerRun
 
 PROJECT = Path(__file__).parents[2]
 BASES = {ops.Operator, ops.Weighted, ops.Pool, ops.Binary, ops.HostOperator, movement.Movement}
-BASES |= {PlainOperator}
+BASES |= {PlainOperator, LstmStep}
+STATEFUL = {"Copy", "LstmCell", "LstmHidden"}
 # What a format has no operator for, or its importer spells with other classes.
 NOT_IMPORTED = {
     "tflite": {"Bitcast", "Lookup"},
-    "onnx": {"Bitcast", "L2Normalize", "Broadcast", "Lookup", "SquaredDifference"},
+    "onnx": {"Bitcast", "L2Normalize", "Broadcast", "Lookup", "SquaredDifference"} | STATEFUL,
     "stablehlo": {
         *("AveragePool", "Bilinear", "Function", "Gather", "MatMul", "Mean"),
-        *("SquaredDifference", "Sum", "Table", "TransposedConv"),
+        *("SquaredDifference", "Sum", "Table", "TransposedConv", *STATEFUL),
     },
 }
 NOT_DRAWN = {"Lookup"}  # the tests of StableHLO files have it
 # No writer has these, and their recipes are those of regress/model_files.
-ONLY_IN_FILES = {*PlainOperator.__subclasses__(), L2Normalize}
+ONLY_IN_FILES = {*PlainOperator.__subclasses__(), L2Normalize, LstmCell, LstmHidden}
 
 
 def operator_classes():

@@ -61,6 +61,8 @@ def test_it_stands_wherever_a_model_does(cli):
     assert cli("golden", path, "--input", "x.npy", "--output", "golden.npy").status == 0
     assert cli("lower", path, "--to", "quantized", "-o", "layer.mlir").status == 0
     assert cli("compile", path, "-o", "layer.zpx").status == 0
+    for command in ("golden", "sim"):
+        cli(command, path, "--output", "own/w.npy").assert_refused("w.npy", "also uses that file")
     Path("own/w.npy").unlink()
     assert cli("sim", "layer.zpx", "--input", "x.npy", "--output", "rtl.npy").status == 0
     assert np.load("golden.npy").tolist() == np.load("rtl.npy").tolist() == OUTPUT.tolist()

@@ -121,7 +121,6 @@ def test_cocotb_counts_the_same_cycles_as_the_native_harness(cli, corpus):
     [
         ("float.tflite", "is a float model"),
         ("float.onnx", "is a float model"),
-        ("lstm_int8.tflite", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
         ("vela_compiled.tflite", "another NPU"),
     ],
 )

@@ -112,7 +112,7 @@ def assemble(
     )
     graph = whole or refused(operators, notes).remainder
     for operator in graph.core_operators if graph else ():
-        if operator.output.dtype not in CODE_TYPES:
+        if operator.output.dtype not in CODE_TYPES and not operator.output.is_wide:
             reason = f"it works on {operator.output.dtype}, where only int8 and uint8 run"
             notes.leave_out(operator.origin, reason)
     for operator in operators:

@@ -49,6 +49,14 @@ def import_layer_file(source: bytes, name: str) -> Graph:
     return import_layer(parse_toml(source, name, 'op = "conv"'), name, Path(name).parent)
 
 
+def named_files(source: bytes, name: str) -> list[Path]:
+    """The .npy files that a layer file takes arrays from."""
+    fields = parse_toml(source, name, 'op = "conv"')
+    tables = [fields, *(value for value in fields.values() if isinstance(value, Mapping))]
+    texts = (value for table in tables for value in table.values() if isinstance(value, str))
+    return [Path(name).parent / text for text in texts if text.lower().endswith(".npy")]
+
+
 def import_layer(fields: Mapping[str, Any], name: str, folder: Path) -> Graph:
     table = Table(fields, name)
     if "unit" in table:

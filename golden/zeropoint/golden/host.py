@@ -4,6 +4,7 @@ from functools import singledispatch
 
 import numpy as np
 
+from zeropoint.golden import lstm
 from zeropoint.golden.floats import dequantize, sum_in_order
 from zeropoint.golden.l2_norm import l2_normalize
 from zeropoint.golden.operators import Operands, run_operator
@@ -13,6 +14,7 @@ from zeropoint.model import operators as ops
 from zeropoint.model.host_operators import L2Normalize, PlainOperator
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
+from zeropoint.model.recurrent import LstmCell, LstmHidden
 from zeropoint.model.tensor import Array
 
 __all__ = ["dequantize", "quantize", "run_on_host"]
@@ -60,3 +62,13 @@ def _softmax(operator: ops.Softmax, operands: Operands, match: Match) -> Array:
         below_top = values.astype(np.int64) - values.max(-1, keepdims=True)
         steps = rule_of(operator, match).softmax(operator, below_top).steps
     return saturate(to_integers(steps) + output.zero_point, output.dtype)
+
+
+@run_on_host.register
+def _lstm_cell(operator: LstmCell, operands: Operands, match: Match) -> Array:
+    return lstm.next_cell(operator, operands)
+
+
+@run_on_host.register
+def _lstm_hidden(operator: LstmHidden, operands: Operands, match: Match) -> Array:
+    return lstm.next_hidden(operator, operands)

@@ -7,12 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from zeropoint.golden import lstm
 from zeropoint.model import host_operators as host
 from zeropoint.model.operators import UNBOUNDED, Operator
+from zeropoint.model.recurrent import LstmCell, LstmHidden, LstmStep
 from zeropoint.model.tensor import Array, Tensor, UnsupportedError
 from zeropoint.program.segments import Argument, HostKernel
 
 Call = tuple[Any, ...]  # a kernel's name, and its arguments
+
+
+_SIGMOIDS = lstm.SIGMOID_TABLE.astype(np.uint16)
 
 
 def calls_of(operator: Operator) -> list[Call]:
@@ -119,3 +124,20 @@ def _l2_normalize(operator: host.L2Normalize) -> Call:
     given = operator.input
     coding = _reader(given), given, given.zero_point, int(given.is_signed)
     return "zp_l2_normalize", *coding, operator.output, given.size, given.shape[-1]
+
+
+def _lstm_arguments(operator: LstmStep) -> tuple[Argument | Tensor, ...]:
+    sizes = operator.time, operator.output.size, operator.output.shape[-1]
+    tensors = *operator.operands, operator.output
+    return _SIGMOIDS, *tensors, *sizes, *lstm.constants_of(operator)[:2]
+
+
+@call_of.register
+def _lstm_cell(operator: LstmCell) -> Call:
+    return "zp_lstm_cell", *_lstm_arguments(operator), lstm.constants_of(operator).clip
+
+
+@call_of.register
+def _lstm_hidden(operator: LstmHidden) -> Call:
+    coding = lstm.constants_of(operator).cell_shift, operator.output.zero_point
+    return "zp_lstm_hidden", *_lstm_arguments(operator), *coding

@@ -5,8 +5,9 @@ of each step of the rule, they agree on every accumulator.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -215,6 +216,25 @@ def fit_scaling(
             fitted[:, group] = list(vars(scaling).values())
             misses += [(int(group[index]), miss) for index, miss in missed.items()]
     return Scaling(*fitted), [Miss(n if channels > 1 else None, *m) for n, m in sorted(misses)]
+
+
+def fit_wide_scaling(rule: Rescale, zero_point: int, reach: Reach) -> tuple[Scaling, list[Miss]]:
+    """As `fit_scaling`, for int16 codes. They have many steps, so each proof is kept."""
+    ends = int(reach[0].min()), int(reach[1].max())
+    channels = range(len(rule.ratios()))
+    fits = [_fit_one_multiplier(rule.of_channels([n]), zero_point, ends) for n in channels]
+    columns = zip(*(vars(scaling).values() for scaling, _ in fits), strict=True)
+    misses = [replace(miss, channel=n) for n, (_, missed) in enumerate(fits) for miss in missed]
+    return Scaling(*map(np.concatenate, columns)), misses
+
+
+@lru_cache(maxsize=256)
+def _fit_one_multiplier(
+    rule: Rescale, zero_point: int, ends: tuple[int, int]
+) -> tuple[Scaling, list[Miss]]:
+    return fit_scaling(
+        rule, zero_point, np.dtype(np.int16), (np.array(ends[:1]), np.array(ends[1:]))
+    )
 
 
 def _fit(

@@ -46,7 +46,7 @@ class Program:
     @property
     def all_warnings(self) -> list[str]:
         """The warnings, then the reason for each operator that is not exact."""
-        return [*self.warnings, *(entry.reason for entry in self.inexact)]
+        return [*self.warnings, *dict.fromkeys(entry.reason for entry in self.inexact)]
 
     def cycle_limit(self, latency: int = 32, stalls: float = 0.0) -> int:
         """Far more than a correct run needs: a cycle for each product, a bus trip for each byte."""

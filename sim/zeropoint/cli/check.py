@@ -80,8 +80,8 @@ def _print_program(program: Program) -> None:
         f"{', '.join(f'{name} {size:,}' for name, size in memory.items())}"
     )
     print(f"Tensors kept on chip: {on_chip:,} of {program.config.activation_bytes:,} bytes")
-    for entry in program.inexact:
-        print(f"Not exact: {entry.reason}")
+    for reason in dict.fromkeys(entry.reason for entry in program.inexact):
+        print(f"Not exact: {reason}")
     if not program.inexact:
         print(
             "Exact: every requantizer, "

@@ -25,7 +25,6 @@ from zeropoint.errors.folders import replacing_folder
 from zeropoint.formats.load import load_file
 from zeropoint.golden.error_report import ErrorReport
 from zeropoint.golden.network import Inference, infer
-from zeropoint.model.graph import Graph
 from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
@@ -62,9 +61,10 @@ class _Request:
     seed: int
     reset_state: bool
 
-    def check_files(self, graph: Graph) -> None:
+    def check_files(self, model: Model) -> None:
         if self.output:
-            check_output_file(self.output, graph.outputs, [self.model, self.inputs])
+            sources = [*options.files_of(model), self.inputs]
+            check_output_file(self.output, model.graph.outputs, sources)
         if self.plot:
             check_writable(self.plot, [self.model, self.inputs, self.output])
             if self.plot.suffix.lower() != ".svg":
@@ -106,7 +106,7 @@ def _run(request: _Request, loaded: Model) -> Run:
         golden_match(loaded, request.match),
         loaded.graph.layers,
     )
-    request.check_files(graph)
+    request.check_files(loaded)
     report = ErrorReport(graph) if request.errors or request.plot else None
     results = _infer_all(request, loaded, rule, report)
     outputs, rows = stack_outputs(results), report.rows() if report else []

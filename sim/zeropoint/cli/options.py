@@ -16,6 +16,7 @@ from zeropoint.formats.load import load_model
 from zeropoint.formats.wiring import Port
 from zeropoint.isa.config import Config
 from zeropoint.model.match import Match
+from zeropoint.model.model import Model
 from zeropoint.model.tensor import Shape
 from zeropoint.program.program import Program
 from zeropoint.program.zpx import is_program_file
@@ -93,6 +94,15 @@ def edits() -> Edits:
         return measure_inputs(Path(str(inputs)), ports)
 
     return Edits(**context.meta.get(_EDITS, {}), measure=measure if inputs else None)
+
+
+def files_of(model: Model) -> list[Path]:
+    """The files that a model was read from, which no output may replace."""
+    if model.format != "layer" or model.graph.stored_subgraphs:
+        return [Path(model.name)]
+    from zeropoint.formats.layer_file import named_files
+
+    return [Path(model.name), *named_files(model.source, model.name)]
 
 
 def config_path(config: str | None) -> Path | None:

@@ -71,7 +71,7 @@ def command(
     def run(program: Program) -> Run:
         tensors = program.model.graph.outputs
         if output:
-            check_output_file(output, tensors, sources)
+            check_output_file(output, tensors, [*sources, *options.files_of(program.model)])
         if trace:
             check_writable(trace, [*sources, output])
         with showing_progress("simulating, in estimated cycles") as progress:

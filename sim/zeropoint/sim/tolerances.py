@@ -85,6 +85,8 @@ def tolerances(
         else:
             of_the_model.append(entry)
     found = dict.fromkeys(graph.inputs, Tolerance())
+    if program.inexact:  # a state carries a difference to any later result
+        found |= {state.before: Tolerance(math.inf, program.inexact) for state in graph.states}
     for operator, entries in own.items():
         before = [found.get(operand, Tolerance()) for operand in operator.operands]
         worst = max(before, key=lambda tolerance: tolerance.codes)

@@ -28,7 +28,8 @@ _LAST_VERSIONS = {
         2: "COS EXP LOG SIN SQRT SQUARED_DIFFERENCE SUM LEAKY_RELU REDUCE_PROD SQUEEZE",
         3: "GELU RSQRT "
         "AVERAGE_POOL_2D FLOOR_DIV LOGISTIC MAX_POOL_2D MEAN REDUCE_MAX RELU RELU6 SPLIT_V TANH",
-        4: "MAXIMUM MINIMUM BATCH_TO_SPACE_ND SOFTMAX SPACE_TO_BATCH_ND",
+        4: "MAXIMUM MINIMUM BATCH_TO_SPACE_ND SOFTMAX SPACE_TO_BATCH_ND "
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
         5: "ABS BATCH_MATMUL PACK SPLIT SUB",
         6: "ADD PAD PADV2 QUANTIZE UNPACK",
         7: "CONCATENATION DEPTHWISE_CONV_2D",
@@ -72,7 +73,7 @@ def account_for_operator(node: Node) -> None:
     if not _FIRST_VERSIONS.get(raw.type, 1) <= raw.version <= _LAST_VERSIONS.get(raw.type, 1):
         node.flag(f"it has version {raw.version}, which LiteRT is not known to run", Match.LITERT)
     for index in (*raw.inputs, *raw.outputs):
-        if index != -1:
+        if index != -1 and index not in node.states:
             _account_for_tensor(node, node.tensors.raw[index])
 
 

@@ -66,7 +66,10 @@ def import_tflite(source: bytes) -> Imported:
 
 def _check_stateless(node: Node, raw: RawModel, written: set[int]) -> None:
     for index in node.raw.inputs:
-        if index != -1 and (tensor := raw.tensors[index]).is_variable and not tensor.content.size:
+        if index in node.states:
+            readers = sum(operator.inputs.count(index) for operator in raw.operators)
+            require(readers == 1, f"its state {quoted(raw.tensors[index].name)} has another reader")
+        elif index != -1 and (tensor := raw.tensors[index]).is_variable and not tensor.content.size:
             require(
                 index in written or index in raw.inputs,
                 f"tensor {quoted(tensor.name)} is state (is_variable), which is not kept",

@@ -35,6 +35,8 @@ _NOT_ON_SIZES_IN_MICRO = {"FLOOR_DIV", "GATHER"}
 
 
 def flag_kernel_limits(node: Node) -> None:
+    if not _tensors(node):  # CALL_ONCE
+        return
     checks = (_axes, _lists, _missing_in_micro, _biases, _options, _sparse_weights, _padding)
     flag_limits(node, (limit for check in checks for limit in check(node)))
 

@@ -95,6 +95,7 @@ class Node:
     tensors: Tensors
     read_options: set[str] = field(default_factory=set)
     read_inputs: set[int] = field(default_factory=set)
+    states: set[int] = field(default_factory=set)  # the variable tensors that it keeps
 
     def flag(self, reason: str, *matches: Match) -> None:
         self.tensors.notes.flag(self.origin, reason, *matches)
@@ -127,6 +128,14 @@ class Node:
         if tensor := self.optional_input(position):
             return tensor
         raise UnsupportedError(f"its input {position} is missing")
+
+    def state(self, position: int) -> Tensor:
+        """An input that the operator itself carries from one inference to the next."""
+        tensor, index = self.input(position), self.raw.inputs[position]
+        is_state = self.tensors.raw[index].is_variable and tensor.data is None
+        require(is_state, f"{tensor.label} is not marked is_variable, as its state must be")
+        self.states.add(index)
+        return tensor
 
     @property
     def inputs(self) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""TFLite's resource variables, which become the graph's states."""
+"""TFLite's resource variables and an LSTM's variable tensors, which become the graph's states."""
 
 import math
 
@@ -6,13 +6,14 @@ from zeropoint.errors import quoted
 from zeropoint.formats.notes import Notes
 from zeropoint.formats.tflite.accounting import account_for_operator
 from zeropoint.formats.tflite.flatbuffer import RawModel
+from zeropoint.formats.tflite.lstm import LSTM, unroll_lstm
 from zeropoint.formats.tflite.node import Node, Tensors
 from zeropoint.model.movement import Copy
 from zeropoint.model.operators import Operator, Origin
 from zeropoint.model.state import Variable
 from zeropoint.model.tensor import Tensor, require, show_shape
 
-VARIABLE_OPERATORS = ("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE")
+VARIABLE_OPERATORS = ("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE", LSTM)
 _Name = tuple[bytes, bytes]  # container and shared name
 
 
@@ -25,9 +26,14 @@ class Variables:
         self._initial: dict[_Name, Tensor] = {}
         self._assigned: dict[_Name, tuple[Tensor, Origin]] = {}  # in this inference
         self._kept: dict[_Name, Variable] = {}  # read before they are assigned
+        self._cells: list[Variable] = []
         self.called: set[int] = set()  # the subgraphs that give the initial values
 
     def convert(self, node: Node) -> list[Operator]:
+        if node.raw.type == LSTM:
+            operators, cells = unroll_lstm(node)
+            self._cells += cells
+            return operators
         if node.raw.type == "CALL_ONCE":
             self._initialize(node)
         elif node.raw.type == "VAR_HANDLE":
@@ -46,7 +52,7 @@ class Variables:
                 variable.value, variable.writer = value, writer
             else:
                 self._notes.leave_out(writer, "it changes its variable's shape or type")
-        return list(self._kept.values())
+        return [*self._kept.values(), *self._cells]
 
     def _add_handle(self, node: Node) -> None:
         require(len(node.raw.outputs) == 1, "it needs one output")

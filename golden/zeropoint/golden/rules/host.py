@@ -10,8 +10,10 @@ from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.islands import island_values
+from zeropoint.model.recurrent import LstmCell, LstmHidden
 from zeropoint.model.tensor import CODE_TYPES
 
+_ON_CODES: tuple[type[ops.Operator], ...] = (host.L2Normalize, LstmCell, LstmHidden)
 _PLAIN: tuple[type[ops.Operator], ...] = (
     *(host.ArgExtremum, host.Arithmetic, host.Cast, host.FloatDense),
     *(host.FloatFunction, host.FloatReduce, host.IndexedGather, host.LogSoftmax),
@@ -53,11 +55,11 @@ def island_avoids_ties(operator: ops.Lookup, _: Context) -> Deviation | None:
 def _rules(
     *conditions: Callable[[ops.Operator, Context], Deviation | None],
 ) -> dict[type[ops.Operator], Rule]:
-    """With a runtime's conditions. Only TFLite's runtimes replace the entry for `L2Normalize`."""
+    """With a runtime's conditions. Only TFLite's runtimes replace those of `_ON_CODES`."""
     lacking = Rule(requires=[lambda *_: "has no rule for it on codes (TFLite's runtimes have one)"])
-    return {**dict.fromkeys(_PLAIN, Rule(exact_if=conditions)), host.L2Normalize: lacking}
+    return dict.fromkeys(_PLAIN, Rule(exact_if=conditions)) | dict.fromkeys(_ON_CODES, lacking)
 
 
 EXACT_RULES = _rules()
 RUNTIME_RULES = _rules(is_decided_by_ieee, cast_is_defined)
-TFLITE_RULES = RUNTIME_RULES | {host.L2Normalize: Rule()}
+TFLITE_RULES = RUNTIME_RULES | dict.fromkeys(_ON_CODES, Rule())

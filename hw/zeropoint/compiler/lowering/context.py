@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.packing import pack_records
-from zeropoint.compiler.scaling import Miss, Scaling, fit_scaling
+from zeropoint.compiler.scaling import Miss, Scaling, fit_scaling, fit_wide_scaling
 from zeropoint.golden import rules
 from zeropoint.golden.rounding import DoubleRescale, Rescale
 from zeropoint.isa.config import Config
@@ -111,6 +111,8 @@ class Lowering:
         rule = rule or rules.rescale(operator, self.match)
         if isinstance(rule, DoubleRescale) and rule.overflows(lowest, highest):
             self.not_exact("where the runtime's own shift of the accumulator overflows", None)
+        if operator.output.dtype == np.int16:
+            return fit_wide_scaling(rule, self.zero_points[1], (lowest, highest))
         return fit_scaling(rule, self.zero_points[1], operator.output.dtype, (lowest, highest))
 
     def records_of(

@@ -14,7 +14,7 @@ import numpy as np
 from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError, ToolError
 from zeropoint.formats.load import parse_model
-from zeropoint.golden.network import infer
+from zeropoint.golden.network import carry_state, infer
 from zeropoint.isa.config import Config
 from zeropoint.model.tensor import Array, Tensor, show_shape
 from zeropoint.program.program import Program
@@ -91,7 +91,8 @@ def judge(plan: Plan, config: Config) -> Judgement:
     claim = Claim.INEXACT if program.inexact else Claim.EXACT
     said = tuple(entry.reason for entry in program.inexact)
     try:
-        runs = [infer(program.model.graph, each, plan.runtime) for each in file.inputs]
+        sequence = carry_state(program.model.graph, file.inputs, plan.runtime)
+        runs = [infer(program.model.graph, each, plan.runtime) for each in sequence]
     except Exception as error:
         return _crash(claim, error)
     try:

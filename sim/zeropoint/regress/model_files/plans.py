@@ -24,6 +24,7 @@ from zeropoint.regress.model_files.tflite import computing as tflite_computing
 from zeropoint.regress.model_files.tflite import host as tflite_host
 from zeropoint.regress.model_files.tflite import moves as tflite_moves
 from zeropoint.regress.model_files.tflite import resampling as tflite_resampling
+from zeropoint.regress.model_files.tflite import stateful as tflite_stateful
 from zeropoint.regress.model_files.tflite import writer as tflite_writer
 from zeropoint.regress.model_files.tflite.step import TfliteStep
 
@@ -56,7 +57,8 @@ _TFLITE = Format(
     | tflite_moves.RECIPES
     | tflite_resampling.RECIPES
     | tflite_arithmetic.RECIPES
-    | tflite_host.RECIPES,
+    | tflite_host.RECIPES
+    | tflite_stateful.RECIPES,
     tflite_writer.write,
     versions=(3,),
     usual_types=(INT8,),
@@ -138,7 +140,7 @@ class Plan:
         nodes = [node for index in kept for node in steps[index][0].nodes]
         read = dict.fromkeys(v for node in nodes for v in node.inputs if v and v.data is None)
         written = dict.fromkeys(value for node in nodes for value in node.outputs)
-        inputs = [value for value in read if value not in written]
+        inputs = [v for v in read if v not in written and "isVariable" not in v.fields]
         outputs = [value for value in written if value not in read and value.dtype.itemsize < 8]
         inner = [steps[index][1] for index in kept if steps[index][1] in read]
         if inner and (odd := whole.odd("an inner tensor as an output", 1.5)):

@@ -12,6 +12,7 @@ from zeropoint.model.tensor import Array, Shape, code_range
 from zeropoint.regress.model_files.choices import Choices
 
 INT8, UINT8, FLOAT = np.dtype(np.int8), np.dtype(np.uint8), np.dtype(np.float32)
+RESOURCE = np.dtype(object)  # the handle of a TFLite variable
 _TYPICAL_CODE = 64  # the distance from the zero point that calibration aims at
 
 
@@ -54,6 +55,7 @@ class Node:
     outputs: Sequence[Value]
     attributes: Mapping[str, Any]
     options: str | None = None
+    initial: Value | None = None  # of the variable that a VAR_HANDLE names
 
 
 class Slide(NamedTuple):

@@ -14,7 +14,9 @@ def stimuli(
     inputs: Sequence[Value], nodes: Sequence[Node], random: np.random.Generator
 ) -> list[list[Array]]:
     """For each inference, a value for each input."""
-    scales = {value: node.outputs[0].scale for node in nodes for value in node.inputs}
+    scales = {
+        value: node.outputs[0].scale for node in nodes if node.outputs for value in node.inputs
+    }
     stacks = [
         _reals(value, scales[value] or 0.05, random)
         if value.scale is None

@@ -15,6 +15,7 @@ from zeropoint.model.arithmetic import MatMul, SquaredDifference
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.movement import Movement
+from zeropoint.model.recurrent import LstmStep
 from zeropoint.model.tensor import centred_codes, code_range
 
 # Outputs that are built in: the steps in 1.0, and the zero point's place among the codes.
@@ -69,6 +70,10 @@ def has_one_type(operator: ops.Operator, _: Context) -> Deviation | None:
 
 def has_int8_codes(operator: ops.Operator, context: Context) -> Deviation | None:
     """TFLite Micro has dropped its uint8 kernels, except for the casts at a model's edges."""
+    if isinstance(operator, ops.Dense) and any(
+        isinstance(reader, LstmStep) for reader in context.readers[operator.output]
+    ):
+        return None  # an LSTM's own product, which is int16
     if is_cast(operator):
         both = operator.input.dtype == operator.output.dtype == np.uint8
         return cannot_run("it from uint8 to uint8", Match.LITERT) if both else None

@@ -7,7 +7,7 @@ import flatbuffers
 import numpy as np
 
 from zeropoint.regress.model_files.choices import Choices
-from zeropoint.regress.model_files.steps import Node, Value
+from zeropoint.regress.model_files.steps import RESOURCE, Node, Value
 from zeropoint.runtimes.oracles import tflite_objects
 
 _LAST_OLD_OPCODE = 127
@@ -41,7 +41,10 @@ def _sparsity(levels: Sequence[Any], blocked: list[int]) -> Any:
 
 
 def _tensor(value: Value, buffers: list[Any], free_batch: bool) -> Any:
-    kind = getattr(tflite_objects().TensorType, value.dtype.name.upper())
+    kind = getattr(
+        tflite_objects().TensorType,
+        "RESOURCE" if value.dtype == RESOURCE else value.dtype.name.upper(),
+    )
     shape = np.array(value.shape, np.int32)
     tensor = _table("Tensor", name=value.name, shape=shape, type=kind, **value.fields)
     if tensor.sparsity:
@@ -116,24 +119,35 @@ def write(
     version: int,
     choices: Choices,
 ) -> bytes:
-    values = dict.fromkeys(v for node in nodes for v in (*node.inputs, *node.outputs) if v)
-    indices: dict[Value | None, int] = {None: -1} | {value: i for i, value in enumerate(values)}
-    names = list(dict.fromkeys(node.operator for node in nodes))
+    setup = [
+        each
+        for node in nodes
+        if node.initial
+        for each in (node, Node("ASSIGN_VARIABLE", [*node.outputs, node.initial], [], {}))
+    ]
+    if setup:
+        nodes = [Node("CALL_ONCE", [], [], {"initSubgraphIndex": 1}, "CallOnceOptions"), *nodes]
+    names = list(dict.fromkeys(node.operator for node in (*nodes, *setup)))
     buffers, free_batch = [_table("Buffer")], choices.chance(0.3)
-    graph = _table(
-        "SubGraph",
-        tensors=[_tensor(value, buffers, free_batch) for value in values],
-        operators=[_operator(node, names.index(node.operator), indices) for node in nodes],
-        inputs=[indices[value] for value in inputs],
-        outputs=[indices[value] for value in outputs],
-    )
+
+    def subgraph(own: Sequence[Node], ends: tuple[Sequence[Value], Sequence[Value]]) -> Any:
+        values = dict.fromkeys(v for node in own for v in (*node.inputs, *node.outputs) if v)
+        indices: dict[Value | None, int] = {None: -1} | {v: i for i, v in enumerate(values)}
+        return _table(
+            "SubGraph",
+            tensors=[_tensor(value, buffers, free_batch) for value in values],
+            operators=[_operator(node, names.index(node.operator), indices) for node in own],
+            inputs=[indices[value] for value in ends[0]],
+            outputs=[indices[value] for value in ends[1]],
+        )
+
+    graph = subgraph(nodes, (inputs, outputs))
+    graphs = [graph, subgraph(setup, ([], []))] if setup else [graph]
     codes = [_code(name, choices) for name in names]
-    model = _table(
-        "Model", version=version, operatorCodes=codes, subgraphs=[graph], buffers=buffers
-    )
+    model = _table("Model", version=version, operatorCodes=codes, subgraphs=graphs, buffers=buffers)
     if choices.chance(0.2):
         model.signatureDefs = [_signature("serving_default", graph, 0)]
-    if choices.odd("a second signature", 0.2):
+    if choices.odd("a second signature", 0.2) and not setup:
         model.subgraphs.append(graph)
         model.signatureDefs = [_signature(key, graph, i) for i, key in enumerate(("one", "two"))]
     if choices.odd("buffers by offset", 0.4):

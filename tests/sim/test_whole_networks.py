@@ -1,0 +1,37 @@
+"""Networks of common families, quantized by their frameworks' own tools, on the RTL."""
+
+from pathlib import Path
+
+import pytest
+
+from support.oracles import run_oracle
+from zeropoint import api
+
+pytestmark = pytest.mark.long
+
+SUPPORT = Path(__file__).parents[1] / "support"
+
+
+def assert_runs_as_promised(path, match=None):
+    """The RTL equals golden, and the runtime differs at most where `check` says that it can."""
+    program = api.compile_model(api.load_model(path), match=match)
+    assert api.simulate(program, path.with_suffix(".npy")).ok
+    result = api.simulate(program, path.with_suffix(".npy"), against_runtime=True)
+    assert result.runtime.cause in (None, "runtime" if program.inexact else None)
+    graph = program.model.graph
+    on_host = sum(operator.macs for operator in graph.host_operators)
+    assert 100 * on_host < sum(operator.macs for operator in graph.core_operators)
+    return program
+
+
+def test_a_unet_a_detector_and_mobilenet_v3_from_pytorch(tmp_path):
+    run_oracle("torch", "python", SUPPORT / "torch_networks.py", tmp_path)
+    for name in ("unet", "detector", "mobilenet_v3"):
+        assert_runs_as_promised(tmp_path / f"{name}.onnx")
+
+
+def test_a_unet_a_transformer_and_a_gru_from_keras(tmp_path):
+    run_oracle("tensorflow", "python", SUPPORT / "keras_networks.py", tmp_path)
+    for name in ("unet", "transformer", "gru"):
+        assert_runs_as_promised(tmp_path / f"{name}.tflite", "litert")
+    assert not assert_runs_as_promised(tmp_path / "gru.tflite", "tflite-micro").inexact
