@@ -1,12 +1,16 @@
 """The program file."""
 
 import struct
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from zeropoint import api
+from zeropoint.regress.model_files.plans import FORMATS, random_plan
 from zeropoint.sim import demo
 
 STORED = Path(__file__).with_name("version_1.zpx")
@@ -60,3 +64,20 @@ def test_a_program_for_something_else_is_refused(cli, program, flag, value, own)
 def test_a_damaged_program_is_refused(cli, program, damage, phrase):
     program.write_bytes(damage(program.read_bytes()))
     cli("sim", program).assert_refused("p.zpx", phrase, "zeropoint compile")
+
+
+@pytest.mark.ci
+def test_programs_of_all_kinds_of_operator_open_in_a_fresh_process(tmp_path):
+    """There, only what the reader itself imports can be made."""
+    for seed in range(150):
+        plan = random_plan(seed, list(FORMATS)[seed % len(FORMATS)])
+        with suppress(api.InputError):
+            program = api.compile_model(api.load_model(plan.file.source), match=plan.runtime)
+            api.save_program(program, tmp_path / f"{seed}.zpx")
+    paths = sorted(tmp_path.iterdir())
+    before = [path.read_bytes() for path in paths]
+    again = "import sys; from zeropoint import api\nfor p in sys.argv[1:]: "
+    again += "api.save_program(api.load_program(p), p)"
+    subprocess.run([sys.executable, "-c", again, *paths], check=True)
+    assert len(paths) > 100
+    assert list(map(len, before)) == [path.stat().st_size for path in paths]

@@ -166,7 +166,7 @@ def test_a_dilated_convolution_as_keras_writes_it_for_a_free_batch():
     assert_runs_like_the_runtime(file, [x], [y], "litert")
 
 
-def test_dynamic_shapes_are_worked_out_and_static_ones_are_checked():
+def test_dynamic_shapes_are_worked_out_and_so_are_stale_ones():
     def dense_on_the_last_axis(file):
         x, rows, sums, y = (
             tensor((1, 7, 9)),
@@ -185,9 +185,8 @@ def test_dynamic_shapes_are_worked_out_and_static_ones_are_checked():
         return file, [x], [y]
 
     assert_runs_like_the_runtime(*dense_on_the_last_axis(TfliteFile(free_batch=True)), "litert")
-    file, *ends = dense_on_the_last_axis(TfliteFile())
-    with pytest.raises(InputError, match=r"cannot turn \[1,7,9\] into \[1,1\]"):
-        parse_model(file.finish(*ends), "m")
+    stale = assert_runs_like_the_runtime(*dense_on_the_last_axis(TfliteFile()), "litert")
+    assert stale.operators[0].output.shape == (7, 9)
 
 
 @pytest.mark.parametrize(("axes", "shape"), [([1, 2], (2, 5)), ([-1, 1], (2, 1, 4, 1))])

@@ -50,13 +50,13 @@ def _interpolated(magnitude: Integers, fraction_bits: int, beyond: int) -> Integ
 
 def _sigmoid(gate: Integers) -> Integers:
     upper = _interpolated(np.abs(3 * gate), 9, (_ONE - 1) << 10)
-    return (np.where(gate >= 0, upper, (1 << 25) - upper - 1) + (1 << 9)) >> 10
+    return np.asarray(np.where(gate >= 0, upper, (1 << 25) - upper - 1) + (1 << 9) >> 10)
 
 
 def _tanh(values: Integers, shift: int = 0) -> Integers:
     scaled = 3 * values << shift if shift >= 0 else (3 * values + (1 << -shift - 1)) >> -shift
     upper = _interpolated(np.abs(scaled), 8, 0xFFFF << 8) - (1 << 23)
-    return (np.where(scaled >= 0, upper, -upper - 1) + (1 << 7)) >> 8
+    return np.asarray(np.where(scaled >= 0, upper, -upper - 1) + (1 << 7) >> 8)
 
 
 def _gates(operator: LstmStep, operands: Sequence[Array]) -> list[Integers]:

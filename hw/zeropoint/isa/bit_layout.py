@@ -59,7 +59,9 @@ class BitLayout:
         packed = 0
         for name, given in values.items():
             value, field = int(given.value if isinstance(given, Enum) else given), self.fields[name]
-            if value and value not in field.values:
+            if not value:
+                continue
+            if value not in field.values:
                 raise FieldOverflowError(f"{name} would be {value}")
             packed |= (value & (1 << field.width) - 1) << field.offset
         return packed

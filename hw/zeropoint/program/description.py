@@ -8,13 +8,14 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from enum import Enum
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import Config
-from zeropoint.model import arithmetic
+from zeropoint.model import arithmetic, recurrent, resampling
 from zeropoint.model.caveat import Caveat
 from zeropoint.model.checks import Check
 from zeropoint.model.fixed_point import FixedPoint
@@ -45,6 +46,8 @@ from zeropoint.program.segments import (
     HostStep,
 )
 
+_PLAIN = {int, bool, str, type(None)}  # most values, which JSON takes as they are
+
 
 def _with_subclasses(kind: type[Operator]) -> list[type[Operator]]:
     return [kind, *(each for child in kind.__subclasses__() for each in _with_subclasses(child))]
@@ -57,11 +60,16 @@ def stored_classes() -> dict[str, type]:
         *(Model, Shown, Check, Match, Inexact, Refusal, Graph, Subgraph, Layer, State),
         *(Tensor, Quantization, FixedPoint, Window, Slide, Bounds, Curve, Origin, Line),
         *(Caveat, QdqPattern),
-        *(Formula, Term, arithmetic.MatMul),
+        *(Formula, Term, arithmetic.MatMul, recurrent.LstmStep, resampling.Bilinear),
         *_with_subclasses(Operator),
         *(HostCall, HostKernel, Address, Unary, Operation, Statistic),
     ]
     return {kind.__name__: kind for kind in kinds}
+
+
+@cache
+def _field_names(kind: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
 
 
 class Encoder:
@@ -73,11 +81,17 @@ class Encoder:
         self._seen: dict[int, tuple[int, object]] = {}  # holds the object, so no id is reused
 
     def encode(self, value: Any) -> Any:
+        if type(value) in _PLAIN:
+            return value
+        if type(value) is tuple:
+            return [item if type(item) in _PLAIN else self.encode(item) for item in value]
+        if id(value) in self._seen:
+            return {"object": self._seen[id(value)][0]}
         if isinstance(value, Enum):
             return {"enum": [type(value).__name__, value.name]}
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": str(value)}
-        if value is None or isinstance(value, int | float | str):
+        if isinstance(value, float):
             return value
         if isinstance(value, tuple | list):
             return [self.encode(item) for item in value]
@@ -93,12 +107,10 @@ class Encoder:
             return {"bytes": self._append(value)}
         if isinstance(value, np.ndarray):
             return {"array": [value.dtype.str, value.shape, self._append(value.tobytes())]}
-        if id(value) not in self._seen:
-            names = (field.name for field in dataclasses.fields(value))
-            fields = {name: self.encode(getattr(value, name)) for name in names}
-            self._seen[id(value)] = len(self.objects), value
-            self.objects.append([type(value).__name__, fields])
-        return {"object": self._seen[id(value)][0]}
+        fields = {name: self.encode(getattr(value, name)) for name in _field_names(type(value))}
+        self._seen[id(value)] = len(self.objects), value
+        self.objects.append([type(value).__name__, fields])
+        return {"object": len(self.objects) - 1}
 
     def _append(self, content: bytes) -> tuple[int, int]:
         self.data += content

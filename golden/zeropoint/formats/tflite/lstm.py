@@ -31,7 +31,7 @@ def _all_gates(node: Node, first: int, shape: Shape, dtype: type) -> Tensor:
     """The four gates' constants as one, with a scale for each channel."""
     parts = [node.input(first + gate) for gate in range(GATES)]
     for part in parts:
-        fits = (part.constant.shape, part.dtype) == (shape, dtype)
+        fits = (part.constant.shape, part.dtype) == (shape, np.dtype(dtype))
         require(fits, f"{part.label} is not {np.dtype(dtype)} {list(shape)}")
     values, scales = np.concatenate([part.constant for part in parts]), None
     if dtype is np.int8:

@@ -58,7 +58,7 @@ def run_trial(seed: int, runtime: Match, config: Config) -> Trial:
     if failure := _failure(plan, judgement, config):  # perhaps an earlier file damaged the runtime
         runtime_process(runtime).renew()
         failure = _failure(plan, judge(plan, config), config)
-    operators = frozenset(node.operator for node in plan.file.nodes)
+    operators = frozenset((*plan.drawn_operators, *(node.operator for node in plan.file.nodes)))
     if failure is None:
         return Trial(judgement.claim, operators, judgement.compared)
     plain, found = _shrink(*failure, config, Plan.plainer)
