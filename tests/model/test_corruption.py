@@ -15,6 +15,7 @@ from zeropoint.regress.model_files.plans import FORMATS as FILE_FORMATS
 from zeropoint.regress.model_files.plans import Plan
 from zeropoint.regress.model_files.tflite import arithmetic as tflite_arithmetic
 from zeropoint.regress.model_files.tflite import resampling as tflite_resampling
+from zeropoint.regress.model_files.tflite import stateful as tflite_stateful
 
 FORMATS = {"tflite": ("tflite-micro",), "onnx": ("qdq", "qoperator")}
 
@@ -31,6 +32,7 @@ def valid_files(file_format):
     recipes = (tflite_resampling if file_format == "tflite" else onnx_resampling).RECIPES
     recipes = recipes | (tflite_arithmetic if file_format == "tflite" else onnx_arithmetic).RECIPES
     recipes = recipes | {n: r for n, r in FILE_FORMATS[match].recipes.items() if r.on_host}
+    recipes |= tflite_stateful.RECIPES if file_format == "tflite" else {}
     plans = (Plan(seed, match, (name,), 0.0, range(1)) for seed in range(2) for name in recipes)
     return [plan.file.source for plan in plans] + [
         model.source

@@ -46,8 +46,8 @@ FAULTS = (
 
 @pytest.fixture
 def padding_is_0(monkeypatch):
-    correct = runs._input_fields
-    monkeypatch.setattr(runs, "_input_fields", lambda *arguments: correct(*arguments) | {"fill": 0})
+    correct = runs.Run
+    monkeypatch.setattr(runs, "Run", lambda **fields: correct(**fields | {"fill": 0}))
 
 
 def test_200_seeds_of_every_kind_pass_with_calibrated_scales_in_every_rule(cli):
@@ -141,11 +141,11 @@ def test_a_wrong_beat_of_a_block_is_named():
 
 
 def test_a_crash_of_the_compiler_fails_only_its_seed(cli, monkeypatch):
-    monkeypatch.setattr(runs, "_input_fields", lambda *_: 1 // 0)
+    monkeypatch.setattr(runs, "_operand_types", lambda *_: 1 // 0)
     result = cli("regress", "--seeds", 8, *ON_BASE, "--kind", "layer", "--kind", "copies", "--json")
     assert result.status == 1
     assert result.json["passed"] > 0
-    assert "_input_fields" in Path(result.json["failures"][0]["folder"], "report.txt").read_text()
+    assert "_operand_types" in Path(result.json["failures"][0]["folder"], "report.txt").read_text()
 
 
 def test_a_model_and_a_program_file_run_together(cli):

@@ -1,15 +1,18 @@
 """The errors that users see. Each kind has its own exit status."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 __all__ = [
     "ArgumentError",
     "InputError",
+    "OperandError",
     "Say",
     "SimulationError",
     "ToolError",
     "ZeropointError",
+    "naming_model",
     "printable",
     "quoted",
 ]
@@ -39,10 +42,22 @@ class ArgumentError(InputError, ValueError):
     """An argument of one of `zeropoint.golden`'s functions is bad."""
 
 
+class OperandError(InputError):
+    """An operator has no result for this input. `naming_model` adds which model it is of."""
+
+
 class ToolError(ZeropointError):
     """An external tool is missing or failed."""
 
     exit_status = 3
+
+
+@contextmanager
+def naming_model(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OperandError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def printable(text: str, limit: int = 100) -> str:

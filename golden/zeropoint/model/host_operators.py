@@ -10,7 +10,7 @@ from enum import Enum
 
 import numpy as np
 
-from zeropoint.errors import InputError
+from zeropoint.errors import OperandError
 from zeropoint.model import formulas
 from zeropoint.model.formulas import Operation, Unary
 from zeropoint.model.operators import DIFFERENT_CODES, UNBOUNDED, HostOperator, broadcast_shape
@@ -53,8 +53,8 @@ class PlainOperator(HostOperator):
     def _formula(self, *operands: Array) -> Array:
         raise NotImplementedError
 
-    def _no_result(self, cause: str) -> InputError:
-        return InputError(f"{self.origin} has no result for this input: {cause}; give another")
+    def _no_result(self, cause: str) -> OperandError:
+        return OperandError(f"{self.origin} has no result for this input: {cause}; give another")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -107,9 +107,10 @@ class Encoder:
             return {"bytes": self._append(value)}
         if isinstance(value, np.ndarray):
             return {"array": [value.dtype.str, value.shape, self._append(value.tobytes())]}
-        fields = {name: self.encode(getattr(value, name)) for name in _field_names(type(value))}
+        kind: type = type(value)
+        fields = {name: self.encode(getattr(value, name)) for name in _field_names(kind)}
         self._seen[id(value)] = len(self.objects), value
-        self.objects.append([type(value).__name__, fields])
+        self.objects.append([kind.__name__, fields])
         return {"object": len(self.objects) - 1}
 
     def _append(self, content: bytes) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from zeropoint.api.config_file import load_config
 from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import ConfigLike, PathLike, quiet
-from zeropoint.errors import InputError, Say
+from zeropoint.errors import InputError, Say, naming_model
 from zeropoint.errors.folders import check_replaceable, replacing_folder
 from zeropoint.program.program import Program
 from zeropoint.synth.bundle import bundle_files
@@ -39,9 +39,12 @@ def export_verilog(
     design, target = Design(chosen, block, macs), Path(folder)
     check_replaceable(target)
     batch = []
-    if program:
-        batch = prepare_sequence(inputs, program.model.graph, program.match, seed, say, reset_state)
-    files = bundle_files(design, program, batch, say)
+    with naming_model(program.model.name if program else ""):
+        if program:
+            batch = prepare_sequence(
+                inputs, program.model.graph, program.match, seed, say, reset_state
+            )
+        files = bundle_files(design, program, batch, say)
     with replacing_folder(target) as staged:
         for name, content in files.items():
             (staged / name).write_bytes(content)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import golden_match, quiet
+from zeropoint.errors import naming_model
 from zeropoint.golden.network import infer
 from zeropoint.golden.operators import Stages
 from zeropoint.model.model import Model
@@ -35,10 +36,11 @@ def run_golden(
 ) -> GoldenRun:
     """Run the NumPy model, and keep every stage of every layer."""
     rule, graph = golden_match(model, match), model.graph
-    runs = [
-        infer(graph, tensors, rule)
-        for tensors in prepare_sequence(inputs, graph, rule, seed, quiet, reset_state)
-    ]
+    with naming_model(model.name):
+        runs = [
+            infer(graph, tensors, rule)
+            for tensors in prepare_sequence(inputs, graph, rule, seed, quiet, reset_state)
+        ]
     layers = []
     for index, layer in enumerate(graph.layers):
         by_stage = zip(*(vars(run.layers[index]).values() for run in runs), strict=True)

@@ -10,7 +10,7 @@ from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import PathLike, quiet
 from zeropoint.api.self_checks import failed_check
 from zeropoint.compiler.compile import compile_model
-from zeropoint.errors import InputError, Say, ZeropointError
+from zeropoint.errors import InputError, Say, ZeropointError, naming_model
 from zeropoint.errors.files import replacing
 from zeropoint.formats.load import parse_model
 from zeropoint.program.estimate import estimate_cycles
@@ -52,7 +52,8 @@ def simulate(
             f"{trace}: the name does not say which format to write; end it in .vcd or .fst"
         )
     timing = Timing(latency, stalls)
-    batch = prepare_sequence(inputs, program.model.graph, program.match, seed, say, reset_state)
+    with naming_model(program.model.name):
+        batch = prepare_sequence(inputs, program.model.graph, program.match, seed, say, reset_state)
     answers = ask_runtime(program, batch) if against_runtime else None
     total = cache(lambda: len(batch) * estimate_cycles(program))
 
@@ -60,7 +61,7 @@ def simulate(
         if cycle_progress:
             cycle_progress(min(cycles, total()), total())
 
-    with ExitStack() as resources:
+    with ExitStack() as resources, naming_model(program.model.name):
         waveform = resources.enter_context(replacing(Path(trace))) if trace else None
         with open_device(program.config, harness, seed, waveform, say) as device:
             result = engine.simulate(

@@ -10,7 +10,7 @@ import numpy as np
 from zeropoint.api import array_files
 from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import PathLike, golden_match, quiet
-from zeropoint.errors import InputError, Say, quoted
+from zeropoint.errors import InputError, Say, naming_model, quoted
 from zeropoint.errors.files import check_writable, read_file, write_file
 from zeropoint.formats.npy import read_npy
 from zeropoint.golden.network import infer
@@ -56,12 +56,15 @@ def compare_trace(
             "give the model that the trace is of"
         )
     ports = find_core(source, program.schedule.lanes, program.config.bus_bytes, scope, clock)
-    batch = prepare_sequence(inputs, graph, program.match, seed, say, reset_state)
-    events = _events() if html else {}
-    workload = Workload(graph, program.schedule, dataflow_of(program), batch, program.match, events)
-    verdict = CoreCheck(
-        source, ports, workload, align, bool(html), lambda done: progress(done, len(batch))
-    ).run()
+    with naming_model(program.model.name):
+        batch = prepare_sequence(inputs, graph, program.match, seed, say, reset_state)
+        events = _events() if html else {}
+        workload = Workload(
+            graph, program.schedule, dataflow_of(program), batch, program.match, events
+        )
+        verdict = CoreCheck(
+            source, ports, workload, align, bool(html), lambda done: progress(done, len(batch))
+        ).run()
     if first := verdict.first_mismatch:
         inexact = (entry for entry in program.inexact if entry.layer == first.layer_index)
         known = [entry.reason for entry in inexact if first.stage == "requant"]

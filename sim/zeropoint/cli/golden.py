@@ -19,7 +19,7 @@ from zeropoint.cli.error_tables import print_errors
 from zeropoint.cli.output import count, say, warn
 from zeropoint.cli.parts import Run, run_file
 from zeropoint.cli.reports import short_name
-from zeropoint.errors import InputError, quoted
+from zeropoint.errors import InputError, naming_model, quoted
 from zeropoint.errors.files import check_writable, write_file
 from zeropoint.errors.folders import replacing_folder
 from zeropoint.formats.load import load_file
@@ -108,7 +108,8 @@ def _run(request: _Request, loaded: Model) -> Run:
     )
     request.check_files(loaded)
     report = ErrorReport(graph) if request.errors or request.plot else None
-    results = _infer_all(request, loaded, rule, report)
+    with naming_model(loaded.name):
+        results = _infer_all(request, loaded, rule, report)
     outputs, rows = stack_outputs(results), report.rows() if report else []
     work = f"{count(len(results), 'inference')} of {count(len(layers), 'layer')}"
     title = f"{loaded.name}: {work}, match {rule}"
