@@ -194,6 +194,20 @@ def test_600_files_pass(cli):
     assert_files_pass(cli, 600)
 
 
+@pytest.mark.parametrize(
+    ("seed", "runtime"),
+    [
+        (9290, Match.ONNXRUNTIME),
+        (11706, MICRO),
+        (12635, Match.ONNXRUNTIME),
+        (13195, Match.LITERT),
+        (13885, Match.LITERT),
+    ],
+)
+def test_rare_forms_that_the_quick_share_does_not_draw_pass(seed, runtime):
+    assert trials.run_trial(seed, runtime, BASE).cause is None
+
+
 @pytest.mark.long
 def test_20000_files_pass_with_every_operator_in_every_runtime(cli):
     assert assert_files_pass(cli, 20_000, "--jobs", 2)["coverage"]["missed"] == []

@@ -76,10 +76,12 @@ def tolerances(
     last_bits = _last_bits(program, runs)
     graph, of_the_model = program.model.graph, []
     own: dict[ops.Operator, list[Inexact]] = {operator: [] for operator in graph.operators}
+    on_host = set(graph.host_operators)
     for entry in program.inexact:
         if entry.layer is not None:
             own[graph.layers[entry.layer].operator].append(entry)
         elif named := [each for each in own if entry.reason.startswith(str(each.origin))]:
+            named = [each for each in named if each in on_host] or named
             computing = [each for each in named if not isinstance(each, Movement)]
             own[(computing or named)[-1]].append(entry)
         else:

@@ -205,7 +205,7 @@ def _dense(node: Node, is_transposed: bool) -> View:
         given = numbers(node, 2)
         require(given.shape[:-1] in ((), (1,)), "its bias is not one for each column")
         bias = given.tensor
-    if node.neighbours and node.neighbours.next_codes:
+    if node.neighbours and node.neighbours.is_quantized_later:
         node.flag("ONNX Runtime may quantize its float weights itself", Match.ONNXRUNTIME)
     shape = (*source.shape[:-1], weights.shape[0])
     return View.plain(_add(node, host.FloatDense, source, shape, weights=weights, bias=bias))

@@ -15,6 +15,7 @@ Codes = tuple[str, float, int]  # type, scale and zero point
 class Neighbours:
     pattern: QdqPattern = QdqPattern()  # noqa: RUF009
     next_codes: Codes | None = None  # if every path from its result ends in these codes
+    is_quantized_later: bool = False  # on any path from its result
 
 
 def _codes(node: RawNode, constants: dict[str, object]) -> Codes | None:
@@ -51,7 +52,7 @@ def find_neighbours(raw: RawModel) -> list[Neighbours]:
     after: dict[str, set[str]] = defaultdict(set)
     odd_after: dict[str, set[str]] = defaultdict(set)
     ends: dict[str, Codes | None] = dict.fromkeys(raw.outputs)
-    found = []
+    found, quantized = [], set[str]()
     for node in reversed(raw.nodes):
         types = set[str]().union(*(after[name] for name in node.outputs))
         own = {ends[name] for name in node.outputs if name in ends}
@@ -70,7 +71,9 @@ def find_neighbours(raw: RawModel) -> list[Neighbours]:
             lacks_input_zero_point="bare" in odd_inputs,
             lacks_output_zero_point="bare" in odd,
         )
-        found.append(Neighbours(pattern, codes))
+        found.append(Neighbours(pattern, codes, not quantized.isdisjoint(node.outputs)))
+        if node.type == "QuantizeLinear" or found[-1].is_quantized_later:
+            quantized.update(node.inputs)
         if node.type == "Shape":
             continue
         if node.type == "QuantizeLinear":

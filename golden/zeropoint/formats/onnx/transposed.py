@@ -49,6 +49,10 @@ def _geometry(node: Node, sizes: list[int], kernel: list[int]) -> tuple[Window, 
     require(min(*pads, *extras) >= 0, "its padding is negative")
     if mode != "NOTSET" and "pads" in node.attributes:
         node.flag_not_runnable("it has both auto_pad and pads")
+    if mode.startswith("SAME") and any(extras) and not stated:
+        node.flag_not_runnable(
+            "with auto_pad and output_padding, ONNX infers a shape that is wrong"
+        )
     slides, resized = [Slide()] * (2 - rank), [1] * (2 - rank)
     for axis, size in enumerate(sizes):
         slide = Slide(kernel[axis], strides[axis], dilations[axis])

@@ -77,7 +77,10 @@ def _log_softmax(node: Node) -> Operators:
         return [host.LogSoftmax(**node.basics)]
     is_usual = (output.scale, output.zero_point) == (1 / 16, output.limits[1])
     require(is_usual, "it has a rule only for an output scale of 1/16, with the top code as zero")
-    node.flag("the runtimes compute it on codes, and round otherwise than floats do", *RUNTIMES)
+    reason = (
+        "the runtimes compute it on codes, and may give the lowest code to any small probability"
+    )
+    node.flag(reason, *RUNTIMES)
     reals, logarithms = (_floats(f"{t.name} (real)", given.shape) for t in (given, output))
     return [
         ops.Dequantize(origin=origin, input=given, output=reals),

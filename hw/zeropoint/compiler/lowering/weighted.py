@@ -29,7 +29,7 @@ def _check_bias_scale(operator: ops.Weighted, context: Lowering) -> None:
         if not (comparable and (abs(given - wanted) <= BIAS_SCALE_TOLERANCE * wanted).all()):
             context.warn(
                 "its bias scale is not the input scale times the weight scale; "
-                "the bias is added as it is stored, as in the runtimes"
+                "the bias is added as it is stored"
             )
 
 

@@ -43,7 +43,11 @@ RUNTIME = Runtime(
         ops.Multiply: Rule(
             kernels.multiply,
             requires=[has_8_bit_codes],
-            exact_if=[*_PLAIN, conditions.product_is_delegated_or_small],
+            exact_if=[
+                *_PLAIN,
+                conditions.product_is_delegated_or_small,
+                conditions.square_avoids_ties,
+            ],
         ),
         ops.Quantize: Rule(),
         ops.Requantize: Rule(

@@ -87,6 +87,16 @@ def product_is_delegated_or_small(operator: ops.Multiply, _: Context) -> Deviati
     return _WRAPS if delegation.product_ratio(operator) * 255**2 >= _LARGEST_16_BIT_STEP else None
 
 
+def square_avoids_ties(operator: ops.Multiply, _: Context) -> Deviation | None:
+    """XNNPACK computes a tensor times itself from the dequantized floats."""
+    if operator.input is not operator.second or varying_axes(operator):
+        return None
+    steps = np.square(centred_codes(operator.input) * operator.input.scale) / operator.output.scale
+    if ((np.abs(steps % 1 - 0.5) < 2**-13) & (steps < 256)).any():
+        return Deviation("because the runtime squares in float32, which decides near a tie", 1)
+    return None
+
+
 def cast_is_delegated_or_plain(operator: ops.Requantize, _: Context) -> Deviation | None:
     """The built-in QUANTIZE's vector loop shifts with ties upward, and not away from zero."""
     if varying_axes(operator) or not built_in.is_cast(operator):
