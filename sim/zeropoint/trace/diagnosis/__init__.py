@@ -60,7 +60,10 @@ def _with_value_mistakes(
     *_, difference = stages.values()
     evidence = Evidence(layer, stages) if layer else None
     if evidence and evidence.is_flat:
-        return of_order + saturating_mistakes(evidence)
+        # Many mistakes saturate a result. Between a right requantizer and its ReLU only few can.
+        in_relu = list(stages)[-2:] == ["requant", "relu"]
+        named = arithmetic_mistakes(layer, stages) if layer and in_relu else []
+        return of_order + (named or saturating_mistakes(evidence))
     named = layout_mistakes(difference) + (arithmetic_mistakes(layer, stages) if layer else [])
     # A shift says nothing of the values at one end, so a mistake that gives those too is likelier.
     whole = [words for words in of_order if not isinstance(words, Shift)]
