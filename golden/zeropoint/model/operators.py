@@ -196,6 +196,16 @@ class Weighted(Operator):
             biases + positive * most + negative * least,
         )
 
+    def _check_kernel(self, weights: Shape, window: Window, groups: int) -> None:
+        inputs = self.input.shape[3]
+        require(
+            len(weights) == 4
+            and weights[1:3] == window.kernel
+            and weights[3] * groups == inputs
+            and self.channels % groups == 0,
+            f"its weights of shape {show_shape(weights)} do not fit {inputs} input channels",
+        )
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Conv(Weighted):
@@ -206,14 +216,7 @@ class Conv(Weighted):
 
     def output_shape(self) -> Shape:
         shape = self._slide(self.window, self.channels)
-        weights, inputs = self.weights.shape, self.input.shape[3]
-        require(
-            len(weights) == 4
-            and weights[1:3] == self.window.kernel
-            and weights[3] * self.groups == inputs
-            and self.channels % self.groups == 0,
-            f"its weights of shape {show_shape(weights)} do not fit {inputs} input channels",
-        )
+        self._check_kernel(self.weights.shape, self.window, self.groups)
         return shape
 
 

@@ -84,15 +84,9 @@ class TransposedConv(Weighted):
         return self.input.shape[0] * rows * columns * self.channels * self.weights.shape[3]
 
     def output_shape(self) -> Shape:
-        batch, *_, inputs = image_shape(self.input)
+        batch = image_shape(self.input)[0]
         weights = self.weights.constant.shape
-        require(
-            len(weights) == 4
-            and weights[1:3] == self.window.kernel
-            and weights[3] * self.groups == inputs
-            and self.channels % self.groups == 0,
-            f"its weights of shape {show_shape(weights)} do not fit {inputs} input channels",
-        )
+        self._check_kernel(weights, self.window, self.groups)
         taps = weights[1] * weights[2]
         require(taps <= TAP_LIMIT, f"its window has {taps:,} positions; the limit is {TAP_LIMIT:,}")
         require(self.output.scale, "its output has no scale")

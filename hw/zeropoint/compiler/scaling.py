@@ -154,6 +154,16 @@ def _guess_steps(levels: Integers, scaling: Scaling) -> Array:
     return np.asarray(np.ceil(halves, out=halves))
 
 
+def bisect_steps(code_of: CodeOf, codes: Integers, below: Integers, above: Integers) -> Integers:
+    """The least accumulator in (below, above] that gives each code or more, else `above`."""
+    while (unsettled := above - below > 1).any():
+        middle = (below + above) >> 1
+        reached = code_of(middle) >= codes
+        above = np.where(unsettled & reached, middle, above)
+        below = np.where(unsettled & ~reached, middle, below)
+    return above
+
+
 def _find_steps(code_of: CodeOf, codes: Integers, guess: Integers, reach: Reach) -> Integers:
     """The least accumulator that gives each code or more, by bisection around a guess."""
     lowest, highest = reach
@@ -164,12 +174,7 @@ def _find_steps(code_of: CodeOf, codes: Integers, guess: Integers, reach: Reach)
         np.where(too_high, lowest - 1, np.where(too_low, above, below)),
         np.where(too_low, highest + 1, np.where(too_high, below, above)),
     )
-    while (unsettled := above - below > 1).any():
-        middle = (below + above) >> 1
-        reached = code_of(middle) >= codes
-        above = np.where(unsettled & reached, middle, above)
-        below = np.where(unsettled & ~reached, middle, below)
-    return above
+    return bisect_steps(code_of, codes, below, above)
 
 
 def _witnesses(

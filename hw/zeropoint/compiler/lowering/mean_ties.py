@@ -12,7 +12,7 @@ import numpy as np
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.context import UNSCALED, Lowering, unbounded
-from zeropoint.compiler.scaling import Scaling, hardware_codes, scaling_between
+from zeropoint.compiler.scaling import Scaling, bisect_steps, hardware_codes, scaling_between
 from zeropoint.golden.rounding import Integers, RawSumRescale
 from zeropoint.isa.modes import MacMode, Rounding
 from zeropoint.model.layers import STAGES
@@ -27,12 +27,7 @@ def _steps(
 ) -> Integers:
     """The least sum that gives each code or more; one beyond the reach if none does."""
     below, above = np.full_like(codes, reach[0] - 1), np.full_like(codes, reach[1] + 1)
-    while (unsettled := above - below > 1).any():
-        middle = (below + above) >> 1
-        reached = code_of(middle) >= codes
-        above = np.where(unsettled & reached, middle, above)
-        below = np.where(unsettled & ~reached, middle, below)
-    return above
+    return bisect_steps(code_of, codes, below, above)
 
 
 def follow_ties(
