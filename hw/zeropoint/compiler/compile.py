@@ -25,6 +25,7 @@ from zeropoint.model.model import Model
 from zeropoint.model.refusal import Refusal, describe_refusals
 from zeropoint.model.tensor import UnsupportedError, require
 from zeropoint.program.memory_map import Slot
+from zeropoint.program.optimizations import ALL_OPTIMIZATIONS, Optimizations
 from zeropoint.program.program import Program
 
 MEMORY_LIMIT = 1024 * MIB  # external, for all regions together
@@ -38,19 +39,24 @@ class CompileError(InputError):
         self.refusals = tuple(refusals)
 
 
-def compile_model(model: Model, config: Config = BASE, match: Match | None = None) -> Program:
+def compile_model(
+    model: Model,
+    config: Config = BASE,
+    match: Match | None = None,
+    optimizations: Optimizations = ALL_OPTIMIZATIONS,
+) -> Program:
     match = match or DEFAULT_MATCH[model.format]
     findings = Findings(list(model.warnings))
-    kernels = _lower_layers(model, config, match, findings)
+    kernels = _lower_layers(model, config, match, findings, optimizations)
     try:
-        core = _generate(model, kernels, config)
+        core = _generate(model, kernels, config, optimizations)
     except UnsupportedError as error:
         raise InputError(f"{model.name}: {error}; use a smaller model") from None
     return link(model, config, match, core, findings.warnings, findings.inexact)
 
 
 def _lower_layers(
-    model: Model, config: Config, match: Match, findings: Findings
+    model: Model, config: Config, match: Match, findings: Findings, optimizations: Optimizations
 ) -> dict[Layer, list[Kernel]]:
     kernels: dict[Layer, list[Kernel]] = {layer: [] for layer in model.graph.layers}
     refusals = missing_rules(model, match)
@@ -58,7 +64,7 @@ def _lower_layers(
     for index, layer in enumerate(model.graph.layers):
         if layer.operator.origin in without_rule:
             continue
-        context = Lowering(index, layer, config, match, findings)
+        context = Lowering(index, layer, config, match, findings, optimizations)
         try:
             for kernel in lower(layer.operator, context):
                 kernels[layer] += _pool_apart_if_needed(kernel, context)
@@ -71,7 +77,12 @@ def _lower_layers(
     return kernels
 
 
-def _generate(model: Model, lowered: Mapping[Layer, list[Kernel]], config: Config) -> CoreCode:
+def _generate(
+    model: Model,
+    lowered: Mapping[Layer, list[Kernel]],
+    config: Config,
+    optimizations: Optimizations,
+) -> CoreCode:
     """Place, tile, order and encode each core subgraph."""
     image, spans, on_chip_bytes = b"", [], 0
     slots, state_bytes = place_states(model.graph)
@@ -104,7 +115,8 @@ def _generate(model: Model, lowered: Mapping[Layer, list[Kernel]], config: Confi
             f"it needs more than {MEMORY_LIMIT // MIB} MiB of memory",
         )
         on_chip_bytes = max(on_chip_bytes, plan.on_chip_bytes)
-    return CoreCode(image, spans, schedule_of(all_tiles, config), sizes, slots, on_chip_bytes)
+    schedule = schedule_of(all_tiles, config)
+    return CoreCode(image, spans, schedule, sizes, slots, on_chip_bytes, optimizations)
 
 
 def _pool_apart_if_needed(kernel: Kernel, context: Lowering) -> list[Kernel]:

@@ -12,6 +12,7 @@ from zeropoint.model.model import Model
 from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Tensor
 from zeropoint.program.memory_map import Slot, region_offsets
+from zeropoint.program.optimizations import Optimizations
 from zeropoint.program.program import Program
 from zeropoint.program.segments import CoreSegment
 
@@ -26,6 +27,7 @@ class CoreCode:
     region_sizes: Mapping[Region, int]
     slots: Mapping[Tensor, Slot]
     on_chip_bytes: int
+    optimizations: Optimizations
 
 
 def link(
@@ -61,4 +63,5 @@ def link(
         on_chip_bytes=core.on_chip_bytes,
         warnings=tuple(warnings),
         inexact=tuple(inexact),
+        optimizations=core.optimizations,
     )

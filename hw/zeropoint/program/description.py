@@ -36,6 +36,7 @@ from zeropoint.model.state import State
 from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.model.window import Slide, Window
 from zeropoint.program.memory_map import Slot
+from zeropoint.program.optimizations import Optimizations
 from zeropoint.program.program import Program
 from zeropoint.program.segments import (
     Address,
@@ -59,7 +60,7 @@ def stored_classes() -> dict[str, type]:
         *(Program, CoreSegment, HostSegment, HostStep, Slot, Region, Config, Schedule, Nest),
         *(Model, Shown, Check, Match, Inexact, Refusal, Graph, Subgraph, Layer, State),
         *(Tensor, Quantization, FixedPoint, Window, Slide, Bounds, Curve, Origin, Line),
-        *(Caveat, QdqPattern),
+        *(Optimizations, Caveat, QdqPattern),
         *(Formula, Term, arithmetic.MatMul, recurrent.LstmStep, resampling.Bilinear),
         *_with_subclasses(Operator),
         *(HostCall, HostKernel, Address, Unary, Operation, Statistic),

@@ -12,6 +12,7 @@ from zeropoint.model.model import Model
 from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Tensor
 from zeropoint.program.memory_map import Slot
+from zeropoint.program.optimizations import NO_OPTIMIZATIONS, Optimizations
 from zeropoint.program.segments import CoreSegment, Segment
 
 
@@ -32,6 +33,7 @@ class Program:
     on_chip_bytes: int  # of the tensors that stay in the activation memory
     warnings: tuple[str, ...]
     inexact: tuple[Inexact, ...]
+    optimizations: Optimizations = NO_OPTIMIZATIONS
 
     @property
     def core_segments(self) -> list[CoreSegment]:

@@ -86,7 +86,8 @@ def _is_outdated(program: Program) -> bool:
     if model.graph.stored_subgraphs is None:
         return False
     try:
-        fresh = compile_model(parse_model(model.source, model.name), program.config, program.match)
+        again = parse_model(model.source, model.name)
+        fresh = compile_model(again, program.config, program.match, program.optimizations)
     except ZeropointError:
         return True
     return fresh.image != program.image

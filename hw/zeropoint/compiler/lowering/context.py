@@ -18,6 +18,7 @@ from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.operators import Operator
 from zeropoint.model.tensor import Array, Tensor, code_range, require
+from zeropoint.program.optimizations import NO_OPTIMIZATIONS, Optimizations
 
 INT32 = code_range(np.dtype(np.int32))
 CENTRED = (-255, 255)
@@ -41,6 +42,7 @@ class Lowering:
     config: Config
     match: Match
     findings: Findings
+    optimizations: Optimizations = NO_OPTIMIZATIONS
 
     @property
     def zero_points(self) -> tuple[int, int]:

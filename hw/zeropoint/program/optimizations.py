@@ -1,0 +1,20 @@
+"""Which of the compiler's optional passes a program is made with. None changes a result."""
+
+from dataclasses import dataclass, fields, replace
+
+
+@dataclass(frozen=True)
+class Optimizations:
+    """Each is off by default, which is what its absence from a stored program means."""
+
+    drop_channels: bool = False  # those that are constant, or that nothing reads
+    fold_copies: bool = False  # into the addresses of the kernels around them
+    broadcast_rows: bool = False  # repeat a short operand for one row, not for the whole tensor
+
+
+NO_OPTIMIZATIONS = Optimizations()  # as release 0.1.0 compiled
+ALL_OPTIMIZATIONS = Optimizations(**{field.name: True for field in fields(Optimizations)})
+
+
+def optimizations_for(keep_channels: bool) -> Optimizations:
+    return replace(ALL_OPTIMIZATIONS, drop_channels=not keep_channels)
