@@ -1,5 +1,6 @@
 """The C driver under the sanitizers, linked to the Verilated core."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ class Run(NamedTuple):
     cycles: list
     working: list
     outputs: bytes
+    maintained: list  # the bytes that each step cleaned and invalidated
 
 
 def firmware_runner(tmp_path):
@@ -40,10 +42,8 @@ def firmware_runner(tmp_path):
         }
         header = [f'#include "{name}.c"' for name in names]
         header.append(f"#define PROGRAMS {{{', '.join(f'&{name}_program' for name in names)}}}\n")
-        sources |= {
-            "programs.h": "\n".join(header),
-            "firmware.c": (HERE / "firmware.c").read_text(),
-        }
+        sources["programs.h"] = "\n".join(header)
+        sources |= {name: (HERE / name).read_text() for name in ("firmware.c", "cache_model.h")}
         for name, text in (driver_files() | sources | dict(files)).items():
             (tmp_path / name).write_text(text)
         (tmp_path / "inputs.bin").write_bytes(b"".join(values.tobytes() for values in inputs))
@@ -51,10 +51,10 @@ def firmware_runner(tmp_path):
         passing(f"cc {STRICT} {SANITIZE} -I. -o firmware {linked}", tmp_path)
         # A fixed layout, because older AddressSanitizers crash under a kernel's wider random one.
         output = passing(shlex.join(["setarch", "-R", "./firmware", *steps]), tmp_path)
-        cycles, working, statuses = zip(
-            *(n.split(" ", 2) for n in output.splitlines()), strict=True
-        )
+        lines = re.findall(r"^([\d ]+) (.*)", output, re.MULTILINE)
+        statuses, counts = [text for _, text in lines], [[*map(int, n.split())] for n, _ in lines]
+        cycles, working = ([row[column] for row in counts] for column in (0, 1))
         outputs = (tmp_path / "outputs.bin").read_bytes()
-        return Run(list(statuses), [*map(int, cycles)], [*map(int, working)], outputs)
+        return Run(statuses, cycles, working, outputs, [tuple(row[2:]) for row in counts])
 
     return run

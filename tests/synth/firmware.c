@@ -1,8 +1,10 @@
 /* Calls the driver as its arguments say, and prints each call's status. */
+#define _POSIX_C_SOURCE 200112L
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cache_model.h"
 #include "programs.h" /* defines PROGRAMS */
 #include "zeropoint.h"
 
@@ -17,6 +19,38 @@ void *core_map(void *core, uint32_t address, uint32_t size);
 void core_fail_at(void *core, uint32_t address, uint32_t size);
 
 static uint32_t read_nothing(void *core, uint32_t offset) { return (void)core, offset; }
+
+static uint32_t read_and_evict(void *core, uint32_t offset) {
+    const uint32_t value = core_read(core, offset);
+    if (model.lines && offset == ZP_REG_STATUS && value & ZP_STATUS_DONE_MASK) cache_evict();
+    return value;
+}
+
+/* Puts the cache model before the memory. The bits of `used` give the driver its two hooks. */
+static zp_status set_cache(zp_device *device, uint32_t line_bytes, unsigned used) {
+    static zp_cache cache;
+    const zp_cache_hooks hooks = {used & 1 ? cache_clean : NULL, used & 2 ? cache_invalidate : NULL,
+                                  &model, line_bytes};
+    model.line_bytes = line_bytes;
+    return used ? zp_set_cache(device, &cache, hooks) : ZP_OK;
+}
+
+/* `how` is "load" or "place", and may go on with a fault: "-short", "-askew" or "-shifted". */
+static zp_status load(zp_device *device, void *core, const zp_program *program, const char *how) {
+    const int in_place = strstr(how, "place") != NULL;
+    const uint32_t image_at = in_place ? 192 : 0, line = model.line_bytes ? model.line_bytes : 1;
+    const uint32_t needed = program->memory_bytes - (in_place ? program->image_bytes : 0);
+    const uint32_t bytes = (needed + line - 1) / line * line;
+    const uint32_t askew = strstr(how, "askew") ? 8 : 0;
+    const uint32_t after = in_place ? image_at + program->image_bytes : 0;
+    uint8_t *block = core_map(core, BUS_ADDRESS, bytes + after);
+    zp_memory memory = {model.line_bytes ? cache_open(block, bytes) : block, BUS_ADDRESS, bytes};
+    if (strstr(how, "short")) memory.bytes--;
+    if (strstr(how, "shifted")) memory.host = (uint8_t *)memory.host + 4;
+    if (!in_place) return memory.bus_address += askew, zp_load(device, program, memory);
+    memcpy(block + bytes + image_at, program->image, program->image_bytes);
+    return zp_load_in_place(device, program, memory, BUS_ADDRESS + bytes + image_at + askew);
+}
 
 static zp_status infer(zp_device *device, FILE *inputs, FILE *outputs) {
     const zp_program *program = device->program;
@@ -37,7 +71,7 @@ int main(int count, char **arguments) {
     void *core = core_open();
     zp_device device;
     if (zp_identify(&device, (zp_hooks){read_nothing, core_write, core}) != ZP_ERROR_NO_CORE ||
-        zp_identify(&device, (zp_hooks){core_read, core_write, core}) != ZP_OK) {
+        zp_identify(&device, (zp_hooks){read_and_evict, core_write, core}) != ZP_OK) {
         abort();
     }
 
@@ -47,21 +81,19 @@ int main(int count, char **arguments) {
         zp_status status = ZP_OK;
         zp_counters counters;
         sscanf(arguments[n], "%15s %u %u", verb, &first, &second);
-        if (!strcmp(verb, "load") || !strcmp(verb, "load-short") || !strcmp(verb, "load-askew")) {
-            const uint32_t bytes = programs[first]->memory_bytes - !strcmp(verb, "load-short");
-            const uint32_t address = BUS_ADDRESS + (strcmp(verb, "load-askew") ? 0u : 8u);
-            const zp_memory memory = {core_map(core, address, bytes), address, bytes};
-            status = zp_load(&device, programs[first], memory);
+        model.cleaned = model.invalidated = 0;
+        if (!strncmp(verb, "load", 4) || !strncmp(verb, "place", 5)) {
+            status = load(&device, core, programs[first], verb);
+        } else if (!strcmp(verb, "cache")) {
+            status = set_cache(&device, first, second);
         } else if (!strcmp(verb, "infer")) {
             status = infer(&device, inputs, outputs);
         } else if (!strcmp(verb, "start")) {
             status = zp_start(&device);
         } else if (!strcmp(verb, "wait")) {
             status = zp_wait(&device, first);
-#ifdef ZP_PROGRAM_FORMAT_2
         } else if (!strcmp(verb, "reset")) {
             status = zp_reset_state(&device);
-#endif
         } else if (!strcmp(verb, "abort")) {
             zp_abort(&device);
         } else if (!strcmp(verb, "limit")) {
@@ -74,9 +106,10 @@ int main(int count, char **arguments) {
             abort();
         }
         zp_read_counters(&device, &counters);
-        printf("%u %u %s\n", (unsigned)counters.cycles, (unsigned)counters.working,
-               zp_describe(status));
+        printf("%u %u %u %u %s\n", (unsigned)counters.cycles, (unsigned)counters.working,
+               model.cleaned, model.invalidated, zp_describe(status));
     }
     core_close(core);
+    cache_close();
     return fclose(inputs) || fclose(outputs);
 }

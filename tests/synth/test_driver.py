@@ -1,5 +1,6 @@
 """The C driver under the sanitizers, linked to the Verilated core."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -185,6 +186,9 @@ def test_the_driver_needs_no_library_and_a_program_compiles_alone(cli):
         f"cc {STRICT} -c '2 fast.c' -o program.o && c++ -Wall -Werror -x c++ -c '2 fast.c'", "."
     )
     assert "model_2_fast_program" in passing("nm program.o", ".")
+    assert re.search(r"\.rodata .* 2\*\*6", passing("objdump -h program.o", ".")), (
+        "the image's alignment"
+    )
 
 
 @pytest.mark.parametrize(
@@ -198,5 +202,5 @@ def test_the_manuals_example_compiles(cli):
     cli("verilog", "-o", "out", "--config", "small")
     cli("compile", small_model(), "-o", "kws.c", "--format", "c")
     page = (HERE.parents[1] / "docs" / "integration.md").read_text()
-    Path("example.c").write_text(page.partition("```c\n")[2].partition("```")[0])
+    Path("example.c").write_text("\n".join(re.findall(r"```c\n(.*?)```", page, re.DOTALL)))
     assert passing(f"cc {STRICT} -Iout -c example.c", ".") == ""

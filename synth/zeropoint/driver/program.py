@@ -1,6 +1,7 @@
 """A program as one C file that needs no other to compile."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from zeropoint.driver.calls import (
 )
 from zeropoint.driver.literals import array, braced, flat_array
 from zeropoint.errors import InputError, quoted
-from zeropoint.isa.commands import IMAGE_VERSION
+from zeropoint.isa.commands import COMMAND_BYTES, IMAGE_VERSION, Region
 from zeropoint.isa.encoding import header_version
 from zeropoint.model.state import State
 from zeropoint.model.tensor import Tensor
@@ -22,7 +23,9 @@ from zeropoint.program.program import Program
 from zeropoint.program.segments import HostCall, HostSegment, HostStep
 
 PROGRAM_HEADERS = ("zeropoint_program.h", "zeropoint_program_2.h")  # what each format adds
-_TOTALS_BYTES = 64  # room for a zp_counters, and in its last byte the state's flag
+_NOTES_BYTES = 64  # room for the driver's `notes`, and in its last byte the state's flag
+# For zp_load_in_place. C99 has no way to say it.
+_ALIGN_IMAGE = f"#ifdef __GNUC__\n__attribute__((aligned({COMMAND_BYTES})))\n#endif\n"
 _TENSOR_TYPES = ("int8", "uint8", "int32", "float32", "int64")
 _NAME_LIMIT = 200  # bytes; C99 promises only so much of a string
 
@@ -39,7 +42,7 @@ def c_identifier(stem: str) -> str:
 
 
 def program_source(program: Program, name: str) -> str:
-    """Defines `name_program`, and `NAME_MEMORY_BYTES` for whoever includes it."""
+    """Defines `name_program`, and two sizes for whoever includes it."""
     graph, host_segments = program.model.graph, _host_segments(program)
     steps = [step for segment in host_segments for step in segment.steps]
     steps += [_reset_step(program, state) for state in graph.states]
@@ -70,14 +73,15 @@ def program_source(program: Program, name: str) -> str:
     memory_bytes, segment_list = program.memory_bytes, []
     if version == 2:
         fields |= {"steps_before": 0, "steps_after": 0, "steps": f"{name}_list_step"}
-        memory_bytes, segment_list = memory_bytes + _TOTALS_BYTES, _segment_list(program, name)
+        memory_bytes, segment_list = memory_bytes + _NOTES_BYTES, _segment_list(program, name)
     headers = (templates.fill(__package__, header) for header in PROGRAM_HEADERS[:version])
     sections = [
         f"/* A zeropoint program for config 0x{program.config.fingerprint:08X}, "
         f"match {program.match}. Generated; do not edit. */",
         *(header.partition("\n")[2].rstrip() for header in headers),
-        f"#define {name.upper()}_MEMORY_BYTES {memory_bytes}u",
-        flat_array(f"{name}_image", np.frombuffer(program.image, np.uint8)),
+        f"#define {name.upper()}_MEMORY_BYTES {memory_bytes}u\n"
+        f"#define {name.upper()}_IN_PLACE_BYTES {memory_bytes - offsets[Region.INPUT]}u",
+        _ALIGN_IMAGE + flat_array(f"{name}_image", np.frombuffer(program.image, np.uint8)),
         *kernel_definitions(_calls(program)),
         *filter(None, (_table(f"{name}_table_{n}", step) for n, step in enumerate(steps))),
         *(array(kind, f"{name}_{field}", rows) for field, (kind, rows) in lists.items() if rows),
@@ -114,24 +118,41 @@ def _calls(program: Program) -> list[HostCall]:
 
 def _segment_list(program: Program, name: str) -> list[str]:
     """Format 2's `zp_segments`, and the one step that points to it."""
-    rows, first = [], 0
+    rows, first, given = [], 0, set[Tensor]()
+    no_ranges = [_range(program, ())] * 2
     for segment in program.segments:
         if isinstance(segment, HostSegment):
             steps = f"{name}_steps + {first}" if segment.steps else 0
-            rows.append(braced([0, 0, len(segment.steps), steps]))
+            rows.append(braced([0, 0, len(segment.steps), steps, *no_ranges]))
             first += len(segment.steps)
         else:
-            rows.append(braced([segment.image.start, len(segment.image), 0, 0]))
+            inputs = _in_region(program, segment.subgraph.inputs, Region.INPUT) - given
+            results = _in_region(program, segment.subgraph.outputs, Region.OUTPUT)
+            ranges = _range(program, inputs), _range(program, results)
+            rows.append(braced([segment.image.start, len(segment.image), 0, 0, *ranges]))
+            given |= inputs
     states = len(program.model.graph.states)
-    reset = braced([0, 0, states, f"{name}_steps + {first}" if states else 0])
-    own = program.memory_bytes, reset, program.memory_bytes + _TOTALS_BYTES - 1
-    listed = braced([len(rows), f"{name}_segments", *own])
+    reset = braced([0, 0, states, f"{name}_steps + {first}" if states else 0, *no_ranges])
+    own = program.memory_bytes, reset, program.memory_bytes + _NOTES_BYTES - 1
+    host_reads_image = bool(_in_region(program, program.slots, Region.PROGRAM))
+    listed = braced([len(rows), f"{name}_segments", *own, int(host_reads_image)])
     pointer = braced(["ZP_STEP_CONSTANT", *[0] * 9, f"{name}_list"])
     return [
         array("zp_segment", f"{name}_segments", rows),
         array("zp_segments", f"{name}_list", [listed]),
         array("zp_step", f"{name}_list_step", [pointer]),
     ]
+
+
+def _in_region(program: Program, tensors: Collection[Tensor], region: Region) -> set[Tensor]:
+    return {tensor for tensor in tensors if program.slots[tensor].region is region}
+
+
+def _range(program: Program, tensors: Collection[Tensor]) -> str:
+    """The least `zp_range` that holds them all."""
+    start = min((program.offsets[tensor] for tensor in tensors), default=0)
+    end = max((program.offsets[tensor] + tensor.nbytes for tensor in tensors), default=0)
+    return braced([start, end - start])
 
 
 def _refusal(program: Program, what: object, cause: object) -> InputError:

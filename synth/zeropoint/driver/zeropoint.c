@@ -5,6 +5,14 @@
 
 #define HOST_FAILED UINT32_MAX
 
+enum { PROGRAM, INPUT, OUTPUT, SCRATCH }; /* the regions, in the order in which they lie */
+
+/* What a program of format 2 needs between its segments. zp_device has no room for it. */
+typedef struct {
+    zp_counters totals; /* of the finished segments: the core clears its own at each start */
+    uint32_t image_address;
+} notes;
+
 static uint32_t read_register(const zp_device *device, uint32_t offset) {
     return device->hooks.read(device->hooks.context, offset);
 }
@@ -16,6 +24,39 @@ static void write_register(const zp_device *device, uint32_t offset, uint32_t va
 /* It stays so after a time-out, for as long as the bus owes the core an answer. */
 static int is_busy(const zp_device *device) {
     return (read_register(device, ZP_REG_STATUS) & ZP_STATUS_BUSY_MASK) != 0;
+}
+
+/* zp_device cannot grow. So one with a cache has these as its hooks, and the cache as their context. */
+static uint32_t forward_read(void *cache, uint32_t offset) {
+    const zp_hooks *registers = &((const zp_cache *)cache)->registers;
+    return registers->read(registers->context, offset);
+}
+
+static void forward_write(void *cache, uint32_t offset, uint32_t value) {
+    const zp_hooks *registers = &((const zp_cache *)cache)->registers;
+    registers->write(registers->context, offset, value);
+}
+
+/* NULL if none was set. */
+static const zp_cache *cache_of(const zp_device *device) {
+    return device->hooks.read == forward_read ? (const zp_cache *)device->hooks.context : NULL;
+}
+
+static uint32_t line_mask(const zp_device *device) {
+    return cache_of(device) ? cache_of(device)->hooks.line_bytes - 1 : 0;
+}
+
+typedef enum { CLEAN, INVALIDATE } cache_action;
+
+/* Acts on each line that the bytes touch. */
+static void maintain(const zp_device *device, cache_action action, const void *start, uint32_t bytes) {
+    if (cache_of(device) == NULL || bytes == 0) return;
+    const zp_cache_hooks *hooks = &cache_of(device)->hooks;
+    void (*const hook)(void *, const void *, uint32_t) =
+        action == CLEAN ? hooks->clean : hooks->invalidate;
+    const uint32_t mask = line_mask(device), before = (uint32_t)((uintptr_t)start & mask);
+    if (hook == NULL) return;
+    hook(hooks->context, (const void *)((uintptr_t)start - before), (before + bytes + mask) & ~mask);
 }
 
 static uint32_t header_word(const zp_program *program, uint32_t offset) {
@@ -38,6 +79,22 @@ static uint32_t image_bytes_of(const zp_program *program, uint32_t segment) {
     const zp_segments *list = listed_segments(program);
     if (list) return list->segments[segment].image_bytes;
     return segment == 1 ? program->image_bytes : 0;
+}
+
+static zp_range region(const zp_program *program, int index) {
+    return (zp_range){program->regions[index].offset, program->regions[index].bytes};
+}
+
+/* Past the last region. From there on, the memory is the host's alone. */
+static uint32_t end_of_regions(const zp_program *program) {
+    const zp_range last = region(program, SCRATCH);
+    return (last.offset + last.bytes + ZP_IMAGE_ALIGNMENT - 1) & ~(ZP_IMAGE_ALIGNMENT - 1);
+}
+
+/* NULL for format 1. */
+static notes *notes_of(const zp_device *device) {
+    const zp_segments *list = device->program ? listed_segments(device->program) : NULL;
+    return list ? (notes *)(void *)(device->memory + list->notes_offset) : NULL;
 }
 
 /* Not 0 if a step has failed. */
@@ -71,14 +128,35 @@ static uint32_t run_up_to_core(const zp_device *device, uint32_t segment) {
     return segment;
 }
 
+/* A line of over 64 bytes can hold the host's data beside the core's results. If it were dirty, its
+ * eviction would overwrite them. */
+static void clean_shared_line(const zp_device *device, uint32_t boundary) {
+    const uint8_t *at = device->memory + boundary;
+    if ((uintptr_t)at & line_mask(device)) maintain(device, CLEAN, at, 1);
+}
+
+static void clean_before(const zp_device *device, uint32_t segment) {
+    const zp_segments *list = listed_segments(device->program);
+    const zp_range given = list ? list->segments[segment].from_host : region(device->program, INPUT);
+    maintain(device, CLEAN, device->memory + given.offset, given.bytes);
+    clean_shared_line(device, device->program->regions[OUTPUT].offset);
+    clean_shared_line(device, end_of_regions(device->program));
+}
+
+/* Not before the run: a host may fetch a line at any time. It has no use for the scratch region. */
+static void invalidate_after(const zp_device *device, uint32_t segment) {
+    const zp_segments *list = listed_segments(device->program);
+    const zp_range results = list ? list->segments[segment].results : region(device->program, OUTPUT);
+    maintain(device, INVALIDATE, device->memory + results.offset, results.bytes);
+}
+
 static void start_core(zp_device *device, uint32_t segment) {
     const zp_segments *list = listed_segments(device->program);
+    if (cache_of(device)) clean_before(device, segment);
     if (list) {
         const zp_segment *own = &list->segments[segment];
-        /* zp_device has no room for the block's address, but the input region does not move. */
-        const uint32_t block =
-            read_register(device, ZP_REG_INPUT_BASE) - device->program->regions[1].offset;
-        write_register(device, ZP_REG_PROGRAM_BASE, block + own->image_offset);
+        const uint32_t image_address = notes_of(device)->image_address;
+        write_register(device, ZP_REG_PROGRAM_BASE, image_address + own->image_offset);
         write_register(device, ZP_REG_PROGRAM_SIZE, own->image_bytes);
     }
     write_register(device, ZP_REG_CYCLE_LIMIT, device->cycle_limit);
@@ -86,15 +164,9 @@ static void start_core(zp_device *device, uint32_t segment) {
     write_register(device, ZP_REG_CONTROL, ZP_CONTROL_START_MASK);
 }
 
-/* The core clears its counters at each start, so those of earlier segments are kept in memory. */
-static zp_counters *totals(const zp_device *device) {
-    const zp_segments *list = device->program ? listed_segments(device->program) : NULL;
-    return list ? (zp_counters *)(void *)(device->memory + list->totals_offset) : NULL;
-}
-
 static void clear_totals(const zp_device *device) {
-    volatile uint8_t *bytes = (volatile uint8_t *)totals(device); /* so that no memset is needed */
-    for (size_t n = 0; bytes && n < sizeof(zp_counters); n++) bytes[n] = 0;
+    volatile uint32_t *words = (volatile uint32_t *)notes_of(device); /* so that no memset is needed */
+    for (size_t n = 0; words && n < sizeof(zp_counters) / sizeof *words; n++) words[n] = 0;
 }
 
 /* NULL for a model without state. */
@@ -109,6 +181,10 @@ zp_status zp_reset_state(zp_device *device) {
     if (state_damage(device)) {
         const zp_segment *reset = &listed_segments(device->program)->reset;
         zp_run_steps(reset->steps, 0, reset->step_count, device->memory);
+        for (const zp_step *step = reset->steps; step < reset->steps + reset->step_count; step++) {
+            if (step->to >= end_of_regions(device->program)) continue; /* the host's own state */
+            maintain(device, CLEAN, device->memory + step->to, step->count);
+        }
         *state_damage(device) = 0;
         if (device->started) write_register(device, ZP_REG_CONTROL, ZP_CONTROL_ACKNOWLEDGE_MASK);
         device->started = 0;
@@ -116,8 +192,13 @@ zp_status zp_reset_state(zp_device *device) {
     return ZP_OK;
 }
 
+/* Field by field, as a compiler may assign a struct with memcpy. */
+static void copy_hooks(zp_hooks *to, const zp_hooks *from) {
+    to->read = from->read, to->write = from->write, to->context = from->context;
+}
+
 zp_status zp_identify(zp_device *device, zp_hooks hooks) {
-    device->hooks = hooks;
+    copy_hooks(&device->hooks, &hooks);
     device->version = device->config = device->cycle_limit = 0;
     device->program = NULL;
     device->memory = NULL;
@@ -128,7 +209,23 @@ zp_status zp_identify(zp_device *device, zp_hooks hooks) {
     return ZP_OK;
 }
 
+zp_status zp_set_cache(zp_device *device, zp_cache *cache, zp_cache_hooks hooks) {
+    if (device->version == 0) return ZP_ERROR_NO_CORE;
+    if (hooks.line_bytes == 0 || hooks.line_bytes & (hooks.line_bytes - 1)) return ZP_ERROR_CACHE_LINES;
+    if (is_busy(device)) return ZP_ERROR_BUSY;
+    const zp_hooks forwarding = {forward_read, forward_write, cache};
+    copy_hooks(&cache->registers, cache_of(device) ? &cache_of(device)->registers : &device->hooks);
+    copy_hooks(&device->hooks, &forwarding);
+    cache->hooks.clean = hooks.clean, cache->hooks.invalidate = hooks.invalidate;
+    cache->hooks.context = hooks.context, cache->hooks.line_bytes = hooks.line_bytes;
+    device->program = NULL;
+    device->started = 0;
+    return ZP_OK;
+}
+
 static zp_status check_program(const zp_device *device, const zp_program *program) {
+    if (device->version == 0) return ZP_ERROR_NO_CORE;
+    if (program == NULL) return ZP_ERROR_NO_PROGRAM;
     if (program->format != ZP_PROGRAM_FORMAT && program->format != ZP_PROGRAM_FORMAT_2) {
         return ZP_ERROR_WRONG_VERSION;
     }
@@ -144,32 +241,74 @@ static zp_status check_program(const zp_device *device, const zp_program *progra
     return ZP_OK;
 }
 
-zp_status zp_load(zp_device *device, const zp_program *program, zp_memory memory) {
-    static const uint32_t bases[] = ZP_REGION_BASES, sizes[] = ZP_REGION_SIZES;
-    if (device->version == 0) return ZP_ERROR_NO_CORE;
-    if (program == NULL) return ZP_ERROR_NO_PROGRAM;
-    const zp_status status = check_program(device, program);
-    if (status != ZP_OK) return status;
-    if (memory.host == NULL || memory.bytes < program->memory_bytes ||
-        program->memory_bytes - 1 > UINT32_MAX - memory.bus_address) {
+/* A constant that the core only reshapes stays in the image, where the host then looks for it. */
+static int host_reads_image(const zp_program *program) {
+    if (listed_segments(program)) return listed_segments(program)->host_reads_image != 0;
+    for (uint32_t n = 0; n < program->output_count; n++) {
+        if (program->outputs[n].offset < program->image_bytes) return 1;
+    }
+    for (uint32_t n = 0; n < program->steps_before + program->steps_after; n++) {
+        const zp_step *step = &program->steps[n];
+        if (step->kind != ZP_STEP_CONSTANT && step->from < program->image_bytes) return 1;
+    }
+    return 0;
+}
+
+static zp_status check_memory(const zp_device *device, const zp_memory *memory, uint32_t needed) {
+    if (memory->host == NULL || memory->bytes < needed ||
+        needed - 1 > UINT32_MAX - memory->bus_address) {
         return ZP_ERROR_SMALL_MEMORY;
     }
-    if (memory.bus_address % ZP_IMAGE_ALIGNMENT || (uintptr_t)memory.host % sizeof(uint32_t)) {
+    if (memory->bus_address % ZP_IMAGE_ALIGNMENT || (uintptr_t)memory->host % sizeof(uint32_t)) {
         return ZP_ERROR_MISALIGNED;
     }
+    /* A line that is shared with other data could be dirty while the core writes to it. */
+    const uint32_t mask = line_mask(device);
+    if ((uintptr_t)memory->host & mask || (memory->bytes & ~mask) < needed) return ZP_ERROR_CACHE_LINES;
+    return ZP_OK;
+}
+
+/* `memory` holds the program's memory from the offset `first` on: 0, or the image's end. */
+static zp_status load(zp_device *device, const zp_program *program, const zp_memory *memory,
+                      uint32_t first, uint32_t image_address) {
+    static const uint32_t bases[] = ZP_REGION_BASES, sizes[] = ZP_REGION_SIZES;
+    const zp_status status = check_memory(device, memory, program->memory_bytes - first);
+    if (status != ZP_OK) return status;
     if (is_busy(device)) return ZP_ERROR_BUSY;
 
     device->program = program;
-    device->memory = (uint8_t *)memory.host;
+    device->memory = (uint8_t *)((uintptr_t)memory->host - first);
     device->cycle_limit = program->cycle_limit;
     device->started = 0;
-    for (uint32_t n = 0; n < program->image_bytes; n++) device->memory[n] = program->image[n];
+    if (first == 0) {
+        zp_copy_words(device->memory, program->image, program->image_bytes);
+    } else {
+        maintain(device, CLEAN, program->image, program->image_bytes); /* a loader may have written it */
+    }
+    /* Not only the image: what lay here before may still be dirty. */
+    maintain(device, CLEAN, memory->host, end_of_regions(program) - first);
     clear_totals(device);
-    for (uint32_t n = 0; n < sizeof bases / sizeof *bases; n++) {
-        write_register(device, bases[n], memory.bus_address + program->regions[n].offset);
+    if (notes_of(device)) notes_of(device)->image_address = image_address;
+    for (int n = PROGRAM; n <= SCRATCH; n++) {
+        const uint32_t address = memory->bus_address + program->regions[n].offset - first;
+        write_register(device, bases[n], n == PROGRAM ? image_address : address);
         write_register(device, sizes[n], program->regions[n].bytes);
     }
     return zp_reset_state(device);
+}
+
+zp_status zp_load(zp_device *device, const zp_program *program, zp_memory memory) {
+    const zp_status status = check_program(device, program);
+    return status == ZP_OK ? load(device, program, &memory, 0, memory.bus_address) : status;
+}
+
+zp_status zp_load_in_place(zp_device *device, const zp_program *program, zp_memory memory,
+                           uint32_t image_address) {
+    const zp_status status = check_program(device, program);
+    if (status != ZP_OK) return status;
+    if (image_address % ZP_IMAGE_ALIGNMENT) return ZP_ERROR_MISALIGNED;
+    if (host_reads_image(program)) return ZP_ERROR_NOT_IN_PLACE;
+    return load(device, program, &memory, program->regions[INPUT].offset, image_address);
 }
 
 void *zp_input(const zp_device *device, uint32_t index) {
@@ -206,19 +345,21 @@ zp_status zp_wait(zp_device *device, uint32_t polls) {
         }
         if (!(status & ZP_STATUS_DONE_MASK)) return ZP_ERROR_BUSY;
         const int started = device->started;
+        const uint32_t following = (uint32_t)(started < 0 ? -started : started);
         device->started = 0;
         write_register(device, ZP_REG_CONTROL, ZP_CONTROL_ACKNOWLEDGE_MASK);
+        invalidate_after(device, following - 1);
         if (status & ZP_STATUS_ERROR_MASK) {
             return (zp_status)((status & ZP_STATUS_ERROR_MASK) >> ZP_STATUS_ERROR_SHIFT);
         }
-        const uint32_t next = run_up_to_core(device, (uint32_t)(started < 0 ? -started : started));
+        const uint32_t next = run_up_to_core(device, following);
         if (next == segment_count(device->program)) {
             if (state_damage(device)) *state_damage(device) = 0;
             return ZP_OK;
         }
         if (started < 0) return ZP_ERROR_ABORTED;
         if (next == HOST_FAILED) return ZP_ERROR_BAD_OPERAND;
-        zp_read_counters(device, totals(device));
+        zp_read_counters(device, &notes_of(device)->totals);
         start_core(device, next);
     }
 }
@@ -234,7 +375,7 @@ void zp_abort(zp_device *device) {
 }
 
 void zp_read_counters(const zp_device *device, zp_counters *counters) {
-    const zp_counters *earlier = totals(device);
+    const zp_counters *earlier = notes_of(device) ? &notes_of(device)->totals : NULL;
     counters->command_index = read_register(device, ZP_REG_COMMAND_INDEX);
 #define ZP_READ(name, offset) \
     counters->name = (earlier ? earlier->name : 0) + read_register(device, offset);
@@ -256,6 +397,8 @@ const char *zp_describe(zp_status status) {
         case ZP_ERROR_NOT_STARTED: return "no inference was started";
         case ZP_ERROR_BUSY: return "the core is still busy";
         case ZP_ERROR_INVALID_STATE: return "an inference did not end; call zp_reset_state";
+        case ZP_ERROR_CACHE_LINES: return "the memory must be whole cache lines, of a power of 2 bytes";
+        case ZP_ERROR_NOT_IN_PLACE: return "the host reads a constant in the image; use zp_load";
     }
     return "an unknown error";
 }

@@ -1,7 +1,7 @@
 /* The zeropoint driver: freestanding C99 for a little-endian host, with no heap.
  *
- *   zp_identify once, zp_load for each model, then for each inference:
- *   fill zp_input, call zp_run, and read zp_output.
+ *   zp_identify once, and zp_set_cache if the host caches the memory; zp_load for each model;
+ *   then for each inference: fill zp_input, call zp_run, and read zp_output.
  */
 #ifndef ZEROPOINT_H
 #define ZEROPOINT_H
@@ -28,16 +28,35 @@ typedef enum {
     ZP_ERROR_NOT_STARTED,
     ZP_ERROR_BUSY,
     ZP_ERROR_INVALID_STATE,
-    ZP_ERROR_BAD_OPERAND
+    ZP_ERROR_BAD_OPERAND,
+    ZP_ERROR_CACHE_LINES,
+    ZP_ERROR_NOT_IN_PLACE
 } zp_status;
 
 /* All access to the core's registers; `offset` is in bytes. Neither may be reordered with the
- * host's access to zp_memory: add a barrier, and clean or invalidate a cache, where needed. */
+ * host's access to zp_memory: add a barrier where needed. A cache needs a zp_cache. */
 typedef struct {
     uint32_t (*read)(void *context, uint32_t offset);
     void (*write)(void *context, uint32_t offset, uint32_t value);
     void *context;
 } zp_hooks;
+
+/* The host's data cache. Each range is whole lines at the host's addresses, and a hook returns once
+ * its work is done. A hook may act on the whole cache instead, if that discards no dirty line. */
+typedef struct {
+    /* Write dirty lines to where the core reads them. NULL for a write-through cache. */
+    void (*clean)(void *context, const void *start, uint32_t bytes);
+    /* Drop the lines, so that the next reads come from memory. None of them is dirty. */
+    void (*invalidate)(void *context, const void *start, uint32_t bytes);
+    void *context;
+    uint32_t line_bytes; /* a power of 2; of several levels, the longest */
+} zp_cache_hooks;
+
+/* Room for zp_set_cache, which fills it in. */
+typedef struct {
+    zp_cache_hooks hooks;
+    zp_hooks registers;
+} zp_cache;
 
 /* A block that both the host and the core reach. */
 typedef struct {
@@ -66,9 +85,19 @@ typedef struct {
 /* Check that the hooks reach a zeropoint core. Call this first. */
 zp_status zp_identify(zp_device *device, zp_hooks hooks);
 
+/* Have the driver keep the memory coherent around each run of the core. `cache` must last as long
+ * as the device, and serves no other. Call this before zp_load: it unloads the program. From then on
+ * the memory must start at a line, and have room to the end of its last one. */
+zp_status zp_set_cache(zp_device *device, zp_cache *cache, zp_cache_hooks hooks);
+
 /* Copy the program into `memory` and point the core at it. A program for another config or
  * version is refused; a refusal changes nothing. */
 zp_status zp_load(zp_device *device, const zp_program *program, zp_memory memory);
+
+/* As zp_load, but the core reads the program's image where it lies: at `image_address` on its bus,
+ * a multiple of 64. `memory` needs only the program's memory_bytes less its image_bytes. */
+zp_status zp_load_in_place(zp_device *device, const zp_program *program, zp_memory memory,
+                           uint32_t image_address);
 
 /* Where the model's input or output lies, or NULL if the loaded program has none of that index. */
 void *zp_input(const zp_device *device, uint32_t index);
@@ -102,6 +131,7 @@ const char *zp_describe(zp_status status);
 
 /* For zeropoint.c. */
 void zp_run_steps(const zp_step *steps, uint32_t first, uint32_t count, uint8_t *memory);
+void zp_copy_words(uint8_t *to, const uint8_t *from, uint32_t bytes);
 
 #ifdef __cplusplus
 }

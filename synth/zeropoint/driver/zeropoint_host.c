@@ -7,7 +7,7 @@
 
 #define SIGN_BIT 0x80000000u
 #define INFINITY_BITS 0x7F800000u
-#define Q31_ONE INT64_C(0x7FFFFFFF)
+#define Q31_ONE 0x7FFFFFFFu
 #define SUM_BITS 12 /* integer bits of the fixed-point softmax's sum */
 
 typedef union {
@@ -16,24 +16,67 @@ typedef union {
     uint8_t bytes[4];
 } word;
 
+#ifdef __GNUC__
+typedef uint32_t __attribute__((may_alias)) any_word;
+#else
+typedef uint32_t any_word;
+#endif
+
 static void copy_bytes(uint8_t *to, const uint8_t *from, uint32_t count) {
     while (count--) *to++ = *from++;
 }
 
+static uint32_t bits_at(const uint8_t *at) {
+    return at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24;
+}
+
+/* Writes whole words between the ragged ends, and reads them too if `from` is aligned as `to` is. */
+void zp_copy_words(uint8_t *to, const uint8_t *from, uint32_t bytes) {
+    for (; bytes && (uintptr_t)to % 4; bytes--) *to++ = *from++;
+    const uint8_t *const end = to + (bytes - bytes % 4);
+    if ((uintptr_t)from % 4) {
+        for (; to != end; to += 4, from += 4) *(any_word *)(void *)to = bits_at(from);
+    }
+    for (; to != end; to += 4, from += 4) {
+        *(any_word *)(void *)to = *(const any_word *)(const void *)from;
+    }
+    copy_bytes(to, from, bytes % 4);
+}
+
 static word word_at(const uint8_t *words, uint32_t index) {
     word value;
-    copy_bytes(value.bytes, words + sizeof value * index, sizeof value);
+    value.bits = bits_at(words + sizeof value * index);
     return value;
 }
 
-static void copy_axes(const zp_step *step, uint32_t axis, const uint8_t *from, uint8_t *to) {
-    if (axis == step->count) {
-        copy_bytes(to, from, step->width);
-        return;
+/* Along `outer` axes from this one inwards, with `run` bytes at each place. */
+static void copy_axes(const zp_axis *axis, uint32_t outer, uint32_t run, const uint8_t *from,
+                      uint8_t *to) {
+    for (int32_t n = 0; n < (int32_t)axis->length; n++) {
+        const uint8_t *source = from + n * axis->from_stride;
+        uint8_t *target = to + n * axis->to_stride;
+        if (outer > 1) {
+            copy_axes(axis + 1, outer - 1, run, source, target);
+        } else if (run < 4) {
+            copy_bytes(target, source, run);
+        } else {
+            zp_copy_words(target, source, run);
+        }
     }
-    const zp_axis along = ((const zp_axis *)step->table)[axis];
-    for (int32_t n = 0; n < (int32_t)along.length; n++) {
-        copy_axes(step, axis + 1, from + n * along.from_stride, to + n * along.to_stride);
+}
+
+/* The innermost axes that are contiguous on both sides make one run of bytes. */
+static void copy(const zp_step *step, const uint8_t *from, uint8_t *to) {
+    const zp_axis *axes = (const zp_axis *)step->table;
+    uint32_t outer = step->count, run = step->width;
+    while (outer && axes[outer - 1].from_stride == (int32_t)run &&
+           axes[outer - 1].to_stride == (int32_t)run) {
+        run *= axes[--outer].length;
+    }
+    if (outer) {
+        copy_axes(axes, outer, run, from, to);
+    } else {
+        zp_copy_words(to, from, run);
     }
 }
 
@@ -59,29 +102,24 @@ static void quantize(const zp_step *step, const uint8_t *from, uint8_t *to) {
     }
 }
 
-static int64_t clamp(int64_t value, int64_t least, int64_t most) {
-    return value < least ? least : value > most ? most : value;
-}
-
-static int64_t round_shift(int64_t value, int shift) {
-    const int64_t raised = value + (INT64_C(1) << (shift - 1));
-    return raised >= 0 ? raised >> shift : ~(~raised >> shift);
-}
-
-static int64_t q31_multiply(int64_t first, int64_t second) {
-    return clamp(round_shift(first * second, 31), -Q31_ONE - 1, Q31_ONE);
+/* The fixed point stays in 32 bits and their product, which a small CPU does without a library.
+ * Rounds halves up. No caller has -1 for both operands, whose product would not fit. */
+static int32_t q31_multiply(int32_t first, int32_t second) {
+    const int64_t raised = (int64_t)first * second + (1 << 30);
+    return (int32_t)(raised >= 0 ? raised >> 31 : ~(~raised >> 31));
 }
 
 /* 1 / x for x in [1, 2), given with 31 fraction bits, by three Newton steps from 48/17 - 16x/17. */
-static int64_t q31_reciprocal(int64_t value) {
-    const int64_t half = value / 2;
-    int64_t estimate = 1515870810 + q31_multiply(half, -1010580540);
+static int32_t q31_reciprocal(uint32_t value) {
+    const int32_t half = (int32_t)(value / 2);
+    int32_t estimate = 1515870810 + q31_multiply(half, -1010580540);
     for (int n = 0; n < 3; n++) {
-        const int64_t error = (INT64_C(1) << 29) - q31_multiply(half, estimate);
-        estimate += clamp(4 * q31_multiply(estimate, error), -Q31_ONE - 1, Q31_ONE);
+        estimate += 4 * q31_multiply(estimate, (1 << 29) - q31_multiply(half, estimate));
     }
-    return clamp(2 * estimate, -Q31_ONE - 1, Q31_ONE);
+    return estimate < 1 << 30 ? 2 * estimate : (int32_t)Q31_ONE;
 }
+
+static uint32_t round_shift(uint32_t value, int shift) { return ((value >> (shift - 1)) + 1) / 2; }
 
 /* One row of a softmax on codes. */
 typedef struct {
@@ -93,31 +131,34 @@ typedef struct {
 
 static int below_top(const row *at, uint32_t n) { return at->top - (at->from[n] ^ at->flip); }
 
-static void put_code(const row *at, uint32_t n, int64_t steps) {
-    const zp_step *step = at->step;
-    at->to[n] = (uint8_t)clamp(steps + step->zero_point, step->lowest, step->lowest + 255);
+static void put_code(const row *at, uint32_t n, int32_t steps) {
+    const int32_t code = steps + at->step->zero_point, lowest = at->step->lowest;
+    at->to[n] = (uint8_t)(code < lowest ? lowest : code > lowest + 255 ? lowest + 255 : code);
 }
 
 /* For values that are not negative. The volatile keeps a product from fusing with what follows. */
-static int64_t nearest(double given, int tie_goes_up) {
+static int32_t nearest(double given, int tie_goes_up) {
     const volatile double value = given < 1024 ? given : 1024;
-    const int64_t whole = (int64_t)value;
+    const int32_t whole = (int32_t)value;
     const double rest = value - (double)whole;
     return whole + (rest > 0.5 || (rest >= 0.5 && (tie_goes_up || whole % 2)));
 }
 
 static void softmax_fixed(const row *at) {
     const int32_t *powers = (const int32_t *)at->step->table;
-    int64_t total = 0;
-    int headroom = 0;
-    for (uint32_t n = 0; n < at->step->depth; n++) {
-        total += round_shift(powers[below_top(at, n)], SUM_BITS);
+    const uint32_t depth = at->step->depth;
+    uint32_t total = 0;
+    int shift = SUM_BITS + 31 - 8; /* to 256ths */
+    for (uint32_t n = 0; n < depth; n++) {
+        const uint32_t term = round_shift((uint32_t)powers[below_top(at, n)], SUM_BITS);
+        total = total + term < total ? UINT32_MAX : total + term;
     }
-    for (total = clamp(total, 1, UINT32_MAX); total <= Q31_ONE; total *= 2) headroom++;
-    const int64_t reciprocal = q31_reciprocal(total);
-    for (uint32_t n = 0; n < at->step->depth; n++) {
-        const int64_t share = q31_multiply(reciprocal, powers[below_top(at, n)]);
-        put_code(at, n, round_shift(share, SUM_BITS - headroom + 31 - 8));
+    for (total += total == 0; total <= Q31_ONE; total *= 2) shift--;
+    const int32_t reciprocal = q31_reciprocal(total);
+    if (shift > 32) shift = 32; /* which already leaves nothing of 31 bits */
+    for (uint32_t n = 0; n < depth; n++) {
+        const int32_t share = q31_multiply(reciprocal, powers[below_top(at, n)]);
+        put_code(at, n, (int32_t)round_shift((uint32_t)share, shift));
     }
 }
 
@@ -205,8 +246,8 @@ void zp_run_steps(const zp_step *steps, uint32_t first, uint32_t count, uint8_t 
         const uint8_t *from = memory + step->from;
         uint8_t *to = memory + step->to;
         switch (step->kind) {
-            case ZP_STEP_CONSTANT: copy_bytes(to, (const uint8_t *)step->table, step->count); break;
-            case ZP_STEP_COPY: copy_axes(step, 0, from, to); break;
+            case ZP_STEP_CONSTANT: zp_copy_words(to, (const uint8_t *)step->table, step->count); break;
+            case ZP_STEP_COPY: copy(step, from, to); break;
             case ZP_STEP_LOOK_UP: look_up(step, from, to); break;
             case ZP_STEP_QUANTIZE: quantize(step, from, to); break;
             case ZP_STEP_SOFTMAX_OF_FLOATS: softmax_of_floats(step, from, to); break;
