@@ -22,6 +22,7 @@ from support.streaming import streaming_model
 from support.tools import passing
 from zeropoint import api
 from zeropoint.driver.sources import driver_files
+from zeropoint.golden.network import infer
 from zeropoint.isa.registers import ERROR_MEANINGS, ErrorCode
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
@@ -66,6 +67,16 @@ def test_it_gives_the_right_bits_behind_a_cache_with_any_line(firmware, cases):
     run = firmware(programs, steps, [x for x in inputs for _ in range(2)] * rounds)
     assert set(run.statuses) == {OK}
     assert run.outputs == b"".join(2 * each for each in expected) * rounds
+
+
+def test_a_later_segments_input_may_share_a_line_with_the_first_ones_results(firmware):
+    scores = dense(tensor((1, 256)), constant(random_codes((10, 256)).clip(-127), 0.002), 0.04)
+    shares = make(ops.Softmax, scores.output, tensor((1, 10), 1 / 256, -128))
+    total = make(ops.Add, shares.output, tensor((1, 10), 0.01), second=tensor((1, 10), 0.004))
+    graph = Graph((scores.input, total.second), (total.output,), (scores, shares, total))
+    program, inputs = program_of(graph), [random_codes(each.shape) for each in graph.inputs]
+    run = firmware([program], [f"cache 256 {BOTH}", "place 0", "infer"], inputs)
+    assert run.outputs == infer(graph, inputs, program.match).outputs[0].tobytes()
 
 
 def test_it_fails_without_the_hooks_and_gives_stale_bits_with_cleaning_alone(firmware, cases):
