@@ -16,7 +16,7 @@ TFLITE += ["micro_speech", "magic_wand", "presence", "mobilenet_v1_025"]
 ONNX = ["digits_qdq_int8", "digits_qdq_symmetric", "digits_qop_uint8"]
 # The figures of docs/performance.md.
 CYCLES = {
-    "base": {"kws": 62_164, "resnet8": 209_866, "vww": 179_468, "anomaly": 37_642},
+    "base": {"kws": 62_164, "resnet8": 209_866, "vww": 115_025, "anomaly": 37_642},
     "large": {"kws": 24_553, "resnet8": 56_389, "vww": 91_015, "anomaly": 37_535},
 }
 

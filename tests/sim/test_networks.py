@@ -28,14 +28,14 @@ ALWAYS_EXACT = (ops.Weighted, ops.MaxPool, Movement)
 def rtl_differences(program, inputs, beats):
     """For each layer: by how much the RTL differs from golden on the RTL's own operands."""
     graph, match = program.model.graph, program.match
-    layers = graph.layers
-    outputs = Comparator(program.schedule, layers).layer_outputs(beats)
-    ends = {layer.output: (layer.operator, got) for layer, got in zip(layers, outputs, strict=True)}
+    comparator = Comparator(program.schedule, graph.layers)
+    ends = {layer.output: (index, layer.operator) for index, layer in enumerate(graph.layers)}
     values, differences = dict(zip(graph.inputs, inputs, strict=True)), {}
     for operator in graph.operators:
         values[operator.output] = run_on_host(operator, operands_of(operator, values), match)
         if operator.output in ends:
-            main, got = ends[operator.output]
+            index, main = ends[operator.output]
+            got = comparator.difference(beats["pool"], "pool", index, values[operator.output]).got
             differences[main] = np.abs(got.astype(int) - values[operator.output]).max()
             values[operator.output] = got
     return differences

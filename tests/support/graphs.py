@@ -13,6 +13,7 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.model.window import Slide, Window
+from zeropoint.program.optimizations import ALL_OPTIMIZATIONS
 from zeropoint.sim.device import open_device
 from zeropoint.sim.simulate import simulate
 
@@ -79,8 +80,8 @@ def attention_like():
     return chain(scores, shares, mixed, total)
 
 
-def program_of(graph, match=Match.TFLITE_MICRO, config=BASE):
-    return compile_model(Model("test", "tflite", b"", graph), config, match)
+def program_of(graph, match=Match.TFLITE_MICRO, config=BASE, optimizations=ALL_OPTIMIZATIONS):
+    return compile_model(Model("test", "tflite", b"", graph), config, match, optimizations)
 
 
 def shaped(graph, *values):

@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from zeropoint.compiler.constants import ConstantLoader
+from zeropoint.compiler.folding import read_through_copies, write_through_copies
 from zeropoint.compiler.generate import tile_kernel, tile_tasks
 from zeropoint.compiler.image import build_image, constants_offset
 from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.kernel_graph import KernelGraph
 from zeropoint.compiler.link import CoreCode, link
 from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering, copy_records
 from zeropoint.compiler.ordering import overlap_loads
 from zeropoint.compiler.placement import Constants, place_states, plan_memory
+from zeropoint.compiler.pruning import drop_channels
 from zeropoint.compiler.scheduling import schedule_of
 from zeropoint.compiler.tiling import Tile, can_pool_in_one_pass
 from zeropoint.errors import InputError
@@ -23,7 +26,8 @@ from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.model import Model
 from zeropoint.model.refusal import Refusal, describe_refusals
-from zeropoint.model.tensor import UnsupportedError, require
+from zeropoint.model.schedule import Dropped, Layout
+from zeropoint.model.tensor import Tensor, UnsupportedError, require
 from zeropoint.program.memory_map import Slot
 from zeropoint.program.optimizations import ALL_OPTIMIZATIONS, Optimizations
 from zeropoint.program.program import Program
@@ -77,6 +81,16 @@ def _lower_layers(
     return kernels
 
 
+def _optimize(graph: KernelGraph, config: Config, optimizations: Optimizations) -> KernelGraph:
+    if optimizations.fold_copies:
+        graph = read_through_copies(graph, config)
+    if optimizations.drop_channels:
+        graph = drop_channels(graph)
+    if optimizations.fold_copies:
+        graph = write_through_copies(graph, config)
+    return graph
+
+
 def _generate(
     model: Model,
     lowered: Mapping[Layer, list[Kernel]],
@@ -88,12 +102,17 @@ def _generate(
     slots, state_bytes = place_states(model.graph)
     sizes = dict.fromkeys(Region, 0) | {Region.OUTPUT: state_bytes}
     all_tiles: list[tuple[Kernel, Tile]] = []
+    layouts, dropped = dict[Tensor, Layout](), list[Dropped]()
     for subgraph in (each for each in model.graph.subgraphs if not each.on_host):
         kernels = [kernel for layer in subgraph.layers for kernel in lowered[layer]]
+        graph = KernelGraph.of(subgraph, kernels, model.graph.states)
+        graph = _optimize(graph, config, optimizations)
+        layouts |= graph.layouts
+        dropped += graph.dropped
         constants = Constants()
-        plan = plan_memory(subgraph, kernels, constants, config, slots, sizes)
+        plan = plan_memory(subgraph, graph, constants, config, slots, sizes)
         loader, tasks = ConstantLoader(plan, constants, config), []
-        for kernel, staging in zip(kernels, plan.staging, strict=True):
+        for kernel, staging in zip(graph.kernels, plan.staging, strict=True):
             try:
                 tiles, rings = tile_kernel(kernel, staging, plan, config, len(all_tiles))
                 tasks += [tile_tasks(kernel, tile, rings, loader, plan, config) for tile in tiles]
@@ -115,7 +134,7 @@ def _generate(
             f"it needs more than {MEMORY_LIMIT // MIB} MiB of memory",
         )
         on_chip_bytes = max(on_chip_bytes, plan.on_chip_bytes)
-    schedule = schedule_of(all_tiles, config)
+    schedule = schedule_of(all_tiles, layouts, dropped, config)
     return CoreCode(image, spans, schedule, sizes, slots, on_chip_bytes, optimizations)
 
 

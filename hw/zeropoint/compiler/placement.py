@@ -1,13 +1,12 @@
 """The memory plan: which tensors stay on chip, and where the others lie in external memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from zeropoint.compiler.kernel import Kernel
+from zeropoint.compiler.kernel_graph import KernelGraph, read_views
 from zeropoint.isa.commands import Region, aligned
 from zeropoint.isa.config import Config
 from zeropoint.model.graph import Graph
-from zeropoint.model.movement import Reshape
 from zeropoint.model.partition import Subgraph
 from zeropoint.model.tensor import Tensor, require
 from zeropoint.program.memory_map import Slot
@@ -84,18 +83,14 @@ def place_states(graph: Graph) -> tuple[dict[Tensor, Slot], int]:
 
 def plan_memory(
     subgraph: Subgraph,
-    kernels: Sequence[Kernel],
+    graph: KernelGraph,
     constants: Constants,
     config: Config,
     earlier_slots: Mapping[Tensor, Slot],
     earlier_sizes: Mapping[Region, int],
 ) -> MemoryPlan:
-    """What earlier core segments placed stays where it is. A reshaped tensor is its source."""
-    roots: dict[Tensor, Tensor] = {}
-    for operator in subgraph.operators:
-        if isinstance(operator, Reshape):
-            roots[operator.output] = roots.get(operator.input, operator.input)
-
+    """What earlier core segments placed stays where it is."""
+    kernels = graph.kernels
     places: dict[Tensor, Place] = {}
     for tensor in (*subgraph.inputs, *subgraph.outputs):
         if slot := earlier_slots.get(tensor):
@@ -103,13 +98,13 @@ def plan_memory(
             places[tensor] = Place(slot.region, slot.offset)
     lives: dict[Tensor, range] = {}
     for step, kernel in enumerate(kernels):
-        for view in filter(None, (*kernel.sources, kernel.loaded, kernel.target)):
-            root = roots.get(view.tensor, view.tensor)
+        for view in (*read_views(kernel), kernel.target):
+            root = graph.root(view.tensor)
             lives[root] = range(lives[root].start if root in lives else step, step + 1)
 
     sizes = {region: earlier_sizes[region] for region in (Region.INPUT, Region.OUTPUT)}
     for region, tensors in ((Region.INPUT, subgraph.inputs), (Region.OUTPUT, subgraph.outputs)):
-        for root in (roots.get(tensor, tensor) for tensor in tensors):
+        for root in map(graph.root, tensors):
             if root not in places and root.data is None:
                 places[root] = Place(region, aligned(sizes[region]))
                 sizes[region] = places[root].address + root.nbytes
@@ -120,7 +115,7 @@ def plan_memory(
     # Two operands are read with the same strides, and staging packs a view: so both, or neither.
     for kernel in kernels:
         if kernel.second and kernel.second.size > kernel.second.channels:
-            external |= {roots.get(view.tensor, view.tensor) for view in kernel.sources}
+            external |= {graph.root(view.tensor) for view in kernel.sources}
     on_chip, scratch = _Arena(), _Arena()
     limit = config.activation_bytes - least_staging(config)
     for root, life in lives.items():
@@ -135,7 +130,9 @@ def plan_memory(
             places[root] = Place(None, address)
         else:
             places[root] = Place(Region.SCRATCH, scratch.allocate(root.nbytes, life) or 0)
-    places |= {alias: places[root] for alias, root in roots.items() if root in places}
+    for alias, (root, offset) in graph.aliases.items():
+        if root in places:
+            places[alias] = Place(places[root].region, places[root].address + offset)
 
     tops = [0] * len(kernels)
     for block, life in on_chip.blocks:

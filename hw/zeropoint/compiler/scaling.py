@@ -72,7 +72,7 @@ def _keep_24_bits(magnitude: Integers) -> tuple[Integers, Integers]:
 
 
 def _hardware_codes(
-    accumulators: Integers, scaling: Scaling, mode: Rounding, zero_point: int
+    accumulators: Integers, scaling: Scaling, mode: Rounding, zero_point: int | Integers
 ) -> Any:
     sign, magnitude, shift = np.sign(accumulators), np.abs(accumulators), scaling.shifts
     if mode in (Rounding.FLOAT, Rounding.FLOAT_ZERO_POINT_FIRST):
@@ -92,7 +92,9 @@ def _hardware_codes(
     return sign * np.minimum(_rounded_shift(product, shift, tie_goes_up), 2**40) + zero_point
 
 
-def hardware_codes(accumulators: Integers, scaling: Scaling, zero_point: int) -> Integers:
+def hardware_codes(
+    accumulators: Integers, scaling: Scaling, zero_point: int | Integers
+) -> Integers:
     """The requantizer's integer formula, before saturation. Channels are the last axis."""
     first, *others = set(scaling.roundings.tolist())
     codes: Integers = _hardware_codes(accumulators, scaling, Rounding(first), zero_point)

@@ -1,33 +1,43 @@
 """The schedule: the order in which the tiles' results leave each stage."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.runs import ends_sum, target_box
 from zeropoint.compiler.tiling import Tile
 from zeropoint.isa.config import Config
 from zeropoint.model.layers import STAGES
-from zeropoint.model.schedule import Nest, Schedule
+from zeropoint.model.schedule import Dropped, Layout, Nest, Schedule
+from zeropoint.model.tensor import Tensor
 
 
-def schedule_of(tiles: Sequence[tuple[Kernel, Tile]], config: Config) -> Schedule:
+def schedule_of(
+    tiles: Sequence[tuple[Kernel, Tile]],
+    layouts: Mapping[Tensor, Layout],
+    dropped: Sequence[Dropped],
+    config: Config,
+) -> Schedule:
     nests: dict[str, list[Nest]] = {stage: [] for stage in STAGES}
     for kernel, tile in tiles:
         if ends_sum(kernel, tile):
             results = kernel.results.crop(tile.y, tile.x, tile.channels)
             for stage in STAGES:
                 box = target_box(kernel, tile) if stage == "pool" else results
-                nests[stage] += _nests(kernel, box, stage in kernel.observed, config)
-    return Schedule(config.requant_lanes, {stage: tuple(nests[stage]) for stage in STAGES})
+                observed, layout = stage in kernel.observed, layouts.get(box.tensor)
+                nests[stage] += _nests(kernel, box, observed, layout, config)
+    stages = {stage: tuple(nests[stage]) for stage in STAGES}
+    return Schedule(config.requant_lanes, stages, tuple(dropped))
 
 
-def _nests(kernel: Kernel, box: View, observed: bool, config: Config) -> list[Nest]:
+def _nests(
+    kernel: Kernel, box: View, observed: bool, layout: Layout | None, config: Config
+) -> list[Nest]:
     """Full groups of channels, then a narrower last one."""
     group = kernel.group_size(config)
     full, rest = divmod(box.channels, group)
     pixels = ((box.rows, box.y_stride), (box.columns, box.x_stride))
     nests = [
-        Nest(kernel.layer, box.offset, ((full, group), *pixels), group, observed),
-        Nest(kernel.layer, box.offset + full * group, pixels, rest, observed),
+        Nest(kernel.layer, box.offset, ((full, group), *pixels), group, observed, layout),
+        Nest(kernel.layer, box.offset + full * group, pixels, rest, observed, layout),
     ]
     return [nest for nest in nests if nest.beats(config.requant_lanes)]

@@ -72,7 +72,7 @@ def _stored(store: Store, tile: _Tile, lanes: int) -> tuple[Array, Array, Array]
         : store.last_plane + 1, : store.last_row + 1, : store.last_byte + 1
     ]
     offsets = (store.offset + planes * store.plane_stride + rows * store.row_stride + row).ravel()
-    elements = _joined([replace(n, observed=True).elements(lanes).ravel() for n in tile.nests])
+    elements = _joined([nest.places(lanes).ravel() for nest in tile.nests])
     used = np.flatnonzero(elements != UNUSED)
     by_element, by_offset = used[np.argsort(elements[used])], np.argsort(offsets)
     width = tile.result_bytes

@@ -31,7 +31,7 @@ from zeropoint.model.operators import Bounds, Curve, Line, Operator, Origin
 from zeropoint.model.partition import Subgraph
 from zeropoint.model.qdq import QdqPattern
 from zeropoint.model.refusal import Refusal
-from zeropoint.model.schedule import Nest, Schedule
+from zeropoint.model.schedule import Dropped, Layout, Nest, Schedule
 from zeropoint.model.state import State
 from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.model.window import Slide, Window
@@ -60,7 +60,7 @@ def stored_classes() -> dict[str, type]:
         *(Program, CoreSegment, HostSegment, HostStep, Slot, Region, Config, Schedule, Nest),
         *(Model, Shown, Check, Match, Inexact, Refusal, Graph, Subgraph, Layer, State),
         *(Tensor, Quantization, FixedPoint, Window, Slide, Bounds, Curve, Origin, Line),
-        *(Optimizations, Caveat, QdqPattern),
+        *(Layout, Dropped, Optimizations, Caveat, QdqPattern),
         *(Formula, Term, arithmetic.MatMul, recurrent.LstmStep, resampling.Bilinear),
         *_with_subclasses(Operator),
         *(HostCall, HostKernel, Address, Unary, Operation, Statistic),

@@ -10,6 +10,7 @@ from zeropoint.formats.editing import Edits
 from zeropoint.formats.load import NO_EDITS, ModelFile, import_file, load_file
 from zeropoint.isa.config import Config
 from zeropoint.model.refusal import Refusal
+from zeropoint.program.optimizations import Optimizations, optimizations_for
 from zeropoint.program.program import Program
 
 
@@ -23,17 +24,26 @@ class Checked:
     until: tuple[str, ...] = ()  # of a refused model: the tensors that end its longest good part
 
 
-def check_model(path: Path, config: Config, match: str | None, edits: Edits = NO_EDITS) -> Checked:
+def check_model(
+    path: Path,
+    config: Config,
+    match: str | None,
+    edits: Edits = NO_EDITS,
+    keep_channels: bool = False,
+) -> Checked:
     file = load_file(path, edits)
-    checked, until = _check_file(file, config, match), list[str]()
+    optimizations = optimizations_for(keep_channels)
+    checked, until = _check_file(file, config, match, optimizations), list[str]()
     shorter = checked
     while shorter.unsupported and (until := file.ends_before(shorter.unsupported)):
         file = import_file(file.source, file.name, Edits(tuple(until)))
-        shorter = _check_file(file, config, match)
+        shorter = _check_file(file, config, match, optimizations)
     return replace(checked, until=tuple(until))
 
 
-def _check_file(file: ModelFile, config: Config, match: str | None) -> Checked:
+def _check_file(
+    file: ModelFile, config: Config, match: str | None, optimizations: Optimizations
+) -> Checked:
     if not file.quantized:
         raise file.nothing_to_run()
     programs, unsupported, warnings = [], list[Refusal](), list[str]()
@@ -43,7 +53,7 @@ def _check_file(file: ModelFile, config: Config, match: str | None) -> Checked:
         if model := file.remainder(imported) if refusals else file.model(imported):
             chosen = choose_match(model, match)
             try:
-                programs.append(compile_model(model, config, chosen))
+                programs.append(compile_model(model, config, chosen, optimizations))
                 found = programs[-1].warnings
             except CompileError as error:
                 refusals += error.refusals

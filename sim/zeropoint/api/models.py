@@ -16,6 +16,7 @@ from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.model import Model
 from zeropoint.model.refusal import describe_refusals
 from zeropoint.program import zpx
+from zeropoint.program.optimizations import optimizations_for
 from zeropoint.program.program import Program
 
 PathLike = str | os.PathLike[str]
@@ -65,10 +66,15 @@ def open_model(path: Path, match: str | None) -> tuple[Model, Match]:
 
 
 def compile_model(
-    model: Model, *, config: ConfigLike = "base", match: str | None = None
+    model: Model,
+    *,
+    config: ConfigLike = "base",
+    match: str | None = None,
+    keep_channels: bool = False,
 ) -> Program:
     """Compile, and prove each requantizer and add against the chosen runtime's rule."""
-    return compile_graph(model, load_config(config), choose_match(model, match))
+    rule, optimizations = choose_match(model, match), optimizations_for(keep_channels)
+    return compile_graph(model, load_config(config), rule, optimizations)
 
 
 def save_program(program: Program, path: PathLike) -> None:

@@ -41,25 +41,25 @@ class Benchmark:
     first_mismatch: Mismatch | None
 
 
-def _needed_bytes(layer: Layer, edges: set[Tensor]) -> int:
+def _needed_bytes(layer: Layer, edges: set[Tensor], work_left: float) -> int:
     """What must cross the bus whatever the compiler does: weights, and the model's own ends."""
     operator = layer.operator
     weights = operator.weights.size if isinstance(operator, Weighted) else 0
     crossing = (t for t in (*operator.operands, layer.output) if t in edges or t.data is not None)
-    return weights + sum(tensor.size for tensor in crossing)
+    return round(weights * work_left) + sum(tensor.size for tensor in crossing)
 
 
-def _profile(layer: LayerResult, needed_bytes: int, config: Config) -> Profile:
+def _profile(layer: LayerResult, computed_macs: int, needed_bytes: int, config: Config) -> Profile:
     cycles = layer.cycles or 0
     counts = dict.fromkeys([*Activity, "read_beats", "write_beats"], 0) | layer.counts
-    limits = {"macs": -(-layer.macs // config.macs), "bus": -(-needed_bytes // config.bus_bytes)}
+    limits = {"macs": -(-computed_macs // config.macs), "bus": -(-needed_bytes // config.bus_bytes)}
     limit = max(limits, key=lambda name: limits[name])
     return Profile(
         name=layer.name,
         op=" + ".join([layer.op, *layer.fused]),
         macs=layer.macs,
         cycles=cycles,
-        utilisation=layer.macs / max(cycles * config.macs, 1),
+        utilisation=computed_macs / max(cycles * config.macs, 1),
         limit=limit,
         limit_cycles=limits[limit],
         bytes_read=counts["read_beats"] * config.bus_bytes,
@@ -76,9 +76,13 @@ def benchmark(program: Program, inputs: list[Array], timing: Timing, say: Say) -
         run = simulate(program, [inputs], device, timing)
     cores = [part for part in model.graph.subgraphs if not part.on_host]
     edges = {tensor for part in cores for tensor in (*part.inputs, *part.outputs)}
-    needs = [_needed_bytes(layer, edges) for layer in model.graph.layers]
-    layers = [_profile(layer, need, config) for layer, need in zip(run.layers, needs, strict=True)]
+    needs, computed, layers = [], [], []
+    for index, (layer, result) in enumerate(zip(model.graph.layers, run.layers, strict=True)):
+        left = program.schedule.work_left(index)
+        needs.append(_needed_bytes(layer, edges, left))
+        computed.append(round(result.macs * left))
+        layers.append(_profile(result, computed[-1], needs[-1], config))
     macs = sum(layer.macs for layer in layers)
     whole = LayerResult(Path(model.name).stem, "", [], macs, run.cycles[0], run.counts)
-    total = _profile(whole, sum(needs), config)
+    total = _profile(whole, sum(computed), sum(needs), config)
     return Benchmark(total, layers, vela_cycles(model, config, say), run.first_mismatch)

@@ -93,11 +93,16 @@ def _print_program(program: Program) -> None:
 @options.model
 @options.config
 @options.match
+@options.keep_channels
 @options.model_edits
 @options.as_json
-def command(model: Path, config: str | None, match: str | None, as_json: bool) -> int:
+def command(
+    model: Path, config: str | None, match: str | None, keep_channels: bool, as_json: bool
+) -> int:
     """Say whether MODEL runs, with what memory, and whether it is exact."""
-    checked = check_model(model, load_config(config or "base"), match, options.edits())
+    checked = check_model(
+        model, load_config(config or "base"), match, options.edits(), keep_channels
+    )
     if as_json:
         print_json(bool(checked.programs), **_as_json(model, checked))
     else:

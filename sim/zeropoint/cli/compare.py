@@ -41,7 +41,8 @@ def _check_flags(model: Path | None, expected: Path | None, given: dict[str, Any
             )
         needs = {"layer": "needs --stage"}
         needs |= dict.fromkeys(() if expected else _STREAM_ONLY, "needs --expected, or --stage")
-        needs |= dict.fromkeys(() if model else ("input", "config", "match"), "needs --model")
+        of_model = ("input", "config", "match", "keep-channels")
+        needs |= dict.fromkeys(() if model else of_model, "needs --model")
         if expected:
             needs["scope"] = "picks a core; with --expected, put the path in --data"
     for flag, why in needs.items():
@@ -149,6 +150,7 @@ def _print(verdict: api.TraceVerdict) -> None:
 @options.reset_state
 @options.config
 @options.match
+@options.keep_channels
 @options.model_edits
 @options.as_json
 def command(
@@ -159,6 +161,7 @@ def command(
     scope: str | None,
     config: str | None,
     match: str | None,
+    keep_channels: bool,
     as_json: bool,
     **flags: Any,
 ) -> int:
@@ -172,6 +175,7 @@ def command(
         "scope": scope,
         "config": config,
         "match": match,
+        "keep-channels": keep_channels or None,
     }
     _check_flags(model, expected, flags | given)
     if flags["html"]:
@@ -181,7 +185,11 @@ def command(
     else:
         del flags["stage"], flags["layer"]
         flags |= {name: flags[name][-1] if flags[name] else None for name in ("valid", "ready")}
-        program = options.open_program(model, config, match) if model else None
+        program = (
+            options.open_program(model, config, match, keep_channels=keep_channels)
+            if model
+            else None
+        )
         verdict = _compare(trace, program, inputs, expected, scope, flags)
     if as_json:
         print_json(

@@ -24,6 +24,7 @@ from zeropoint.program.zpx import VERSION
 )
 @options.config
 @options.match
+@options.keep_channels
 @options.model_edits
 @options.as_json
 def command(
@@ -32,12 +33,16 @@ def command(
     file_format: str,
     config: str | None,
     match: str | None,
+    keep_channels: bool,
     as_json: bool,
 ) -> int:
     """Compile MODEL into a program for the core."""
     check_writable(output, [model, options.config_path(config)])
     program = api.compile_model(
-        load_model(model, options.edits()), config=config or "base", match=match
+        load_model(model, options.edits()),
+        config=config or "base",
+        match=match,
+        keep_channels=keep_channels,
     )
     warn(program.all_warnings)
     version, defines = VERSION, ""

@@ -57,6 +57,9 @@ reset_state = click.option(
     is_flag=True,
     help="Start each input from the initial state, not as a sequence.",
 )
+keep_channels = click.option(
+    "--keep-channels", is_flag=True, help="Compute even the channels that are constant or unread."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
@@ -110,12 +113,18 @@ def config_path(config: str | None) -> Path | None:
 
 
 def open_program(
-    path: Path, config: str | Config | None, match: str | None, warns: bool = True
+    path: Path,
+    config: str | Config | None,
+    match: str | None,
+    warns: bool = True,
+    keep_channels: bool = False,
 ) -> Program:
     """Compile a model, or load a program and check it against the config and match asked for."""
     wanted = load_config(config or "base")
     if not is_program_file(path):
-        program = compile_model(load_model(path, edits()), config=wanted, match=match)
+        program = compile_model(
+            load_model(path, edits()), config=wanted, match=match, keep_channels=keep_channels
+        )
     else:
         if edits().until or edits().shapes:
             raise InputError(f"{path}: is compiled already; give --until and --shape to compile")
@@ -129,5 +138,10 @@ def open_program(
                     f"{path}: was compiled for {flag} {printable(own)}, not for this {asked}; "
                     f"compile its model again with that --{flag}, or leave the flag out"
                 )
+        if keep_channels and program.schedule.dropped:
+            raise InputError(
+                f"{path}: was compiled with channels left out; "
+                "compile its model again with --keep-channels, or leave the flag out"
+            )
     warn(program.all_warnings if warns else [])
     return program

@@ -35,8 +35,17 @@ def short_name(name: str) -> str:
     return printable(first if len(first) <= _NAME_LENGTH else f"...{first[3 - _NAME_LENGTH :]}")
 
 
-def utilisation(layer: LayerResult, program: Program) -> float | None:
-    return layer.macs / (layer.cycles * program.config.macs) if layer.cycles else None
+def utilisation(index: int, layer: LayerResult, program: Program) -> float | None:
+    macs = layer.macs * program.schedule.work_left(index)
+    return macs / (layer.cycles * program.config.macs) if layer.cycles else None
+
+
+def _state(index: int, layer: LayerResult, program: Program) -> str:
+    if not program.schedule.shows(index):
+        return "folded away"
+    gone = [own for own in program.schedule.dropped if own.layer == index and own.count]
+    without = "".join(f", {own.count} of {own.channels} channels left out" for own in gone)
+    return ("equal" if layer.ok else "DIFFERS") + without
 
 
 def simulation_json(result: Simulation, program: Program, harness: str) -> dict[str, Any]:
@@ -48,7 +57,10 @@ def simulation_json(result: Simulation, program: Program, harness: str) -> dict[
         "sim_seconds": result.seconds,
         "host_ops": result.host_ops,
         "layers": [
-            asdict(layer) | {"utilisation": utilisation(layer, program)} for layer in result.layers
+            asdict(layer)
+            | {"utilisation": utilisation(index, layer, program)}
+            | {"folded": not program.schedule.shows(index)}
+            for index, layer in enumerate(result.layers)
         ],
         "compared": result.compared,
         "exact": not program.inexact,
@@ -72,8 +84,8 @@ def print_simulation(result: Simulation, program: Program, harness: str) -> None
             " + ".join([layer.op, *layer.fused]),
             layer.macs,
             "-" if layer.cycles is None else layer.cycles,
-            f"{utilisation(layer, program):.0%}" if layer.macs and layer.cycles else "-",
-            "equal" if layer.ok else "DIFFERS",
+            f"{utilisation(index, layer, program):.0%}" if layer.macs and layer.cycles else "-",
+            _state(index, layer, program),
         )
         for index, layer in enumerate(result.layers)
     ]

@@ -48,6 +48,7 @@ from zeropoint.sim.device import HARNESSES
 @options.reset_state
 @options.config
 @options.match
+@options.keep_channels
 @options.model_edits
 @options.as_json
 def command(
@@ -63,6 +64,7 @@ def command(
     reset_state: bool,
     config: str | None,
     match: str | None,
+    keep_channels: bool,
     as_json: bool,
 ) -> int:
     """Run MODEL (or a .zpx) on the RTL, and compare every stage with golden."""
@@ -99,10 +101,12 @@ def command(
 
     wanted = load_config(config or "base")
     if is_program_file(model):
-        return report(run(options.open_program(model, config, match)), as_json)
+        return report(
+            run(options.open_program(model, config, match, keep_channels=keep_channels)), as_json
+        )
 
     def compile_and_run(loaded: Model) -> Run:
-        program = api.compile_model(loaded, config=wanted, match=match)
+        program = api.compile_model(loaded, config=wanted, match=match, keep_channels=keep_channels)
         warn(program.all_warnings)
         return run(program)
 

@@ -19,6 +19,7 @@ from zeropoint.cli.output import print_json, say
 @options.reset_state
 @options.config
 @options.match
+@options.keep_channels
 @options.model_edits
 @options.as_json
 def command(
@@ -31,10 +32,13 @@ def command(
     reset_state: bool,
     config: str | None,
     match: str | None,
+    keep_channels: bool,
     as_json: bool,
 ) -> int:
     """Write Verilog for the core or one block; with --model, also a testbench."""
-    program = options.open_program(model, config, match) if model else None
+    program = (
+        options.open_program(model, config, match, keep_channels=keep_channels) if model else None
+    )
     files = api.export_verilog(
         output,
         config=config,

@@ -125,6 +125,16 @@ def features(
             dict.fromkeys(("function", "extremum", "sum", "squareddifference", "matmul"), rules),
         ),
         Feature(
+            "Work that the compiler removes",
+            ("pruned", "folded"),
+            ("compiler/test_pruning.py::test_", "compiler/test_folding.py::test_"),
+            "the schedule of the beats that were compared",
+            {
+                "dropped channels": ("constant", "unread"),
+                "folded": ("pad", "slice", "concatenate", "transpose"),
+            },
+        ),
+        Feature(
             "Results of 16 and 32 bits",
             ("wide",),
             ("hw/test_commands.py::test_runs_give", "compiler/test_wide.py::test_"),

@@ -47,6 +47,9 @@ def sample_values(program: Program, beats: Mapping[str, Beats], bins: Bins) -> N
     comparator = Comparator(program.schedule, layers)
     saturated = total = 0
     for index, layer in enumerate(layers):
+        if not program.schedule.shows(index):
+            bins[f"folded/{describe(layer.operator)}"] += 1
+            continue
         bins.update(f"{describe(operator)}/{program.match}" for operator in layer.operators)
         output = layer.operator.output
         if output.is_wide:
@@ -63,6 +66,9 @@ def sample_values(program: Program, beats: Mapping[str, Beats], bins: Bins) -> N
             total += codes.size
             if isinstance(layer.operator, ops.Weighted):
                 _sample_sums(layer, accumulators, codes, f"ties, {program.match}", bins)
+    for dropped in program.schedule.dropped:
+        bins["dropped channels/constant"] += len(dropped.constant)
+        bins["dropped channels/unread"] += len(dropped.unread)
     bins[MOSTLY_UNSATURATED] += 2 * saturated <= total
 
 

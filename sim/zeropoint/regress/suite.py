@@ -106,8 +106,10 @@ def _corrupt(draw: _Draw) -> Case:
 
 # Each kind's share of the seeds, in percent, and what makes one.
 KINDS: dict[str, tuple[int, Callable[[_Draw], Case]]] = {
-    "layer": (21, lambda draw: draw.case(draw.network(range(1, 2)))),
-    "network": (16, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
+    "layer": (19, lambda draw: draw.case(draw.network(range(1, 2)))),
+    "pruned": (2, lambda d: d.case(d.job(generator.pruned_network(d.seed(), d.style(), d.match)))),
+    "network": (14, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
+    "folded": (2, lambda d: d.case(d.job(generator.folded_network(d.seed(), d.style())))),
     "ties": (12, _ties),
     "saturation": (6, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
     "boundary": (9, _boundary),

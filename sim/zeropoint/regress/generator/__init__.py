@@ -3,6 +3,7 @@
 from zeropoint.regress.generator.boundaries import boundary_network
 from zeropoint.regress.generator.builder import Style
 from zeropoint.regress.generator.networks import Network, random_network, tie_network
+from zeropoint.regress.generator.removable import folded_network, pruned_network
 from zeropoint.regress.generator.resampling import resampling_network
 from zeropoint.regress.generator.wide import wide_network
 
@@ -10,6 +11,8 @@ __all__ = [
     "Network",
     "Style",
     "boundary_network",
+    "folded_network",
+    "pruned_network",
     "random_network",
     "resampling_network",
     "tie_network",

@@ -21,7 +21,7 @@ def channel_count(b: Builder, most: int = MOST_CHANNELS) -> int:
     return min(b.between(1, b.pick((4, 12, 20, 40, MOST_CHANNELS))), max(most, 1))
 
 
-def _window(b: Builder, x: Tensor, most_kernel: int, dilates: bool) -> Window:
+def random_window(b: Builder, x: Tensor, most_kernel: int, dilates: bool) -> Window:
     same, slides = b.chance(0.6), []
     for size in x.shape[1:3]:
         kernel, stride = b.between(1, most_kernel), b.pick((1, 1, 1, 2, 2, 3))
@@ -85,16 +85,18 @@ def conv_to(b: Builder, x: Tensor, channels: int, window: Window, groups: int = 
 
 
 def conv(b: Builder, x: Tensor) -> Tensor:
-    return _convolve(b, x, _window(b, x, b.pick((1, 3, 3, 5)), dilates=True), 1, MOST_CHANNELS)
+    return _convolve(
+        b, x, random_window(b, x, b.pick((1, 3, 3, 5)), dilates=True), 1, MOST_CHANNELS
+    )
 
 
 def depthwise(b: Builder, x: Tensor) -> Tensor:
-    return _convolve(b, x, _window(b, x, 4, dilates=True), x.shape[3], b.pick((1, 1, 3, 9)))
+    return _convolve(b, x, random_window(b, x, 4, dilates=True), x.shape[3], b.pick((1, 1, 3, 9)))
 
 
 def grouped(b: Builder, x: Tensor) -> Tensor:
     groups = b.pick([n for n in range(2, x.shape[3]) if x.shape[3] % n == 0] or [1])
-    return _convolve(b, x, _window(b, x, 3, dilates=True), groups, MOST_CHANNELS)
+    return _convolve(b, x, random_window(b, x, 3, dilates=True), groups, MOST_CHANNELS)
 
 
 def pool_2x2(b: Builder, x: Tensor) -> Tensor:
@@ -127,13 +129,13 @@ def dense(b: Builder, x: Tensor) -> Tensor:
 
 
 def max_pool(b: Builder, x: Tensor) -> Tensor:
-    window = _window(b, x, 4, dilates=False)
+    window = random_window(b, x, 4, dilates=False)
     shape = (x.shape[0], *window.outputs(*x.shape[1:3]), x.shape[3])
     return b.add(ops.MaxPool, x, shape, x.quantization, window=window, activation=b.activation())
 
 
 def average_pool(b: Builder, x: Tensor) -> Tensor:
-    window = _window(b, x, 4, dilates=False)
+    window = random_window(b, x, 4, dilates=False)
     if not b.style.float_averages:
         window = Window(Slide(x.shape[1]), Slide(x.shape[2]))
     shape = (x.shape[0], *window.outputs(*x.shape[1:3]), x.shape[3])
@@ -172,7 +174,7 @@ def _binary(kind: type[ops.Binary], b: Builder, x: Tensor, **fields: bool) -> Te
     )
 
 
-def _table(curve: ops.Curve, b: Builder, x: Tensor) -> Tensor:
+def table(curve: ops.Curve, b: Builder, x: Tensor) -> Tensor:
     lowest = code_range(b.dtype)[0]
     fixed = {
         ops.Curve.LOGISTIC: Quantization.of(1 / 256, lowest),
@@ -197,10 +199,10 @@ def relu(b: Builder, x: Tensor) -> Tensor:
     return b.add_calibrated(ops.Requantize, x, x.shape, activation=b.pick((ops.RELU, ops.RELU6)))
 
 
-def pad(b: Builder, x: Tensor) -> Tensor:
-    margins = (
-        (0, 0),
-        *((b.between(0, 2), b.between(0, 2)) if b.chance(0.6) else (0, 0) for _ in range(3)),
+def pad(b: Builder, x: Tensor, axes: tuple[int, ...] = (1, 2, 3)) -> Tensor:
+    margins = tuple(
+        (b.between(0, 2), b.between(0, 2)) if axis in axes and b.chance(0.6) else (0, 0)
+        for axis in range(4)
     )
     shape = tuple(size + sum(margin) for size, margin in zip(x.shape, margins, strict=True))
     value = x.zero_point if b.chance(0.7) else b.between(*code_range(b.dtype))
@@ -252,6 +254,6 @@ COMPUTING: list[Recipe] = [
     *(grouped, pool_2x2, max_pool, average_pool, mean, requantize, relu),
     partial(_binary, ops.Add, subtracts=True),
     partial(_binary, ops.Multiply),
-    *(partial(_table, curve) for curve in ops.Curve),
+    *(partial(table, curve) for curve in ops.Curve),
 ]
 MOVING: list[Recipe] = [pad, strided_slice, concatenate, transpose]
