@@ -8,6 +8,7 @@ import click
 from zeropoint.api.inputs import prepare_inputs
 from zeropoint.bench import speed
 from zeropoint.bench.compare_speed import CompareSpeed, measure_compare
+from zeropoint.bench.large_model import LargeModel, measure_large_model
 from zeropoint.bench.profiles import Benchmark, Profile, benchmark
 from zeropoint.cli import options
 from zeropoint.cli.display import print_table, showing_progress
@@ -70,6 +71,23 @@ def _print_compare(traced: CompareSpeed) -> None:
     print_table(("", ">s", ">CPU s", ">peak MB", ">compare's s over it"), rows)
 
 
+def _print_large(large: LargeModel) -> None:
+    print(
+        f"\nA MobileNetV2 of {large.macs:,} MACs, on {large.side} x {large.side} pixels, "
+        f"in {large.cycles:,} cycles:\n"
+    )
+    rows = [
+        ("compile", f"{large.compile_seconds:.1f}", f"{large.compile_cpu_seconds:.1f}", "-"),
+        (
+            "sim",
+            f"{large.sim_seconds:.1f}",
+            f"{large.sim_cpu_seconds:.1f}",
+            large.sim_peak_bytes // 10**6,
+        ),
+    ]
+    print_table(("", ">s", ">CPU s", ">peak MB"), rows)
+
+
 def _as_json(result: Benchmark) -> dict[str, Any]:
     mismatch = mismatch_json(result.first_mismatch)
     extra = {"vela_cycles": result.vela_cycles, "first_mismatch": mismatch}
@@ -89,6 +107,12 @@ def _as_json(result: Benchmark) -> dict[str, Any]:
     metavar="N",
     help="Also time compare on a VCD of N MB, from the first model.",
 )
+@click.option(
+    "--million-macs",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    help="Also time compile and sim on a MobileNetV2 of N million MACs.",
+)
 @options.config
 @options.match
 @options.model_edits
@@ -99,6 +123,7 @@ def command(
     chart: Path | None,
     times_tools: bool,
     trace_mb: int | None,
+    million_macs: int | None,
     config: str | None,
     match: str | None,
     as_json: bool,
@@ -121,6 +146,7 @@ def command(
             progress(done, len(programs))
         pixels = speed.ten_times_pixels(flags) if times_tools else None
         traced = measure_compare(programs[0].model, trace_mb, flags) if trace_mb else None
+        large = measure_large_model(million_macs * 10**6, flags) if million_macs else None
 
     hardware, ok = programs[0].config, not any(result.first_mismatch for result in results)
     title = (
@@ -136,6 +162,8 @@ def command(
             figures |= {"speed": [asdict(each) for each in speeds], "ten_times_pixels": pixels}
         if traced:
             figures["compare"] = asdict(traced)
+        if large:
+            figures["large_model"] = asdict(large)
         print_json(ok, config=hardware.name, latency=latency, **figures)
     else:
         _print_cycles(results, title)
@@ -143,4 +171,6 @@ def command(
             _print_speed(speeds, pixels)
         if traced:
             _print_compare(traced)
+        if large:
+            _print_large(large)
     return int(not ok)

@@ -112,7 +112,7 @@ class Device:
         for index, stage in enumerate(STAGES):
             beat = np.dtype([("cycle", "<i8"), ("lanes", LANE_TYPES[stage], lanes)])
             records = np.frombuffer(self._ask(Request.TAKE_BEATS, index).payload, beat)
-            taken[stage] = Beats(records["cycle"], np.ascontiguousarray(records["lanes"]))
+            taken[stage] = Beats(records["cycle"].copy(), records["lanes"].copy())
         return taken
 
     def take_events(self) -> Beats:

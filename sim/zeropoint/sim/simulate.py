@@ -125,6 +125,7 @@ def simulate(
             }
             _profile(result.layers, starts, comparison.layer_ends, events)
         observe(number, beats)
+        del golden, beats, events  # or the next inference would double the peak memory
         advance(number + 1)
         tick(sum(result.cycles))
     return result

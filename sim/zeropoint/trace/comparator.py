@@ -1,6 +1,6 @@
 """The one comparator: beats, a schedule and golden's tensors in; the first wrong value out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,8 +11,9 @@ from zeropoint.errors import quoted
 from zeropoint.golden.operators import Stages
 from zeropoint.golden.rounding import saturate
 from zeropoint.model.layers import STAGES, Layer
-from zeropoint.model.schedule import UNUSED, Schedule
+from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Array
+from zeropoint.trace.lane_map import LaneMap
 
 LANE_TYPES = {stage: np.dtype("<u4" if stage == "acc" else "u1") for stage in STAGES}
 DIFFERS = "the value differs from golden"
@@ -156,49 +157,28 @@ class Comparator:
         self._layers = layers
         self._lanes = schedule.lanes
         self.beats = {stage: schedule.beats(stage) for stage in STAGES}
-        # For each stage and layer: which lanes, counted through all beats, hold which elements.
-        self._maps: dict[str, list[tuple[Array, Array]]] = {}
-        built: dict[object, list[tuple[Array, Array]]] = {}
-        for stage in STAGES:
-            nests = schedule.stages[stage]
-            if nests not in built:
-                built[nests] = self._map_stage(schedule, stage)
-            self._maps[stage] = built[nests]
-
-    def _map_stage(self, schedule: Schedule, stage: str) -> list[tuple[Array, Array]]:
-        nothing = np.zeros(0, np.int64)
-        lanes: list[list[Array]] = [[nothing] for _ in self._layers]
-        elements: list[list[Array]] = [[nothing] for _ in self._layers]
-        position = 0
-        for nest in schedule.stages[stage]:
-            numbers = nest.elements(schedule.lanes).ravel()
-            used = np.flatnonzero(numbers != UNUSED)
-            lanes[nest.layer].append(position + used)
-            elements[nest.layer].append(numbers[used])
-            position += len(numbers)
-        return [
-            (np.concatenate(a), np.concatenate(b)) for a, b in zip(lanes, elements, strict=True)
-        ]
+        maps = {nests: LaneMap(nests, schedule.lanes) for nests in set(schedule.stages.values())}
+        self._maps = {stage: maps[schedule.stages[stage]] for stage in STAGES}
 
     def _held(self, seen: Beats, stage: str, layer: int) -> tuple[Array, Array]:
         """The lanes of `seen` that hold a layer's elements, and those elements."""
-        lanes, elements = self._maps[stage][layer]
+        lanes, elements = self._maps[stage].of_layer(layer)
         start = (seen.skipped or 0) * self._lanes
         first, last = np.searchsorted(lanes, [start, start + seen.values.size])
         return lanes[first:last] - start if start else lanes[:last], elements[first:last]
 
     def beats_of(self, stage: str, layer: int) -> range:
-        lanes, _ = self._maps[stage][layer]
-        if not len(lanes):
-            return range(0)
-        return range(int(lanes[0]) // self._lanes, int(lanes[-1]) // self._lanes + 1)
+        return self._maps[stage].beats_of(layer)
+
+    def _each_layer(self, stage: str) -> Iterator[tuple[Array, Array]]:
+        return map(self._maps[stage].of_layer, range(len(self._layers)))
 
     def place(self, stage: str, lane: int, golden: Sequence[Stages]) -> dict[str, Any]:
         """The fields of a `Mismatch` that name a lane, counted through all beats.
 
         There are none for a lane of a helper pass.
         """
-        for layer, (lanes, elements) in enumerate(self._maps[stage]):
+        for layer, (lanes, elements) in enumerate(self._each_layer(stage)):
             at, tensor = np.searchsorted(lanes, lane), getattr(golden[layer], stage)
             if at < len(lanes) and lanes[at] == lane and tensor is not None:
                 return {
@@ -211,7 +191,7 @@ class Comparator:
 
     def count(self, stage: str, golden: Sequence[Stages]) -> int:
         """The values that one inference shows at a stage."""
-        maps = zip(golden, self._maps[stage], strict=True)
+        maps = zip(golden, self._each_layer(stage), strict=True)
         return sum(len(lanes) for own, (lanes, _) in maps if getattr(own, stage) is not None)
 
     def compare(
@@ -256,7 +236,7 @@ class Comparator:
         """[beat, lane] of the raw bits that a stage should give, and of whether each matters."""
         values = np.zeros((self.beats[stage], self._lanes), LANE_TYPES[stage])
         used = np.zeros(values.shape, bool)
-        for stages, (lanes, elements) in zip(golden, self._maps[stage], strict=True):
+        for stages, (lanes, elements) in zip(golden, self._each_layer(stage), strict=True):
             if (tensor := probed(stages, stage)) is not None:
                 values.ravel()[lanes] = np.ravel(tensor)[elements].view(values.dtype)
                 used.ravel()[lanes] = True
@@ -265,14 +245,14 @@ class Comparator:
     def outputs_by_lane(self, golden: Sequence[Stages]) -> Array:
         """Golden's output, at its full width, for each of the pool's lanes through all beats."""
         values = np.zeros(self.beats["pool"] * self._lanes, np.int32)
-        for stages, (lanes, elements) in zip(golden, self._maps["pool"], strict=True):
+        for stages, (lanes, elements) in zip(golden, self._each_layer("pool"), strict=True):
             values[lanes] = np.ravel(stages.pool)[elements]
         return values
 
     def layer_outputs(self, beats: Mapping[str, Beats]) -> list[Array]:
         """Each layer's output as the beats of one whole inference give it."""
         outputs = []
-        for layer, (lanes, elements) in zip(self._layers, self._maps["pool"], strict=True):
+        for layer, (lanes, elements) in zip(self._layers, self._each_layer("pool"), strict=True):
             codes = np.zeros(layer.output.size, np.uint8)
             codes[elements] = beats["pool"].values.ravel()[lanes]
             dtype = np.int8 if layer.output.is_wide else layer.output.dtype

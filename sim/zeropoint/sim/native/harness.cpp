@@ -60,7 +60,7 @@ int main(int argc, char** argv) {
         std::fwrite(&reply, sizeof reply, 1, replies);
         if (reply.size) std::fwrite(payload, 1, reply.size, replies);
         std::fflush(replies);
-        if (taken) taken->clear();
+        if (taken) std::vector<uint8_t>().swap(*taken);  // clear() would keep the memory
     }
 #if VM_COVERAGE
     context.coveragep()->write("coverage.dat");
