@@ -22,11 +22,13 @@ def export_verilog(
     inputs: Inputs = None,
     seed: int = 0,
     reset_state: bool = False,
+    reset_all: bool = False,
     say: Say = quiet,
 ) -> list[Path]:
     """Write the core, or one block, into a new folder or one that only we wrote to.
 
     With `program` the folder also gets a testbench. `config` is by default its, or "base".
+    With `reset_all` the Verilog has no initial value, and its RAMs can be swapped for macros.
     """
     chosen = load_config(config or (program.config if program else "base"))
     if program and program.config != chosen:
@@ -36,7 +38,7 @@ def export_verilog(
         )
     if inputs is not None and program is None:
         raise InputError("an input is for a model's testbench; add --model, or leave --input out")
-    design, target = Design(chosen, block, macs), Path(folder)
+    design, target = Design(chosen, block, macs, reset_all), Path(folder)
     check_replaceable(target)
     batch = []
     with naming_model(program.model.name if program else ""):

@@ -1,5 +1,6 @@
 """ports.md: a design's ports, reset, streams and registers, and how to use its folder."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from enum import Enum
 
@@ -21,6 +22,19 @@ The C driver does all of this: see `zeropoint.h`.
 2. Set the base and size of the four regions, and write the input's codes into the input region.
 3. Write 1 to `CONTROL`, and wait for `irq`.
 4. Read `STATUS`, then write 4 to `CONTROL`. With error code 0, the output region has the result.
+"""
+
+_RAM_USE = """\
+Each size is a module at the end of `{top}.v`. To use a macro, define the module's name in
+capitals (`-D{example}`), and supply a module of that name with these ports.
+
+| ports | at the rising edge of `clk` |
+| --- | --- |
+| `write_enable`, `write_address`, `write_data` | if enabled, the whole word is written |
+| `read_enable`, `read_address`, `read_data` | the data changes only if enabled |
+
+Both ports can be active in one cycle. A word that is read in the cycle that writes it, or before it
+was ever written, may be anything. Either port can be active during reset.
 """
 
 
@@ -84,6 +98,19 @@ def _field_table(port: Port) -> str:
     return markdown_table(["field", "bits", "values x bits", "meaning"], rows)
 
 
+def _ram_sections(design: Design) -> list[str]:
+    rams, rows = design.rams(), []
+    if not rams:
+        return ["## RAMs\n", "It has none.\n"]
+    for ram in sorted(set(rams.values())):
+        paths = [path for path, each in rams.items() if each == ram]
+        uses = dict.fromkeys(f"`{re.sub('[0-9]+', '*', path)}`" for path in paths)
+        name = f"`{ram.module(design.top)}`"
+        rows.append([name, ram.depth, ram.width, len(paths), ", ".join(uses)])
+    use = _RAM_USE.format(top=design.top, example=max(rams.values()).macro(design.top))
+    return ["## RAMs\n", markdown_table(["module", "words", "bits", "instances", "in"], rows), use]
+
+
 def _commands(design: Design, has_testbench: bool) -> str:
     fusesoc = f"fusesoc --cores-root . run --target %s {fusesoc_name(design)}"
     lines = ["verilator --lint-only -Wall -f files.f", fusesoc % "lint"]
@@ -101,6 +128,9 @@ def port_page(design: Design, files: Collection[str]) -> str:
     ports = design.ports()
     rows = [["`clk`", "in", 1], ["`rst`", "in", 1]]
     rows += [[f"`{port.name}`", "in" if port.is_input else "out", port.width] for port in ports]
+    resets = "Data registers have no reset, only an initial value."
+    if design.reset_all:
+        resets = "It resets every register outside the RAMs, and nothing has an initial value."
     sections = [
         f"# {design.top}\n",
         f"{design.summary}. Nothing has run on a board.\n",
@@ -110,9 +140,10 @@ def port_page(design: Design, files: Collection[str]) -> str:
         waiver_table(),
         "## Ports\n",
         "Everything happens at the rising edge of `clk`. `rst` is synchronous and active high; "
-        f"hold it for {RESET_CYCLES} cycles. Data registers have no reset, only an initial value. "
+        f"hold it for {RESET_CYCLES} cycles. {resets} "
         "`probe_*` outputs cost nothing when they are left open.\n",
         markdown_table(["port", "direction", "bits"], rows),
+        *(_ram_sections(design) if design.reset_all else []),
     ]
     if design.block is None:
         return "\n".join([*sections, _CORE_USE, "## Registers\n", register_tables()])

@@ -1,0 +1,62 @@
+"""A design that needs no initial value: `rst` reaches every register, and RAMs are instances.
+
+Amaranth has no public way to transform an elaborated design, so this uses what ResetInserter does.
+"""
+
+from typing import Any
+
+from amaranth import Cat, ClockSignal, Const, Fragment, Instance
+from amaranth.hdl._mem import MemoryInstance
+from amaranth.hdl._xfrm import FragmentTransformer
+
+from zeropoint.synth.rams import Ram
+
+
+class ResetAll(FragmentTransformer):  # type: ignore[misc]
+    """Wraps a component. Once that is elaborated, `rams` has each RAM by its path."""
+
+    def __init__(self, top: str) -> None:
+        self.rams: dict[str, Ram] = {}
+        self._top = top
+        self._path: list[str] = []
+
+    def map_subfragments(self, fragment: Fragment, new_fragment: Fragment) -> None:
+        for index, (subfragment, name, src_loc) in enumerate(fragment.subfragments):
+            self._path.append(name or str(index))
+            new_fragment.add_subfragment(self(subfragment), name, src_loc=src_loc)
+            self._path.pop()
+
+    def on_fragment(self, fragment: Fragment) -> Fragment:
+        if isinstance(fragment, MemoryInstance):
+            return self._instance(fragment)
+        for domain, statements in fragment.statements.items():
+            if domain not in ("comb", "sync"):
+                raise NotImplementedError(f"{'.'.join(self._path)} has the clock domain {domain}")
+            # The design's own ResetInserters have run by now, so only `rst` gains these.
+            for signal in statements._lhs_signals():
+                signal._reset_less = False
+        return super().on_fragment(fragment)
+
+    def _instance(self, memory: Any) -> Instance:
+        path = ".".join(self._path)
+        if not _is_simple_dual_port(memory):
+            raise NotImplementedError(f"{path} has other ports than the RAM modules do")
+        (write,), (read,) = memory._write_ports, memory._read_ports
+        self.rams[path] = ram = Ram(memory._data.depth, len(read._data))
+        padding = Const(0, ram.address_bits - len(read._addr))
+        return Instance(
+            ram.module(self._top),
+            i_clk=ClockSignal(),
+            i_write_enable=write._en,
+            i_write_address=Cat(write._addr, padding),
+            i_write_data=write._data,
+            i_read_enable=read._en,
+            i_read_address=Cat(read._addr, padding),
+            o_read_data=read._data,
+        )
+
+
+def _is_simple_dual_port(memory: Any) -> bool:
+    writes = [(port._domain, len(port._en)) for port in memory._write_ports]
+    reads = [(port._domain, port._transparent_for) for port in memory._read_ports]
+    return (writes, reads) == ([("sync", 1)], [("sync", ())])
