@@ -119,8 +119,6 @@ static int32_t q31_reciprocal(uint32_t value) {
     return estimate < 1 << 30 ? 2 * estimate : (int32_t)Q31_ONE;
 }
 
-static uint32_t round_shift(uint32_t value, int shift) { return ((value >> (shift - 1)) + 1) / 2; }
-
 /* One row of a softmax on codes. */
 typedef struct {
     const zp_step *step;
@@ -129,52 +127,66 @@ typedef struct {
     int flip, top;
 } row;
 
-static int below_top(const row *at, uint32_t n) { return at->top - (at->from[n] ^ at->flip); }
+/* Macros, as a build for size would call a function for each element. */
+#define BELOW_TOP(at, n) ((at).top - ((at).from[n] ^ (at).flip))
+#define ROUND_SHIFT(value, shift) ((((uint32_t)(value) >> ((shift) - 1)) + 1) / 2)
 
-static void put_code(const row *at, uint32_t n, int32_t steps) {
-    const int32_t code = steps + at->step->zero_point, lowest = at->step->lowest;
-    at->to[n] = (uint8_t)(code < lowest ? lowest : code > lowest + 255 ? lowest + 255 : code);
-}
+/* No softmax gives fewer than 0 steps, so only the highest code limits them. */
+static int32_t most_steps(const zp_step *step) { return step->lowest + 255 - step->zero_point; }
 
-/* For values that are not negative. The volatile keeps a product from fusing with what follows. */
-static int32_t nearest(double given, int tie_goes_up) {
-    const volatile double value = given < 1024 ? given : 1024;
-    const int32_t whole = (int32_t)value;
-    const double rest = value - (double)whole;
-    return whole + (rest > 0.5 || (rest >= 0.5 && (tie_goes_up || whole % 2)));
-}
-
-static void softmax_fixed(const row *at) {
-    const int32_t *powers = (const int32_t *)at->step->table;
-    const uint32_t depth = at->step->depth;
+static void softmax_fixed(const row at) {
+    const int32_t *powers = (const int32_t *)at.step->table;
+    const int32_t zero_point = at.step->zero_point, most = most_steps(at.step);
+    const uint32_t depth = at.step->depth;
     uint32_t total = 0;
     int shift = SUM_BITS + 31 - 8; /* to 256ths */
     for (uint32_t n = 0; n < depth; n++) {
-        const uint32_t term = round_shift((uint32_t)powers[below_top(at, n)], SUM_BITS);
+        const uint32_t term = ROUND_SHIFT(powers[BELOW_TOP(at, n)], SUM_BITS);
         total = total + term < total ? UINT32_MAX : total + term;
     }
     for (total += total == 0; total <= Q31_ONE; total *= 2) shift--;
-    const int32_t reciprocal = q31_reciprocal(total);
+    const uint32_t reciprocal = (uint32_t)q31_reciprocal(total);
     if (shift > 32) shift = 32; /* which already leaves nothing of 31 bits */
     for (uint32_t n = 0; n < depth; n++) {
-        const int32_t share = q31_multiply(reciprocal, powers[below_top(at, n)]);
-        put_code(at, n, (int32_t)round_shift((uint32_t)share, shift));
+        const uint64_t product = (uint64_t)reciprocal * (uint32_t)powers[BELOW_TOP(at, n)];
+        const int32_t steps = (int32_t)ROUND_SHIFT((product + (1u << 30)) >> 31, shift);
+        at.to[n] = (uint8_t)(zero_point + (steps < most ? steps : most));
     }
+}
+
+/* Rounds a value that is not negative. By its bits, which spares a CPU without floating point
+ * five library calls, and keeps a product from fusing with what follows. */
+static void put_nearest(const row *at, uint32_t n, double real, int tie_goes_up) {
+    const union {
+        double real;
+        uint64_t bits;
+    } value = {real};
+    const uint32_t high = (uint32_t)(value.bits >> 32), mantissa = (high & 0xFFFFF) | 0x100000;
+    const int exponent = (int)(high >> 20) - 1023;
+    int32_t steps = exponent < 0 ? 0 : 1024;
+    if (exponent >= -1 && exponent < 10) {
+        const uint32_t half = UINT32_C(1) << (19 - exponent);
+        const int is_tie = (mantissa & (2 * half - 1)) == half && (uint32_t)value.bits == 0;
+        steps = (int32_t)ROUND_SHIFT(mantissa, 20 - exponent);
+        if (is_tie && !tie_goes_up) steps -= steps % 2;
+    }
+    if (steps > most_steps(at->step)) steps = most_steps(at->step);
+    at->to[n] = (uint8_t)(at->step->zero_point + steps);
 }
 
 static void softmax_float(const row *at) {
     const float *powers = (const float *)at->step->table;
     const double factor = at->step->factor;
     float total = 0;
-    for (uint32_t n = 0; n < at->step->depth; n++) total += powers[below_top(at, n)];
+    for (uint32_t n = 0; n < at->step->depth; n++) total += powers[BELOW_TOP(*at, n)];
     const float scaled_total = total * (float)factor;
     const float reciprocal = 1 / scaled_total;
     for (uint32_t n = 0; n < at->step->depth; n++) {
-        const float power = powers[below_top(at, n)];
+        const float power = powers[BELOW_TOP(*at, n)];
         if (at->step->kind == ZP_STEP_SOFTMAX_RECIPROCAL) {
-            put_code(at, n, nearest((double)(float)(power * reciprocal), 1));
+            put_nearest(at, n, (double)(float)(power * reciprocal), 1);
         } else {
-            put_code(at, n, nearest((double)power * factor / (double)total, 0));
+            put_nearest(at, n, (double)power * factor / (double)total, 0);
         }
     }
 }
@@ -182,20 +194,22 @@ static void softmax_float(const row *at) {
 static void softmax_double(const row *at) {
     const double *powers = (const double *)at->step->table;
     double total = 0;
-    for (uint32_t n = 0; n < at->step->depth; n++) total += powers[below_top(at, n)];
+    for (uint32_t n = 0; n < at->step->depth; n++) total += powers[BELOW_TOP(*at, n)];
     for (uint32_t n = 0; n < at->step->depth; n++) {
-        put_code(at, n, nearest(powers[below_top(at, n)] / total / at->step->factor, 0));
+        put_nearest(at, n, powers[BELOW_TOP(*at, n)] / total / at->step->factor, 0);
     }
 }
 
 static void softmax_of_codes(const zp_step *step, const uint8_t *from, uint8_t *to) {
+    const int flip = step->input_signed ? 0x80 : 0;
     for (uint32_t start = 0; start < step->count; start += step->depth) {
-        row at = {step, from + start, to + start, step->input_signed ? 0x80 : 0, 0};
-        for (uint32_t n = 0; n < step->depth; n++) {
-            if (below_top(&at, n) < 0) at.top -= below_top(&at, n);
+        int top = 0;
+        for (uint32_t n = start; n < start + step->depth; n++) {
+            if ((from[n] ^ flip) > top) top = from[n] ^ flip;
         }
+        const row at = {step, from + start, to + start, flip, top};
         if (step->kind == ZP_STEP_SOFTMAX_FIXED) {
-            softmax_fixed(&at);
+            softmax_fixed(at);
         } else if (step->kind == ZP_STEP_SOFTMAX_DOUBLE) {
             softmax_double(&at);
         } else {
