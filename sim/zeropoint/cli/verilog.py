@@ -13,6 +13,11 @@ from zeropoint.cli.output import print_json, say
 )
 @design_options.block
 @design_options.macs
+@click.option(
+    "--reset-all",
+    is_flag=True,
+    help="No initial values: reset every register, and make each RAM a module to swap for a macro.",
+)
 @design_options.model
 @options.inputs
 @options.seed
@@ -26,6 +31,7 @@ def command(
     output: Path,
     block: str | None,
     macs: int | None,
+    reset_all: bool,
     model: Path | None,
     inputs: Path | None,
     seed: int,
@@ -48,6 +54,7 @@ def command(
         inputs=inputs,
         seed=seed,
         reset_state=reset_state,
+        reset_all=reset_all,
         say=say,
     )
     if as_json:

@@ -12,7 +12,7 @@ from amaranth.hdl._xfrm import FragmentTransformer
 from zeropoint.synth.rams import Ram
 
 
-class ResetAll(FragmentTransformer):  # type: ignore[misc]
+class ResetAll(FragmentTransformer):
     """Wraps a component. Once that is elaborated, `rams` has each RAM by its path."""
 
     def __init__(self, top: str) -> None:
