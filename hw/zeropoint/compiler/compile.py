@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from zeropoint.compiler.broadcasts import fold_broadcasts
 from zeropoint.compiler.constants import ConstantLoader
 from zeropoint.compiler.folding import read_through_copies, write_through_copies
 from zeropoint.compiler.generate import tile_kernel, tile_tasks
@@ -16,6 +17,7 @@ from zeropoint.compiler.ordering import overlap_loads
 from zeropoint.compiler.placement import Constants, place_states, plan_memory
 from zeropoint.compiler.pruning import drop_channels
 from zeropoint.compiler.scheduling import schedule_of
+from zeropoint.compiler.selection import select_with_weights
 from zeropoint.compiler.tiling import Tile, can_pool_in_one_pass
 from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB
@@ -84,8 +86,12 @@ def _lower_layers(
 def _optimize(graph: KernelGraph, config: Config, optimizations: Optimizations) -> KernelGraph:
     if optimizations.fold_copies:
         graph = read_through_copies(graph, config)
+    if optimizations.fold_broadcasts:
+        graph = fold_broadcasts(graph, config)
     if optimizations.drop_channels:
         graph = drop_channels(graph)
+    if optimizations.select_with_weights:
+        graph = select_with_weights(graph, config)
     if optimizations.fold_copies:
         graph = write_through_copies(graph, config)
     return graph

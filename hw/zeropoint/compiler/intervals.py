@@ -6,8 +6,10 @@ This follows the records and tables, so it bounds what the hardware computes, in
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from zeropoint.compiler.kernel import Kernel
+from zeropoint.compiler.packing import pack_records
 from zeropoint.compiler.scaling import Scaling, hardware_codes
 from zeropoint.golden.rounding import clamp
 from zeropoint.isa.commands import RECORD
@@ -37,6 +39,11 @@ def record_field(records: Array, name: str, dtype: Any = np.int64) -> Array:
     offset, width, _ = RECORD.fields[name]
     words = np.ascontiguousarray(records).view("<i8")[:, offset // 64]
     return np.asarray((words >> offset % 64 & (1 << width) - 1).astype(dtype), np.int64)
+
+
+def with_field(records: Array, name: str, values: ArrayLike) -> Array:
+    """The records with other values in one field."""
+    return np.asarray(records & ~pack_records(**{name: -1}) | pack_records(**{name: values}))
 
 
 def centred_weights(kernel: Kernel) -> Array:

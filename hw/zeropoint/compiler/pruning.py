@@ -18,10 +18,10 @@ from zeropoint.compiler.intervals import (
     record_field,
     result_interval,
     tap_interval,
+    with_field,
 )
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.kernel_graph import KernelGraph, named_views
-from zeropoint.compiler.packing import pack_records
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.schedule import Dropped, Layout
 from zeropoint.model.tensor import Array, Tensor
@@ -188,7 +188,7 @@ def _narrowed(
         constants = (_taps(kernel, graph, intervals).least * ~read).ravel()
         folded = centred_weights(kernel).reshape(len(weights), -1) @ constants
         biases = record_field(records, "bias") + folded.astype(np.int64)
-        records = records & ~pack_records(bias=-1) | pack_records(bias=biases)
+        records = with_field(records, "bias", biases)
         weights = weights[..., read]
     kept = _mask(kernel.results, graph, needed)
     return replace(

@@ -9,7 +9,8 @@ class Optimizations:
 
     drop_channels: bool = False  # those that are constant, or that nothing reads
     fold_copies: bool = False  # into the addresses of the kernels around them
-    broadcast_rows: bool = False  # repeat a short operand for one row, not for the whole tensor
+    fold_broadcasts: bool = False  # into the kernels that read them
+    select_with_weights: bool = False  # in place of copies of one byte at a time
 
 
 NO_OPTIMIZATIONS = Optimizations()  # as release 0.1.0 compiled
