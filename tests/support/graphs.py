@@ -97,11 +97,15 @@ def random_codes(shape, dtype=np.int8, seed=0):
 def on_rtl(graph, *values, match=Match.TFLITE_MICRO, config=BASE, repeats=1):
     """Golden's stages for the input, once the RTL has given the same at every stage."""
     inputs = shaped(graph, *values)
+    program = program_of(graph, match, config)
     with open_device(config) as device:
-        result = simulate(program_of(graph, match, config), [inputs] * repeats, device)
+        result = simulate(program, [inputs] * repeats, device)
     assert result.first_mismatch is None
     golden = infer(graph, inputs, match)
-    assert result.compared >= 3 * repeats * sum(layer.pool.size for layer in golden.layers)
+    sizes = [layer.pool.size * program.schedule.shows(n) for n, layer in enumerate(golden.layers)]
+    for own in program.schedule.dropped:
+        sizes[own.layer] -= sizes[own.layer] // own.channels * own.count
+    assert result.compared >= 3 * repeats * sum(sizes)
     for outputs in result.inferences:
         np.testing.assert_array_equal(outputs[0], golden.outputs[0])
     return golden

@@ -183,16 +183,15 @@ def _spread(view: View, tensor: Tensor, run: int, pitch: int) -> View | None:
     """The view once each `run` elements of its tensor start `pitch` after the ones before."""
     if run == pitch:
         return replace(view, tensor=tensor)
-    strides = [view.y_stride * (view.rows > 1), view.x_stride * (view.columns > 1)]
-    if view.offset % run + view.channels > run or any(stride % run for stride in strides):
+    # A loop either steps from run to run, or stays within one.
+    strides = view.y_stride, view.x_stride
+    y, x = (stride if stride % run else 0 for stride in strides)
+    within = replace(view, offset=view.offset % run, y_stride=y, x_stride=x).extent
+    if within.start < 0 or within.stop > run:
         return None
-    return replace(
-        view,
-        tensor=tensor,
-        offset=view.offset // run * pitch + view.offset % run,
-        y_stride=view.y_stride // run * pitch or view.y_stride,
-        x_stride=view.x_stride // run * pitch or view.x_stride,
-    )
+    y, x = (stride if stride % run else stride // run * pitch for stride in strides)
+    offset = view.offset // run * pitch + view.offset % run
+    return replace(view, tensor=tensor, offset=offset, y_stride=y, x_stride=x)
 
 
 def _moved(

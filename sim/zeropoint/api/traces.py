@@ -10,6 +10,7 @@ import numpy as np
 from zeropoint.api import array_files
 from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import PathLike, golden_match, quiet
+from zeropoint.api.other_programs import FOREIGN_WORDS, first_image, refuse_other_program
 from zeropoint.errors import InputError, Say, naming_model, quoted
 from zeropoint.errors.files import check_writable, read_file, write_file
 from zeropoint.formats.npy import read_npy
@@ -58,18 +59,32 @@ def compare_trace(
     ports = find_core(source, program.schedule.lanes, program.config.bus_bytes, scope, clock)
     with naming_model(program.model.name):
         batch = prepare_sequence(inputs, graph, program.match, seed, say, reset_state)
-        events = _events() if html else {}
-        workload = Workload(
-            graph, program.schedule, dataflow_of(program), batch, program.match, events
-        )
-        verdict = CoreCheck(
+        workload = _workload(program, batch, _events() if html else {})
+        check = CoreCheck(
             source, ports, workload, align, bool(html), lambda done: progress(done, len(batch))
-        ).run()
+        )
+        verdict = check.run()
+
+    def compare_with(other: Program) -> TraceVerdict:
+        again = _open(trace, radix, None)
+        found = find_core(again, other.schedule.lanes, other.config.bus_bytes, scope, clock)
+        return CoreCheck(again, found, _workload(other, batch, {}), align).run()
+
     if first := verdict.first_mismatch:
+        foreign = check.foreign_words()
+        refuse_other_program(source.path, program, verdict, foreign, compare_with)
         inexact = (entry for entry in program.inexact if entry.layer == first.layer_index)
         known = [entry.reason for entry in inexact if first.stage == "requant"]
+        known += [FOREIGN_WORDS] * bool(foreign and any(foreign))
         verdict = replace(verdict, notes=(*verdict.notes, *known))
     return _with_page(verdict, html, source, program.model.name)
+
+
+def _workload(
+    program: Program, batch: Sequence[Sequence[Array]], events: Mapping[str, int]
+) -> Workload:
+    graph, dataflow, image = program.model.graph, dataflow_of(program), first_image(program)
+    return Workload(graph, program.schedule, dataflow, batch, program.match, events, image)
 
 
 def compare_stream(

@@ -115,6 +115,7 @@ def _as_json(result: Benchmark) -> dict[str, Any]:
 )
 @options.config
 @options.match
+@options.keep_channels
 @options.model_edits
 @options.as_json
 def command(
@@ -126,16 +127,21 @@ def command(
     million_macs: int | None,
     config: str | None,
     match: str | None,
+    keep_channels: bool,
     as_json: bool,
 ) -> int:
     """Count each model's cycles on the RTL, and say where they go."""
     timing = Timing(latency)
     if chart:
         check_writable(chart, [*models, options.config_path(config)])
-    programs = [options.open_program(model, config or "base", match) for model in models]
+    programs = [
+        options.open_program(model, config or "base", match, keep_channels=keep_channels)
+        for model in models
+    ]
     results, speeds = [], []
     own_config = options.config_path(config)
     flags = ["--config", os.path.abspath(own_config) if own_config else config or "base"]
+    flags += ["--keep-channels"] * keep_channels
     with showing_progress("benchmark") as progress:
         for done, program in enumerate(programs, 1):
             tensors = program.model.graph.inputs

@@ -201,6 +201,11 @@ def command(
             hints=verdict.hints,
             pattern=verdict.pattern,
             notes=verdict.notes,
+            dropped=[
+                {"layer_index": own.layer, "constant": own.constant, "unread": own.unread}
+                for own in verdict.dropped
+                if own.count
+            ],
             stages=[asdict(stage) for stage in verdict.stages],
         )
     else:

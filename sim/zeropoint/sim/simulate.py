@@ -12,6 +12,7 @@ from zeropoint.golden.network import Inference, infer, run_host_part, starts_afr
 from zeropoint.isa import registers
 from zeropoint.isa.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
 from zeropoint.model.layers import Layer
+from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Array, Tensor, stack_outputs
 from zeropoint.program.memory_map import MEMORY_BASE
 from zeropoint.program.program import Program
@@ -123,7 +124,7 @@ def simulate(
                 for first, outcome in zip(firsts, outcomes, strict=True)
                 if first
             }
-            _profile(result.layers, starts, comparison.layer_ends, events)
+            _profile(result.layers, program.schedule, starts, comparison.layer_ends, events)
         observe(number, beats)
         del golden, beats, events  # or the next inference would double the peak memory
         advance(number + 1)
@@ -228,7 +229,11 @@ def _record(result: Simulation, comparison: Comparison, outputs: list[Array], cy
 
 
 def _profile(
-    layers: list[LayerResult], starts: Mapping[int, int], ends: list[int | None], events: Beats
+    layers: list[LayerResult],
+    schedule: Schedule,
+    starts: Mapping[int, int],
+    ends: list[int | None],
+    events: Beats,
 ) -> None:
     """Share the cycles, and what the counters counted in them, among the layers.
 
@@ -237,6 +242,7 @@ def _profile(
     start = 0
     for index, (layer, end) in enumerate(zip(layers, ends, strict=True)):
         start = starts.get(index, start)
+        end = end if schedule.shows(index) else start
         if end is None:
             return
         first, last = np.searchsorted(events.cycles, [start, end], side="right")

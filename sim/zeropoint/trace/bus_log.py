@@ -1,6 +1,6 @@
-"""The transfers on the core's write channels, and the region bases that the host has set."""
+"""The transfers on the core's channels, and the region bases that the host has set."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -23,8 +23,13 @@ def _numbers(track: Track, cycles: Array, lanes: int) -> Array:
 class BusLog:
     """`channels` have the ports of each channel's payload. Data is kept as [beat, byte]."""
 
-    def __init__(self, channels: Mapping[str, list[str]], registers: Mapping[str, int]) -> None:
-        self.channels = {stem: channels[stem] for stem in _LOGGED if stem in channels}
+    def __init__(
+        self,
+        channels: Mapping[str, list[str]],
+        registers: Mapping[str, int],
+        stems: Sequence[str] = _LOGGED,
+    ) -> None:
+        self.channels = {stem: channels[stem] for stem in stems if stem in channels}
         ports = {port for own in self.channels.values() for port in own}
         self.shows_registers = ports.issuperset(_REGISTER_PORTS[:2])
         self._regions = {address: region for region, address in enumerate(registers.values())}

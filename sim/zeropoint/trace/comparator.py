@@ -249,16 +249,6 @@ class Comparator:
             values[lanes] = np.ravel(stages.pool)[elements]
         return values
 
-    def layer_outputs(self, beats: Mapping[str, Beats]) -> list[Array]:
-        """Each layer's output as the beats of one whole inference give it."""
-        outputs = []
-        for layer, (lanes, elements) in zip(self._layers, self._each_layer("pool"), strict=True):
-            codes = np.zeros(layer.output.size, np.uint8)
-            codes[elements] = beats["pool"].values.ravel()[lanes]
-            dtype = np.int8 if layer.output.is_wide else layer.output.dtype
-            outputs.append(codes.view(dtype).reshape(layer.output.shape))
-        return outputs
-
     def _compare_layer(
         self, seen: Beats, stage: str, layer: int, tensor: Array
     ) -> tuple[int, Mismatch | None]:

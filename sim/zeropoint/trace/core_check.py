@@ -32,10 +32,12 @@ from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.diagnosis.order import MOST_LAG
 from zeropoint.trace.handshake import Handshake
 from zeropoint.trace.probe import CorePorts
+from zeropoint.trace.read_check import ForeignWords, Image, ReadCheck
 from zeropoint.trace.readers.source import Source
 from zeropoint.trace.recording import CYCLE, HIGH, LOW, UNKNOWN, Recording
 from zeropoint.trace.verdict import TraceVerdict, first_failure
 from zeropoint.trace.window import Pipeline, Start, StartSearch, UnalignedError
+from zeropoint.trace.wording import left_out
 from zeropoint.trace.write_check import WRITE, DueWrites, WriteCheck
 
 _MARGIN = max(MOST_LAG, excerpts.REACH) + 1  # cycles that are kept around those being compared
@@ -53,6 +55,7 @@ class Workload:
     inputs: Sequence[Sequence[Array]]
     match: Match
     events: Mapping[str, int]
+    image: Image | None = None  # to hold against what the core reads
 
 
 class CoreCheck:
@@ -74,6 +77,7 @@ class CoreCheck:
         self._pipeline = Pipeline(self._comparator.beats, workload.dataflow.pool_sources)
         self._bus = BusLog(ports.channels, workload.dataflow.writes.base_registers)
         self._writes = WriteCheck(workload.dataflow.writes, self._bus)
+        self._reads = ReadCheck(ports.channels, workload.image) if workload.image else None
         self._infer = lru_cache(maxsize=3)(self._run_golden)
         self._search: StartSearch | None = None
         self._streams: dict[str, Handshake] = {}
@@ -106,10 +110,16 @@ class CoreCheck:
             first_failure(found, source, recording),
             self._diagnosis.hints,
             self._diagnosis.pattern,
-            (*source.notes, *self._writes.notes()),
+            (*source.notes, *self._writes.notes(), *left_out(self._work.schedule, self._layers)),
             self._page.views,
             self._writes.compared,
+            dropped=self._work.schedule.dropped,
         )
+
+    def foreign_words(self) -> ForeignWords | None:
+        """Once it has run: those that the core read before the first mismatch."""
+        before = self._first.cycle if self._first else None
+        return self._reads.foreign_words(before) if self._reads else None
 
     def _why_no_beats(self, recording: Recording) -> str:
         why = "no valid is ever 1 outside reset" if recording.cycles else "the clock never rises"
@@ -137,8 +147,12 @@ class CoreCheck:
                 continue
             if name in self._bus.channels and not self._stopped:
                 self._bus.add(name, cycles, tracks)
+            if self._reads and not self._done:
+                self._reads.add(name, cycles, tracks)
             if name not in faults and (cycle := self._cycle_to_show(stream.fault)) is not None:
                 self._page.show_channels([name], cycle)
+        if self._reads and not self._done and "rst" in tracks:
+            self._reads.follow_reset(tracks["rst"], self._followed, stop)
         self._followed = max(self._followed, stop)
         while not self._stopped and self._is_due(ended):
             if self._skipped is None:

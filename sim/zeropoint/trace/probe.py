@@ -19,6 +19,7 @@ _CHANNELS = {
 }
 _FLAGS = ("valid", "ready", "last", "irq")
 _WIDTHS = {"m_axi_awaddr": 32, "m_axi_awlen": 8, "m_axi_awsize": 3, "m_axi_awburst": 2}
+_WIDTHS |= {"m_axi_araddr": 32, "m_axi_arlen": 8, "m_axi_rresp": 2}
 _WIDTHS |= {"s_axi_awaddr": 32, "s_axi_wdata": 32, "s_axi_wstrb": 4, "s_axi_bresp": 2}
 
 Home = tuple[Scope, str]  # a scope, and what stands before the ports' names
@@ -102,12 +103,13 @@ def find_core(
             _check_width(source, data, ports[data].width, widths[data])
     # Text may not give a width. That of the ports which the checks read is known.
     known = _WIDTHS | {"m_axi_wdata": 8 * bus_bytes, "m_axi_wstrb": bus_bytes}
+    known["m_axi_rdata"] = 8 * bus_bytes
     sized = {
         name: width
         for name, signal in ports.items()
         if (width := signal.width or (1 if name.endswith(_FLAGS) else known.get(name)))
     }
-    for name in ("m_axi_wdata", "m_axi_wstrb"):
+    for name in ("m_axi_wdata", "m_axi_wstrb", "m_axi_rdata"):
         _check_width(source, name, sized.get(name), known[name])
     for bus in ("m_axi", "s_axi"):
         for channel, fields in _CHANNELS.items():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from zeropoint.model.schedule import Dropped
 from zeropoint.trace.comparator import TOO_FEW, Difference, Mismatch, earliest
 from zeropoint.trace.excerpts import Timeline, Waves
 from zeropoint.trace.readers.source import Source
@@ -56,6 +57,7 @@ class TraceVerdict:
     `hints` name the mistakes that explain every difference in the first wrong tensor, and `pattern`
     says where those lie. `notes` say how the trace was read. `written` counts the bytes that were
     compared as the core wrote them to memory. `stages` is filled by `compare_stages`.
+    `dropped` are the channels that the compiler left out, and that so have no values to expect.
     """
 
     compared: int
@@ -67,6 +69,7 @@ class TraceVerdict:
     views: Views = field(default_factory=Views, repr=False, compare=False)
     written: int = 0
     stages: tuple[StageVerdict, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -1,6 +1,11 @@
 """A verdict in words, for the terminal and for the page."""
 
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
 from zeropoint.errors import quoted
+from zeropoint.model.layers import Layer
+from zeropoint.model.schedule import Schedule
 from zeropoint.trace.comparator import Mismatch
 from zeropoint.trace.verdict import StageState, StageVerdict, TraceVerdict
 
@@ -16,6 +21,25 @@ _STATES = {
 def counted(verdict: TraceVerdict) -> str:
     written = f", with {verdict.written:,} bytes written to memory" if verdict.written else ""
     return f"{verdict.compared:,} of {verdict.expected:,} values compared{written}"
+
+
+def _runs(numbers: Sequence[int]) -> str:
+    """Such as "0, 3 to 7"."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0]))
+    return ", ".join(str(run[0]) + f" to {run[-1]}" * (len(run) > 1) for run in runs)
+
+
+def left_out(schedule: Schedule, layers: Sequence[Layer]) -> Iterator[str]:
+    """What the compiler removed, so that no trace has it."""
+    for own in schedule.dropped:
+        kinds = {"proved constant": own.constant, "read by nothing": own.unread}
+        if lists := [f"{kind}: {_runs(channels)}" for kind, channels in kinds.items() if channels]:
+            count = f"{own.count} of {own.channels} channels"
+            yield f"layer {own.layer} leaves out {count}; {'; '.join(lists)}"
+    if any(own.count for own in schedule.dropped):
+        yield "a program compiled with --keep-channels computes every channel"
+    if folded := [index for index in range(len(layers)) if not schedule.shows(index)]:
+        yield f"copies that became addresses, and so have no beats: layer {_runs(folded)}"
 
 
 def _element(index: tuple[int, ...]) -> str:
