@@ -15,6 +15,11 @@ def codes(count: int) -> data.ArrayLayout:
     return data.ArrayLayout(8, count)
 
 
+def optional(present: bool, **members: Any) -> dict[str, Any]:
+    """Members of a layout that only some builds have."""
+    return members if present else {}
+
+
 def stream_ports(i: ShapeLike, o: ShapeLike) -> dict[str, wiring.Member]:
     """The members of a component with one stream in and one out, from their payloads."""
     return {"i": In(stream.Signature(i)), "o": Out(stream.Signature(o))}

@@ -7,6 +7,7 @@ from amaranth.lib import data
 
 from zeropoint.isa import commands, registers
 from zeropoint.isa.bit_layout import BitLayout, Code, Kind, Signed
+from zeropoint.isa.config import Config
 
 
 def _shape(kind: Kind) -> Any:
@@ -18,13 +19,27 @@ def _shape(kind: Kind) -> Any:
 
 
 HEADER = _shape(commands.HEADER)
-COPY = _shape(commands.COPY)
-RUN = _shape(commands.RUN)
 WAITS = _shape(commands.WAITS)
 RECORD = _shape(commands.RECORD)
 EVENTS = _shape(registers.EVENTS)
 CONTROL_FIELDS = _shape(registers.CONTROL_FIELDS)
 STATUS_FIELDS = _shape(registers.STATUS_FIELDS)
-COMMAND = data.StructLayout(
-    {**_shape(commands.COMMAND).members, "body": data.UnionLayout({"copy": COPY, "run": RUN})}
-)
+
+
+def _body(layout: BitLayout, config: Config) -> data.StructLayout:
+    absent = () if config.has_options else commands.OPTIONS
+    members = _shape(layout).members
+    return data.StructLayout({name: members[name] for name in members if name not in absent})
+
+
+def copy_layout(config: Config) -> data.StructLayout:
+    return _body(commands.COPY, config)
+
+
+def run_layout(config: Config) -> data.StructLayout:
+    return _body(commands.RUN, config)
+
+
+def command_layout(config: Config) -> data.StructLayout:
+    body = data.UnionLayout({"copy": copy_layout(config), "run": run_layout(config)})
+    return data.StructLayout({**_shape(commands.COMMAND).members, "body": body})

@@ -14,7 +14,7 @@ from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode, Rounding
 
 IMAGE_VERSION = 1  # what the VERSION register reads, and an image that every core runs
-WIDE_IMAGE_VERSION = 2  # of an image with wide results, which the first cores lack
+WIDE_IMAGE_VERSION = 2  # of an image with wide results or OPTIONS, which the first cores lack
 IMAGE_MAGIC = int.from_bytes(b"ZPIM", "little")
 COMMAND_BYTES = 64
 RECORD_BYTES = 16
@@ -22,6 +22,7 @@ TABLE_ENTRIES = 512  # two tables of 256; each entry fills one bus word
 COUNT_BITS = 16
 OFFSET_BITS = 22
 NO_WAIT = 15
+OPTIONS = ("packed", "paired", "history", "transposed")  # fields that only some configs have
 
 
 class Opcode(Enum):
@@ -71,7 +72,10 @@ def aligned(size: int, multiple: int = COMMAND_BYTES) -> int:
 
 
 def buffer_bytes(config: Config, buffer: Buffer) -> int:
-    """Size of the address range by which LOAD sees a buffer."""
+    """Size of the address range by which LOAD sees a buffer.
+
+    With paired products, the upper half of WEIGHTS holds the second weight of each pair.
+    """
     return {
         Buffer.ACTIVATIONS: config.activation_bytes,
         Buffer.WEIGHTS: config.weight_bytes,
@@ -86,7 +90,11 @@ HEADER = BitLayout({"magic": 32, "version": 32, "config": 32})
 
 @dataclass(frozen=True, kw_only=True)
 class Copy:
-    """A strided copy: planes of rows of consecutive bytes. On chip, rows follow at one stride."""
+    """A strided copy: planes of rows of consecutive bytes. On chip, rows follow at one stride.
+
+    A `packed` load of WEIGHTS or RECORDS is unpacked from `local_address` on, as
+    docs/formats.md describes. Its addresses wrap.
+    """
 
     offset: int = bits(32)
     row_stride: int = bits(Signed(32))
@@ -98,6 +106,7 @@ class Copy:
     local_row_stride: int = bits(OFFSET_BITS)
     region: Region = bits(Code(Region, 2))
     buffer: Buffer = bits(Code(Buffer, 2))
+    packed: bool = bits(1)
 
 
 class Load(Copy):
@@ -151,6 +160,14 @@ class Run:
     pool_pad_right: bool = bits(1)
     pool_pad_below: bool = bits(1)
     result_type: ResultType = bits(Code(ResultType, 2))  # in version 1, always CODES
+    paired: bool = bits(1)  # DOT: a beat is 2 * `columns` bytes, and adds its pairs' w0 * w1
+    history: int = bits(2)  # LANES: earlier pixels that join in; a row's first ones give no result
+    transposed: bool = bits(1)  # the x loop reads by `y_stride`, and the y loop by `x_stride`
+
+    @property
+    def pixels(self) -> tuple[int, int]:
+        """Iterations of the y and the x loop that give results."""
+        return self.last_y + 1, self.last_x + 1 - self.history
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,7 +192,7 @@ COMMAND = BitLayout(
         "opcode": 8,
         "waits": WAITS,
         "reserved": 12,
-        "body": 438,  # a COPY or a RUN
+        "body": 442,  # a COPY or a RUN
     }
 )
 

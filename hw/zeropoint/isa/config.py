@@ -2,15 +2,17 @@
 
 import json
 import zlib
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 
 KIB = 1024
 RESET_CYCLES = 4  # that `rst` must be held for, in every config
+MOST_TAPS = 3
+HISTORY_BEATS = 16  # the longest window whose beats the array remembers
 
 
 @dataclass(frozen=True)
 class Config:
-    """The sizes of one core. All are powers of two; two configs differ by sizes, not by name.
+    """The sizes and options of one core. Two configs differ by these, not by name.
 
     A field that is added needs a default, which gives the core that there was without it.
     """
@@ -25,25 +27,39 @@ class Config:
     channel_records: int  # channels whose parameters fit on chip
     pool_columns: int  # widest row that the 2x2 pool takes
     bus_bits: int
+    paired_products: bool = False  # two MACs of a dot product from each multiplier
+    depthwise_taps: int = 1  # products that each depthwise lane sums in a cycle
+    packed_constants: bool = False  # weights and records are unpacked as they load
 
     def __post_init__(self) -> None:
-        for size in fields(Config)[1:]:
-            value = getattr(self, size.name)
-            if type(value) is not int or value < 1 or value & (value - 1):
-                raise ValueError(f"{size.name} must be a power of two, not {value!r}")
+        for setting in fields(Config)[1:]:
+            name, value = setting.name, getattr(self, setting.name)
+            if setting.default is MISSING:
+                if type(value) is not int or value < 1 or value & (value - 1):
+                    raise ValueError(f"{name} must be a power of two, not {value!r}")
+            elif type(value) is not setting.type:
+                kind = "true or false" if setting.type is bool else "a whole number"
+                raise ValueError(f"{name} must be {kind}, not {value!r}")
         if self.bus_bits not in (32, 64):
             raise ValueError(f"bus_bits must be 32 or 64, not {self.bus_bits}")
         self._require("rows", 2, 32)
         self._require("columns", max(2, self.bus_bytes // self.rows), 32)
         self._require(
-            "depthwise_lanes", max(self.rows, self.columns, self.bus_bytes), min(self.macs, 64)
+            "depthwise_lanes", max(self.rows, self.span_bytes, self.bus_bytes), min(self.macs, 64)
         )
+        self._require("depthwise_taps", 1, min(MOST_TAPS, self.macs // self.depthwise_lanes))
         self._require("requant_lanes", max(1, self.depthwise_lanes // 8), self.rows)
         self._require("activation_bytes", 4 * KIB, 1024 * KIB)
-        self._require("weight_bytes", 32 * self.macs, 8 * KIB * self.macs)
+        self._require("weight_bytes", 32 * self.peak_macs, 8 * KIB * self.peak_macs)
         self._require("weight_bytes", 128, 1024 * KIB)
         self._require("channel_records", 4 * self.depthwise_lanes, 8 * KIB)
         self._require("pool_columns", 4, 4 * KIB)
+        wide_enough = self.bus_bits == 64 and self.macs >= 64 and self.requant_lanes >= 2
+        if self.packed_constants and not (self.paired_products and wide_enough):
+            raise ValueError(
+                "packed_constants must be false without paired_products, a 64-bit bus, "
+                "64 multipliers and 2 requant_lanes"
+            )
 
     def _require(self, name: str, least: int, most: int) -> None:
         value = getattr(self, name)
@@ -52,7 +68,17 @@ class Config:
 
     @property
     def macs(self) -> int:
+        """Multipliers in the array."""
         return self.rows * self.columns
+
+    @property
+    def span_bytes(self) -> int:
+        """The most input bytes that a dot product takes in a cycle."""
+        return self.columns * (2 if self.paired_products else 1)
+
+    @property
+    def peak_macs(self) -> int:
+        return self.rows * self.span_bytes
 
     @property
     def bus_bytes(self) -> int:
@@ -61,27 +87,44 @@ class Config:
     @property
     def weight_words(self) -> int:
         """Depth of the weight buffer. One word feeds every multiplier for a cycle."""
-        return self.weight_bytes // self.macs
+        return self.weight_bytes // self.peak_macs
 
     @property
     def address_bits(self) -> int:
         return (self.activation_bytes - 1).bit_length()
 
     def sizes(self) -> dict[str, int]:
-        return {name: value for name, value in asdict(self).items() if name != "name"}
+        """A field at its default is left out, so a new one changes nothing that is stored."""
+        values = ((setting, getattr(self, setting.name)) for setting in fields(self)[1:])
+        return {setting.name: value for setting, value in values if value != setting.default}
+
+    @property
+    def has_options(self) -> bool:
+        """Whether its commands have the fields that the first cores lack."""
+        return self.paired_products or self.depthwise_taps > 1
 
     @property
     def fingerprint(self) -> int:
-        """32 bits by which the core tells its own programs from another config's.
+        """32 bits by which the core tells its own programs from another config's."""
+        return zlib.crc32(json.dumps(self.sizes(), sort_keys=True).encode())
 
-        A field at its default is left out, so a new one changes no existing fingerprint.
-        """
-        defaults = {size.name: size.default for size in fields(self)}
-        sizes = {name: value for name, value in self.sizes().items() if value != defaults[name]}
-        return zlib.crc32(json.dumps(sizes, sort_keys=True).encode())
+
+def _doubled(config: Config) -> Config:
+    """The same multipliers at two MACs each, and what it takes to feed and drain them."""
+    return replace(
+        config,
+        name=f"{config.name}-x2",
+        requant_lanes=2 * config.requant_lanes,
+        weight_bytes=2 * config.weight_bytes,
+        paired_products=True,
+        depthwise_taps=MOST_TAPS,
+        packed_constants=True,
+    )
 
 
 SMALL = Config("small", 4, 4, 8, 2, 32 * KIB, 16 * KIB, 512, 256, 32)
 BASE = Config("base", 8, 8, 16, 4, 128 * KIB, 32 * KIB, 1024, 256, 64)
 LARGE = Config("large", 16, 16, 32, 8, 256 * KIB, 128 * KIB, 2048, 256, 64)
-CONFIGS = {config.name: config for config in (SMALL, BASE, LARGE)}
+BASE_X2, LARGE_X2 = _doubled(BASE), _doubled(LARGE)
+CONFIGS = {config.name: config for config in (SMALL, BASE, LARGE, BASE_X2, LARGE_X2)}
+SETTINGS = tuple(setting.name for setting in fields(Config)[1:])

@@ -12,8 +12,12 @@ _BODIES = {Load: commands.COPY, Store: commands.COPY, Run: commands.RUN, End: co
 
 def least_version(body: Iterable[Command]) -> int:
     """The lowest image version that has all that these commands use."""
-    wide = any(isinstance(own, Run) and own.result_type != ResultType.CODES for own in body)
-    return commands.WIDE_IMAGE_VERSION if wide else commands.IMAGE_VERSION
+    return commands.WIDE_IMAGE_VERSION if any(map(_is_new, body)) else commands.IMAGE_VERSION
+
+
+def _is_new(command: Command) -> bool:
+    wide = isinstance(command, Run) and command.result_type != ResultType.CODES
+    return wide or any(vars(command).get(name) for name in commands.OPTIONS)
 
 
 def encode_header(config: Config, version: int = commands.IMAGE_VERSION) -> bytes:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from zeropoint.errors import InputError, quoted
 from zeropoint.errors.files import MIB, read_file
-from zeropoint.isa.config import BASE, CONFIGS, Config
+from zeropoint.isa.config import BASE, CONFIGS, SETTINGS, Config
 
 VERSION = 1
 
@@ -34,10 +34,10 @@ def load_config(config: str | Path | Config) -> Config:
         raise InputError(
             f"{path}: extends {parent!r}, which is no config; use one of {', '.join(CONFIGS)}"
         )
-    if unknown := [key for key in settings if key not in BASE.sizes()]:
+    if unknown := [key for key in settings if key not in SETTINGS]:
         raise InputError(
             f"{path}: has the unknown key {quoted(unknown[0])}; "
-            f"the keys are {', '.join(BASE.sizes())}"
+            f"the keys are {', '.join(SETTINGS)}"
         )
     try:
         return replace(CONFIGS[parent], name=path.stem, **settings)

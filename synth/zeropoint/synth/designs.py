@@ -3,7 +3,7 @@
 import importlib.metadata
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ class Design:
     def multipliers(self) -> int:
         """Each takes one DSP. A requantizer lane has four."""
         shape = self.shape
-        own = {"mac": shape.rows * shape.columns, "requant": 4 * shape.output_lanes}
+        own = {"mac": (shape.rows + shape.paired) * shape.columns, "requant": 4 * shape.output_lanes}
         return sum(own.values()) if self.block in (None, "pipeline") else own.get(self.block, 0)
 
     @property
@@ -83,7 +83,9 @@ class Design:
         if self.block is None:
             sizes = self.config.sizes()
         else:
-            sizes = asdict(self.shape) | {"pool_columns": self.config.pool_columns}
+            shape = vars(self.shape)
+            sizes = {f.name: shape[f.name] for f in fields(MacShape) if shape[f.name] != f.default}
+            sizes |= {"pool_columns": self.config.pool_columns}
         return f"{self.top}: " + ", ".join(f"{name} {size}" for name, size in sizes.items())
 
     def component(self) -> Any:

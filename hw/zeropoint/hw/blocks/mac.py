@@ -14,6 +14,7 @@ from zeropoint.hw.parts import (
     add_output_skid,
     advancing,
     codes,
+    optional,
     pack,
     ram,
     select,
@@ -21,25 +22,31 @@ from zeropoint.hw.parts import (
 )
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.commands import TABLE_ENTRIES
-from zeropoint.isa.config import Config
+from zeropoint.isa.config import HISTORY_BEATS, MOST_TAPS, Config
 from zeropoint.isa.modes import MacMode
 
 PRODUCT_BITS = 17  # 255 * 255, with a sign
+PAIRED_PRODUCT_BITS = 19  # 510 * 510
 TABLE_WRITE = data.StructLayout({"enable": 1, "index": range(TABLE_ENTRIES), "value": 32})
 
 
 @dataclass(frozen=True)
 class MacShape:
-    """`rows` x `columns` multipliers, `lanes` accumulators, `output_lanes` of them a beat."""
+    """`rows` x `columns` multipliers, `lanes` accumulators, `output_lanes` of them a beat.
+
+    If `paired`, each multiplier can do two MACs of a dot product. A lane can sum `taps` products.
+    """
 
     rows: int
     columns: int
     lanes: int
     output_lanes: int
+    paired: bool = False
+    taps: int = 1
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value < 1 or value & (value - 1):
+        for name in ("rows", "columns", "lanes", "output_lanes"):
+            if (value := getattr(self, name)) < 1 or value & (value - 1):
                 raise ValueError(f"{name} must be a power of two, not {value}")
         if not max(self.rows, self.columns) <= self.lanes <= self.rows * self.columns:
             raise ValueError(
@@ -47,10 +54,16 @@ class MacShape:
             )
         if self.output_lanes > self.rows:
             raise ValueError(f"output_lanes must be at most {self.rows}, not {self.output_lanes}")
+        if self.paired and self.lanes < 2 * self.columns:
+            raise ValueError(f"lanes must be at least 2 * columns to pair, not {self.lanes}")
+        most_taps = min(MOST_TAPS, self.rows * self.columns // self.lanes)
+        if not 1 <= self.taps <= most_taps:
+            raise ValueError(f"taps must be between 1 and {most_taps}, not {self.taps}")
 
     @classmethod
     def of(cls, config: Config) -> "MacShape":
-        return cls(config.rows, config.columns, config.depthwise_lanes, config.requant_lanes)
+        sizes = config.rows, config.columns, config.depthwise_lanes, config.requant_lanes
+        return cls(*sizes, config.paired_products, config.depthwise_taps)
 
     @property
     def result_beats(self) -> int:
@@ -66,15 +79,20 @@ class MacShape:
                 "mode": MacMode,
                 "last": 1,  # ends the sum
                 "last_beat": range(max(self.result_beats, 2)),  # output beats wanted, less one
+                **optional(self.paired, paired=1),
+                **optional(self.taps > 1, history=2, lead=1),
             }
         )
 
     @property
     def weights(self) -> data.StructLayout:
-        """Code `column * rows + row` goes to that multiplier; in lane modes, code n to lane n."""
+        """Code `column * rows + row` goes to that multiplier; in lane modes, code n to lane n.
+
+        A pair's second weights follow the first, and each tap's follow those of the one before.
+        """
         return data.StructLayout(
             {
-                "codes": codes(self.rows * self.columns),
+                "codes": codes(self.rows * self.columns * (1 + self.paired)),
                 "zero_points": codes(self.lanes),
                 "signed": 1,
             }
@@ -86,6 +104,14 @@ def _flip_top_bit(value: Value) -> Value:
     return (value + (1 << len(value) - 1))[: len(value)]
 
 
+def _only_if(condition: Value, value: Value) -> Value:
+    return Mux(condition, value, 0).as_signed()
+
+
+def _add_each(firsts: list[Value], seconds: list[Value]) -> list[Value]:
+    return [first + second for first, second in zip(firsts, seconds, strict=True)]
+
+
 class MacArray(wiring.Component):
     """A MAC array: a bias plus the sum of (x - zx) * (w - zw) up to `last`, wrapped at 32 bits.
 
@@ -93,6 +119,13 @@ class MacArray(wiring.Component):
     of which takes one beat of `biases` and carries its `tag` on. With `tables` the array has
     the LOOKUP mode, and a `table` port to fill it. With `spacing` it has a `spaced` port, which
     makes each output beat stay for `output_lanes` cycles.
+
+    A `paired` beat of DOT has 2 * `columns` codes, and code n pairs with code n + `columns`. With
+    centred values, a multiplier makes (x0 + w1) * (x1 + w0), and the array takes off x0 * x1. That
+    leaves x0 * w0 + x1 * w1 + w0 * w1, so the sender takes each w0 * w1 off the bias.
+
+    With a `history` of n, a beat of LANES also multiplies the same beat of the n windows before
+    it, as taps 1 to n. Those windows have 2 to 16 beats. A `lead` window is only remembered.
 
     Latency: `latency` cycles from `last`. Throughput: 1 beat a cycle in, and 1 out; a `last`
     waits only while the result before it would still be leaving.
@@ -111,7 +144,7 @@ class MacArray(wiring.Component):
         self._tables, self._spacing = tables, spacing
         self._backpressure = backpressure
         self._sums = data.ArrayLayout(signed(32), shape.output_lanes)
-        self.latency = 8 + exact_log2(shape.columns)
+        self.latency = 8 + exact_log2(shape.columns) + 2 * shape.paired
         members = {
             "windows": In(stream.Signature(shape.window)),
             "weights": In(stream.Signature(shape.weights)),
@@ -175,6 +208,10 @@ class MacArray(wiring.Component):
 
         dot = s.wire("dot", window.mode == MacMode.DOT)
         s.add(dot=dot)
+        if self.shape.paired:
+            s.add(paired=window.paired & dot)
+        if self.shape.taps > 1:
+            s.add(history=window.history, lead=window.lead)
         zx = s.wire("zx", unsigned_codes(window.zero_point, window.signed))
         x = codes(lanes)(s.wire("x", unsigned_codes(window.codes, window.signed)))
         zw = weights.zero_points.as_value()
@@ -194,27 +231,79 @@ class MacArray(wiring.Component):
                     m.d.sync += largest.eq(centred)
                 with m.Elif(centred > largest):
                     m.d.sync += largest.eq(centred)
-        s.step(w=[code - s.zw[n if n < lanes else n % rows] for n, code in enumerate(s.w)])
-        s.add(x=held)
+        earlier = self._remember(m, s, advance, held) if self.shape.taps > 1 else []
+        zw = [s.zw[n % (lanes if n < len(held + earlier) else rows)] for n in range(len(s.w))]
+        s.step(w=[code - zero_point for code, zero_point in zip(s.w, zw, strict=True)])
+        s.add(x=held + earlier)
+        if earlier:
+            s.add(valid=s.valid & ~s.lead)
+
+    def _remember(
+        self, m: Module, s: PipelineBuilder, advance: Value | None, newest: list[Value]
+    ) -> list[Value]:
+        """The lanes of this beat in each earlier window. They, and `newest`, are a stage later."""
+        lanes, moving = self.shape.lanes, s.valid & advancing(advance)
+        beat, written = (Signal(range(HISTORY_BEATS), name=name) for name in ("beat", "written"))
+        writes, last, slides = Signal(), s.last, s.history != 0
+        with m.If(moving & slides):
+            m.d.sync += beat.eq(Mux(last, 0, beat + 1))
+        with m.If(advancing(advance)):
+            m.d.sync += [written.eq(beat), writes.eq(s.valid & slides)]
+        row = data.ArrayLayout(signed(9), lanes * (self.shape.taps - 1))
+        m.submodules.history = history = ram(row.size, HISTORY_BEATS)
+        write, read = history.write_port(), history.read_port()
+        m.d.comb += [
+            read.en.eq(advancing(advance)),
+            read.addr.eq(beat),
+            write.en.eq(writes),
+            write.addr.eq(written),
+            write.data.eq(Cat(*newest, read.data)),
+        ]
+        return list(row(read.data))
 
     def _multiply(self, m: Module, s: PipelineBuilder, advance: Value | None) -> None:
-        rows, lanes = self.shape.rows, self.shape.lanes
+        rows, columns, lanes = self.shape.rows, self.shape.columns, self.shape.lanes
+        used = {tap: s.wire(f"tap{tap}", s.history >= tap) for tap in range(1, self.shape.taps)}
         x, w = [], []
-        for index, weight in enumerate(s.w):
+        for index, weight in enumerate(s.w[: rows * columns]):
             shared = s.x[index // rows]
-            x.append(Mux(s.dot, shared, s.x[index]) if index < lanes else shared)
-            w.append(weight if index < lanes else Mux(s.dot, weight, 0).as_signed())
-        s.step(x=x, w=w)
-        self._read_tables_if(self.shape.columns == 2, m, s, advance)
-        s.step(terms=[(x * w)[:PRODUCT_BITS] for x, w in zip(s.x, s.w, strict=True)])
+            if (tap := index // lanes) in used:
+                x.append(Mux(s.dot, shared, _only_if(used[tap], s.x[index])))
+                w.append(_only_if(s.dot | used[tap], weight))
+            else:
+                x.append(Mux(s.dot, shared, s.x[index]) if index < lanes else shared)
+                w.append(weight if index < lanes else _only_if(s.dot, weight))
+        if self.shape.paired:
+            self._pair(s, x, w)
+        else:
+            s.step(x=x, w=w)
+            self._read_tables_if(columns == 2, m, s, advance)
+            s.step(terms=[(x * w)[:PRODUCT_BITS] for x, w in zip(s.x, s.w, strict=True)])
         s.add(terms=[_flip_top_bit(term) for term in s.terms])
+
+    def _pair(self, s: PipelineBuilder, x: list[Value], w: list[Value]) -> None:
+        """An unpaired beat is a paired one whose x1 and w1 are zero."""
+        rows, columns = self.shape.rows, self.shape.columns
+        s.step(
+            x=x,
+            w=w,
+            x0=s.x[:columns],
+            x1=[_only_if(s.paired, code) for code in s.x[columns : 2 * columns]],
+            w1=[_only_if(s.paired, code) for code in s.w[rows * columns :]],
+        )
+        x1 = [code for code in s.x1 for _ in range(rows)]
+        s.step(left=_add_each(s.x, s.w1), right=_add_each(x1, s.w))
+        s.step(
+            terms=[(a * b)[:PAIRED_PRODUCT_BITS] for a, b in zip(s.left, s.right, strict=True)],
+            shared=[(a * b)[:PRODUCT_BITS].as_signed() for a, b in zip(s.x0, s.x1, strict=True)],
+        )
 
     def _reduce(self, m: Module, s: PipelineBuilder, advance: Value | None) -> None:
         """Add each row's columns. Those that are lanes of their own join last, and only in DOT.
 
         Each term is raised by half its range, so that the sums need no sign extension.
         """
-        rows, lanes = self.shape.rows, self.shape.lanes
+        rows, lanes, paired = self.shape.rows, self.shape.lanes, self.shape.paired
         s.add(own_lanes=[])
         while len(s.terms) > rows:
             half = len(s.terms) // 2
@@ -223,8 +312,14 @@ class MacArray(wiring.Component):
                 s.add(own_lanes=s.terms[rows:])
             if 2 * half <= lanes:
                 upper = [Mux(s.dot, term, 1 << len(term) - 1) for term in upper]
-            self._read_tables_if(half == 2 * rows, m, s, advance)
-            s.step(terms=[first + second for first, second in zip(lower, upper, strict=True)])
+            self._read_tables_if(half == (rows if paired else 2 * rows), m, s, advance)
+            sums = {"terms": _add_each(lower, upper)}
+            if paired:
+                sums["shared"] = _add_each(s.shared[::2], s.shared[1::2])
+            s.step(**sums)
+        if paired:
+            shared = s.shared[0]
+            s.step(terms=[(term - shared)[: len(term)] for term in s.terms])
 
         addends, own_lanes = (
             [_flip_top_bit(term).as_signed() for term in terms] for terms in (s.terms, s.own_lanes)

@@ -8,8 +8,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from zeropoint.hw.bus import axi
-from zeropoint.hw.parts import mask_from, mask_through, select, stream_ports
-from zeropoint.hw.structs import COPY
+from zeropoint.hw.parts import mask_from, mask_through, optional, select, stream_ports
+from zeropoint.hw.structs import copy_layout
 from zeropoint.isa.commands import OFFSET_BITS, Buffer, Region, buffer_bytes
 from zeropoint.isa.config import Config
 
@@ -29,6 +29,7 @@ def transfer_layout(config: Config) -> data.StructLayout:
             "buffer": Buffer,
             "commands": 1,  # goes to the command queue, not to `buffer`
             "ends_copy": 1,
+            **optional(config.packed_constants, packed=1),
         }
     )
 
@@ -68,7 +69,7 @@ class BeatWalker(wiring.Component):
     """
 
     def __init__(self, config: Config) -> None:
-        self._bus_bytes = config.bus_bytes
+        self._bus_bytes, self._packed = config.bus_bytes, config.packed_constants
         beat = {
             "local_address": OFFSET_BITS,
             "mask": config.bus_bytes,
@@ -76,6 +77,7 @@ class BeatWalker(wiring.Component):
             "commands": 1,
             "last": 1,
             "ends_copy": 1,
+            **optional(self._packed, packed=1),
         }
         super().__init__(stream_ports(transfer_layout(config), data.StructLayout(beat)))
 
@@ -93,6 +95,8 @@ class BeatWalker(wiring.Component):
             beat.commands.eq(current.commands),
             beat.ends_copy.eq(current.ends_copy & beat.last),
         ]
+        if self._packed:
+            m.d.comb += beat.packed.eq(current.packed)
         last = Signal()
         m.d.comb += beat.last.eq(last)
         with m.If(self.i.ready):
@@ -124,7 +128,7 @@ class BurstPlanner(wiring.Component):
         self._config = config
         super().__init__(
             {
-                "copy": In(stream.Signature(COPY)),
+                "copy": In(stream.Signature(copy_layout(config))),
                 "regions": In(REGIONS),
                 "bursts": Out(stream.Signature(burst_layout(config))),
                 "out_of_range": Out(1),
@@ -140,6 +144,7 @@ class BurstPlanner(wiring.Component):
             "local_address": OFFSET_BITS,
             "buffer": Buffer,
             "ends_copy": 1,
+            **optional(self._config.packed_constants, packed=1),
         }
         rows = stream.Signature(data.StructLayout(row)).create(path=("rows",))
         self._walk_rows(m, rows)
@@ -148,7 +153,7 @@ class BurstPlanner(wiring.Component):
 
     def _walk_rows(self, m: Module, rows: Any) -> None:
         config = self._config
-        copy = Signal(COPY, reset_less=True)  # `offset` and `local_address` move with the row
+        copy = Signal(copy_layout(config), reset_less=True)  # `offset` and `local_address` move with the row
         base, size, next_plane, address = (
             Signal(32, name=name, reset_less=True)
             for name in ("base", "size", "next_plane", "address")
@@ -169,6 +174,8 @@ class BurstPlanner(wiring.Component):
             rows.payload.buffer.eq(copy.buffer),
             rows.payload.ends_copy.eq(ends_copy),
         ]
+        if config.packed_constants:
+            m.d.comb += rows.payload.packed.eq(copy.packed)
 
         with m.FSM(name="rows"):
             with m.State("idle"):
@@ -242,6 +249,8 @@ class BurstPlanner(wiring.Component):
                         buffer.eq(row.buffer),
                         ends_copy.eq(row.ends_copy),
                     ]
+                    if self._config.packed_constants:
+                        m.d.sync += burst.transfer.packed.eq(row.packed)
                     m.next = "cut"
             with m.State("cut"):
                 ends_row = end[block_bits:] == 0

@@ -1,29 +1,43 @@
 """The weight and channel-record buffers, which the DMA fills while the array reads them."""
 
-from amaranth import Cat, Module, Shape, Value
+from typing import Any
+
+from amaranth import Cat, Module, Shape, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from zeropoint.hw.core.unpacking import RecordUnpacker, WeightUnpacker, fill_layout
 from zeropoint.hw.parts import codes, ram
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import RECORD
-from zeropoint.isa.commands import OFFSET_BITS, RECORD_BYTES
+from zeropoint.isa.commands import RECORD_BYTES
 from zeropoint.isa.config import Config
 
 READ_LATENCY = 2
 
 
-def fill_layout(config: Config) -> data.StructLayout:
-    """One bus word on its way into a buffer; `word` counts bus words from the buffer's start."""
-    return data.StructLayout({"enable": 1, "word": OFFSET_BITS, "data": config.bus_bits})
+def _unpacked(m: Module, config: Config, fill: Any, unpacker: Any) -> list[Any]:
+    """The writes of one cycle. Of n, the k-th is to a word whose number is k modulo n."""
+    if not config.packed_constants:
+        return [fill]
+    m.submodules.unpacker = unpacking = unpacker(config)
+    m.d.comb += unpacking.i.eq(fill)
+    return list(unpacking.o)
 
 
 def _bank(
-    m: Module, name: str, depth: int, fill: Value, place: tuple[int, int], bits: slice, row: Value
+    m: Module,
+    name: str,
+    depth: int,
+    fills: list[Any],
+    place: tuple[int, int],
+    bits: slice,
+    row: Value,
 ) -> Value:
     """A RAM for `bits` of one bus word in each row: `place` is which, and of how many."""
     position, words_per_row = place
+    fill = fills[position % len(fills)]
     column_bits = exact_log2(words_per_row)
     m.submodules[name] = bank = ram(len(fill.data[bits]), depth)
     write, read = bank.write_port(), bank.read_port()
@@ -45,7 +59,7 @@ class WeightBuffer(wiring.Component):
             {
                 "fill": In(fill_layout(config)),
                 "word": In(range(config.weight_words)),
-                "weights": Out(8 * config.macs),
+                "weights": Out(8 * config.peak_macs),
             }
         )
 
@@ -55,13 +69,24 @@ class WeightBuffer(wiring.Component):
         count = config.macs // config.bus_bytes
         s = PipelineBuilder(m)
         s.step(fill=self.fill)
-        banks = [
-            _bank(m, f"bank{n}", config.weight_words, s.fill, (n, count), slice(None), self.word)
-            for n in range(count)
-        ]
+        fills = _unpacked(m, config, s.fill, WeightUnpacker)
+        banks: list[Value] = []
+        for half in self._halves(m, fills) if config.paired_products else [fills]:
+            for n in range(count):
+                name, depth = f"bank{len(banks)}", config.weight_words
+                banks.append(_bank(m, name, depth, half, (n, count), slice(None), self.word))
         s.step(weights=Cat(banks))
         m.d.comb += self.weights.eq(s.weights)
         return m
+
+    def _halves(self, m: Module, fills: list[Any]) -> list[list[Any]]:
+        """The writes to the first weights of the pairs, and those to the second."""
+        top = exact_log2(self._config.weight_bytes // self._config.bus_bytes) - 1
+        halves = [[Signal(fill.shape(), name=f"half{n}") for fill in fills] for n in range(2)]
+        for n, half in enumerate(halves):
+            for own, fill in zip(half, fills, strict=True):
+                m.d.comb += [own.eq(fill), own.enable.eq(fill.enable & (fill.word[top] == n))]
+        return halves
 
 
 class RecordBuffer(wiring.Component):
@@ -90,10 +115,11 @@ class RecordBuffer(wiring.Component):
         record_bits = Shape.cast(RECORD).width
         s = PipelineBuilder(m)
         s.step(fill=self.fill)
+        fills = _unpacked(m, config, s.fill, RecordUnpacker)
 
         def bank(name: str, lane: int, lanes: int, word: int, bits: slice, row: Value) -> Value:
             place = (lane * words + word, lanes * words)
-            return _bank(m, name, config.channel_records // lanes, s.fill, place, bits, row)
+            return _bank(m, name, config.channel_records // lanes, fills, place, bits, row)
 
         lanes, width = config.requant_lanes, config.bus_bits
         used = [slice(min(width, record_bits - word * width)) for word in range(words)]

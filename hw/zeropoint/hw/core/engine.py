@@ -12,10 +12,11 @@ from zeropoint.hw.core.activations import write_layout
 from zeropoint.hw.core.loops import RunLoops
 from zeropoint.hw.core.result_placer import ResultPlacer, destination_layout
 from zeropoint.hw.core.result_writer import ResultWriter
+from zeropoint.hw.core.unpacking import fill_layout
 from zeropoint.hw.core.window_reader import WindowReader
 from zeropoint.hw.parts import pack
 from zeropoint.hw.pipeline_builder import PipelineBuilder
-from zeropoint.hw.structs import RUN
+from zeropoint.hw.structs import run_layout
 from zeropoint.isa.commands import ResultType
 from zeropoint.isa.config import Config
 
@@ -32,7 +33,7 @@ class Engine(wiring.Component):
         self._config = config
         super().__init__(
             {
-                "runs": In(stream.Signature(RUN)),
+                "runs": In(stream.Signature(run_layout(config))),
                 "done": Out(1),
                 "stepping": Out(1),
                 "paced": Out(1),
@@ -40,8 +41,8 @@ class Engine(wiring.Component):
                 "reads": Out(stream.Signature(config.address_bits, always_ready=True)),
                 "read_data": In(8 * config.depthwise_lanes),
                 "results": Out(stream.Signature(write_layout(config), always_ready=True)),
-                "weight_fill": In(buffers.fill_layout(config)),
-                "record_fill": In(buffers.fill_layout(config)),
+                "weight_fill": In(fill_layout(config)),
+                "record_fill": In(fill_layout(config)),
                 "table": In(TABLE_WRITE),
                 "probe": Out(probe_signature(config.requant_lanes)),
             }
@@ -117,7 +118,7 @@ class Engine(wiring.Component):
 
     def _control(self, m: Module, loops: RunLoops, latency: int) -> tuple[Signal, Signal]:
         """Hold the command, and count the cycles in which its last step drains."""
-        run = Signal(RUN, reset_less=True)
+        run = Signal(run_layout(self._config), reset_less=True)
         start = Signal()
         idle = Signal(init=1)
         m.d.comb += self.runs.ready.eq(idle)

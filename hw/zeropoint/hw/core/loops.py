@@ -7,8 +7,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from zeropoint.hw.parts import BeatCounter, wire
-from zeropoint.hw.structs import RUN
+from zeropoint.hw.parts import BeatCounter, optional, wire
+from zeropoint.hw.structs import run_layout
 from zeropoint.isa.commands import COUNT_BITS, ResultType
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
@@ -36,6 +36,7 @@ def step_layout(config: Config) -> data.StructLayout:
             "at_last": _FLAGS,  # this loop is in its last iteration
             "moves": _FLAGS,  # after this step the loop advances, or starts again
             "last_lane": range(config.depthwise_lanes),  # of this group
+            **optional(config.depthwise_taps > 1, lead=1),  # a pixel that only fills the history
         }
     )
 
@@ -50,7 +51,7 @@ class RunLoops(wiring.Component):
     def __init__(self, config: Config) -> None:
         self._config = config
         super().__init__(
-            {"run": In(RUN), "start": In(1), "step": Out(step_layout(config)), "paced": Out(1)}
+            {"run": In(run_layout(config)), "start": In(1), "step": Out(step_layout(config)), "paced": Out(1)}
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -69,6 +70,10 @@ class RunLoops(wiring.Component):
             tail_lane.eq(Mux(lanewise, run.last_channel[:lane_bits], run.last_channel[:row_bits])),
         ]
         last_chunk = run.last_span_byte[exact_log2(config.columns) :]
+        if config.paired_products:
+            halved = Signal.like(last_chunk, name="last_chunk", reset_less=True)
+            m.d.sync += halved.eq(Mux(run.paired, last_chunk[1:], last_chunk))
+            last_chunk = halved
         limits = (last_chunk, run.last_kernel_x, run.last_kernel_y, run.last_x, run.last_y)
 
         # `start` takes three cycles to reach the counters, in which their limits settle.
@@ -94,6 +99,8 @@ class RunLoops(wiring.Component):
                 m.d.sync += [following.eq(1), at_last[level].eq(single)]
             with m.Elif(moves):
                 m.d.sync += [following.eq(following + 1), at_last[level].eq(following == limit)]
+            if level == "x" and config.depthwise_taps > 1:
+                self._mark_lead(m, ~running | (moves & at_last.x), moves)
             moves = wire(m, f"{level}_wraps", moves & at_last[level])
 
         with m.If(starting[-1] | moves):
@@ -105,6 +112,14 @@ class RunLoops(wiring.Component):
             self.step.last_lane.eq(last_lane),
         ]
         return m
+
+    def _mark_lead(self, m: Module, starts_row: Value, moves: Value) -> None:
+        leading = Signal(self._config.depthwise_taps - 1)
+        with m.If(starts_row):
+            m.d.sync += leading.eq(Cat(self.run.history > n for n in range(len(leading))))
+        with m.Elif(moves):
+            m.d.sync += leading.eq(leading >> 1)
+        m.d.sync += self.step.lead.eq(leading[0])
 
 
 def loop_offset(

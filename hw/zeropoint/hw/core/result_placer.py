@@ -9,7 +9,7 @@ from zeropoint.hw.blocks.pool import POSITION
 from zeropoint.hw.core.loops import is_lanewise, loop_offset, result_beats, step_layout
 from zeropoint.hw.parts import at_least, pack
 from zeropoint.hw.pipeline_builder import PipelineBuilder
-from zeropoint.hw.structs import RUN
+from zeropoint.hw.structs import run_layout
 from zeropoint.isa.config import Config
 
 
@@ -31,7 +31,7 @@ class ResultPlacer(wiring.Component):
         self._config = config
         super().__init__(
             {
-                "run": In(RUN),
+                "run": In(run_layout(config)),
                 "start": In(1),
                 "step": In(step_layout(config)),
                 "record": Out(range(config.channel_records)),
@@ -59,12 +59,16 @@ class ResultPlacer(wiring.Component):
         along = {}
         for level, stride in (("x", run.output_x_stride), ("y", run.output_y_stride)):
             odd = loop_offset(m, step, level, 1, 1, f"odd_{level}")
-            along[level] = loop_offset(
-                m, step, level, stride, bits, f"{level}_offset", odd | ~run.pool
-            )
+            moves = odd | ~run.pool
+            if level == "x" and config.depthwise_taps > 1:
+                moves &= ~step.lead
+            along[level] = loop_offset(m, step, level, stride, bits, f"{level}_offset", moves)
         channel = loop_offset(m, step, "group", group_lanes, bits, "channel")
 
-        s = PipelineBuilder(m, valid=step.moves.x & ~run.keep_accumulators, record=self.record)
+        has_result = step.moves.x & ~run.keep_accumulators
+        if config.depthwise_taps > 1:
+            has_result &= ~step.lead
+        s = PipelineBuilder(m, valid=has_result, record=self.record)
         s.add(last_lane=step.last_lane, last_x=step.at_last.x, last_y=step.at_last.y)
         s.skip_bubbles()
         s.step(pixel=(along["x"] + along["y"])[:bits], group=(channel + run.output_address)[:bits])

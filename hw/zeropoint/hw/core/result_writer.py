@@ -12,7 +12,7 @@ from zeropoint.hw.core.activations import write_layout
 from zeropoint.hw.core.result_placer import destination_layout
 from zeropoint.hw.parts import codes, select, wire
 from zeropoint.hw.pipeline_builder import PipelineBuilder
-from zeropoint.hw.structs import RUN
+from zeropoint.hw.structs import run_layout
 from zeropoint.isa.commands import ResultType
 from zeropoint.isa.config import Config
 
@@ -32,7 +32,7 @@ class ResultWriter(wiring.Component):
         pooled = data.StructLayout({"codes": codes(lanes), "tag": destination})
         super().__init__(
             {
-                "run": In(RUN),
+                "run": In(run_layout(config)),
                 "pooled": In(stream.Signature(pooled)),
                 "wide": In(wide_signature(lanes, destination)),
                 "writes": Out(stream.Signature(write_layout(config), always_ready=True)),

@@ -4,7 +4,7 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.structs import COMMAND, COPY, HEADER, RUN, WAITS
+from zeropoint.hw.structs import HEADER, WAITS, command_layout, copy_layout, run_layout
 from zeropoint.isa.commands import (
     COMMAND_BYTES,
     IMAGE_MAGIC,
@@ -36,9 +36,9 @@ class Sequencer(wiring.Component):
         super().__init__(
             {
                 "commands": In(stream.Signature(8 * COMMAND_BYTES)),
-                "loads": Out(stream.Signature(COPY)),
-                "stores": Out(stream.Signature(COPY)),
-                "runs": Out(stream.Signature(RUN)),
+                "loads": Out(stream.Signature(copy_layout(config))),
+                "stores": Out(stream.Signature(copy_layout(config))),
+                "runs": Out(stream.Signature(run_layout(config))),
                 "finished": In(data.StructLayout(dict.fromkeys(ENGINES, 1))),
                 "index": Out(32),
                 "loading": Out(1),
@@ -50,7 +50,8 @@ class Sequencer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        command = COMMAND(self.commands.payload[: COMMAND.size])
+        layout = command_layout(self._config)
+        command = layout(self.commands.payload[: layout.size])
         header = HEADER(self.commands.payload[: HEADER.size])
         m.d.comb += [
             self.loads.payload.eq(command.body.copy),
@@ -123,8 +124,7 @@ class Sequencer(wiring.Component):
                     m.next = "take"
         return m
 
-    @staticmethod
-    def _is_legal(command: Value, allows_wide: Value) -> Value:
+    def _is_legal(self, command: Value, allows_wide: Value) -> Value:
         copy, run = command.body.copy, command.body.run
         writable = (copy.region == Region.OUTPUT) | (copy.region == Region.SCRATCH)
         weights_exist = (run.weight_source == WeightSource.BUFFER) | (
@@ -136,9 +136,25 @@ class Sequencer(wiring.Component):
         )
         is_wide = (run.result_type == ResultType.INT16) | (run.result_type == ResultType.INT32)
         results_exist = (run.result_type == ResultType.CODES) | (is_wide & allows_wide & ~run.pool)
-        return (command.reserved == 0) & (
+        legal = (command.reserved == 0) & (
             (command.opcode == Opcode.LOAD)
             | ((command.opcode == Opcode.STORE) & writable & (copy.buffer == Buffer.ACTIVATIONS))
             | ((command.opcode == Opcode.RUN) & weights_exist & results_exist)
             | (command.opcode == Opcode.END)
         )
+        if not self._config.has_options:
+            return legal
+        return legal & self._has_options(command, allows_wide)
+
+    def _has_options(self, command: Value, is_version_2: Value) -> Value:
+        """Whether this core has the options that a command asks for, and they go together."""
+        config, copy, run = self._config, command.body.copy, command.body.run
+        is_constant = (copy.buffer == Buffer.WEIGHTS) | (copy.buffer == Buffer.RECORDS)
+        unpacks = is_constant & is_version_2 & config.packed_constants
+        pairs = (run.mode == MacMode.DOT) & is_version_2 & config.paired_products
+        slides = (run.mode == MacMode.LANES) & (run.weight_source == WeightSource.BUFFER)
+        slides &= ~run.pool & ~run.keep_accumulators & is_version_2
+        slides &= run.history < config.depthwise_taps
+        runs = (~run.paired | pairs) & (((run.history == 0) & ~run.transposed) | slides)
+        copies = ~copy.packed | unpacks | (command.opcode == Opcode.END)
+        return Mux(command.opcode == Opcode.RUN, runs, copies)

@@ -193,9 +193,9 @@ class Core(wiring.Component):
             engine.table.index.eq(index),
             engine.table.value.eq(word),
         ]
-        for fill, buffer in (
-            (engine.weight_fill, Buffer.WEIGHTS),
-            (engine.record_fill, Buffer.RECORDS),
-        ):
+        fills = {Buffer.WEIGHTS: engine.weight_fill, Buffer.RECORDS: engine.record_fill}
+        for buffer, fill in fills.items():
             m.d.comb += [fill.enable.eq(goes_to(buffer)), fill.word.eq(index), fill.data.eq(word)]
+            if self.config.packed_constants:
+                m.d.comb += [fill.packed.eq(place.packed), fill.last.eq(place.ends_copy)]
         m.d.sync += sequencer.finished.loads.eq(beats.valid & beats.ready & place.ends_copy)

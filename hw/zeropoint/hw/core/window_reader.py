@@ -1,5 +1,7 @@
 """The window reader: from loop steps to the array's beats of activations and weights."""
 
+from typing import Any
+
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
@@ -11,7 +13,7 @@ from zeropoint.hw.core.activations import ActivationMemory
 from zeropoint.hw.core.loops import loop_offset, step_layout
 from zeropoint.hw.parts import codes, mask_from, mask_through, pack, select
 from zeropoint.hw.pipeline_builder import PipelineBuilder
-from zeropoint.hw.structs import RUN
+from zeropoint.hw.structs import run_layout
 from zeropoint.isa.commands import OFFSET_BITS, WeightSource
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
@@ -35,14 +37,14 @@ class WindowReader(wiring.Component):
         self._shape = shape = MacShape.of(config)
         super().__init__(
             {
-                "run": In(RUN),
+                "run": In(run_layout(config)),
                 "start": In(1),
                 "step": In(step_layout(config)),
                 "record": In(range(config.channel_records)),
                 "reads": Out(stream.Signature(config.address_bits, always_ready=True)),
                 "read_data": In(8 * config.depthwise_lanes),
                 "weight_word": Out(range(config.weight_words)),
-                "weight_data": In(8 * config.macs),
+                "weight_data": In(8 * config.peak_macs),
                 "zero_point_row": Out(range(config.channel_records // config.depthwise_lanes)),
                 "zero_point_data": In(codes(config.depthwise_lanes)),
                 "valid": Out(1),
@@ -56,6 +58,8 @@ class WindowReader(wiring.Component):
         step = self.step
         s = PipelineBuilder(m, valid=step.valid, last=step.moves.x, last_chunk=step.at_last.chunk)
         s.add(last_lane=step.last_lane, record=self.record, weight_word=self._count_weights(m))
+        if self._config.depthwise_taps > 1:
+            s.add(lead=step.lead)
         self._find_address(m, s)
         assert s.depth == ADDRESS_STAGES
         m.d.comb += [self.reads.valid.eq(s.valid), self.reads.payload.eq(s.address)]
@@ -90,11 +94,24 @@ class WindowReader(wiring.Component):
             m.d.sync += word.eq(word + 1)
         return word
 
+    def _transposed(self, m: Module) -> Any:
+        """The step, with its x and y loops swapped if the command says so."""
+        step = Signal(self.step.shape(), name="axes")
+        m.d.comb += step.eq(self.step)
+        with m.If(self.run.transposed):
+            for flags, own in ((step.moves, self.step.moves), (step.at_last, self.step.at_last)):
+                m.d.comb += [flags.x.eq(own.y), flags.y.eq(own.x)]
+        return step
+
     def _find_address(self, m: Module, s: PipelineBuilder) -> None:
-        run = self.run
+        config, run = self._config, self.run
+        step = self._transposed(m) if config.depthwise_taps > 1 else self.step
+        chunk: Any = config.columns
+        if config.paired_products:
+            chunk = Mux(run.paired, config.span_bytes, config.columns)
 
         def along(level: str, stride: Value) -> Value:
-            return loop_offset(m, self.step, level, stride, OFFSET_BITS, f"{level}_offset")
+            return loop_offset(m, step, level, stride, OFFSET_BITS, f"{level}_offset")
 
         def add(first: Value, second: Value) -> Value:
             return (first + second)[:OFFSET_BITS].as_signed()
@@ -102,7 +119,7 @@ class WindowReader(wiring.Component):
         s.step(
             row=add(along("y", run.y_stride), along("kernel_y", run.kernel_y_stride)),
             pixel=add(along("group", run.group_stride), along("x", run.x_stride)),
-            tap=add(along("kernel_x", run.kernel_x_stride), along("chunk", self._config.columns)),
+            tap=add(along("kernel_x", run.kernel_x_stride), along("chunk", chunk)),
         )
         s.step(row=add(s.row, run.row_start), column=add(s.pixel, s.tap))
         bits = self._config.address_bits
@@ -131,6 +148,8 @@ class WindowReader(wiring.Component):
             cut_short=s.last_chunk & (run.mode == MacMode.DOT),
         )
         last_byte = run.last_span_byte[: exact_log2(config.columns)]
+        if config.paired_products:
+            last_byte = Cat(last_byte, run.last_span_byte[len(last_byte)] & run.paired)
         started = Mux(s.starts_inside, every, Mux(s.starts_near, ~(every >> s.start), 0))
         not_ended = Mux(s.ends_far, every, Mux(s.ends_near, ~mask_from(s.end, lanes), 0))
         in_span = Mux(s.cut_short, mask_through(last_byte, lanes), every)
@@ -168,6 +187,9 @@ class WindowReader(wiring.Component):
             weights=Cat(lane_weights, self.weight_data[8 * lanes :]),
             zero_points=Cat(own_part, zero_points[8 * rows :]),
         )
+        options = {"paired": run.paired} if config.paired_products else {}
+        if config.depthwise_taps > 1:
+            options |= {"history": run.history, "lead": s.lead}
         m.d.comb += [
             self.valid.eq(s.valid),
             self.window.eq(
@@ -179,6 +201,7 @@ class WindowReader(wiring.Component):
                     mode=run.mode,
                     last=s.last,
                     last_beat=s.last_lane[exact_log2(config.requant_lanes) :],
+                    **options,
                 )
             ),
             self.weights.eq(
