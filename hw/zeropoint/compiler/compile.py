@@ -18,6 +18,7 @@ from zeropoint.compiler.placement import Constants, place_states, plan_memory
 from zeropoint.compiler.pruning import drop_channels
 from zeropoint.compiler.scheduling import schedule_of
 from zeropoint.compiler.selection import select_with_weights
+from zeropoint.compiler.strips import gather_strips
 from zeropoint.compiler.tiling import Tile, can_pool_in_one_pass
 from zeropoint.errors import InputError
 from zeropoint.errors.files import MIB
@@ -73,7 +74,9 @@ def _lower_layers(
         context = Lowering(index, layer, config, match, findings, optimizations)
         try:
             for kernel in lower(layer.operator, context):
-                kernels[layer] += _pool_apart_if_needed(kernel, context)
+                kernel = replace(kernel, may_go_abreast=optimizations.pixels_abreast)
+                for part in gather_strips(kernel, context):
+                    kernels[layer] += _pool_apart_if_needed(part, context)
         except UnsupportedError as error:
             refusals.append(Refusal(layer.operator.origin, str(error)))
     if refusals:

@@ -1,10 +1,10 @@
 """Getting a tile's weights, records and table into their buffers, and none of them twice."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zeropoint.compiler import packing, runs
+from zeropoint.compiler import compression, packing, runs, walks
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.placement import Constants, MemoryPlan
 from zeropoint.compiler.tasks import Access, Task
@@ -13,6 +13,18 @@ from zeropoint.compiler.transfers import Ring, copy_view, load_constant
 from zeropoint.isa.commands import RECORD_BYTES, Buffer, Load, aligned, buffer_bytes
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
+from zeropoint.model.tensor import Array
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Bytes of the image, and the `size` of buffer that they fill."""
+
+    content: bytes
+    size: int
+    rows: int = 1
+    row_stride: int = 0
+    packed: bool = False
 
 
 class ConstantLoader:
@@ -20,46 +32,83 @@ class ConstantLoader:
 
     def __init__(self, plan: MemoryPlan, constants: Constants, config: Config) -> None:
         self._plan, self._constants, self._config = plan, constants, config
-        self._rings = {
-            buffer: Ring(range(buffer_bytes(config, buffer)))
-            for buffer in (Buffer.WEIGHTS, Buffer.RECORDS, Buffer.TABLES)
-        }
+        # The second weights of pairs lie where the first do, in the buffer's other half.
+        self._rings = {Buffer.WEIGHTS: Ring(range(config.weight_words * config.macs))}
+        for buffer in (Buffer.RECORDS, Buffer.TABLES):
+            self._rings[buffer] = Ring(range(buffer_bytes(config, buffer)))
+        self._pair_products: Array | None = None  # of the sum so far, which may span tiles
         self.loads: list[Task] = []
         self.reads: list[Access] = []
 
-    def table_and_records(self, kernel: Kernel, tile: Tile) -> int:
-        """Gives the first record. One for all channels is repeated across a row of the buffer."""
+    def load(
+        self, kernel: Kernel, tile: Tile, source: View, inputs: list[Task]
+    ) -> runs.ConstantPlaces:
+        """`source` is the tile's input as it lies on chip, after the loads `inputs`."""
+        config, walk = self._config, walks.choose_walk(kernel, tile, self._config)
         self.loads, self.reads = [], []
+        records = walks.tile_records(walk, kernel, tile)
+        weights, paired = None, False
+        if kernel.weights is not None:
+            weights, paired = self._weights(kernel, tile, walk, source, records)
+        if self._pair_products is not None and runs.ends_sum(kernel, tile):
+            records = packing.add_to_biases(records, -self._pair_products)
+            self._pair_products = None
+
         if kernel.table is not None:
-            self._load(Buffer.TABLES, packing.pack_table(kernel.table, self._config))
-        lanes, own = self._config.depthwise_lanes, kernel.records
-        if len(own) > 1:
-            own = own[tile.channels.start : tile.channels.stop]
-        rows = np.resize(own, (aligned(len(own), lanes), RECORD_BYTES))
-        return self._load(Buffer.RECORDS, rows.tobytes()) // RECORD_BYTES
-
-    def weights(self, kernel: Kernel, tile: Tile, source: View) -> int:
-        """Gives the first word. `source` is the tile's input as it lies on chip."""
-        config = self._config
+            table = packing.pack_table(kernel.table, config)
+            self._load(Buffer.TABLES, _Piece(table, len(table)))
+        first_record = self._load(Buffer.RECORDS, self._records(records)) // RECORD_BYTES
+        self.loads += inputs
+        address = 0
         if kernel.loaded is not None:
-            return self._load_computed(kernel, kernel.loaded, tile) // config.macs
-        if kernel.weights is None:
-            return 0
-        weights = kernel.weights[tuple(slice(loop.start, loop.stop) for loop in tile[2:])]
-        if kernel.mode == MacMode.DOT:
-            taps = len(tile.kernel_y) * (1 if reads_spans(kernel, source) else len(tile.kernel_x))
-            piece = packing.pack_dot_weights(weights.reshape(len(weights), taps, -1), config)
-            return self._load(Buffer.WEIGHTS, piece) // config.macs
-        piece = packing.pack_lane_weights(weights.reshape(len(weights), -1), config)
-        words = len(piece) // config.depthwise_lanes
-        return self._load(Buffer.WEIGHTS, piece, words, config.macs) // config.macs
+            address = self._load_computed(kernel, kernel.loaded, tile)
+        elif weights is not None:
+            address = self._load(Buffer.WEIGHTS, weights)
+        shared = len(records) == len(kernel.records) == 1
+        return runs.ConstantPlaces(first_record, shared, address // config.macs, paired, self.reads)
 
-    def _load(self, buffer: Buffer, piece: bytes, rows: int = 1, row_stride: int = 0) -> int:
-        config, size = self._config, rows * row_stride or len(piece)
-        offset, length = self._constants.add(piece), len(piece) // rows
-        address, present = self._claim(buffer, size, (offset, rows, size))
+    def _records(self, records: Array) -> _Piece:
+        """One for all channels is repeated across a row of the buffer."""
+        config = self._config
+        rows = np.resize(records, (aligned(len(records), config.depthwise_lanes), RECORD_BYTES))
+        short = compression.short_records(rows) if config.packed_constants else None
+        return _Piece(short or rows.tobytes(), rows.size, packed=short is not None)
+
+    def _weights(
+        self, kernel: Kernel, tile: Tile, walk: walks.Walk, source: View, records: Array
+    ) -> tuple[_Piece, bool]:
+        """Also whether they are paired."""
+        config, weights = self._config, walks.tile_weights(walk, kernel, tile)
+        if kernel.mode != MacMode.DOT:
+            content = packing.pack_lane_weights(weights, config)
+            words = len(content) // (config.depthwise_lanes * (walk.history + 1))
+            return _Piece(content, words * config.macs, words, config.macs), False
+        channels, rows, columns, _ = weights.shape
+        weights = weights.reshape(
+            channels, rows * (1 if reads_spans(kernel, source) else columns), -1
+        )
+        if not config.paired_products or weights.shape[2] <= config.columns:
+            content = packing.pack_dot_weights(weights, config)
+            return _Piece(content, len(content)), False
+
+        zeros = walks.zero_weights(records, weights)
+        first, second, products = packing.pair_weights(weights, zeros, config)
+        self._pair_products = products + (0 if self._pair_products is None else self._pair_products)
+        if config.packed_constants:
+            planes = compression.bit_planes(first, second)
+            if len(planes) < 2 * len(first):
+                return _Piece(planes, len(first), packed=True), True
+        return _Piece(first + second, len(first), 2, config.weight_bytes // 2), True
+
+    def _load(self, buffer: Buffer, piece: _Piece) -> int:
+        offset, length = self._constants.add(piece.content), len(piece.content) // piece.rows
+        key = (offset, piece.rows, piece.size, piece.packed)
+        address, present = self._claim(buffer, piece.size, key)
         if not present:
-            load = load_constant(buffer, offset, length, address, config, rows, row_stride)
+            shape = piece.rows, piece.row_stride, piece.packed
+            load = load_constant(buffer, offset, length, address, self._config, *shape)
+            if piece.packed or piece.row_stride > self._config.macs:
+                load = replace(load, writes=(self.reads[-1],))
             self.loads.append(load)
         return address
 

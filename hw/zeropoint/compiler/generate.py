@@ -57,14 +57,14 @@ def tile_tasks(
             copies.append(copy_view(kind, place.region, box, address, config))
         return replace(View.packed(box.tensor, box.rows, box.columns, box.channels), offset=address)
 
-    first_record = loader.table_and_records(kernel, tile)
+    inputs = list[Task]()
     sources = [
-        on_chip(runs.source_box(kernel, source, tile), ring, Load, loader.loads)
+        on_chip(runs.source_box(kernel, source, tile), ring, Load, inputs)
         for source, ring in zip(kernel.sources, rings, strict=False)
     ]
-    first_word = loader.weights(kernel, tile, sources[0])
+    constants = loader.load(kernel, tile, sources[0], inputs)
     target, stores = runs.target_box(kernel, tile), list[Task]()
     if runs.ends_sum(kernel, tile):
         target = on_chip(target.in_bytes(), rings[-1], Store, stores)
-    operands = runs.Operands(sources, target, first_record, first_word, loader.reads)
+    operands = runs.Operands(sources, target, constants)
     return TileTasks(loader.loads, runs.run_task(kernel, tile, operands, config), stores)

@@ -89,6 +89,7 @@ class Kernel:
     pool: Window | None = None
     target: View  # if it is int16 or int32, the records' bounds do not apply, and there is no pool
     observed: tuple[str, ...] = STAGES
+    may_go_abreast: bool = False  # several pixels at once, where that is faster
 
     @property
     def sources(self) -> list[View]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zeropoint.isa.commands import RECORD, RECORD_BYTES, TABLE_ENTRIES
+from zeropoint.isa.commands import RECORD, RECORD_BYTES, TABLE_ENTRIES, aligned
 from zeropoint.isa.config import Config
 from zeropoint.model.tensor import Array
 
@@ -17,6 +17,19 @@ def pack_records(**fields: ArrayLike) -> Array:
         bits = (column.astype(np.int64) & (1 << width) - 1).astype(np.uint64)
         words[:, offset // 64] |= bits << np.uint64(offset % 64)
     return words.view(np.uint8)
+
+
+def record_field(records: Array, name: str) -> Array:
+    """The bits of one field of each record."""
+    offset, width, _ = RECORD.fields[name]
+    words = np.ascontiguousarray(records).view("<u8")[:, offset // 64]
+    return (words >> np.uint64(offset % 64) & np.uint64((1 << width) - 1)).astype(np.int64)
+
+
+def add_to_biases(records: Array, addends: Array) -> Array:
+    """The sums wrap, as the accumulators do."""
+    biases = record_field(records, "bias") + addends
+    return records & ~pack_records(bias=-1) | pack_records(bias=biases)
 
 
 def _pad_axis(values: Array, axis: int, multiple: int) -> Array:
@@ -33,9 +46,24 @@ def pack_dot_weights(weights: Array, config: Config) -> bytes:
     return split.transpose(0, 2, 3, 4, 1).tobytes()
 
 
+def pair_weights(weights: Array, zeros: Array, config: Config) -> tuple[bytes, bytes, Array]:
+    """The first and the second weights of the pairs, and each channel's sum of w0 * w1.
+
+    `weights` is [channel, tap, span], and `zeros` has each channel's zero point.
+    """
+    channels, taps, span = weights.shape
+    padded = np.empty((channels, taps, aligned(span, config.span_bytes)), weights.dtype)
+    padded[...] = zeros[:, None, None]
+    padded[..., :span] = weights
+    first, second = padded.reshape(channels, -1, 2, config.columns).transpose(2, 0, 1, 3)
+    centred = (half.astype(np.int32) - zeros[:, None, None] for half in (first, second))
+    products = np.multiply(*centred).sum((1, 2), np.int64)
+    return pack_dot_weights(first, config), pack_dot_weights(second, config), products
+
+
 def pack_lane_weights(weights: Array, config: Config) -> bytes:
-    """[channel, tap] as group, tap, lane."""
-    padded = _pad_axis(weights, 0, config.depthwise_lanes)
+    """[channel, tap, age] as group, tap, age, lane."""
+    padded = _pad_axis(weights.reshape(len(weights), -1), 0, config.depthwise_lanes)
     return padded.reshape(-1, config.depthwise_lanes, padded.shape[1]).transpose(0, 2, 1).tobytes()
 
 

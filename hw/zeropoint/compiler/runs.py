@@ -1,11 +1,12 @@
 """The RUN command of one tile, and the parts of its tensors that the tile reads and writes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.tasks import Access, Task
 from zeropoint.compiler.tiling import Tile, clip, reached, reads_spans, whole_size
+from zeropoint.compiler.walks import PLAIN, Walk, choose_walk, run_cycles
 from zeropoint.isa.commands import OFFSET_BITS, Buffer, ResultType, Run, WeightSource
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
@@ -82,6 +83,16 @@ class _Axis:
             kernel_stride=slide.dilation * stride if len(taps) > 1 else 0,
         )
 
+    def sliding(self, walk: Walk, slide: Slide, stride: int) -> "_Axis":
+        """As the inner loop of a walk with a history, which starts that many pixels early."""
+        first = walk.reads.start * slide.dilation - walk.history * slide.stride
+        return replace(
+            self,
+            start=self.start + first * stride,
+            stride=slide.stride * stride,
+            kernel_stride=walk.reads.step * slide.dilation * stride if len(walk.reads) > 1 else 0,
+        )
+
 
 def _operand_types(kernel: Kernel) -> tuple[WeightSource, bool, bool]:
     """Where the weights come from, whether they are signed, and whether the input is."""
@@ -97,14 +108,23 @@ def _operand_types(kernel: Kernel) -> tuple[WeightSource, bool, bool]:
 
 
 @dataclass(frozen=True)
+class ConstantPlaces:
+    """Where a tile's weights, records and table lie on chip."""
+
+    first_record: int
+    shared_records: bool
+    first_weight_word: int
+    paired: bool
+    accesses: list[Access]
+
+
+@dataclass(frozen=True)
 class Operands:
     """Where a tile's data lie on chip. The boxes count bytes of the activation memory."""
 
     sources: list[View]
     target: View
-    first_record: int
-    first_weight_word: int
-    constants: list[Access]  # the weights, records and table
+    constants: ConstantPlaces
 
 
 def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> Task:
@@ -112,18 +132,27 @@ def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> 
     box, window, full, whole = sources[0], kernel.window, kernel.source, whole_size(kernel)
     y = _Axis.of(window.y, tile.y, tile.kernel_y, full.rows, box.y_stride, 1)
     x = _Axis.of(window.x, tile.x, tile.kernel_x, full.columns, box.x_stride, box.channels)
+    walk, constants = choose_walk(kernel, tile, config), operands.constants
+    x = replace(x, stride=x.stride * walk.abreast)
+    if walk.transposed:
+        y = y.sliding(walk, walk.inner(kernel), box.y_stride)
+    elif walk.history:
+        x = x.sliding(walk, walk.inner(kernel), box.x_stride)
+    (outer, inner), (tap_rows, tap_columns) = walk.pixels(tile), walk.taps(kernel, tile)
     spans, final, memory = reads_spans(kernel, box), ends_sum(kernel, tile), config.activation_bytes
     # The second operand is read as one more row of the window, wherever it lies.
     distance = sources[-1].offset - box.offset
     weight_source, weights_signed, input_signed = _operand_types(kernel)
     width = kernel.result_bytes
+    output_strides = (target.y_stride // width, target.x_stride // width * walk.abreast)
+    outer_stride, inner_stride = reversed(output_strides) if walk.transposed else output_strides
     command = Run(
-        last_channel=len(tile.channels) - 1,
-        last_y=len(tile.y) - 1,
-        last_x=len(tile.x) - 1,
-        last_kernel_y=len(tile.kernel_y) * len(sources) - 1,
-        last_kernel_x=0 if spans else len(tile.kernel_x) - 1,
-        last_span_byte=len(tile.depth) * (len(tile.kernel_x) if spans else 1) - 1,
+        last_channel=len(tile.channels) * walk.abreast - 1,
+        last_y=outer - 1,
+        last_x=inner + walk.history - 1,
+        last_kernel_y=tap_rows * len(sources) - 1,
+        last_kernel_x=0 if spans else tap_columns - 1,
+        last_span_byte=len(tile.depth) * (tap_columns if spans else 1) - 1,
         input_address=(box.offset + y.lowest + x.lowest + min(distance, 0)) % memory,
         row_start=y.start - min(distance, 0),
         row_limit=y.limit + abs(distance) if box.size else 0,
@@ -135,10 +164,10 @@ def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> 
         x_stride=x.stride,
         kernel_x_stride=x.kernel_stride,
         output_address=target.offset // width % memory,
-        output_y_stride=target.y_stride // width % memory,
-        output_x_stride=target.x_stride // width % memory,
-        first_weight_word=operands.first_weight_word,
-        first_record=operands.first_record,
+        output_y_stride=outer_stride % memory,
+        output_x_stride=inner_stride % memory,
+        first_weight_word=constants.first_weight_word,
+        first_record=constants.first_record,
         input_zero_point=kernel.zero_point & 0xFF,
         fill=kernel.fill & 0xFF,
         mode=kernel.mode,
@@ -146,14 +175,19 @@ def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> 
         input_signed=input_signed,
         weights_signed=weights_signed,
         output_signed=target.tensor.is_signed,
-        shared_records=len(kernel.records) == 1,
+        shared_records=constants.shared_records,
         keep_accumulators=not final,
         pool=pool is not None,
         pool_pad_right=bool(pool and tile.x.stop == whole.x and pool.x.after),
         pool_pad_below=bool(pool and tile.y.stop == whole.y and pool.y.after),
         result_type=_RESULT_TYPES[width],
+        paired=constants.paired,
+        history=walk.history,
+        transposed=walk.transposed,
     )
-    reads = (*operands.constants, *((Buffer.ACTIVATIONS, source.extent) for source in sources))
+    reads = (*constants.accesses, *((Buffer.ACTIVATIONS, source.extent) for source in sources))
     writes = ((Buffer.ACTIVATIONS, target.extent),) if final else ()
+    if walk != PLAIN or config.has_options:
+        return Task(command, reads, writes, run_cycles(walk, kernel, tile, config))
     lanes = kernel.group_size(config) * (config.columns if kernel.mode == MacMode.DOT else 1)
     return Task(command, reads, writes, math.prod(map(len, tile)) // lanes)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.runs import ends_sum, target_box
 from zeropoint.compiler.tiling import Tile
+from zeropoint.compiler.walks import Walk, choose_walk
 from zeropoint.isa.config import Config
 from zeropoint.model.layers import STAGES
 from zeropoint.model.schedule import Dropped, Layout, Nest, Schedule
@@ -21,21 +22,24 @@ def schedule_of(
     for kernel, tile in tiles:
         if ends_sum(kernel, tile):
             results = kernel.results.crop(tile.y, tile.x, tile.channels)
+            walk = choose_walk(kernel, tile, config)
             for stage in STAGES:
                 box = target_box(kernel, tile) if stage == "pool" else results
                 observed, layout = stage in kernel.observed, layouts.get(box.tensor)
-                nests[stage] += _nests(kernel, box, observed, layout, config)
+                nests[stage] += _nests(kernel, box, walk, observed, layout, config)
     stages = {stage: tuple(nests[stage]) for stage in STAGES}
     return Schedule(config.requant_lanes, stages, tuple(dropped))
 
 
 def _nests(
-    kernel: Kernel, box: View, observed: bool, layout: Layout | None, config: Config
+    kernel: Kernel, box: View, walk: Walk, observed: bool, layout: Layout | None, config: Config
 ) -> list[Nest]:
     """Full groups of channels, then a narrower last one."""
     group = kernel.group_size(config)
-    full, rest = divmod(box.channels, group)
-    pixels = ((box.rows, box.y_stride), (box.columns, box.x_stride))
+    full, rest = divmod(box.channels * walk.abreast, group)
+    down = (box.rows, box.y_stride)
+    across = (box.columns // walk.abreast, box.x_stride * walk.abreast)
+    pixels = (across, down) if walk.transposed else (down, across)
     nests = [
         Nest(kernel.layer, box.offset, ((full, group), *pixels), group, observed, layout),
         Nest(kernel.layer, box.offset + full * group, pixels, rest, observed, layout),

@@ -71,6 +71,11 @@ def reads_spans(kernel: Kernel, source: View) -> bool:
     return kernel.mode == MacMode.DOT and adjacent and not kernel.loads_weights
 
 
+def beat_bytes(kernel: Kernel, config: Config) -> int:
+    """The most of a span that one beat takes. Pairs need weights that the compiler knows."""
+    return config.columns if kernel.weights is None else config.span_bytes
+
+
 @dataclass(frozen=True)
 class Tiler:
     """`staged` says, for each source and then the target, whether it is in external memory."""
@@ -99,10 +104,10 @@ class Tiler:
         if kernel.weights is None and not kernel.loads_weights:
             return 0
         groups = -(-size.channels // kernel.group_size(config))
-        source = replace(kernel.source, channels=size.depth)
+        source, beat = replace(kernel.source, channels=size.depth), beat_bytes(kernel, config)
         if reads_spans(kernel, replace(source, x_stride=size.depth) if self.staged[0] else source):
-            return groups * size.kernel_y * -(-size.kernel_x * size.depth // config.columns)
-        return groups * size.kernel_y * size.kernel_x * -(-size.depth // config.columns)
+            return groups * size.kernel_y * -(-size.kernel_x * size.depth // beat)
+        return groups * size.kernel_y * size.kernel_x * -(-size.depth // beat)
 
     def count(self, size: Size) -> int:
         return math.prod(
@@ -116,7 +121,8 @@ class Tiler:
         return whole._replace(y=min(whole.y, side), x=min(whole.x, side), channels=channels)
 
     def fits(self, size: Size, staging_bytes: int, weight_words: int) -> bool:
-        own_records = len(self.kernel.records) > 1
+        pairs = self.config.paired_products and self.kernel.weights is not None
+        own_records = len(self.kernel.records) > 1 or pairs  # pairs change each channel's bias
         return (
             sum(self.footprints(size)) <= staging_bytes
             and self.weight_words(size) <= weight_words
@@ -132,8 +138,9 @@ class Tiler:
         # A single pixel loses nothing when its sum is cut, and its weights then stream.
         allowed = words if whole.y * whole.x == 1 and not kernel.pool else config.weight_words
         if not self.fits(size, self.staging_bytes, allowed):
-            size = size._replace(kernel_y=1, kernel_x=1, depth=min(whole.depth, config.columns))
-            steps = {"depth": config.columns, "kernel_x": 1, "kernel_y": 1}
+            beat = beat_bytes(kernel, config)
+            size = size._replace(kernel_y=1, kernel_x=1, depth=min(whole.depth, beat))
+            steps = {"depth": beat, "kernel_x": 1, "kernel_y": 1}
             return self._grow(size, steps, self.staging_bytes // 2, words)
 
         need = sum(self.footprints(size))

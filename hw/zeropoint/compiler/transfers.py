@@ -74,6 +74,7 @@ def load_constant(
     config: Config,
     rows: int = 1,
     local_row_stride: int = 0,
+    packed: bool = False,
 ) -> Task:
     """`rows` pieces of `length` bytes, which follow each other in the image's constants."""
     command = Load(
@@ -85,6 +86,7 @@ def load_constant(
         buffer=buffer,
         local_address=address,
         local_row_stride=local_row_stride,
+        packed=packed,
     )
     written = range(address, address + (rows - 1) * local_row_stride + length)
     cycles = rows * max(4, length // config.bus_bytes)

@@ -48,7 +48,7 @@ class _Stage:
 
 def _counts(run: Run) -> tuple[int, int]:
     """The values that a RUN gives before the pool, and after it."""
-    rows, columns, channels = run.last_y + 1, run.last_x + 1, run.last_channel + 1
+    (rows, columns), channels = run.pixels, run.last_channel + 1
     pooled = ((rows + run.pool_pad_below) // 2) * ((columns + run.pool_pad_right) // 2)
     return rows * columns * channels, (pooled if run.pool else rows * columns) * channels
 

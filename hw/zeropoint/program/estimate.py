@@ -78,7 +78,7 @@ def _run_span(run: Run, start: float, config: Config) -> _Span:
     """A pixel takes its sum's beats, or as long as its results need to leave."""
     width = config.rows if run.mode in (MacMode.DOT, MacMode.LOOKUP) else config.depthwise_lanes
     beats = (run.last_kernel_y + 1) * (run.last_kernel_x + 1)
-    beats *= run.last_span_byte // config.columns + 1
+    beats *= run.last_span_byte // (config.span_bytes if run.paired else config.columns) + 1
     full, last_lane = divmod(run.last_channel, width)
     lanes = config.requant_lanes
     spacing = 1 if run.result_type == ResultType.CODES else lanes

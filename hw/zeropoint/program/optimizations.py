@@ -11,6 +11,8 @@ class Optimizations:
     fold_copies: bool = False  # into the addresses of the kernels around them
     fold_broadcasts: bool = False  # into the kernels that read them
     select_with_weights: bool = False  # in place of copies of one byte at a time
+    pixels_abreast: bool = False  # several of a row at once, where their channels are few
+    gather_strips: bool = False  # so that a window of short rows is one span
 
 
 NO_OPTIMIZATIONS = Optimizations()  # as release 0.1.0 compiled

@@ -36,8 +36,7 @@ def load_config(config: str | Path | Config) -> Config:
         )
     if unknown := [key for key in settings if key not in SETTINGS]:
         raise InputError(
-            f"{path}: has the unknown key {quoted(unknown[0])}; "
-            f"the keys are {', '.join(SETTINGS)}"
+            f"{path}: has the unknown key {quoted(unknown[0])}; the keys are {', '.join(SETTINGS)}"
         )
     try:
         return replace(CONFIGS[parent], name=path.stem, **settings)

@@ -64,7 +64,10 @@ class Design:
     def multipliers(self) -> int:
         """Each takes one DSP. A requantizer lane has four."""
         shape = self.shape
-        own = {"mac": (shape.rows + shape.paired) * shape.columns, "requant": 4 * shape.output_lanes}
+        own = {
+            "mac": (shape.rows + shape.paired) * shape.columns,
+            "requant": 4 * shape.output_lanes,
+        }
         return sum(own.values()) if self.block in (None, "pipeline") else own.get(self.block, 0)
 
     @property

@@ -153,7 +153,9 @@ class BurstPlanner(wiring.Component):
 
     def _walk_rows(self, m: Module, rows: Any) -> None:
         config = self._config
-        copy = Signal(copy_layout(config), reset_less=True)  # `offset` and `local_address` move with the row
+        copy = Signal(
+            copy_layout(config), reset_less=True
+        )  # `offset` and `local_address` move with the row
         base, size, next_plane, address = (
             Signal(32, name=name, reset_less=True)
             for name in ("base", "size", "next_plane", "address")

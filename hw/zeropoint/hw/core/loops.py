@@ -51,7 +51,12 @@ class RunLoops(wiring.Component):
     def __init__(self, config: Config) -> None:
         self._config = config
         super().__init__(
-            {"run": In(run_layout(config)), "start": In(1), "step": Out(step_layout(config)), "paced": Out(1)}
+            {
+                "run": In(run_layout(config)),
+                "start": In(1),
+                "step": Out(step_layout(config)),
+                "paced": Out(1),
+            }
         )
 
     def elaborate(self, platform: object) -> Module:
