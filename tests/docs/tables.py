@@ -15,7 +15,7 @@ from zeropoint.formats.tflite import host as tflite_host
 from zeropoint.formats.tflite.variables import VARIABLE_OPERATORS
 from zeropoint.golden.rounding import StatedRescale, fixed_point_of
 from zeropoint.golden.rules import product_rescale
-from zeropoint.isa.config import BASE, CONFIGS
+from zeropoint.isa.config import CONFIGS, SETTINGS
 from zeropoint.model.match import Match
 from zeropoint.regress.plan import features
 from zeropoint.synth.port_page import markdown_table, register_tables, waiver_table
@@ -59,10 +59,11 @@ def rounding():
 
 
 def configs():
-    rows = [("MACs a cycle", *(config.macs for config in CONFIGS.values()))]
-    rows += [
-        (f"`{key}`", *(f"{c.sizes()[key]:,}" for c in CONFIGS.values())) for key in BASE.sizes()
-    ]
+    def shown(value):
+        return str(value).lower() if isinstance(value, bool) else f"{value:,}"
+
+    rows = [("MACs a cycle", *(config.peak_macs for config in CONFIGS.values()))]
+    rows += [(f"`{key}`", *(shown(vars(c)[key]) for c in CONFIGS.values())) for key in SETTINGS]
     return markdown_table(["", *(f"`{name}`" for name in CONFIGS)], rows)
 
 

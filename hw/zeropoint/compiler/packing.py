@@ -23,7 +23,7 @@ def record_field(records: Array, name: str) -> Array:
     """The bits of one field of each record."""
     offset, width, _ = RECORD.fields[name]
     words = np.ascontiguousarray(records).view("<u8")[:, offset // 64]
-    return (words >> np.uint64(offset % 64) & np.uint64((1 << width) - 1)).astype(np.int64)
+    return np.asarray(words >> np.uint64(offset % 64) & np.uint64((1 << width) - 1), np.int64)
 
 
 def add_to_biases(records: Array, addends: Array) -> Array:

@@ -99,7 +99,7 @@ def _sliding(walk: Walk, kernel: Kernel, tile: Tile, config: Config) -> Iterator
 
 def _sources(slide: Slide, reads: range, history: int) -> dict[int, tuple[int, int]]:
     """For each tap within reach, which read gives it, and how many pixels ago."""
-    found = {}
+    found: dict[int, tuple[int, int]] = {}
     for age in range(history, -1, -1):
         back, between = divmod(age * slide.stride, slide.dilation)
         if not between:

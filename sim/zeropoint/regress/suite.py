@@ -1,5 +1,6 @@
 """From a seed to a case."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -136,8 +137,9 @@ class Suite:
     inferences: int = 0
 
     def config(self, seed: int) -> Config:
-        """Configs take turns, as rules do, so 15 seeds in a row hold every pair."""
-        turn = seed // len(self.matches) if self.of_runtimes else seed  # 3 runtimes, 3 configs
+        """Configs take turns, as rules do, and slip a turn where pairs would otherwise repeat."""
+        counts = len(self.configs), len(self.matches)
+        turn = seed + seed // math.lcm(*counts) % math.gcd(*counts)
         return self.configs[turn % len(self.configs)]
 
     def match(self, seed: int) -> Match:

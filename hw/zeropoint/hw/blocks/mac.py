@@ -353,18 +353,26 @@ class MacArray(wiring.Component):
         s.add_next(entries=entries)
 
     def _accumulate(self, m: Module, s: PipelineBuilder, advance: Value | None) -> None:
-        results = []
+        partials, results = [], []
         adding, last = s.wire("adding", s.valid & s.counts & advancing(advance)), s.last
+        # A second reset beside `last` takes a LUT for each bit, which a paired array cannot spare.
+        clears_once = self.shape.paired
         for lane, addend in enumerate(s.addends):
-            partial = Signal(signed(32), name=f"partial{lane}")
+            partial = Signal(signed(32), name=f"partial{lane}", reset_less=clears_once)
             result = Signal(signed(32), name=f"result{lane}", reset_less=True)
             total = s.wire(f"total{lane}", (partial + addend)[:32])
             with m.If(adding):
                 with m.If(last):
-                    m.d.sync += [partial.eq(0), result.eq(total)]
+                    m.d.sync += [partial.eq(total if clears_once else 0), result.eq(total)]
                 with m.Else():
                     m.d.sync += partial.eq(total)
             results.append(result)
+            partials.append(partial)
+        if clears_once:
+            was_reset = Signal(init=1)
+            m.d.sync += was_reset.eq(0)
+            with m.If(s.wire("clearing", was_reset | (adding & last))):
+                m.d.sync += [partial.eq(0) for partial in partials]
         s.add_next(results=results)
 
     def _serialize(self, m: Module, s: PipelineBuilder, advance: Value | None, sums: Any) -> None:

@@ -131,10 +131,26 @@ class RecordBuffer(wiring.Component):
 
         lanes = config.depthwise_lanes
         word, bit = divmod(RECORD["weight_zero_point"].offset, width)
-        zero_points = [
-            bank(f"zero_point{lane}", lane, lanes, word, slice(bit, bit + 8), self.zero_point_row)
-            for lane in range(lanes)
-        ]
+        if config.packed_constants:
+            zero_points = [self._zero_point_rows(m, fills[word::words], word, bit)]
+        else:
+            own = word, slice(bit, bit + 8), self.zero_point_row
+            zero_points = [bank(f"zero_point{lane}", lane, lanes, *own) for lane in range(lanes)]
         s.step(records=Cat(records), weight_zero_points=Cat(zero_points))
         m.d.comb += [self.records.eq(s.records), self.weight_zero_points.eq(s.weight_zero_points)]
         return m
+
+    def _zero_point_rows(self, m: Module, fills: list[Any], word: int, bit: int) -> Value:
+        """One RAM with byte enables: it maps to block RAM, which leaves LUTs for the unpackers."""
+        config = self._config
+        lanes, words = config.depthwise_lanes, RECORD_BYTES // config.bus_bytes
+        column_bits = exact_log2(lanes * words)
+        m.submodules.zero_points = rows = ram(8 * lanes, config.channel_records // lanes)
+        write, read = rows.write_port(granularity=8), rows.read_port()
+        for lane in range(lanes):
+            fill = fills[lane % len(fills)]
+            is_own = fill.word[:column_bits] == lane * words + word
+            m.d.comb += write.en[lane].eq(fill.enable & is_own)
+            m.d.comb += write.data.word_select(lane, 8).eq(fill.data[bit : bit + 8])
+        m.d.comb += [write.addr.eq(fills[0].word[column_bits:]), read.addr.eq(self.zero_point_row)]
+        return read.data
