@@ -92,7 +92,8 @@ class ConstantLoader:
             return _Piece(content, len(content)), False
 
         zeros = walks.zero_weights(records, weights)
-        first, second, products = packing.pair_weights(weights, zeros, config)
+        *halves, products = packing.pair_weights(weights, zeros, config.columns)
+        first, second = (packing.pack_dot_weights(half, config) for half in halves)
         self._pair_products = products + (0 if self._pair_products is None else self._pair_products)
         if config.packed_constants:
             planes = compression.bit_planes(first, second)

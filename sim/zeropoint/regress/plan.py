@@ -24,6 +24,10 @@ _FILLS = ("full", "one lane", "all but one lane")
 _BURSTS = ("1 beat", "2 to 15 beats", "16 beats", "cut at 4 KiB", "8 in flight")
 _SHAPES = ("one byte", "rows", "planes", "backward")
 _FLOW = ("back to back", "input pauses", "output waits")
+_PAIRS = (
+    *("none", "all whole", "an odd length", "padding inside"),
+    *("an extreme zero point", "a sum across tiles"),
+)
 _FRAMES = ("valid", "padded", "bypass")
 
 
@@ -42,11 +46,25 @@ class Feature:
         return [f"{group}/{name}" for group, names in self.groups.items() for name in names]
 
 
+def _option_bins(configs: list[Config]) -> dict[str, Iterable[str]]:
+    groups: dict[str, Iterable[str]] = {}
+    modes = []
+    if any(config.paired_products for config in configs):
+        groups["pairs"] = _PAIRS
+        modes.append("paired")
+    if ages := range(1, max(config.depthwise_taps for config in configs)):
+        groups["history"] = [f"{age} deep, {way}" for age in ages for way in ("across", "down")]
+        modes.append("history")
+    if any(config.packed_constants for config in configs):
+        groups |= dict.fromkeys(("packed", "not packed"), ("WEIGHTS", "RECORDS"))
+    return groups | {"mac block": modes}
+
+
 def features(
     configs: Iterable[Config] = CONFIGS.values(), matches: Iterable[Match] = Match
 ) -> list[Feature]:
     """Without the bins of the configs and rules that a run was told to leave out."""
-    rules = [match.value for match in matches]
+    rules, configs = [match.value for match in matches], list(configs)
     names = [name for name, config in CONFIGS.items() if config in configs]
     ties = [
         f"{place}, {sign}"
@@ -55,7 +73,7 @@ def features(
     ]
     regions = [f"of {region.name}" for region in Region]
     inferences = [name.partition("/")[2] for name in (ENDED_WELL, MOSTLY_UNSATURATED)]
-    return [
+    every = [
         Feature(
             "Every config, in every rule",
             ("layer", "network"),
@@ -116,6 +134,13 @@ def features(
                 "last beat of a sum": _FILLS,
                 "tile edges": ("padding above", "padding on the left", "one pixel", "widest pool"),
             },
+        ),
+        Feature(
+            "Paired products, depthwise taps and packed constants",
+            ("options", "block"),
+            ("hw/test_options.py::test_", "compiler/test_walks.py::test_"),
+            "the commands before `COMMAND_INDEX`, and the block's streams",
+            _option_bins(configs),
         ),
         Feature(
             "Functions, extrema, sums and matrix products",
@@ -234,3 +259,4 @@ def features(
             },
         ),
     ]
+    return [feature for feature in every if feature.bins]

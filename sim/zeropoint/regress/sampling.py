@@ -128,8 +128,13 @@ def _run_bins(run: Run, config: Config) -> list[str]:
         seen.append("operand types/{} by {}".format(*types))
         seen.append(f"last group of rows/{_fill(channels, config.rows)}")
         seen.append(f"last beat of a sum/{_fill(run.last_span_byte + 1, config.columns)}")
+        if config.paired_products:
+            seen += _pair_bins(run, config)
     elif mode == MacMode.LANES:
         seen.append(f"last group of lanes/{_fill(channels, config.depthwise_lanes)}")
+        if run.history:
+            direction = "down" if run.transposed else "across"
+            seen.append(f"history/{run.history} deep, {direction}")
     edges = {
         "padding above": run.row_start < 0,
         "padding on the left": run.column_start < 0,
@@ -137,6 +142,20 @@ def _run_bins(run: Run, config: Config) -> list[str]:
         "widest pool": run.pool and run.last_x + 1 == config.pool_columns,
     }
     return seen + [f"tile edges/{name}" for name, there in edges.items() if there]
+
+
+def _pair_bins(run: Run, config: Config) -> list[str]:
+    if not run.paired:
+        return ["pairs/none"]
+    lowest = 0x80 if run.input_signed else 0
+    cases = {
+        "all whole": (run.last_span_byte + 1) % config.span_bytes == 0,
+        "an odd length": run.last_span_byte % 2 == 0,
+        "padding inside": run.column_start < 0 and run.column_start % config.span_bytes != 0,
+        "an extreme zero point": run.input_zero_point in (lowest, lowest ^ 0xFF),
+        "a sum across tiles": run.keep_accumulators,
+    }
+    return [f"pairs/{name}" for name, there in cases.items() if there]
 
 
 def _copy_bins(copy: Load | Store, config: Config) -> list[str]:
@@ -152,6 +171,8 @@ def _copy_bins(copy: Load | Store, config: Config) -> list[str]:
     seen = [f"{kind}s/{name}" for name, there in shapes.items() if there]
     if isinstance(copy, Load):
         seen.append(f"buffers/{buffer.name}")
+        if config.packed_constants:
+            seen.append(f"{'packed' if copy.packed else 'not packed'}/{buffer.name}")
         if end == commands.buffer_bytes(config, buffer):
             seen.append(f"buffers/last byte of {buffer.name}")
     return seen

@@ -73,6 +73,11 @@ def _boundary(draw: _Draw) -> Case:
     return draw.case(draw.job(generator.boundary_network(draw.seed(), draw.style(), draw.config)))
 
 
+def _options(draw: _Draw) -> Case:
+    style = draw.style(saturates=draw.random.random() < 0.25)
+    return draw.case(draw.job(generator.options_network(draw.seed(), style, draw.config)))
+
+
 def _wide(draw: _Draw) -> Case:
     saturates, large = (draw.random.random() < share for share in (0.2, 0.05))
     return draw.case(draw.job(generator.wide_network(draw.seed(), draw.style(saturates), large)))
@@ -107,11 +112,12 @@ def _corrupt(draw: _Draw) -> Case:
 
 # Each kind's share of the seeds, in percent, and what makes one.
 KINDS: dict[str, tuple[int, Callable[[_Draw], Case]]] = {
-    "layer": (19, lambda draw: draw.case(draw.network(range(1, 2)))),
+    "layer": (15, lambda draw: draw.case(draw.network(range(1, 2)))),
     "pruned": (2, lambda d: d.case(d.job(generator.pruned_network(d.seed(), d.style(), d.match)))),
     "network": (14, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
     "folded": (2, lambda d: d.case(d.job(generator.folded_network(d.seed(), d.style())))),
-    "ties": (12, _ties),
+    "ties": (10, _ties),
+    "options": (6, _options),
     "saturation": (6, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
     "boundary": (9, _boundary),
     "wide": (4, _wide),

@@ -50,6 +50,15 @@ _FIELD_MEANINGS = {
     "mode": _choices(MacMode, MacMode.LOOKUP),
     "last": "ends the sum",
     "last_beat": "beats that the result leaves as, less one",
+    "paired": (
+        "for DOT: take twice `columns` codes, and the weights' second half. Code n pairs with code "
+        "n + `columns`, and the sum gains (w0 - zw) * (w1 - zw) for each pair: take it off the bias"
+    ),
+    "history": (
+        "for LANES: how many earlier windows join in. Weight `n * lanes + lane` multiplies the "
+        "same beat of the window n before; windows then have 2 to 16 beats"
+    ),
+    "lead": "the window only joins the history, and gives no result",
     "biases": "int32, added to the sums",
     "accumulators": "int32 sums, with the bias",
     "multiplier": "unsigned; the scale is `multiplier / 2**shift`",

@@ -28,7 +28,7 @@ class ResetAll(FragmentTransformer):
 
     def on_fragment(self, fragment: Fragment) -> Fragment:
         if isinstance(fragment, MemoryInstance):
-            return self._instance(fragment)
+            return self._instances(fragment)
         for domain, statements in fragment.statements.items():
             if domain not in ("comb", "sync"):
                 raise NotImplementedError(f"{'.'.join(self._path)} has the clock domain {domain}")
@@ -37,26 +37,38 @@ class ResetAll(FragmentTransformer):
                 signal._reset_less = False
         return super().on_fragment(fragment)
 
-    def _instance(self, memory: Any) -> Instance:
+    def _instances(self, memory: Any) -> Fragment:
+        """A RAM with several write enables becomes one instance for each."""
         path = ".".join(self._path)
         if not _is_simple_dual_port(memory):
             raise NotImplementedError(f"{path} has other ports than the RAM modules do")
         (write,), (read,) = memory._write_ports, memory._read_ports
-        self.rams[path] = ram = Ram(memory._data.depth, len(read._data))
+        ram = Ram(memory._data.depth, len(read._data) // len(write._en))
+        if len(write._en) == 1:
+            return self._instance(path, ram, write, read, 0)
+        lanes = Fragment()
+        for lane in range(len(write._en)):
+            instance = self._instance(f"{path}.lane{lane}", ram, write, read, lane)
+            lanes.add_subfragment(instance, f"lane{lane}")
+        return lanes
+
+    def _instance(self, path: str, ram: Ram, write: Any, read: Any, lane: int) -> Instance:
+        self.rams[path] = ram
+        own = slice(lane * ram.width, (lane + 1) * ram.width)
         padding = Const(0, ram.address_bits - len(read._addr))
         return Instance(
             ram.module(self._top),
             i_clk=ClockSignal(),
-            i_write_enable=write._en,
+            i_write_enable=write._en[lane],
             i_write_address=Cat(write._addr, padding),
-            i_write_data=write._data,
+            i_write_data=write._data[own],
             i_read_enable=read._en,
             i_read_address=Cat(read._addr, padding),
-            o_read_data=read._data,
+            o_read_data=read._data[own],
         )
 
 
 def _is_simple_dual_port(memory: Any) -> bool:
-    writes = [(port._domain, len(port._en)) for port in memory._write_ports]
+    writes = [port._domain for port in memory._write_ports]
     reads = [(port._domain, port._transparent_for) for port in memory._read_ports]
-    return (writes, reads) == ([("sync", 1)], [("sync", ())])
+    return (writes, reads) == (["sync"], [("sync", ())])

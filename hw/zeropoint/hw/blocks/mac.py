@@ -66,6 +66,11 @@ class MacShape:
         return cls(*sizes, config.paired_products, config.depthwise_taps)
 
     @property
+    def span(self) -> int:
+        """The most codes of a dot product in one beat."""
+        return self.columns * (2 if self.paired else 1)
+
+    @property
     def result_beats(self) -> int:
         return self.lanes // self.output_lanes
 
@@ -92,7 +97,7 @@ class MacShape:
         """
         return data.StructLayout(
             {
-                "codes": codes(self.rows * self.columns * (1 + self.paired)),
+                "codes": codes(self.rows * self.span),
                 "zero_points": codes(self.lanes),
                 "signed": 1,
             }

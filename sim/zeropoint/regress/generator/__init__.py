@@ -3,6 +3,7 @@
 from zeropoint.regress.generator.boundaries import boundary_network
 from zeropoint.regress.generator.builder import Style
 from zeropoint.regress.generator.networks import Network, random_network, tie_network
+from zeropoint.regress.generator.options import options_network
 from zeropoint.regress.generator.removable import folded_network, pruned_network
 from zeropoint.regress.generator.resampling import resampling_network
 from zeropoint.regress.generator.wide import wide_network
@@ -12,6 +13,7 @@ __all__ = [
     "Style",
     "boundary_network",
     "folded_network",
+    "options_network",
     "pruned_network",
     "random_network",
     "resampling_network",

@@ -19,6 +19,7 @@ from zeropoint.synth.ports import Fields
 
 INT32 = code_range(np.dtype(np.int32))
 _MODES = (MacMode.DOT, MacMode.LANES, MacMode.MAXIMUM)  # only the core's array has tables
+_Streams = dict[str, list[Fields]]
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,7 @@ def _lanes(codes: Array, design: Design) -> list[list[int]]:
     return rows
 
 
-def _sum(
-    b: Builder, design: Design, mode: MacMode, beats: int
-) -> tuple[dict[str, list[Fields]], Array]:
+def _sum(b: Builder, design: Design, mode: MacMode, beats: int) -> tuple[_Streams, Array]:
     """The windows and weights of one result, and its first `beats` beats without a bias."""
     shape, length, weight_type = design.shape, b.between(1, 5), b.pick((np.int8, np.uint8))
     x = b.codes((length, shape.lanes)).astype(int)
@@ -54,24 +53,74 @@ def _sum(
         MacMode.LANES: ((x - zx) * own).sum(0),
         MacMode.MAXIMUM: (x.max(0) - zx) * own[-1],
     }[mode].reshape(-1, shape.output_lanes)[:beats]
-    window = {"zero_point": zx, "signed": b.dtype.kind == "i", "mode": mode.value}
+    window = {"mode": mode.value, "last_beat": len(sums) - 1}
+    return _streams(b, window, x, zx, w, zw, weight_type), sums
+
+
+def _streams(
+    b: Builder, window: dict[str, int], x: Array, zx: int, w: Array, zw: Array, weight_type: type
+) -> _Streams:
+    """The beats of one window and of its weights."""
+    window = window | {"zero_point": zx, "signed": b.dtype.kind == "i"}
     weights: Fields = {"zero_points": zw.tolist(), "signed": weight_type == np.int8}
-    streams: dict[str, list[Fields]] = {
+    return {
         "s_axis_windows": [
-            {**window, "codes": codes, "last": step == length, "last_beat": len(sums) - 1}
+            {**window, "codes": codes, "last": step == len(x)}
             for step, codes in enumerate(x.tolist(), 1)
         ],
         "s_axis_weights": [{**weights, "codes": codes.ravel().tolist()} for codes in w],
     }
-    return streams, sums
+
+
+def _paired_sum(b: Builder, design: Design) -> tuple[_Streams, Array, Array]:
+    """The windows and weights of one result, its plain sums, and what its biases must lose."""
+    shape, length, weight_type = design.shape, b.between(1, 5), b.pick((np.int8, np.uint8))
+    x = b.codes((length, shape.lanes)).astype(int)
+    w = b.codes((length, shape.span, shape.rows), weight_type).astype(int)
+    zx, zw = int(b.codes(())), b.codes((shape.lanes,), weight_type).astype(int)
+    centred = w - zw[: shape.rows]
+    sums = np.einsum("tc,tcr->r", x[:, : shape.span] - zx, centred)
+    products = np.multiply(*np.split(centred, 2, 1)).sum((0, 1))
+    window = {"mode": MacMode.DOT.value, "paired": 1}
+    window["last_beat"] = shape.rows // shape.output_lanes - 1
+    return _streams(b, window, x, zx, w, zw, weight_type), sums, products
+
+
+def _sliding_sums(b: Builder, design: Design) -> tuple[_Streams, Array]:
+    """A row of windows, of which the first only fill the history, and the others' sums."""
+    shape, length, weight_type = design.shape, b.pick((2, 3, 6, 16)), b.pick((np.int8, np.uint8))
+    history, results = b.between(1, shape.taps - 1), b.between(1, 3)
+    x = b.codes((history + results, length, shape.lanes)).astype(int)
+    w = b.codes((length, shape.rows * shape.span), weight_type).astype(int)
+    zx, zw = int(b.codes(())), b.codes((shape.lanes,), weight_type).astype(int)
+    taps = w.reshape(length, -1, shape.lanes) - zw
+    sums = sum(
+        ((x[history - age : len(x) - age] - zx) * taps[:, age]).sum(1) for age in range(history + 1)
+    )
+    window = {"mode": MacMode.LANES.value, "history": history, "last_beat": shape.result_beats - 1}
+    pixels = [
+        _streams(b, window | {"lead": n < history}, codes, zx, w, zw, weight_type)
+        for n, codes in enumerate(x)
+    ]
+    joined = {name: [beat for pixel in pixels for beat in pixel[name]] for name in pixels[0]}
+    return joined, np.asarray(sums)
 
 
 def _mac(b: Builder, design: Design, match: Match) -> Exchange:
-    mode = b.pick(_MODES)
-    streams, sums = _sum(b, design, mode, b.between(1, design.shape.result_beats))
-    biases = b.codes(sums.shape, np.int32)
-    streams["s_axis_biases"] = [{"biases": row} for row in biases.tolist()]
-    return Exchange(streams, wrap_int32(sums + biases).view(np.uint32).tolist(), mode.name.lower())
+    shape, taken_off = design.shape, np.zeros(1, int)
+    if shape.paired and b.chance(0.4):
+        label, (streams, sums, taken_off) = "paired", _paired_sum(b, design)
+    elif shape.taps > 1 and b.chance(0.3):
+        label, (streams, sums) = "history", _sliding_sums(b, design)
+    else:
+        mode = b.pick(_MODES)
+        label = mode.name.lower()
+        streams, sums = _sum(b, design, mode, b.between(1, shape.result_beats))
+    biases = b.codes((sums.size,), np.int32)
+    given = wrap_int32(biases - taken_off).reshape(-1, shape.output_lanes)
+    streams["s_axis_biases"] = [{"biases": row} for row in given.tolist()]
+    totals = wrap_int32(sums.ravel() + biases).reshape(given.shape)
+    return Exchange(streams, totals.view(np.uint32).tolist(), label)
 
 
 def _scalings(

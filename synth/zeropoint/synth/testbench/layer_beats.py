@@ -1,12 +1,15 @@
 """A convolution or dense layer, cut into the beats that the four blocks take and give."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering
+from zeropoint.compiler.packing import add_to_biases, pair_weights
+from zeropoint.compiler.walks import zero_weights
 from zeropoint.errors import InputError
 from zeropoint.golden.network import infer
 from zeropoint.hw.blocks import MacShape
@@ -32,14 +35,14 @@ def layer_beats(
     # Every lane gets a real channel, so that every lane has an expected value.
     channels = np.arange(shape.rows) % kernel.results.channels
     windows = _windows(kernel, golden.values[source] if source.data is None else source.data)
-    chunks = -(-windows.shape[2] // shape.columns)
+    chunks = -(-windows.shape[2] // shape.span)
     rows = min(len(windows), max(MOST_BEATS // (windows.shape[1] * chunks) // 2, 1) * 2)
     pooled_rows = rows if kernel.pool is None else -(-rows // 2)
 
     def in_beats(view: View, values: Array, kept_rows: int) -> Array:
         return _pixels(view, values)[:kept_rows, :, channels].reshape(-1, shape.output_lanes)
 
-    records = _unpack_records(kernel, channels)
+    records = _unpack_records(_with_pairs_taken_off(kernel, shape), channels)
     values = {s: in_beats(kernel.results, stages[s], rows) for s in ("acc", "requant", "relu")}
     described = _describe_results(kernel, shape, records, rows)
     window_beats, weight_beats = _mac_beats(kernel, shape, windows[:rows], channels, records)
@@ -91,6 +94,15 @@ def _windows(kernel: Kernel, values: Array) -> Array:
     return taps.transpose(0, 1, 3, 4, 2).reshape(*taps.shape[:2], -1)
 
 
+def _with_pairs_taken_off(kernel: Kernel, shape: MacShape) -> Kernel:
+    if not shape.paired:
+        return kernel
+    assert kernel.weights is not None
+    weights = kernel.weights.reshape(len(kernel.weights), 1, -1)
+    _, _, products = pair_weights(weights, zero_weights(kernel.records, weights), shape.columns)
+    return replace(kernel, records=add_to_biases(kernel.records, -products))
+
+
 def _unpack_records(kernel: Kernel, channels: Array) -> dict[str, list[int]]:
     """Each field's raw bits, for each channel."""
     rows = kernel.records[channels % len(kernel.records)]
@@ -105,10 +117,14 @@ def _mac_beats(
     kernel: Kernel, shape: MacShape, windows: Array, channels: Array, records: dict[str, list[int]]
 ) -> tuple[list[Fields], list[Fields]]:
     assert kernel.weights is not None
-    spare = (0, 0), (0, -windows.shape[2] % shape.columns)
+    spare = (0, 0), (0, -windows.shape[2] % shape.span)
     pixels = np.pad(windows.reshape(-1, windows.shape[2]), spare, constant_values=kernel.zero_point)
     weights = np.pad(kernel.weights[channels].reshape(shape.rows, -1), spare)
-    chunks = weights.T.reshape(-1, shape.rows * shape.columns).tolist()
+    if shape.paired:  # a padded weight would otherwise count in its pair's product
+        weights[:, windows.shape[2] :] = zero_weights(kernel.records, kernel.weights)[
+            channels, None
+        ]
+    chunks = weights.T.reshape(-1, shape.rows * shape.span).tolist()
     window_beats: list[Fields] = [
         {
             "codes": codes,
@@ -117,8 +133,9 @@ def _mac_beats(
             "mode": MacMode.DOT.value,
             "last": (n + 1) % len(chunks) == 0,
             "last_beat": shape.rows // shape.output_lanes - 1,
+            **({"paired": True} if shape.paired else {}),
         }
-        for n, codes in enumerate(pixels.reshape(-1, shape.columns).tolist())
+        for n, codes in enumerate(pixels.reshape(-1, shape.span).tolist())
     ]
     zero_points, is_signed = records["weight_zero_point"], weights.dtype.kind == "i"
     weight_beats: list[Fields] = [
