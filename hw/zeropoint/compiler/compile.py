@@ -119,7 +119,7 @@ def _generate(
         layouts |= graph.layouts
         dropped += graph.dropped
         constants = Constants()
-        plan = plan_memory(subgraph, graph, constants, config, slots, sizes)
+        plan = plan_memory(subgraph, graph, constants, config, slots, sizes, optimizations)
         loader, tasks = ConstantLoader(plan, constants, config), []
         for kernel, staging in zip(graph.kernels, plan.staging, strict=True):
             try:

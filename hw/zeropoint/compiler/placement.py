@@ -1,8 +1,10 @@
 """The memory plan: which tensors stay on chip, and where the others lie in external memory."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from zeropoint.compiler.allocation import Blocks, Staging, first_fit, largest_first
 from zeropoint.compiler.kernel_graph import KernelGraph, read_views
 from zeropoint.isa.commands import Region, aligned
 from zeropoint.isa.config import Config
@@ -10,6 +12,10 @@ from zeropoint.model.graph import Graph
 from zeropoint.model.partition import Subgraph
 from zeropoint.model.tensor import Tensor, require
 from zeropoint.program.memory_map import Slot
+from zeropoint.program.optimizations import Optimizations
+
+_SMALL_WINDOW = 1024  # bytes
+_AMPLE_STAGING = 16384
 
 
 @dataclass(frozen=True)
@@ -47,31 +53,6 @@ class Constants:
         return self._offsets[piece]
 
 
-class _Arena:
-    """First fit, among blocks whose lifetimes overlap. Lifetimes arrive in order of their start."""
-
-    def __init__(self) -> None:
-        self._live: list[tuple[range, range]] = []
-        self.blocks: list[tuple[range, range]] = []
-
-    def allocate(self, size: int, life: range, limit: int | None = None) -> int | None:
-        self._live = [(block, other) for block, other in self._live if other.stop > life.start]
-        address = 0
-        for block, _ in sorted(self._live, key=lambda entry: entry[0].start):
-            if address + size <= block.start:
-                break
-            address = aligned(block.stop)
-        if limit is not None and address + size > limit:
-            return None
-        self._live.append((range(address, address + size), life))
-        self.blocks.append(self._live[-1])
-        return address
-
-    @property
-    def peak(self) -> int:
-        return max((block.stop for block, _ in self.blocks), default=0)
-
-
 def place_states(graph: Graph) -> tuple[dict[Tensor, Slot], int]:
     """The core's states lie at the start of the output region. Also gives where they end."""
     read, slots, end = {operator.input for operator in graph.core_operators}, {}, 0
@@ -88,6 +69,7 @@ def plan_memory(
     config: Config,
     earlier_slots: Mapping[Tensor, Slot],
     earlier_sizes: Mapping[Region, int],
+    optimizations: Optimizations,
 ) -> MemoryPlan:
     """What earlier core segments placed stays where it is."""
     kernels = graph.kernels
@@ -116,28 +98,50 @@ def plan_memory(
     for kernel in kernels:
         if kernel.second and kernel.second.size > kernel.second.channels:
             external |= {graph.root(view.tensor) for view in kernel.sources}
-    on_chip, scratch = _Arena(), _Arena()
-    limit = config.activation_bytes - least_staging(config)
-    for root, life in lives.items():
+    for root in lives:
         if root.data is not None:
             places[root] = Place(Region.PROGRAM, constants.add(root.data.tobytes()))
-        elif root in places:
-            continue
-        elif (
-            root not in external
-            and (address := on_chip.allocate(root.nbytes, life, limit)) is not None
-        ):
-            places[root] = Place(None, address)
-        else:
-            places[root] = Place(Region.SCRATCH, scratch.allocate(root.nbytes, life) or 0)
+    free = {root: life for root, life in lives.items() if root not in places}
+    wanted = {root: life for root, life in free.items() if root not in external}
+    on_chip = first_fit(wanted, config.activation_bytes - least_staging(config))
+    if optimizations.pack_memory and len(on_chip) < len(wanted):
+        packed = largest_first(wanted, _stagings(graph, config), config.activation_bytes)
+        on_chip = max(on_chip, packed, key=lambda chosen: _saved(graph, chosen))
+    scratch = first_fit({root: life for root, life in free.items() if root not in on_chip})
+    for region, blocks in ((None, on_chip), (Region.SCRATCH, scratch)):
+        places |= {root: Place(region, block.start) for root, block in blocks.items()}
     for alias, (root, offset) in graph.aliases.items():
         if root in places:
             places[alias] = Place(places[root].region, places[root].address + offset)
 
     tops = [0] * len(kernels)
-    for block, life in on_chip.blocks:
-        for step in life:
+    for root, block in on_chip.items():
+        for step in lives[root]:
             tops[step] = max(tops[step], aligned(block.stop))
     staging = [range(top, config.activation_bytes) for top in tops]
-    sizes[Region.SCRATCH] = max(earlier_sizes[Region.SCRATCH], scratch.peak)
-    return MemoryPlan(places, staging, sizes, on_chip.peak)
+    sizes[Region.SCRATCH] = max(earlier_sizes[Region.SCRATCH], _peak(scratch))
+    return MemoryPlan(places, staging, sizes, _peak(on_chip))
+
+
+def _peak(blocks: Blocks) -> int:
+    return max((block.stop for block in blocks.values()), default=0)
+
+
+def _stagings(graph: KernelGraph, config: Config) -> list[Staging]:
+    """With small windows and no pool, less than `least_staging` gives tiles that are as large."""
+    most = least_staging(config)
+    return [
+        Staging(
+            {graph.root(view.tensor) for view in (*kernel.sources, kernel.target)},
+            most
+            if kernel.pool or math.prod(kernel.window.kernel) * kernel.depth > _SMALL_WINDOW
+            else min(most, max(most // 2, _AMPLE_STAGING)),
+        )
+        for kernel in graph.kernels
+    ]
+
+
+def _saved(graph: KernelGraph, on_chip: Blocks) -> int:
+    """The bytes that need no transfer, since their tensors are on chip."""
+    views = (view for kernel in graph.kernels for view in (*kernel.sources, kernel.target))
+    return sum(view.size for view in views if graph.root(view.tensor) in on_chip)

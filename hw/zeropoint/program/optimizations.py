@@ -13,6 +13,7 @@ class Optimizations:
     select_with_weights: bool = False  # in place of copies of one byte at a time
     pixels_abreast: bool = False  # several of a row at once, where their channels are few
     gather_strips: bool = False  # so that a window of short rows is one span
+    pack_memory: bool = False  # keep more tensors on chip than first fit does
 
 
 NO_OPTIMIZATIONS = Optimizations()  # as release 0.1.0 compiled
