@@ -108,8 +108,8 @@ def plan_memory(
         packed = largest_first(wanted, _stagings(graph, config), config.activation_bytes)
         on_chip = max(on_chip, packed, key=lambda chosen: _saved(graph, chosen))
     scratch = first_fit({root: life for root, life in free.items() if root not in on_chip})
-    for region, blocks in ((None, on_chip), (Region.SCRATCH, scratch)):
-        places |= {root: Place(region, block.start) for root, block in blocks.items()}
+    for where, blocks in ((None, on_chip), (Region.SCRATCH, scratch)):
+        places |= {root: Place(where, block.start) for root, block in blocks.items()}
     for alias, (root, offset) in graph.aliases.items():
         if root in places:
             places[alias] = Place(places[root].region, places[root].address + offset)
