@@ -5,14 +5,20 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from amaranth import Fragment, Module
+from amaranth import Cat, Fragment, Module
+from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
 
 from support.files import small_model
+from support.graphs import program_of
 from support.tools import documented, passing, shell
 from zeropoint import api
-from zeropoint.isa.config import CONFIGS
+from zeropoint.isa.config import CONFIGS, SMALL
+from zeropoint.regress.generator import Style, random_network
 from zeropoint.synth.designs import BLOCK_NAMES
+from zeropoint.synth.emit import to_verilog
+from zeropoint.synth.rams import Ram
 from zeropoint.synth.reset_all import ResetAll
 
 IN_CI = [["--config", "small"], ["--block", "pool"]]
@@ -45,6 +51,17 @@ module one_edge;
     $dumpvars;
     #1 $finish;
   end
+endmodule
+"""
+
+TWO_WRITES = """
+module two_writes;
+  reg clk = 0;
+  reg [17:0] write;
+  wire [31:0] taken;
+  lanes dut (.clk(clk), .rst(1'b0), .enables(write[17:16]), .given(write[15:0]), .taken(taken));
+  task cycle(input [17:0] value); begin write = value; #1 clk = 1; #1 clk = 0; end endtask
+  initial begin cycle('h31234); cycle('h2abcd); cycle(0); $display("%h", taken); end
 endmodule
 """
 
@@ -110,6 +127,15 @@ def test_reset_sets_every_register_and_the_testbench_passes_with_either_ram(cli,
         assert f": {cycles} cycles" in output
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(6))
+def test_no_random_network_uses_a_word_that_is_read_while_it_is_written(tmp_path, seed):
+    network = random_network(seed, Style(), range(2, 4))
+    program = program_of(network.graph, config=SMALL)
+    api.export_verilog(tmp_path, program=program, inputs=network.inputs, reset_all=True)
+    assert "PASS" in passing(with_macros(tmp_path), tmp_path)
+
+
 @pytest.mark.ci
 def test_a_users_own_ram_is_the_one_that_runs(cli):
     api.export_verilog(
@@ -122,6 +148,30 @@ def test_a_users_own_ram_is_the_one_that_runs(cli):
     macros.write_text(macros.read_text().replace("<= write_data", "<= ~write_data"))
     status, output = shell(command, "out")
     assert (status, "FAIL" in output) == (1, True)
+
+
+class TwoLanes(wiring.Component):
+    """A RAM of one word, with an enable for each byte and two readers."""
+
+    enables: In(2)
+    given: In(16)
+    taken: Out(32)
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.word = word = Memory(shape=16, depth=1, init=[])
+        write, readers = word.write_port(granularity=8), [word.read_port(), word.read_port()]
+        m.d.comb += [write.en.eq(self.enables), write.data.eq(self.given)]
+        m.d.comb += self.taken.eq(Cat(port.data for port in readers))
+        return m
+
+
+@pytest.mark.ci
+def test_byte_enables_and_further_readers_become_more_instances(tmp_path):
+    verilog, rams = to_verilog(TwoLanes(), "lanes", "", reset_all=True)
+    assert [*rams.values()] == [Ram(1, 8)] * 4
+    (tmp_path / "lanes.v").write_text(verilog + TWO_WRITES)
+    assert passing("iverilog lanes.v && vvp a.out", tmp_path).split() == ["ab34ab34"]
 
 
 def test_a_ram_that_no_module_describes_fails_loudly():

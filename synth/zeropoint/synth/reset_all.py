@@ -3,9 +3,10 @@
 Amaranth has no public way to transform an elaborated design, so this uses what ResetInserter does.
 """
 
+from itertools import product
 from typing import Any
 
-from amaranth import Cat, ClockSignal, Const, Fragment, Instance
+from amaranth import Cat, ClockSignal, Const, Fragment, Instance, Module
 from amaranth.hdl._mem import MemoryInstance
 from amaranth.hdl._xfrm import FragmentTransformer
 
@@ -38,37 +39,39 @@ class ResetAll(FragmentTransformer):
         return super().on_fragment(fragment)
 
     def _instances(self, memory: Any) -> Fragment:
-        """A RAM with several write enables becomes one instance for each."""
+        """One for each read port and write enable, so that all RAM modules have the same ports."""
         path = ".".join(self._path)
-        if not _is_simple_dual_port(memory):
+        if not _has_plain_ports(memory):
             raise NotImplementedError(f"{path} has other ports than the RAM modules do")
-        (write,), (read,) = memory._write_ports, memory._read_ports
-        ram = Ram(memory._data.depth, len(read._data) // len(write._en))
-        if len(write._en) == 1:
-            return self._instance(path, ram, write, read, 0)
-        lanes = Fragment()
-        for lane in range(len(write._en)):
-            instance = self._instance(f"{path}.lane{lane}", ram, write, read, lane)
-            lanes.add_subfragment(instance, f"lane{lane}")
-        return lanes
+        (write,) = memory._write_ports
+        ram = Ram(memory._data.depth, len(write._data) // len(write._en))
+        parts = [*product(memory._read_ports, range(len(write._en)))]
+        if len(parts) == 1:
+            self.rams[path] = ram
+            return self._instance(ram, write, *parts[0])
+        m = Module()
+        for index, (read, lane) in enumerate(parts):
+            self.rams[f"{path}.part{index}"] = ram
+            m.submodules[f"part{index}"] = self._instance(ram, write, read, lane)
+        return Fragment.get(m, None)
 
-    def _instance(self, path: str, ram: Ram, write: Any, read: Any, lane: int) -> Instance:
-        self.rams[path] = ram
-        own = slice(lane * ram.width, (lane + 1) * ram.width)
+    def _instance(self, ram: Ram, write: Any, read: Any, lane: int) -> Instance:
         padding = Const(0, ram.address_bits - len(read._addr))
+        bits = slice(lane * ram.width, (lane + 1) * ram.width)
         return Instance(
             ram.module(self._top),
             i_clk=ClockSignal(),
             i_write_enable=write._en[lane],
             i_write_address=Cat(write._addr, padding),
-            i_write_data=write._data[own],
+            i_write_data=write._data[bits],
             i_read_enable=read._en,
             i_read_address=Cat(read._addr, padding),
-            o_read_data=read._data[own],
+            o_read_data=read._data[bits],
         )
 
 
-def _is_simple_dual_port(memory: Any) -> bool:
+def _has_plain_ports(memory: Any) -> bool:
+    """One writer, and readers that take a cycle and need not see that cycle's write."""
     writes = [port._domain for port in memory._write_ports]
-    reads = [(port._domain, port._transparent_for) for port in memory._read_ports]
-    return (writes, reads) == (["sync"], [("sync", ())])
+    reads = {(port._domain, port._transparent_for) for port in memory._read_ports}
+    return (writes, reads) == (["sync"], {("sync", ())})
