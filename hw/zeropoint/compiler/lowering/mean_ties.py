@@ -2,6 +2,9 @@
 
 Where no one multiplier follows that, the sum is taken twice: once with ties towards zero and once
 away from it. The two codes differ only at a tie, and a table of pairs picks the rule's.
+
+Into a very fine scale, the errors are whole codes. Few sums then do not saturate, and a table has
+the rule's code for each.
 """
 
 from collections.abc import Callable
@@ -11,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.lowering.context import UNSCALED, Lowering, unbounded
+from zeropoint.compiler.lowering.context import UNSCALED, Lowering, pack_channel_records, unbounded
 from zeropoint.compiler.scaling import Scaling, bisect_steps, hardware_codes, scaling_between
 from zeropoint.golden.rounding import Integers, RawSumRescale
 from zeropoint.isa.modes import MacMode, Rounding
@@ -48,6 +51,8 @@ def follow_ties(
     scaling, misses = context.fit(reach, rule)
     if not misses:
         return summing(context.records_of(scaling))
+    if wanted[-1] - wanted[0] < highest - lowest:
+        return _sum_and_table(summing, rule, int(wanted[0]) - 1, context)
     for margin in _MARGINS:
         inner, outer = (scaling_between(m, m) for m in ratio * (1 + np.array([-margin, margin])))
         inner_steps, outer_steps = steps_of(inner), steps_of(outer)
@@ -56,6 +61,29 @@ def follow_ties(
         if np.array_equal(np.where(takes_outer, outer_steps, inner_steps), wanted):
             return _two_sums(summing, (inner, outer), takes_outer, context)
     return summing(context.records(reach, rule))
+
+
+def _sum_and_table(
+    summing: Summing, rule: RawSumRescale, least_sum: int, context: Lowering
+) -> list[Kernel]:
+    """The sums from `least_sum` up become the 256 codes."""
+    output = context.layer.operator.output
+    sums, limits = replace(output), code_range(output.dtype)
+    records = pack_channel_records(UNSCALED, limits[0], limits, bias=-least_sum)
+    kernels = [
+        replace(kernel, target=replace(kernel.target, tensor=sums), observed=())
+        for kernel in summing(records)
+    ]
+    each = all_codes(output.dtype).astype(np.int64) - limits[0] + least_sum
+    lookup = context.kernel(
+        View.flat(sums),
+        View.flat(output),
+        mode=MacMode.LOOKUP,
+        table=np.clip(rule(each, output.zero_point), *limits) - output.zero_point,
+        records=context.records_of(UNSCALED),
+        observed=STAGES[1:],
+    )
+    return [*kernels, lookup]
 
 
 def _two_sums(
