@@ -10,7 +10,7 @@ import numpy as np
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.context import Lowering, check_kernel_count
-from zeropoint.compiler.lowering.long_weights import MOST_WEIGHT, in_digits
+from zeropoint.compiler.lowering.long_weights import in_digits
 from zeropoint.compiler.lowering.progressions import splits
 from zeropoint.compiler.lowering.strided import every
 from zeropoint.golden import rules
@@ -19,6 +19,8 @@ from zeropoint.model.layers import STAGES
 from zeropoint.model.resampling import Bilinear
 from zeropoint.model.tensor import Array
 from zeropoint.model.window import Slide, Window
+
+MOST_WEIGHT = 255
 
 
 class _Phase(NamedTuple):
