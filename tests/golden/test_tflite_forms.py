@@ -186,6 +186,19 @@ def test_the_rtl_follows_a_mean_whose_ties_go_both_ways(dtype, middle):
     np.testing.assert_array_equal(on_rtl(model.graph, values, match=LITERT).outputs[0], theirs)
 
 
+@pytest.mark.parametrize(("dtype", "middle"), [(np.int8, 0), (np.uint8, 128)])
+def test_the_rtl_follows_a_mean_whose_float_errors_are_whole_codes(dtype, middle):
+    """Keras's layer normalization takes the mean of centred values, whose scale is then tiny."""
+    sums = np.arange(-3, 4)
+    values = (sums[:, None] + np.arange(16)) // 16 + middle + 11
+    inputs = [codes(values.shape, 0.03411248326301575, middle + 11, dtype), sizes([1])]
+    output = codes(sums.shape, 8.339842594295988e-09, middle - 3, dtype)
+    model = file("MEAN", inputs, output, "ReducerOptions")
+    assert compile_model(model, match=LITERT).inexact == ()
+    theirs = answers(model, LITERT, values)[1]
+    np.testing.assert_array_equal(on_rtl(model.graph, values, match=LITERT).outputs[0], theirs)
+
+
 def cast(scale):
     return file("QUANTIZE", [codes((1, 256))], codes((1, 256), scale, 128, np.uint8))
 

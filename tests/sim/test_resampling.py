@@ -7,6 +7,7 @@ import pytest
 
 from support.graphs import chain, constant, flat, make, program_of, random_codes, shaped, tensor
 from zeropoint.compiler.compile import CompileError
+from zeropoint.compiler.lowering.long_weights import TOTAL, passes_down
 from zeropoint.golden.network import infer
 from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.config import BASE, SMALL
@@ -16,6 +17,7 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.window import Slide, Window
+from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 from zeropoint.regress.generator import Style, resampling_network
 from zeropoint.sim.device import open_device
 from zeropoint.sim.simulate import simulate
@@ -23,11 +25,11 @@ from zeropoint.sim.simulate import simulate
 MICRO, LITERT = Match.TFLITE_MICRO, Match.LITERT
 
 
-def run(graph, values, match=MICRO, config=BASE):
+def run(graph, values, match=MICRO, config=BASE, **options):
     """The RTL's output and its cycles, once every stage has been found equal to golden's."""
     inputs = shaped(graph, values)
     with open_device(config) as device:
-        result = simulate(program_of(graph, match, config), [inputs], device)
+        result = simulate(program_of(graph, match, config, **options), [inputs], device)
     assert result.first_mismatch is None
     np.testing.assert_array_equal(result.inferences[0][0], infer(graph, inputs, match).outputs[0])
     return result.inferences[0][0], result.cycles[0]
@@ -109,6 +111,45 @@ def test_long_weights_are_exact_for_extreme_codes_and_at_ties(match, dtype, size
         )
 
 
+@pytest.mark.parametrize("needs_sign", [False, True])
+def test_the_passes_down_give_the_rounded_sum_at_every_share(needs_sign):
+    """Pairs of sums across: the extremes of each plane, and ties near zero between far codes."""
+    ends = [-(2**18), 127 * 2**11, -(2**18) + 4095, 126 * 2**11, -1, 0, 31, 4064]
+    extremes = np.array([np.repeat(ends, len(ends)), np.tile(ends, len(ends))])
+    near = np.arange(-(2**18), 127 * 2**11, 997)
+    for share in range(TOTAL):
+        weights = np.array([[TOTAL - share], [share]])
+        ties = [
+            np.array([near, (half - weights.min() * near) // weights.max()])
+            for half in (-(2**21), 2**21)
+        ]
+        sums = np.hstack([extremes, *(tie[:: 1 if share > TOTAL // 2 else -1] for tie in ties)])
+        planes = np.stack([sums * 0, sums >> 12, sums >> 5 & 127, sums & 31], 1)
+        for each in passes_down(share, needs_sign):
+            assert abs(each.weights).max() <= 255
+            result = (each.bias + np.einsum("rp,rpn->n", each.weights, planes)) >> each.shift
+            assert -128 <= result.min() <= result.max() <= 127
+            planes[each.row, 0] = result
+        total = (weights * sums).sum(0)
+        np.testing.assert_array_equal(result, (total + 2**21 - needs_sign * (total < 0)) >> 22)
+
+
+def test_long_weights_over_several_blocks_and_images():
+    x = tensor((2, 13, 11, 21), zero_point=9)
+    run(chain(bilinear(x, 15, 27, corners=True)), random_codes(x.shape), config=SMALL)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 8])
+def test_few_channels_in_blocks_of_pixels(channels):
+    x = tensor((2, 20, 26, channels), zero_point=-7)
+    weights = constant(random_codes((1, 3, 5, channels)).clip(-127))
+    flipped = {1: np.arange(20)[::-1], 2: np.arange(26)[::-1]}
+    layers = [bilinear(x, 40, 104), bilinear(x, 10, 13), nearest(x, 31, 65), gather(x, flipped)]
+    layers += [transposed(x, weights, stride, 1, 500) for stride in (1, 2)]
+    for layer in layers:
+        run(chain(layer), random_codes(x.shape))
+
+
 def test_a_resize_behind_a_host_operator_runs_in_the_core():
     x = tensor((1, 2, 2, 3))
     shares = make(ops.Softmax, x, tensor(x.shape, 1 / 256, -128))
@@ -161,7 +202,9 @@ def cycles_on_chip(layer, shape, config):
         operators = [first, *middle(first.output)]
         corner = dict.fromkeys((1, 2), np.zeros(1, int))
         graph = chain(*operators, gather(operators[-1].output, corner))
-        return operators[-1], run(graph, random_codes(shape), config=config)[1]
+        # With its optional passes, the compiler would leave out what the slice does not read.
+        cycles = run(graph, random_codes(shape), config=config, optimizations=NO_OPTIMIZATIONS)[1]
+        return operators[-1], cycles
 
     (operator, total), (_, ends) = between_ends(lambda x: [layer(x)]), between_ends(lambda x: [])
     print(f"{total - ends} cycles, {operator.output.size} elements, {operator.macs} MACs")
@@ -176,6 +219,10 @@ def cycles_on_chip(layer, shape, config):
         (nearest, (1, 12, 12, 16), (24, 24)),
         (nearest, (1, 13, 13, 16), (20, 29)),
         (nearest, (1, 32, 32, 3), (64, 64)),
+        (nearest, (1, 32, 32, 1), (64, 64)),
+        (bilinear, (1, 32, 32, 1), (64, 64)),
+        (bilinear, (1, 32, 32, 3), (64, 64)),
+        (bilinear, (1, 16, 16, 8), (32, 32)),
         (bilinear, (1, 6, 6, 64), (12, 12)),
         (bilinear, (1, 12, 12, 24), (24, 24)),
         (bilinear, (1, 6, 6, 32), (24, 24)),
@@ -183,7 +230,7 @@ def cycles_on_chip(layer, shape, config):
 )
 def test_a_resize_takes_at_most_twice_the_requantizers_time(resize, shape, sizes, config):
     operator, cycles = cycles_on_chip(lambda x: resize(x, *sizes), shape, config)
-    assert cycles <= 2 * operator.output.size / config.requant_lanes
+    assert 1 <= cycles / (operator.output.size / config.requant_lanes) <= 2
 
 
 @pytest.mark.parametrize("config", [SMALL, BASE], ids=lambda config: config.name)

@@ -1,4 +1,7 @@
-"""Picking by constant indices, as strided copies: along all axes at once, or axis by axis."""
+"""Picking by constant indices, as strided copies: along all axes at once, or axis by axis.
+
+A copy moves one pixel a cycle at most. Where pixels are short, weights of 0 and 1 can be quicker.
+"""
 
 import itertools
 import math
@@ -9,18 +12,21 @@ import numpy as np
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.context import (
+    KERNEL_LIMIT,
     UNSCALED,
     Lowering,
     check_kernel_count,
     copy_records,
 )
+from zeropoint.compiler.lowering.phases import TILE_CYCLES, Resampling
 from zeropoint.compiler.lowering.progressions import Progression, nested, splits
 from zeropoint.compiler.lowering.strided import Loop, copy_views, packed_strides, simplify
+from zeropoint.golden.resampling import Taps
 from zeropoint.isa.config import Config
 from zeropoint.model.gather import Gather, Picks, picked_shape, shrinking_first
 from zeropoint.model.tensor import Array, Shape, Tensor
 
-TILE_CYCLES = 55  # about what the pipeline takes to drain
+_LONGEST_BLOCKED_AXIS = 1 << 13  # its blocks are worked out one by one
 
 Pieces = Mapping[int, list[Progression]]  # for some axes
 Pass = tuple[Shape, Shape, Pieces]  # the shapes of its source and its target
@@ -91,11 +97,11 @@ def _copies(context: Lowering, views: list[tuple[View, View]]) -> list[Kernel]:
 
 
 def _picking(
-    context: Lowering, source: Tensor, picks: Picks, target: Tensor, start: int = 0
+    context: Lowering, source: Tensor, passes: list[Pass], target: Tensor, start: int = 0
 ) -> tuple[list[Kernel], list[tuple[View, View]]]:
     """The kernels of all passes but the last, and the last one's views."""
     helpers: list[Kernel] = []
-    *earlier, last = _passes(source.shape, picks, context.config)
+    *earlier, last = passes
     for each in earlier:
         between = replace(source, shape=each[1], data=None)
         helpers += _copies(context, _views(each, source, between))
@@ -107,11 +113,35 @@ def copy_picked(
     context: Lowering, source: Tensor, picks: Picks, target: Tensor, start: int
 ) -> list[Kernel]:
     """Helper passes that put the picked codes into `target`, from `start` on."""
-    helpers, views = _picking(context, source, picks, target, start)
+    passes = _passes(source.shape, picks, context.config)
+    helpers, views = _picking(context, source, passes, target, start)
     return helpers + _copies(context, views)
 
 
+def _as_resampling(shape: Shape, picks: Picks, config: Config) -> Resampling | None:
+    """If short pixels are picked along one axis, or along two that are neighbours."""
+    axis = max(picks, default=0)
+    channels, before = math.prod(shape[axis + 1 :]), shape[:axis] or (1,)
+    if not picks or min(picks) < axis - 1 or channels >= 2 * config.requant_lanes:
+        return None
+    height = before[-1] if len(picks) > 1 else math.prod(before)
+    rows, columns = picks.get(axis - 1, np.arange(height)), picks[axis]
+    if len(columns) > _LONGEST_BLOCKED_AXIS:
+        return None
+    images = math.prod(before) // height, height, shape[axis], channels
+    downs, acrosses = (Taps(each, np.zeros_like(each), 1) for each in (rows, columns))
+    return Resampling.cheapest(images, downs, acrosses, config)
+
+
 def gather(operator: Gather, context: Lowering) -> list[Kernel]:
-    helpers, views = _picking(context, operator.input, operator.picks, operator.output)
-    records = context.records_of(UNSCALED)
+    shape, picks, config = operator.input.shape, operator.picks, context.config
+    records, passes = context.records_of(UNSCALED), _passes(shape, picks, config)
+    plan = _as_resampling(shape, picks, config)
+    if (
+        plan
+        and plan.kernel_count <= KERNEL_LIMIT
+        and plan.cycles(config) < _cost(passes, config)[0]
+    ):
+        return plan.kernels(context, lambda _: records)
+    helpers, views = _picking(context, operator.input, passes, operator.output)
     return helpers + [context.kernel(*pair, records=records) for pair in views]

@@ -36,14 +36,15 @@ from zeropoint.model.tensor import Array, Quantization, Tensor, code_range
 from zeropoint.model.window import Slide, Window
 
 TOTAL = 1 << 11  # of the two weights along one axis
-# The planes. A sum across is 4096 * HIGH + 32 * MIDDLE + LOW, which is so cut that a carry fits a byte.
+# The planes. A sum across is 4096 * HIGH + 32 * MIDDLE + LOW; cut there, a carry fits a byte.
 _LEFT, _RIGHT, _CARRY, _HIGH, _MIDDLE, _LOW = _PLANES = range(6)
 _WORTH = np.array([0, 4096, 32, 1])  # these two from _CARRY on
 _RANGES = np.array([[-1, -64, 0, 0], [0, 63, 127, 31]])
 _LAST_SHIFT = 6  # of the 22 fraction bits, those that two carries leave
 _SIGN_SHIFT = 20  # more than a rough sum's bits
 _PLANES_ON_CHIP = 16  # a plane takes at most this part of the activation memory
-_LEAST_ROWS = 8  # of a block, which share the loads of the weights across
+_ROWS = (3, 8)  # input rows in a block: more share the loads of the weights across
+_OUTPUT_ROWS = 16  # that are enough for a block, as fewer and longer rows drain less often
 _MOST_PASSES = 5  # for one row of a block
 
 
@@ -167,7 +168,8 @@ def _strips(operator: Bilinear, context: Lowering) -> tuple[list[range], int]:
     (batches, height, width, channels), config = operator.output.shape, context.config
     check_kernel_count(_MOST_PASSES * batches * height)
     step = config.depthwise_lanes // math.gcd(config.depthwise_lanes, channels)
-    length = config.activation_bytes // _PLANES_ON_CHIP // _LEAST_ROWS
+    rows = int(np.clip(_OUTPUT_ROWS * operator.input.shape[1] // height, *_ROWS))
+    length = config.activation_bytes // _PLANES_ON_CHIP // rows
     count = min(-(-width * channels // length), KERNEL_LIMIT // (_MOST_PASSES * batches * height))
     each = aligned(-(-width // count), step)
     return [range(start, min(start + each, width)) for start in range(0, width, each)], step

@@ -10,7 +10,7 @@ import numpy as np
 
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering.context import Lowering, check_kernel_count
-from zeropoint.compiler.lowering.gathering import TILE_CYCLES
+from zeropoint.compiler.lowering.phases import TILE_CYCLES
 from zeropoint.compiler.lowering.strided import every
 from zeropoint.compiler.lowering.weighted import merge_groups, weighted_records
 from zeropoint.isa.config import Config
@@ -23,15 +23,16 @@ _NO_TAP = -1  # the index of a row and a column of zeros behind the kernel
 
 
 class _Phase(NamedTuple):
-    """Along one axis: outputs a stride apart, each with `width` - 1 others right behind it."""
+    """Along one axis: outputs `step` strides apart, each with `width` - 1 others right behind it."""
 
     outputs: range
     first: int  # the input under the first tap of the first output; it may lie outside
     dilation: int
     taps: Array  # [width, tap]: indices into the kernel, in the order of the inputs
+    step: int = 1  # in inputs, from one of `outputs` to the next
 
     def reading(self, size: int) -> tuple[range, Slide]:
-        slide = Slide(self.taps.shape[1], 1, self.dilation, max(-self.first, 0))
+        slide = Slide(self.taps.shape[1], self.step, self.dilation, max(-self.first, 0))
         return range(min(max(self.first, 0), size), size), slide
 
 
@@ -46,19 +47,19 @@ def _phases(slide: Slide, size: int) -> Iterator[_Phase]:
         yield _Phase(outputs, first, dilation, np.array([taps if len(taps) else [_NO_TAP]]))
 
 
-def _joined_phases(slide: Slide, size: int) -> Iterator[_Phase]:
-    """Without dilation, a stride's worth of neighbours read the same inputs. Joined, few channels
-    fill the array's rows. The first and the last such block may be cut short."""
+def _joined_phases(slide: Slide, size: int, strides: int) -> Iterator[_Phase]:
+    """Without dilation, a stride's worth of neighbours read the same inputs. Joined in blocks of
+    some strides, few channels fill the array's rows. The first and the last may be cut short."""
     stride, count = slide.stride, -(-slide.kernel // slide.stride)
-    head = min(-slide.before % stride, size)
-    tail = size - (size - head) % stride
+    head, width = min(-slide.before % stride, size), strides * stride
+    tail = size - (size - head) % width
     for start, stop in ((0, head), (head, tail), (tail, size)):
         if start < stop:
             block, phase = divmod(start + slide.before, stride)
-            own = phase + np.arange(min(stop - start, stride))
-            taps = own[:, None] + stride * np.arange(count)[::-1]
-            taps[taps >= slide.kernel] = _NO_TAP
-            yield _Phase(range(start, stop, stride), block - count + 1, 1, taps)
+            own = phase + np.arange(min(stop - start, width))
+            taps = own[:, None] - stride * np.arange(1 - count, own[-1] // stride + 1)
+            taps[(taps < 0) | (taps >= slide.kernel)] = _NO_TAP
+            yield _Phase(range(start, stop, width), block - count + 1, 1, taps, strides)
 
 
 def _cycles(operator: TransposedConv, down: _Phase, across: _Phase, config: Config) -> int:
@@ -75,7 +76,8 @@ def _phase_pairs(operator: TransposedConv, config: Config) -> list[tuple[_Phase,
     check_kernel_count(min(y.stride, height) * min(x.stride, width))
     ways = [_phases(x, width)]
     if operator.groups == x.dilation == 1:
-        ways.append(_joined_phases(x, width))
+        most = max(config.rows // (x.stride * operator.channels), 1)
+        ways += [_joined_phases(x, width, strides) for strides in sorted({1, most})]
     return min(
         (list(itertools.product(_phases(y, height), columns)) for columns in ways),
         key=lambda pairs: sum(_cycles(operator, down, across, config) for down, across in pairs),
