@@ -23,7 +23,7 @@ _NO_TAP = -1  # the index of a row and a column of zeros behind the kernel
 
 
 class _Phase(NamedTuple):
-    """Along one axis: outputs `step` strides apart, each with `width` - 1 others right behind it."""
+    """Along one axis: outputs `step` strides apart, each with `width` - 1 others behind it."""
 
     outputs: range
     first: int  # the input under the first tap of the first output; it may lie outside
