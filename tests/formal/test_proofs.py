@@ -9,7 +9,7 @@ from formal.runs import HERE, Proof, elaborate, holds, is_reached, is_violated
 from support.scopes import elaborated, stage_of, verilog_with
 from support.tools import passing
 from zeropoint.hw.blocks import Requantizer
-from zeropoint.isa.config import BASE, SMALL
+from zeropoint.isa.config import BASE, SMALL, Config
 from zeropoint.isa.modes import Rounding
 from zeropoint.synth.designs import BLOCK_NAMES, Design
 from zeropoint.synth.top_module import logic_name
@@ -18,6 +18,9 @@ pytestmark = pytest.mark.long
 
 # One lane, 4 MACs, and a pool for 4 pixels of 2 beats. The .sv files have these port widths.
 BLOCKS = {name: Design(replace(SMALL, pool_columns=4), name, macs=4) for name in BLOCK_NAMES}
+PAIRED_MAC = Design(
+    Config("paired", 2, 2, 4, 2, 4096, 1024, 16, 4, 32, paired_products=True), "mac"
+)
 
 NOT_THE_DMA = ("sequencer", "registers", "supervisor", "engine", "activations", "counters")
 ROUNDING_FAULTS = {
@@ -85,6 +88,11 @@ def requant(top, stuck, depth, design=BLOCKS["requant"], **parameters):
     return Proof(design, "requant.sv", top, planted, depth, parameters, without_the_multiplier)
 
 
+def pairs(bits, count):
+    planted = (faults.stuck_at(0, "shared0"),)
+    return Proof(PAIRED_MAC, "pairs.sv", "pairs", planted, 12, {"BITS": bits, "PAIRS": count})
+
+
 PROOFS = {
     **{
         f"{name}_streams": Proof(
@@ -101,6 +109,8 @@ PROOFS = {
     "mac_counts": Proof(
         BLOCKS["mac"], "streams.sv", "mac_streams", (faults.RESULT_LOST,), 20, {"COUNTS": 1}
     ),
+    "one_pair": pairs(3, 1),
+    "two_pairs": pairs(2, 2),
     "relu_values": Proof(
         BLOCKS["relu"], "relu.sv", "relu", (faults.stuck_at(1, "signed", "*right"),)
     ),

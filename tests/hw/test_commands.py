@@ -1,15 +1,14 @@
 """Commands with every field at random, against a model that shares nothing with the compiler."""
 
-from functools import cache
 from itertools import product
 
 import numpy as np
 import pytest
 
-from support.commands import END, RandomRuns, any_size, copy
+from support.commands import END, any_size, copy
+from support.modelled_runs import assert_runs_as_modelled
 from zeropoint.isa import registers
 from zeropoint.isa.commands import (
-    COMMAND_BYTES,
     NO_WAIT,
     NO_WAITS,
     OFFSET_BITS,
@@ -26,8 +25,7 @@ from zeropoint.isa.commands import (
 from zeropoint.isa.config import SMALL
 from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.modes import MacMode, Rounding
-from zeropoint.isa.registers import COUNTERS, EVENTS, Activity, ErrorCode
-from zeropoint.model.layers import STAGES
+from zeropoint.isa.registers import ErrorCode
 from zeropoint.sim.device import Timing
 from zeropoint.sim.driver import Driver
 
@@ -95,13 +93,6 @@ def longest_loops(program):
     long_loops(program, [2**16 - 1])
 
 
-@cache
-def program_with(tiles):
-    program = RandomRuns(SMALL, np.random.default_rng(1))
-    tiles(program)
-    return program, program.image, {stage: program.beats(stage) for stage in STAGES}
-
-
 @pytest.mark.parametrize(
     "tiles",
     [
@@ -158,33 +149,6 @@ def test_a_sum_that_is_cut_short_leaves_nothing_in_any_lane(small_device):
     small_device.await_interrupt(100)
     small_device.take_events()
     assert_runs_as_modelled(small_device, every_lane)
-
-
-def assert_runs_as_modelled(device, tiles):
-    program, image, stages = program_with(tiles)
-    device.set_timing(Timing(8))
-    driver = Driver(device, image, program.sizes)
-    device.write_memory(driver.bases[Region.INPUT], bytes(program.input))
-    outcome = driver.run(400_000 if tiles is longest_loops else 150_000)
-    assert outcome.error == ErrorCode.NONE
-    for stage, beats in device.take_beats().items():
-        assert beats.values.shape == stages[stage].shape
-        assert (beats.values == stages[stage].astype(beats.values.dtype)).all(), stage
-    output = device.read_memory(driver.bases[Region.OUTPUT], SMALL.activation_bytes)
-    assert output == program.activations.tobytes()
-
-    counts = {name: driver.read(counter) for name, counter in COUNTERS.items()}
-    events = device.take_events()
-    for name, bit in EVENTS.fields.items():
-        assert (
-            counts[name] == np.diff(events.cycles)[events.values[:-1] >> bit.offset & 1 == 1].sum()
-        )
-    assert counts[Activity.WORKING] == program.steps
-    assert counts["read_beats"] * SMALL.bus_bytes == len(image) + len(program.input)
-    assert counts["write_beats"] * SMALL.bus_bytes == len(output)
-    assert sum(counts[activity] for activity in Activity) == outcome.cycles - 2
-    assert driver.read(registers.CYCLES) == outcome.cycles
-    assert driver.read(registers.COMMAND_INDEX) == len(image) // COMMAND_BYTES - 1
 
 
 SPACE = 0x4000  # of each region's part of the memory

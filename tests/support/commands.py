@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from zeropoint.compiler.compression import bit_planes
 from zeropoint.compiler.packing import pack_records
 from zeropoint.compiler.scaling import Scaling, hardware_codes
 from zeropoint.golden.rounding import wrap_int32
@@ -120,7 +121,8 @@ class RandomRuns:
             self._load(buffer, 0, data)
         self.activations = np.frombuffer(content[Buffer.ACTIVATIONS], np.uint8).copy()
         self._weights = np.frombuffer(content[Buffer.WEIGHTS], np.uint8)
-        self._weights = self._weights.reshape(-1, self.config.macs)
+        halves = self._weights.reshape(-1, self.config.weight_words, self.config.macs)
+        self._weights = np.hstack(list(halves))
         self._tables = np.frombuffer(content[Buffer.TABLES], "<i4")[:: self.config.bus_bytes // 4]
 
     @property
@@ -137,8 +139,15 @@ class RandomRuns:
         """[beat, lane], masked where a lane holds no channel."""
         return np.ma.concatenate(self._beats[stage])
 
-    def _load(self, buffer, address, data):
-        place = {"buffer": buffer, "local_address": address}
+    def load_packed_weights(self, first_word, weights):
+        """`weights` is [word, code], with the second weights of the pairs after the first."""
+        self._weights[first_word : first_word + len(weights)] = weights.view(np.uint8)
+        halves = (half.tobytes() for half in np.split(weights, 2, 1))
+        self._load(Buffer.WEIGHTS, first_word * self.config.macs, bit_planes(*halves), packed=True)
+        self.version = 2
+
+    def _load(self, buffer, address, data, packed=False):
+        place = {"buffer": buffer, "local_address": address, "packed": packed}
         self.commands.append(copy(Opcode.LOAD, Region.INPUT, len(self.input), len(data), **place))
         self.input += data
 
@@ -152,6 +161,7 @@ class RandomRuns:
             mode = (MacMode.DOT, MacMode.LANES)[self.random.integers(2)]
             given |= {"mode": mode, "weight_source": WeightSource.BUFFER, "last_x": 0, "last_y": 0}
             given["last_channel"] = self.random.integers(self.config.rows)
+            given |= {"history": 0, "transposed": 0}
         for _ in range(1000):
             run = self._random_run(given)
             codes, read = self._windows(run)
@@ -192,12 +202,13 @@ class RandomRuns:
         run["mode"] = given.get("mode", list(MacMode)[random.integers(4)])
         dot = run["mode"] == MacMode.DOT
         run["weight_source"] = list(WeightSource)[0 if dot else random.integers(3)]
-        run["last_span_byte"] = random.integers(3 * config.columns) if dot else 0
+        run["last_span_byte"] = random.integers(3 * config.span_bytes) if dot else 0
         run["last_channel"] = random.integers(3 * self._width(run))
         run["first_weight_word"] = random.integers(config.weight_words)
         run |= given
         if run["weight_source"] == WeightSource.WINDOW:
             run |= {"last_kernel_y": 0, "last_kernel_x": 1}
+        run = self._random_options(run) | run
         width = self._width(run)
         groups = 1 if run["shared_records"] else run["last_channel"] // width + 1
         run["first_record"] = width * random.integers(config.channel_records // width - groups + 1)
@@ -209,24 +220,36 @@ class RandomRuns:
             run[f"{axis}_limit"] = random.integers(min(8 << bits, HALF))
         return run | given
 
+    def _random_options(self, run):
+        """Drawn only for a config that has them. A history needs windows of at least 2 beats."""
+        options = {"paired": 0, "history": 0, "transposed": 0}
+        if self.config.paired_products and run["mode"] == MacMode.DOT:
+            options["paired"] = self.random.integers(2)
+        slides = run["mode"] == MacMode.LANES and run["weight_source"] == WeightSource.BUFFER
+        if self.config.depthwise_taps > 1 and slides and not run["pool"]:
+            options["transposed"] = self.random.integers(2)
+            if run["last_kernel_x"] or run["last_kernel_y"]:
+                most = min(self.config.depthwise_taps - 1, run["last_x"])
+                options["history"] = self.random.integers(most + 1)
+        return options
+
     def _windows(self, run):
         """The codes as [group, y, x, step, lane], and the addresses that they came from."""
         config = self.config
         dot = run["mode"] == MacMode.DOT
         lasts = [run["last_channel"] // self._width(run)]
         lasts += [run[f"last_{n}"] for n in ("y", "x", "kernel_y", "kernel_x")]
-        lasts += [run["last_span_byte"] // config.columns]
-        lasts += [(config.columns if dot else self._width(run)) - 1]
+        span = config.columns << run["paired"]
+        lasts += [run["last_span_byte"] // span, (span if dot else self._width(run)) - 1]
         group, y, x, kernel_y, kernel_x, chunk, lane = np.ix_(*(range(n + 1) for n in lasts))
+        y, x = (x, y) if run["transposed"] else (y, x)
         row = _wrapped(run["row_start"] + y * run["y_stride"] + kernel_y * run["kernel_y_stride"])
         column = run["column_start"] + group * run["group_stride"] + x * run["x_stride"]
-        column = lane + _wrapped(
-            column + kernel_x * run["kernel_x_stride"] + chunk * config.columns
-        )
+        column = lane + _wrapped(column + kernel_x * run["kernel_x_stride"] + chunk * span)
         inside = (row >= 0) & (row < run["row_limit"]) & (column >= 0)
         inside = inside & (column < run["column_limit"])
         if dot:
-            inside &= chunk * config.columns + lane <= run["last_span_byte"]
+            inside &= chunk * span + lane <= run["last_span_byte"]
         addresses = (run["input_address"] + row + column) % config.activation_bytes
         codes = np.where(inside, self.activations[addresses], run["fill"])
         return codes.reshape(*codes.shape[:3], -1, codes.shape[-1]), addresses[inside]
@@ -234,7 +257,7 @@ class RandomRuns:
     def _targets(self, run):
         """Each result's address as [group, y, x, lane], and which lanes hold a channel."""
         width = self._width(run)
-        pixels = np.zeros((1, run["last_y"] + 1, run["last_x"] + 1, 1))
+        pixels = np.zeros((1, run["last_y"] + 1, run["last_x"] + 1 - run["history"], 1))
         shape = (_pooled(pixels, run) if run["pool"] else pixels).shape[1:3]
         group, y, x, lane = np.ix_(*map(range, (run["last_channel"] // width + 1, *shape, width)))
         channel = group * width + lane
@@ -262,7 +285,13 @@ class RandomRuns:
         zw = _number(zero_points, run["weights_signed"])[:, None, None, None]
         if run["mode"] == MacMode.DOT:
             w = _number(w, run["weights_signed"]).reshape(*words.shape, -1, self.config.rows)
-            return (x[..., None] * (w - zw[..., None, :])).sum((3, 4))
+            w = w[..., : x.shape[-1], :] - zw[..., None, :]
+            pairs = np.multiply(*np.split(w, 2, 4)).sum((3, 4)) if run["paired"] else 0
+            return (x[..., None] * w).sum((3, 4)) + pairs
+        if history := run["history"]:
+            taps = _number(w, run["weights_signed"]).reshape(*words.shape, -1, x.shape[-1])
+            earlier = (x[:, :, history - age : x.shape[2] - age] for age in range(history + 1))
+            return sum((own * (taps[..., age, :] - zw)).sum(3) for age, own in enumerate(earlier))
         w = w[..., : x.shape[-1]] if run["weight_source"] == WeightSource.BUFFER else [1]
         if run["weight_source"] == WeightSource.WINDOW:
             w = first_beat

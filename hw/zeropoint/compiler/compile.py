@@ -74,9 +74,7 @@ def _lower_layers(
         context = Lowering(index, layer, config, match, findings, optimizations)
         try:
             for kernel in lower(layer.operator, context):
-                kernel = replace(kernel, may_go_abreast=optimizations.pixels_abreast)
-                for part in gather_strips(kernel, context):
-                    kernels[layer] += _pool_apart_if_needed(part, context)
+                kernels[layer] += _pool_apart_if_needed(kernel, context)
         except UnsupportedError as error:
             refusals.append(Refusal(layer.operator.origin, str(error)))
     if refusals:
@@ -97,6 +95,10 @@ def _optimize(graph: KernelGraph, config: Config, optimizations: Optimizations) 
         graph = select_with_weights(graph, config)
     if optimizations.fold_copies:
         graph = write_through_copies(graph, config)
+    if optimizations.gather_strips:
+        graph = gather_strips(graph, config)
+    if optimizations.pixels_abreast:
+        graph = replace(graph, kernels=[replace(k, may_go_abreast=True) for k in graph.kernels])
     return graph
 
 

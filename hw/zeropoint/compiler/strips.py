@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.lowering.context import UNSCALED, Lowering, pack_channel_records
+from zeropoint.compiler.kernel_graph import KernelGraph
+from zeropoint.compiler.lowering.context import UNSCALED, pack_channel_records
 from zeropoint.compiler.tiling import reads_spans
 from zeropoint.isa.config import Config
 from zeropoint.model.tensor import Tensor, code_range
@@ -15,25 +16,29 @@ _PASS_CYCLES = 200  # to load, start and drain one more kernel
 _MEMORY_SHARE = 16  # strips that are this small a part of the memory seldom push a tensor off chip
 
 
-def gather_strips(kernel: Kernel, context: Lowering) -> list[Kernel]:
+def gather_strips(graph: KernelGraph, config: Config) -> KernelGraph:
+    parts = (
+        _with_strips(kernel) if _pays(kernel, config) else [kernel] for kernel in graph.kernels
+    )
+    return replace(graph, kernels=[kernel for own in parts for kernel in own])
+
+
+def _with_strips(kernel: Kernel) -> list[Kernel]:
     """One strip for each column of results, with what that column reads of each source row."""
-    if not (context.optimizations.gather_strips and _pays(kernel, context.config)):
-        return [kernel]
     assert kernel.weights is not None
     source, window, columns = kernel.source, kernel.window, kernel.results.columns
     width = window.x.kernel * source.channels
     dtype = np.dtype(np.int8 if source.tensor.is_signed else np.uint8)
     shape = (columns, source.rows, width)
     strips = View.packed(Tensor(source.tensor.name, shape, dtype), *shape)
-    gather = context.helper(
-        source,
-        _transposed(strips),
-        mode=kernel.mode,
+    gather = replace(
+        kernel,
         window=Window(Slide(), window.x),
-        zero_point=kernel.zero_point,
-        fill=kernel.fill,
         weights=np.eye(width, dtype=np.int8).reshape(width, 1, window.x.kernel, -1),
         records=pack_channel_records(UNSCALED, kernel.zero_point, code_range(dtype)),
+        results=_transposed(strips),
+        target=_transposed(strips),
+        observed=(),
     )
     down_strips = replace(
         kernel,
