@@ -120,4 +120,4 @@ def verilog_with(design, edit):
     fragment.add_subfragment(Fragment.get(top.m, None), "added")
     fragment.origins = None  # or the component would be counted twice
     component.elaborate = lambda platform: fragment
-    return to_verilog(component, design.top, design.summary)
+    return to_verilog(component, design.top, design.summary).verilog

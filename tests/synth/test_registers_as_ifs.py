@@ -62,7 +62,7 @@ def test_yosys_proves_the_core_equal_to_what_it_wrote(tmp_path, monkeypatch):
     design = Design(SMALL)
     rewritten = design.verilog()
     monkeypatch.setattr(emit, "registers_as_ifs", lambda verilog: verilog)
-    original = emit.to_verilog(design.component(), design.top, "")
+    original = emit.to_verilog(design.component(), design.top, "").verilog
     assert original.count("if (rst)") == 0 < rewritten.count("if (rst)")
     prove_equal(tmp_path, design.top, original, rewritten)
     with pytest.raises(ToolError, match="unproven"):
