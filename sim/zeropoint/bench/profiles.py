@@ -37,7 +37,8 @@ class Profile:
 class Benchmark:
     total: Profile
     layers: list[Profile]
-    vela_cycles: int | None
+    vela_cycles: int | None  # with as many multipliers
+    vela_cycles_doubled: int | None  # with twice as many, beside a core that pairs its products
     first_mismatch: Mismatch | None
 
 
@@ -52,14 +53,17 @@ def _needed_bytes(layer: Layer, edges: set[Tensor], work_left: float) -> int:
 def _profile(layer: LayerResult, computed_macs: int, needed_bytes: int, config: Config) -> Profile:
     cycles = layer.cycles or 0
     counts = dict.fromkeys([*Activity, "read_beats", "write_beats"], 0) | layer.counts
-    limits = {"macs": -(-computed_macs // config.macs), "bus": -(-needed_bytes // config.bus_bytes)}
+    limits = {
+        "macs": -(-computed_macs // config.peak_macs),
+        "bus": -(-needed_bytes // config.bus_bytes),
+    }
     limit = max(limits, key=lambda name: limits[name])
     return Profile(
         name=layer.name,
         op=" + ".join([layer.op, *layer.fused]),
         macs=layer.macs,
         cycles=cycles,
-        utilisation=computed_macs / max(cycles * config.macs, 1),
+        utilisation=computed_macs / max(cycles * config.peak_macs, 1),
         limit=limit,
         limit_cycles=limits[limit],
         bytes_read=counts["read_beats"] * config.bus_bytes,
@@ -85,4 +89,6 @@ def benchmark(program: Program, inputs: list[Array], timing: Timing, say: Say) -
     macs = sum(layer.macs for layer in layers)
     whole = LayerResult(Path(model.name).stem, "", [], macs, run.cycles[0], run.counts)
     total = _profile(whole, sum(computed), sum(needs), config)
-    return Benchmark(total, layers, vela_cycles(model, config, say), run.first_mismatch)
+    doubled = vela_cycles(model, config.peak_macs, say) if config.paired_products else None
+    estimates = vela_cycles(model, config.macs, say), doubled
+    return Benchmark(total, layers, *estimates, run.first_mismatch)

@@ -101,7 +101,7 @@ def measure_speed(model: Model, config: Config, flags: Sequence[str]) -> Speed:
         )
         sim = [*ZEROPOINT, "sim", source, "--json", *flags]
         compiling = [*ZEROPOINT, "compile", source, "-o", "model.zpx", *flags]
-        vela = vela_command(model, config, folder)
+        vela = vela_command(model, config.macs, folder)
         cocotb = run_timed([*sim, *one, "--harness", "cocotb"], folder)
         native, longer = _quickest([*sim, *some], folder), run_timed([*sim, *many], folder)
         return Speed(

@@ -1,4 +1,4 @@
-"""Arm's estimate for an Ethos-U55 with as many multipliers, from its Vela compiler."""
+"""Arm's estimate for an Ethos-U with a given number of multipliers, from its Vela compiler."""
 
 import csv
 import importlib.util
@@ -7,24 +7,23 @@ import tempfile
 from pathlib import Path
 
 from zeropoint.errors import Say, ToolError
-from zeropoint.isa.config import Config
 from zeropoint.model.model import Model
 from zeropoint.toolchain.process import first_error, run_tool
 
-_U55_SIZES = (32, 64, 128, 256)
-_SETTINGS = (
-    "--optimise Performance --config Arm/vela.ini "
-    "--system-config Ethos_U55_High_End_Embedded --memory-mode Sram_Only"
-)
+# For each count of multipliers, the NPU and its system. The U55 goes no further than 256.
+_NPUS = dict.fromkeys((32, 64, 128, 256), ("ethos-u55", "Ethos_U55_High_End_Embedded"))
+_NPUS[512] = ("ethos-u85", "Ethos_U85_SYS_DRAM_Low")
+_SETTINGS = "--optimise Performance --config Arm/vela.ini --memory-mode Sram_Only --output-dir ."
 
 
-def vela_command(model: Model, config: Config, folder: Path) -> list[str] | None:
+def vela_command(model: Model, multipliers: int, folder: Path) -> list[str] | None:
     """Puts the model in `folder`. None if Vela is not installed, or has no such model or size."""
     installed = importlib.util.find_spec("ethosu") is not None
-    if not installed or model.format != "tflite" or config.macs not in _U55_SIZES:
+    if not installed or model.format != "tflite" or multipliers not in _NPUS:
         return None
     (folder / "model.tflite").write_bytes(model.source)
-    settings = f"--accelerator-config ethos-u55-{config.macs} {_SETTINGS} --output-dir ."
+    npu, system = _NPUS[multipliers]
+    settings = f"--accelerator-config {npu}-{multipliers} --system-config {system} {_SETTINGS}"
     return [sys.executable, "-m", "ethosu.vela", "model.tflite", *settings.split()]
 
 
@@ -33,11 +32,11 @@ def _rows(folder: Path, pattern: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def vela_cycles(model: Model, config: Config, say: Say) -> int | None:
+def vela_cycles(model: Model, multipliers: int, say: Say) -> int | None:
     """Total cycles less the softmax's, which we run on the host."""
     with tempfile.TemporaryDirectory(prefix="zeropoint-") as name:
         folder = Path(name)
-        if (command := vela_command(model, config, folder)) is None:
+        if (command := vela_command(model, multipliers, folder)) is None:
             return None
         log = folder / "vela.log"
         try:

@@ -32,12 +32,14 @@ def _print_cycles(results: list[Benchmark], title: str) -> None:
         header += [f">{cause}" for cause in result.total.waits]
         print_table(header, map(_row, [*result.layers, result.total]))
         print(f"FAIL: first mismatch at {result.first_mismatch}\n" if result.first_mismatch else "")
-    rows = []
+    rows, doubled = [], any(result.vela_cycles_doubled for result in results)
     for result in results:
-        total, vela = result.total, result.vela_cycles
-        estimate = (vela, f"{vela / total.cycles:.2f}") if vela else ("-", "-")
-        rows.append((total.name, total.cycles, f"{total.utilisation:.0%}", *estimate))
-    print_table(("model", ">cycles", ">utilisation", ">Vela's estimate", ">Vela / ours"), rows)
+        total = result.total
+        rows.append([total.name, total.cycles, f"{total.utilisation:.0%}"])
+        for vela in (result.vela_cycles, result.vela_cycles_doubled)[: 1 + doubled]:
+            rows[-1] += (vela, f"{vela / total.cycles:.2f}") if vela else ("-", "-")
+    header = ["model", ">cycles", ">utilisation", ">Vela's estimate", ">Vela / ours"]
+    print_table(header + [">with twice the multipliers", ">that / ours"] * doubled, rows)
 
 
 def _print_speed(speeds: list[speed.Speed], pixels: float) -> None:
@@ -91,6 +93,7 @@ def _print_large(large: LargeModel) -> None:
 def _as_json(result: Benchmark) -> dict[str, Any]:
     mismatch = mismatch_json(result.first_mismatch)
     extra = {"vela_cycles": result.vela_cycles, "first_mismatch": mismatch}
+    extra["vela_cycles_doubled"] = result.vela_cycles_doubled
     return asdict(result.total) | extra | {"layers": [asdict(layer) for layer in result.layers]}
 
 
@@ -155,9 +158,7 @@ def command(
         large = measure_large_model(million_macs * 10**6, flags) if million_macs else None
 
     hardware, ok = programs[0].config, not any(result.first_mismatch for result in results)
-    title = (
-        f"Cycles an inference on {hardware.name} ({hardware.macs} MACs), memory latency {latency}"
-    )
+    title = f"Cycles an inference on {hardware.name} ({hardware.peak_macs} MACs), memory latency {latency}"
     if chart:
         from zeropoint.bench.cycle_chart import chart_svg  # Matplotlib is slow to import
 

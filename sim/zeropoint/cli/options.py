@@ -25,7 +25,9 @@ PATH = click.Path(path_type=Path, readable=False)  # checked later, with our own
 
 model = click.argument("model", type=PATH)
 config = click.option(
-    "--config", metavar="NAME|FILE.toml", help="small, base (the default), large, or your own."
+    "--config",
+    metavar="NAME|FILE.toml",
+    help="small, base (the default), large, base-x2, large-x2, or your own.",
 )
 match = click.option(
     "--match",

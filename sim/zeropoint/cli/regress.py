@@ -132,9 +132,7 @@ def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: 
     metavar="N",
     help="Of the MODELs in each seed, without a reset. By default one of each.",
 )
-@click.option(
-    "--config", metavar="NAME|FILE.toml", help="By default small, base and large in turn."
-)
+@click.option("--config", metavar="NAME|FILE.toml", help="By default each named config in turn.")
 @click.option(
     "--match",
     type=click.Choice([match.value for match in Match]),

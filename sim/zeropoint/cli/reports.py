@@ -37,7 +37,7 @@ def short_name(name: str) -> str:
 
 def utilisation(index: int, layer: LayerResult, program: Program) -> float | None:
     macs = layer.macs * program.schedule.work_left(index)
-    return macs / (layer.cycles * program.config.macs) if layer.cycles else None
+    return macs / (layer.cycles * program.config.peak_macs) if layer.cycles else None
 
 
 def _state(index: int, layer: LayerResult, program: Program) -> str:
@@ -74,7 +74,7 @@ def simulation_json(result: Simulation, program: Program, harness: str) -> dict[
 def print_simulation(result: Simulation, program: Program, harness: str) -> None:
     config = program.config
     print(
-        f"{program.model.name} on {config.name} ({config.macs} MACs), match {program.match}, "
+        f"{program.model.name} on {config.name} ({config.peak_macs} MACs), match {program.match}, "
         f"{harness} harness\n"
     )
     rows = [

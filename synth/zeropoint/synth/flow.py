@@ -38,8 +38,8 @@ def run_flow(design: Design, target: Target, seed: int, say: Say) -> Report:
 def _smaller(design: Design) -> Iterator[Design]:
     """The largest first. Where no core fits, the chain of blocks may."""
     if design.block is None:
-        cores = (Design(config) for config in reversed(CONFIGS.values()))
-        yield from (core for core in cores if core != design)
+        cores = (Design(config) for config in CONFIGS.values() if config != design.config)
+        yield from sorted(cores, key=lambda core: -core.multipliers)
     block = design.block or "pipeline"
     for macs in reversed(MAC_COUNTS):
         if macs < design.shape.rows * design.shape.columns:
