@@ -64,11 +64,14 @@ def test_a_core_that_does_not_fit_names_a_config_and_a_target(cli):
 
 
 @pytest.mark.long
-def test_base_routes_at_100_mhz_within_its_area(cli):
-    reports = [synth(cli, "ecp5-85f", "--seed", seed) for seed in (1, 2, 3)]
+@pytest.mark.parametrize(
+    ("config", "most"), [("base", (17_686, 80, 107)), ("base-x2", (25_000, 112, 144))]
+)
+def test_a_core_routes_at_100_mhz_within_its_area(cli, config, most):
+    reports = [synth(cli, "ecp5-85f", "--config", config, "--seed", seed) for seed in (1, 2, 3)]
     assert statistics.median(report["fmax_mhz"] for report in reports) >= 100
-    assert reports[0]["luts"] <= 20_000
-    assert reports[0]["dsps"] <= 96
+    for resource, limit in zip(("luts", "dsps", "brams"), most, strict=True):
+        assert reports[0][resource] <= limit
 
 
 @pytest.mark.long
@@ -81,10 +84,11 @@ def test_small_routes_on_the_25f_at_100_mhz_and_times_a_model(cli):
 
 
 @pytest.mark.long
-def test_large_maps_within_an_artix_7_200t(cli):
-    report = synth(cli, "xc7", "--config", "large")
+@pytest.mark.parametrize(("config", "dsps"), [("large", 256 + 32), ("large-x2", 256 + 16 + 64)])
+def test_large_maps_within_an_artix_7_200t(cli, config, dsps):
+    report = synth(cli, "xc7", "--config", config)
     assert report["fmax_mhz"] is None
-    assert report["dsps"] == 256 + 32
+    assert report["dsps"] == dsps
     assert 96 <= report["brams"] <= 365  # activations and weights alone fill 96
     assert report["luts"] <= TARGETS["xc7"].capacity.luts
 

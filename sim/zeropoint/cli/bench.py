@@ -158,7 +158,8 @@ def command(
         large = measure_large_model(million_macs * 10**6, flags) if million_macs else None
 
     hardware, ok = programs[0].config, not any(result.first_mismatch for result in results)
-    title = f"Cycles an inference on {hardware.name} ({hardware.peak_macs} MACs), memory latency {latency}"
+    size = f"{hardware.name} ({hardware.peak_macs} MACs)"
+    title = f"Cycles an inference on {size}, memory latency {latency}"
     if chart:
         from zeropoint.bench.cycle_chart import chart_svg  # Matplotlib is slow to import
 
