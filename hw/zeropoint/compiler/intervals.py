@@ -47,12 +47,12 @@ def with_field(records: Array, name: str, values: ArrayLike) -> Array:
 
 
 def centred_weights(kernel: Kernel) -> Array:
-    """[channel, y, x, depth], as floats, whose products NumPy sums quickly and here exactly."""
+    """[channel, y, x, depth], less their zero points."""
     weights = kernel.weights
     if weights is None:
         weights = np.ones((1, *kernel.window.kernel, 1), np.uint8)
     zero_points = record_field(kernel.records, "weight_zero_point", weights.dtype)
-    return np.subtract(weights, zero_points[:, None, None, None], dtype=np.float64)
+    return np.subtract(weights, zero_points.reshape(-1, 1, 1, 1).astype(np.int16))
 
 
 def padded_taps(kernel: Kernel) -> Array:
@@ -112,15 +112,11 @@ def _sums(kernel: Kernel, sources: list[Interval]) -> Interval | None:
     weights, taps = centred_weights(kernel), tap_interval(kernel, sources[0])
     if kernel.mode == MacMode.MAXIMUM:
         return Interval(*(end.max((0, 1)) for end in taps)) if (weights == 1).all() else None
-    # A tap's products lie around that of its middle code.
-    middle, radius = (taps.most + taps.least) / 2, (taps.most - taps.least) / 2
-    if kernel.mode == MacMode.DOT:
-        rows = weights.reshape(len(weights), -1)
-        centre, spread = rows @ middle.ravel(), np.abs(rows) @ radius.ravel()
-    else:
-        lanes = weights[..., 0].transpose(1, 2, 0)
-        centre, spread = (lanes * middle).sum((0, 1)), (np.abs(lanes) * radius).sum((0, 1))
-    return Interval(centre - spread, centre + spread)
+    # A tap's products lie around that of its middle code. Both terms are doubled.
+    summing = "cyxd,yxd->c" if kernel.mode == MacMode.DOT else "cyxd,yxc->c"
+    centre = np.einsum(summing, weights, taps.most + taps.least)
+    spread = np.einsum(summing, np.abs(weights), taps.most - taps.least)
+    return Interval((centre - spread) // 2, (centre + spread) // 2)
 
 
 def _entries(kernel: Kernel, sources: list[Interval]) -> Interval:

@@ -185,9 +185,9 @@ def _narrowed(
     weights, records = kernel.weights, kernel.records
     if weights is not None and _mixes(kernel) and "source" in fields:
         read = _mask(kernel.source, graph, needed)
-        constants = (_taps(kernel, graph, intervals).least * ~read).ravel()
-        folded = centred_weights(kernel).reshape(len(weights), -1) @ constants
-        biases = record_field(records, "bias") + folded.astype(np.int64)
+        constants = _taps(kernel, graph, intervals).least * ~read
+        folded = np.einsum("cyxd,yxd->c", centred_weights(kernel), constants)
+        biases = record_field(records, "bias") + folded
         records = with_field(records, "bias", biases)
         weights = weights[..., read]
     kept = _mask(kernel.results, graph, needed)

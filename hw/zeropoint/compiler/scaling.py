@@ -7,7 +7,7 @@ of each step of the rule, they agree on every accumulator.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -144,8 +144,9 @@ def _candidates(rule: Rescale) -> Iterator[Scaling]:
             yield Scaling(nearby, shifts, np.full_like(shifts, mode.value))
 
 
-def _guess_steps(levels: Integers, scaling: Scaling) -> Array:
-    """Where these constants first give each level (a code less the zero point), nearly always."""
+def _guess_steps(zero_point: int, scaling: Scaling, codes: Integers) -> Array:
+    """Where these constants first give each code, nearly always."""
+    levels = codes - zero_point
     twice = (scaling.roundings == Rounding.DOUBLE.value) & (scaling.shifts > 31)
     halves = levels - 0.5
     if (in_float := scaling.roundings == Rounding.FLOAT.value).any():
@@ -180,7 +181,7 @@ def _find_steps(code_of: CodeOf, codes: Integers, guess: Integers, reach: Reach)
 
 
 def _witnesses(
-    code_of: CodeOf, codes: Integers, guess: Array, reach: Reach
+    code_of: CodeOf, codes: Integers, guess: CodeOf, reach: Reach
 ) -> Iterator[tuple[Integers, Array]]:
     """Accumulators on both sides of every step and at the ends of the reach, with their codes."""
     lowest, highest = reach
@@ -189,7 +190,7 @@ def _witnesses(
     rows = max(_CACHED_VALUES // len(lowest), 1)
     for start in range(0, len(codes), rows):
         wanted = codes[start : start + rows]
-        steps = clamp(guess[start : start + rows], lowest, highest + 1).astype(np.int64)
+        steps = clamp(guess(wanted), lowest, highest + 1).astype(np.int64)
         sides = clamp(np.stack([steps - 1, steps]), *reach)
         given = code_of(sides)
         off = ((given[0] >= wanted) & (steps > lowest)) | ((given[1] < wanted) & (steps <= highest))
@@ -255,15 +256,17 @@ def _fit(
     def code_of(accumulators: Integers) -> Array:
         return clamp(rule(accumulators, zero_point), lowest, highest)
 
-    witnesses = list(_witnesses(code_of, codes, _guess_steps(codes - zero_point, best), reach))
+    def hardware_of(accumulators: Integers, scaling: Scaling) -> Array:
+        return clamp(hardware_codes(accumulators, scaling, zero_point), lowest, highest)
+
+    # Nearly always the first constants are right, and keeping no witness then saves a third.
+    find = partial(_witnesses, code_of, codes, partial(_guess_steps, zero_point, best), reach)
+    if all((hardware_of(sums, best) == given).all() for sums, given in find()):
+        return best, {}
+    witnesses = list(find())
 
     def errors_of(scaling: Scaling) -> Array:
-        return np.concatenate(
-            [
-                clamp(hardware_codes(accumulators, scaling, zero_point), lowest, highest) - given
-                for accumulators, given in witnesses
-            ]
-        )
+        return np.concatenate([hardware_of(sums, scaling) - given for sums, given in witnesses])
 
     errors = errors_of(best)
     while errors.any() and (candidate := next(candidates, None)):
