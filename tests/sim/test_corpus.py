@@ -16,9 +16,10 @@ TFLITE += ["micro_speech", "magic_wand", "presence", "mobilenet_v1_025"]
 ONNX = ["digits_qdq_int8", "digits_qdq_symmetric", "digits_qop_uint8"]
 # The figures of docs/performance.md.
 CYCLES = {
-    "base": {"kws": 62_164, "resnet8": 209_866, "vww": 115_025, "anomaly": 37_642},
-    "large": {"kws": 24_553, "resnet8": 56_389, "vww": 91_015, "anomaly": 37_535},
+    "base": {"kws": 56_908, "resnet8": 209_866, "vww": 104_657, "anomaly": 37_642},
+    "large": {"kws": 20_277, "resnet8": 56_389, "vww": 46_701, "anomaly": 37_535},
 }
+CYCLES_WITH_COPIES = {"mobilenet_v1_025": 323_655, "presence": 7_561_174}  # folded, on base
 
 
 def files(corpus, name):
@@ -43,6 +44,8 @@ def assert_writes_expected(cli, corpus, name, *flags, count=None):
 def test_each_model_gives_its_expected_file_and_equals_its_runtime(cli, corpus, name):
     report = assert_writes_expected(cli, corpus, name, "--against-runtime")
     assert report["exact"]
+    if name in CYCLES_WITH_COPIES:
+        assert report["cycles"][0] <= 1.01 * CYCLES_WITH_COPIES[name]
     estimate = cli("check", files(corpus, name)[0], "--json").json["estimated_cycles"]
     assert estimate == pytest.approx(report["cycles"][0], rel=0.1)
     assert report["runtime"]["tensors"] or name == "presence"  # TFLite Micro cannot keep its 74

@@ -30,6 +30,11 @@ def test_a_unet_a_detector_and_mobilenet_v3_from_pytorch(tmp_path):
         assert_runs_as_promised(tmp_path / f"{name}.onnx")
 
 
+def test_mobilenet_v2_from_keras(tmp_path):
+    run_oracle("tensorflow", "python", SUPPORT / "keras_mobilenet.py", tmp_path)
+    assert not assert_runs_as_promised(tmp_path / "mobilenet_v2_035.tflite").inexact
+
+
 def test_a_unet_a_transformer_and_a_gru_from_keras(tmp_path):
     run_oracle("tensorflow", "python", SUPPORT / "keras_networks.py", tmp_path)
     for name in ("unet", "transformer", "gru"):

@@ -104,10 +104,14 @@ def measure_speed(model: Model, config: Config, flags: Sequence[str]) -> Speed:
         vela = vela_command(model, config.macs, folder)
         cocotb = run_timed([*sim, *one, "--harness", "cocotb"], folder)
         native, longer = _quickest([*sim, *some], folder), run_timed([*sim, *many], folder)
+        # In turns, so that a busy moment of the machine meets both.
+        commands = [compiling, vela] if vela else [compiling]
+        rounds = [[run_timed(each, folder).seconds for each in commands] for _ in range(REPEATS)]
+        ours, *theirs = map(min, zip(*rounds, strict=True))
         return Speed(
             name=Path(model.name).stem,
-            compile_seconds=_quickest(compiling, folder).seconds,
-            vela_seconds=_quickest(vela, folder).seconds if vela else None,
+            compile_seconds=ours,
+            vela_seconds=theirs[0] if vela else None,
             golden_seconds=_quickest([*ZEROPOINT, "golden", source, *some], folder).seconds,
             sim_seconds=native.seconds,
             sim_over_simulator=native.seconds / native.json["sim_seconds"],
