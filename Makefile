@@ -51,7 +51,7 @@ $(VENV)/.test: $(VENV)/.base
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.test
-	$(BIN)/pip install --quiet --editable ".[bench,lint,synth,test-ci]"
+	$(BIN)/pip install --quiet --editable ".[bench,lint,soc,synth,test-ci]"
 	touch $@
 
 $(VENV)/.long: $(VENV)/.tools

@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from zeropoint.api.layers import make_layer
     from zeropoint.api.lowering import lower_model
     from zeropoint.api.models import compile_model, load_model, load_program, save_program
+    from zeropoint.api.remote import RemoteCore, SocRun
     from zeropoint.api.requantizer import requantizer_constants
     from zeropoint.api.runner import cocotb_runner
     from zeropoint.api.simulation import simulate
+    from zeropoint.api.soc import Soc, add_to_litex, build_soc
     from zeropoint.api.traces import compare_stages, compare_stream, compare_trace
     from zeropoint.api.uniform_add import simulate_uniform_quantized_add
     from zeropoint.api.vectors import export_vectors
@@ -32,12 +34,17 @@ __all__ = [
     "Mismatch",
     "Model",
     "Program",
+    "RemoteCore",
     "Simulation",
     "SimulationError",
+    "Soc",
+    "SocRun",
     "Stages",
     "ToolError",
     "TraceVerdict",
     "ZeropointError",
+    "add_to_litex",
+    "build_soc",
     "cocotb_runner",
     "compare_stages",
     "compare_stream",
@@ -61,6 +68,8 @@ _MODULES = {
     "export": ["export_verilog"],
     "layers": ["make_layer"],
     "requantizer": ["requantizer_constants"],
+    "remote": ["RemoteCore", "SocRun"],
+    "soc": ["Soc", "add_to_litex", "build_soc"],
     "runner": ["cocotb_runner"],
     "vectors": ["export_vectors"],
     "lowering": ["lower_model"],

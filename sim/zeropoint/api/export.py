@@ -7,9 +7,21 @@ from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import ConfigLike, PathLike, quiet
 from zeropoint.errors import InputError, Say, naming_model
 from zeropoint.errors.folders import check_replaceable, replacing_folder
+from zeropoint.isa.config import Config
 from zeropoint.program.program import Program
 from zeropoint.synth.bundle import bundle_files
 from zeropoint.synth.designs import Design
+
+
+def config_for(program: Program | None, config: ConfigLike | None) -> Config:
+    """By default the program's, or "base"."""
+    chosen = load_config(config or (program.config if program else "base"))
+    if program and program.config != chosen:
+        raise InputError(
+            f"{program.model.name}: was compiled for another config than {chosen.name}; "
+            "compile it again, or leave the config out"
+        )
+    return chosen
 
 
 def export_verilog(
@@ -30,12 +42,7 @@ def export_verilog(
     With `program` the folder also gets a testbench. `config` is by default its, or "base".
     With `reset_all` the Verilog has no initial value, and its RAMs can be swapped for macros.
     """
-    chosen = load_config(config or (program.config if program else "base"))
-    if program and program.config != chosen:
-        raise InputError(
-            f"{program.model.name}: was compiled for another config than {chosen.name}; "
-            "compile it again, or leave the config out"
-        )
+    chosen = config_for(program, config)
     if inputs is not None and program is None:
         raise InputError("an input is for a model's testbench; add --model, or leave --input out")
     design, target = Design(chosen, block, macs, reset_all), Path(folder)

@@ -43,14 +43,14 @@ def failed_check(model: Model, inferences: Sequence[Sequence[Array]]) -> Mismatc
                     f"{origin.type} on line {origin.index} fails for "
                     f"{len(wrong):,} of {actual.size:,} values"
                 )
-                wanted, got = _shown(expected[index]), _shown(actual[index])
+                wanted, got = shown(expected[index]), shown(actual[index])
                 return Mismatch(
                     cause, number, layer=origin.name, index=index, expected=wanted, got=got
                 )
     return None
 
 
-def _shown(value: Array) -> int | float | None:
+def shown(value: Array) -> int | float | None:
     """JSON has no NaN or infinity."""
     if value.dtype.kind != "f":
         return int(value)

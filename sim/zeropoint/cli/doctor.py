@@ -10,7 +10,7 @@ from zeropoint.cli import options
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import print_json
 from zeropoint.errors import ToolError
-from zeropoint.toolchain import cache, conda, fpga, verilator
+from zeropoint.toolchain import cache, conda, fpga, litex, riscv, verilator
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,16 @@ def _verilator() -> Finding:
     return Finding("Verilator", "simulation", None, remedy, conda.is_offline())
 
 
+def _soc() -> list[Finding]:
+    missing, compiler = litex.missing_packages(), riscv.find_riscv()
+    version = None if missing else importlib.metadata.version("litex")
+    found = f"{compiler.version} ({compiler.triple}-gcc)" if compiler else None
+    return [
+        Finding("LiteX", "soc, run", version, litex.REMEDY),
+        Finding("RISC-V compiler", "soc with a CPU", found, riscv.REMEDY),
+    ]
+
+
 def _findings() -> list[Finding]:
     build_tools = "apt install build-essential"
     remedy = "pip install yowasp-{}" if conda.is_offline() else "the first synth installs it"
@@ -61,6 +71,7 @@ def _findings() -> list[Finding]:
             Finding(name, "synth", str(tool.program) if tool else None, remedy.format(name))
             for name, tool in tools.items()
         ),
+        *_soc(),
     ]
 
 

@@ -24,6 +24,8 @@ COMMANDS = (
     "vectors",
     "verilog",
     "synth",
+    "soc",
+    "run",
     "bench",
     "lower",
 )

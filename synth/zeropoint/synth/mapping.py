@@ -47,6 +47,11 @@ def map_to_cells(design: Design, family: Family, say: Say, wrapped: bool = True)
 
     version = yosys.version()
     folder = cached("netlists", digest(version, *script, *sources.values()), synthesize)
+    return Mapped(folder, count_cells(folder, family), version)
+
+
+def count_cells(folder: Path, family: Family) -> Resources:
+    """From the cells.json that Yosys's `stat` wrote there."""
     cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
 
     def total(resource: str) -> int:
@@ -58,4 +63,4 @@ def map_to_cells(design: Design, family: Family, say: Say, wrapped: bool = True)
         ]
         return math.ceil(sum(shares))
 
-    return Mapped(folder, Resources(*map(total, Resources._fields)), version)
+    return Resources(*map(total, Resources._fields))

@@ -1,0 +1,146 @@
+"""The boards that `zeropoint soc` knows, and one choice of a SoC for them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from zeropoint.errors import InputError, printable, quoted
+from zeropoint.errors.files import MIB
+from zeropoint.isa.config import KIB, Config
+from zeropoint.synth.targets import ECP5, TARGETS, XC7, Family, Resources, Target
+
+CPUS = ("vexriscv", "none")
+MEMORIES = ("bus", "dram")
+BAUD = 115_200  # LiteX's own, and the least that the bridge is given
+FASTEST_BAUD = 3_000_000
+TOP = "zeropoint_soc"
+_XC7_BLOCK_BYTES = 4 * KIB
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    clock_hz: int
+    dram_bytes: int
+    devices: Mapping[str, Target]  # from the smallest; the last is the default
+    loader: str = ""  # openFPGALoader's name for it; {size} is the device's
+    port: str = ""  # its serial port, if it is the only board
+
+
+def _devices(family: Family, part: str, sizes: Mapping[str, Resources]) -> dict[str, Target]:
+    return {name: Target(name, part.format(name), family, room) for name, room in sizes.items()}
+
+
+_ECP5S = {
+    "12F": Resources(12144, 12144, 28, 32),
+    "25F": TARGETS["ecp5-25f"].capacity,
+    "45F": Resources(43848, 43848, 72, 108),
+    "85F": TARGETS["ecp5-85f"].capacity,
+}
+_ARTIXES = {"a7-35": Resources(20800, 41600, 90, 50), "a7-100": Resources(63400, 126800, 240, 135)}
+SIM = Board("sim", 50_000_000, 32 * MIB, {})  # with the ULX3S's SDRAM
+ULX3S = Board(
+    "ulx3s",
+    50_000_000,
+    32 * MIB,
+    _devices(ECP5, "LFE5U-{}", _ECP5S),
+    loader="ulx3s",
+    port="/dev/ttyUSB0",
+)
+ARTY = Board(
+    "arty",
+    100_000_000,
+    256 * MIB,
+    _devices(XC7, "{}", _ARTIXES),
+    loader="arty_a7_{size}t",
+    port="/dev/ttyUSB1",
+)
+BOARDS = {board.name: board for board in (SIM, ULX3S, ARTY)}
+
+
+@dataclass(frozen=True)
+class System:
+    """All that decides a SoC's gateware. No model does."""
+
+    board: Board
+    config: Config
+    device: Target | None  # None in simulation
+    cpu: str
+    memory: str  # how the core reaches the main RAM
+    baud: int
+
+    @property
+    def has_cpu(self) -> bool:
+        return self.cpu != "none"
+
+    @property
+    def has_dram(self) -> bool:
+        """The Arty's DDR3 must be calibrated by a CPU."""
+        if self.board is SIM:
+            return self.memory == "dram"
+        return self.has_cpu or self.board is ULX3S
+
+    @property
+    def memory_bytes(self) -> int:
+        """Of the main RAM. On the chip it is a power of two, in up to half of the block RAM."""
+        if self.has_dram or self.device is None:
+            return self.board.dram_bytes
+        return 1 << (self.device.capacity.brams * _XC7_BLOCK_BYTES // 2).bit_length() - 1
+
+    @property
+    def label(self) -> str:
+        place = f"the {self.board.name} ({self.device.part})" if self.device else "simulation"
+        return f"the SoC for {place}, with {printable(self.config.name)}"
+
+
+def device_size(name: str) -> str:
+    """The same for all of a device's names, such as 85F, LFE5U-85F-6BG381C and ecp5-85f."""
+    pattern = r"(?:lfe5u|ecp5|(?:arty[-_ ]?|xc7?)?a7?)?[-_ ]?(\d+)(?:[fkt].*)?"
+    found = re.fullmatch(pattern, name.strip().lower())
+    return found[1] if found else ""
+
+
+def _device(board: Board, name: str | None) -> Target | None:
+    if board is SIM:
+        if name is not None:
+            raise InputError("a simulated SoC has no device; leave --device out")
+        return None
+    by_size = {device_size(own): device for own, device in board.devices.items()}
+    if name is None:
+        return list(by_size.values())[-1]
+    if device_size(name) not in by_size:
+        raise InputError(
+            f"the {board.name} has no device {quoted(name)}; use one of {', '.join(board.devices)}"
+        )
+    return by_size[device_size(name)]
+
+
+def check_baud(baud: int) -> None:
+    if not BAUD <= baud <= FASTEST_BAUD:
+        raise InputError(f"{baud:,} baud is outside {BAUD:,} to {FASTEST_BAUD:,}; use one inside")
+
+
+def choose_system(
+    board: str,
+    config: Config,
+    device: str | None = None,
+    cpu: str = "vexriscv",
+    memory: str | None = None,
+    baud: int = BAUD,
+) -> System:
+    """By default the core has a DRAM port of its own on a board, where it can."""
+    choices = ("board", board, tuple(BOARDS)), ("cpu", cpu, CPUS)
+    for what, given, known in (*choices, ("memory", memory or MEMORIES[0], MEMORIES)):
+        if given not in known:
+            raise InputError(f"there is no {what} {quoted(given)}; use one of {', '.join(known)}")
+    check_baud(baud)
+    chosen = BOARDS[board]
+    lacks_dram = chosen is ARTY and cpu == "none"
+    if lacks_dram and memory == "dram":
+        raise InputError(
+            "the arty's DDR3 must be calibrated by a CPU; "
+            "use --memory bus for RAM on the chip, or leave --cpu none out"
+        )
+    memory = memory or ("bus" if chosen is SIM or lacks_dram else "dram")
+    baud = BAUD if chosen is SIM else baud  # it has no serial line
+    return System(chosen, config, _device(chosen, device), cpu, memory, baud)
