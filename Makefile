@@ -44,6 +44,7 @@ $(BIN)/pip:
 
 $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[onnx]"
+	$(BIN)/python -m compileall -q golden hw sim synth
 	touch $@
 
 $(VENV)/.test: $(VENV)/.base

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import click
 
 from zeropoint.cli.output import print_json
+from zeropoint.cli.startup import shorten_startup
 from zeropoint.errors import InputError, ToolError, ZeropointError
 
 COMMANDS = (
@@ -89,8 +90,11 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["regress"]:  # its arrays are small, and BLAS's threads spin on every core
+    name = sys.argv[1] if sys.argv[1:] else None
+    if name in ("check", "compile", "regress"):  # on their small arrays, threads only spin
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if name in ("check", "compile"):
+        shorten_startup()
     gc.set_threshold(100_000)  # at Python's 700, compiling vww spends 0.05 s of CPU collecting
     # A terminated run cleans up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
