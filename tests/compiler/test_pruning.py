@@ -105,4 +105,7 @@ def test_keep_channels_computes_them_all():
     first = pointwise(X, [[1, 2], [0, 0]])
     graph = chain(first, pointwise(first.output, [[1, 1]]))
     schedule = program_of(graph, optimizations=optimizations_for(keep_channels=True)).schedule
-    assert (schedule.dropped, schedule.stages["acc"][0].width) == ((), 2)
+    nests = [nest for nest in schedule.stages["acc"] if nest.layer == 0]
+    shown = {element for nest in nests for element in nest.elements(schedule.lanes).ravel()}
+    assert shown >= set(range(first.output.size))
+    assert not schedule.dropped
