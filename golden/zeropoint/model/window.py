@@ -1,8 +1,10 @@
 """The geometry of a window that slides over rows and columns."""
 
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from zeropoint.model.tensor import require
+from zeropoint.model.tensor import Shape, require
 
 WINDOW_LIMIT = 1 << 26  # no tensor has a longer axis
 
@@ -57,3 +59,13 @@ class Window:
 
     def outputs(self, height: int, width: int) -> tuple[int, int]:
         return self.y.outputs(height), self.x.outputs(width)
+
+
+def maximum_windows(shape: Shape, axes: Collection[int]) -> Iterator[tuple[Shape, Window]]:
+    """A maximum over `axes` as max pools, one for each run of them, with their inputs' shapes."""
+    sizes = list(shape)
+    for first in sorted(axis for axis in axes if axis - 1 not in axes):
+        end = next(axis for axis in range(first, len(sizes) + 1) if axis not in axes)
+        outer, length, inner = map(math.prod, (sizes[:first], sizes[first:end], sizes[end:]))
+        yield (1, outer, length, inner), Window(x=Slide(length))
+        sizes[first:end] = [1] * (end - first)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from zeropoint.errors import SimulationError
+from zeropoint.errors import OperandError, SimulationError
 from zeropoint.golden.network import Inference, infer, run_host_part, starts_afresh
 from zeropoint.isa import registers
 from zeropoint.isa.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
@@ -97,7 +97,7 @@ def simulate(
         outcomes: list[Outcome] = []
         for segment in program.segments:
             if isinstance(segment, HostSegment):
-                run_host_part(segment.subgraph.operators, values, program.match)
+                _run_on_host(segment, program, values, golden)
                 continue
             began = time.perf_counter()
             done = sum(result.cycles) + sum(outcome.cycles for outcome in outcomes)
@@ -147,6 +147,17 @@ def _reset_state(program: Program, driver: Driver, values: dict[Tensor, Array]) 
         if state.before in program.slots:
             address = _address(program, driver, state.before)
             driver.device.write_memory(address, state.initial.tobytes())
+
+
+def _run_on_host(
+    segment: HostSegment, program: Program, values: dict[Tensor, Array], golden: Inference
+) -> None:
+    for operator in segment.subgraph.operators:
+        try:
+            run_host_part([operator], values, program.match)
+        except OperandError:
+            # Golden had a result, so the core gave a wrong operand. The comparison will say where.
+            values[operator.output] = np.zeros_like(golden.values[operator.output])
 
 
 def _run_on_core(

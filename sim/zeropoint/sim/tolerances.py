@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zeropoint.golden.last_bits import float_errors
+from zeropoint.golden.last_bits import float_errors, has_own_last_bits
 from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.movement import Movement
@@ -83,7 +83,12 @@ def tolerances(
         elif named := [each for each in own if entry.reason.startswith(str(each.origin))]:
             named = [each for each in named if each in on_host] or named
             computing = [each for each in named if not isinstance(each, Movement)]
-            own[(computing or named)[-1]].append(entry)
+            # A file's operator with several outputs has last bits of its own in each.
+            rounding = [
+                each for each in named if "last bits" in entry.reason and has_own_last_bits(each)
+            ]
+            for operator in rounding or (computing or named)[-1:]:
+                own[operator].append(entry)
         else:
             of_the_model.append(entry)
     found = dict.fromkeys(graph.inputs, Tolerance())

@@ -213,30 +213,6 @@ def average_pool(node: Node) -> Value:
     return Pending(node.origin, build)
 
 
-def _mean(kind: type[ops.Mean], node: Node, axes: Sequence[int], keeps_axes: bool) -> Value:
-    value = node.real(0)
-    reduced = tuple(sorted({value.axes[axis] for axis in axes}))
-    sizes = enumerate(value.tensor.shape)
-    if keeps_axes:
-        shape, left = tuple(1 if axis in reduced else size for axis, size in sizes), value.axes
-    else:
-        shape = tuple(size for axis, size in sizes if axis not in reduced)
-        kept = [axis for axis in value.axes if axis not in reduced]
-        left = tuple(sorted(kept).index(axis) for axis in kept)
-    return pending(node, kind, value.tensor, shape, lambda result: View(result, left), axes=reduced)
-
-
-def global_average_pool(node: Node) -> Value:
-    return _mean(ops.Mean, node, range(2, len(node.real(0).axes)), keeps_axes=True)
-
-
-def reduce(kind: type[ops.Mean], node: Node) -> Value:
-    rank = len(node.real(0).axes)
-    axes = ops.positive_axes(node.integers("axes", 1, default=[]), rank)
-    everything = () if node.attribute("noop_with_empty_axes", 0) else range(rank)
-    return _mean(kind, node, axes or everything, bool(node.attribute("keepdims", 1)))
-
-
 def in_one_order(node: Node, values: list[View]) -> tuple[Tensor, Tensor, tuple[int, ...]]:
     """Two operands, stored in the order of the larger computed one, and the result's axes."""
     rank = max(len(value.axes) for value in values)

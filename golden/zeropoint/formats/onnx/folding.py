@@ -92,9 +92,18 @@ def _equal(node: Node) -> Array:
     return _elementwise(np.equal)(node).astype(bool)
 
 
-def _floor(node: Node) -> Array:
-    require(node.constant(0).dtype.kind == "f", "its input is no float")
-    return np.asarray(np.floor(node.constant(0)))
+def _of_floats(function: Callable[[Array], Array]) -> Callable[[Node], Array]:
+    def fold(node: Node) -> Array:
+        require(node.constant(0).dtype.kind == "f", "its input is no float")
+        with np.errstate(all="ignore"):
+            return np.asarray(function(node.constant(0)))
+
+    return fold
+
+
+def _modulo(node: Node) -> Array:
+    require(node.constant(1).all(), "it divides by 0")
+    return _elementwise(np.fmod if node.attribute("fmod", 0) else np.mod)(node)
 
 
 def _where(node: Node) -> Array:
@@ -112,14 +121,32 @@ ARITHMETIC: dict[str, Callable[[Node], Array]] = {
     "ConstantOfShape": _filled,
     "Div": _elementwise(np.divide),
     "Equal": _equal,
-    "Floor": _floor,
+    "Floor": _of_floats(np.floor),
+    "Mod": _modulo,
     "Gather": _gather,
     "Mul": _elementwise(np.multiply),
     "ReduceProd": _product,
     "Shape": _shape,
+    "Sqrt": _of_floats(np.sqrt),
     "Sub": _elementwise(np.subtract),
     "Where": _where,
 }
+
+
+def _with_an_empty_list(node: Node) -> Array | None:
+    """PyTorch cuts and joins lists of sizes, of which some are empty. No tensor can be."""
+    kind, operands = node.origin.type, node.operands
+    if kind == "Concat" and any(
+        isinstance(each, np.ndarray) and not each.size for each in operands
+    ):
+        node.axis(1, 0)
+        sizes = [size for n in range(len(operands)) for size in node.integers("sizes", n)]
+        return np.array(sizes, node.constant(0).dtype)
+    if kind == "Slice" and len(operands) == 3 and node.constant(0).ndim == 1:
+        starts, ends = node.integers("starts", 1), node.integers("ends", 2)
+        if len(starts) == len(ends) == 1 and not node.constant(0)[starts[0] : ends[0]].size:
+            return node.constant(0)[:0]
+    return None
 
 
 def fold(node: Node) -> Array | None:
@@ -136,4 +163,4 @@ def fold(node: Node) -> Array | None:
     )
     if node.origin.type in ARITHMETIC and (constant or node.origin.type == "Shape"):
         return np.asarray(ARITHMETIC[node.origin.type](node))
-    return None
+    return _with_an_empty_list(node) if constant else None

@@ -2,13 +2,22 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.onnx import computing
+from zeropoint.formats.onnx import computing, normalizing, recurrent
+from zeropoint.formats.onnx.host_values import (
+    add_operator,
+    add_reduction,
+    apply,
+    attribute,
+    combine,
+    number,
+    numbers,
+    statistic_of,
+)
 from zeropoint.formats.onnx.node import Node
 from zeropoint.formats.onnx.protobuf import numpy_type
 from zeropoint.formats.onnx.values import Value, View
@@ -18,74 +27,23 @@ from zeropoint.model.formulas import Operation, Unary
 from zeropoint.model.gather import Gather
 from zeropoint.model.host_operators import Statistic
 from zeropoint.model.match import Match
-from zeropoint.model.tensor import CODE_TYPES, Quantization, Shape, Tensor, require
+from zeropoint.model.tensor import CODE_TYPES, Quantization, Tensor, require
 
 _FLOAT, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
 
 
-def numbers(node: Node, position: int) -> View:
-    """An input as the file means it: with a dequantize, if it stands for real numbers."""
-    value, made = node.view(position), node.builder.reals
-    codes = value.tensor
-    if not value.dequantized:
-        return value
-    if codes.data is not None and codes.quantization:
-        scales, zero_points = codes.quantization.spread(len(codes.shape))
-        with np.errstate(over="ignore"):
-            data = np.asarray((codes.data - zero_points).astype(_FLOAT) * scales.astype(_FLOAT))
-        return View(Tensor(codes.name, codes.shape, _FLOAT, data=data), value.axes)
-    if codes not in made:
-        made[codes] = computing.dequantized(node, codes)
-    return View(made[codes], value.axes)
-
-
-def _add(
-    node: Node,
-    kind: type[ops.Operator],
-    source: Tensor,
-    shape: Shape,
-    like: Tensor | None = None,
-    **fields: Any,
-) -> Tensor:
-    """The output has the type and the quantization of `like`, or else of the source."""
-    output = replace(like or source, name=node.outputs[0], shape=shape, data=None)
-    return node.builder.add(kind(origin=node.origin, input=source, output=output, **fields))
-
-
-def _apply(node: Node, function: Unary, value: View, bounds: ops.Bounds = ops.UNBOUNDED) -> View:
-    given = value.tensor
-    result = _add(
-        node, host.FloatFunction, given, given.shape, function=function, activation=bounds
-    )
-    return View(result, value.axes)
-
-
-def _combine(node: Node, operation: Operation, *values: View) -> View:
-    first, second, axes = computing.in_one_order(node, list(values))
-    shape = ops.broadcast_shape(first.shape, second.shape)
-    return View(_add(node, host.Arithmetic, first, shape, second=second, operation=operation), axes)
-
-
-def _number(name: str, value: float) -> View:
-    return View.plain(Tensor(name, (), _FLOAT, data=np.array(value, _FLOAT)))
-
-
-def _attribute(node: Node, name: str, default: float) -> View:
-    return _number(name, node.attribute(name, default))
-
-
 def _function(function: Unary, node: Node) -> View:
-    return _apply(node, function, numbers(node, 0))
+    return apply(node, function, numbers(node, 0))
 
 
 def _arithmetic(operation: Operation, node: Node) -> View:
-    return _combine(node, operation, numbers(node, 0), numbers(node, 1))
+    return combine(node, operation, numbers(node, 0), numbers(node, 1))
 
 
 def _power(node: Node) -> View:
     is_integer = node.view(1).tensor.is_plain and not node.view(1).tensor.is_float
-    exponent = _number("exponent", node.number(1, 1)) if is_integer else numbers(node, 1)
-    return _combine(node, Operation.POWER, numbers(node, 0), exponent)
+    exponent = number("exponent", node.number(1, 1)) if is_integer else numbers(node, 1)
+    return combine(node, Operation.POWER, numbers(node, 0), exponent)
 
 
 def _modulo(node: Node) -> View:
@@ -96,16 +54,16 @@ def _modulo(node: Node) -> View:
 def _clip(node: Node) -> View:
     lower = node.number(1, node.attribute("min", -math.inf))
     bounds = ops.Bounds(lower, node.number(2, node.attribute("max", math.inf)))
-    return _apply(node, Unary.IDENTITY, numbers(node, 0), bounds)
+    return apply(node, Unary.IDENTITY, numbers(node, 0), bounds)
 
 
 def _elu(node: Node) -> View:
-    result, slope = _function(Unary.ELU, node), _attribute(node, "alpha", 1.0)
-    return result if slope.tensor.data == 1 else _combine(node, Operation.PRELU, result, slope)
+    result, slope = _function(Unary.ELU, node), attribute(node, "alpha", 1.0)
+    return result if slope.tensor.data == 1 else combine(node, Operation.PRELU, result, slope)
 
 
 def _leaky_relu(node: Node) -> View:
-    return _combine(node, Operation.PRELU, numbers(node, 0), _attribute(node, "alpha", 0.01))
+    return combine(node, Operation.PRELU, numbers(node, 0), attribute(node, "alpha", 0.01))
 
 
 def _gelu(node: Node) -> View:
@@ -114,37 +72,18 @@ def _gelu(node: Node) -> View:
     return _function(forms[form], node)
 
 
-def _reduced(
-    node: Node, kind: type[ops.Operator], value: View, reduced: set[int], keeps: bool, **fields: Any
-) -> View:
-    """`reduced` are axes of the stored tensor."""
-    sizes = value.tensor.shape
-    kept = [axis for axis in value.axes if keeps or axis not in reduced]
-    shape = tuple(1 if axis in reduced else sizes[axis] for axis in sorted(kept))
-    result = _add(node, kind, value.tensor, shape, **fields)
-    return View(result, tuple(map(sorted(kept).index, kept)))
-
-
-def _statistic(
-    node: Node, statistic: Statistic, value: View, axes: Any, keeps: bool, **fields: Any
-) -> View:
-    stored = {value.axes[axis] for axis in axes}
-    fields |= {"axes": tuple(sorted(stored)), "statistic": statistic}
-    return _reduced(node, host.FloatReduce, value, stored, keeps, **fields)
-
-
 def _reduce(statistic: Statistic, node: Node) -> View:
     value = numbers(node, 0)
     axes = ops.positive_axes(node.integers("axes", 1, default=[]), len(value.axes))
     require(not node.attribute("noop_with_empty_axes", 0) or axes, "it reduces no axis")
     keeps = bool(node.attribute("keepdims", 1))
-    return _statistic(node, statistic, value, axes or range(len(value.axes)), keeps)
+    return statistic_of(node, statistic, value, axes or range(len(value.axes)), keeps)
 
 
 def _global_average(node: Node) -> View:
     value = numbers(node, 0)
     require(len(value.axes) > 2, "its input has no spatial axis")
-    return _statistic(node, Statistic.MEAN, value, range(2, len(value.axes)), True)
+    return statistic_of(node, Statistic.MEAN, value, range(2, len(value.axes)), True)
 
 
 def _normalize(node: Node) -> View:
@@ -152,8 +91,8 @@ def _normalize(node: Node) -> View:
     value, least = numbers(node, 0), ops.Bounds(float(np.finfo(_FLOAT).tiny))
     require(node.attribute("p", 2) == 2, "its p is not 2")
     axes = [node.axis(len(value.axes), -1)]
-    norms = _statistic(node, Statistic.NORM, value, axes, True, activation=least)
-    return _combine(node, Operation.DIVIDE, value, norms)
+    norms = statistic_of(node, Statistic.NORM, value, axes, True, activation=least)
+    return combine(node, Operation.DIVIDE, value, norms)
 
 
 def _arg_extremum(takes_smaller: bool, node: Node) -> View:
@@ -163,7 +102,7 @@ def _arg_extremum(takes_smaller: bool, node: Node) -> View:
     keeps, last = bool(node.attribute("keepdims", 1)), bool(node.attribute("select_last_index", 0))
     fields = {"axis": axis, "takes_smaller": takes_smaller, "takes_last": last}
     like = Tensor("", (), _INT64)
-    return _reduced(node, host.ArgExtremum, value, {axis}, keeps, like=like, **fields)
+    return add_reduction(node, host.ArgExtremum, value, {axis}, keeps, like=like, **fields)
 
 
 def _cast(node: Node) -> View:
@@ -172,7 +111,7 @@ def _cast(node: Node) -> View:
     if dtype == value.tensor.dtype:
         return value
     like = Tensor(node.outputs[0], (), dtype, Quantization.of(1) if dtype in CODE_TYPES else None)
-    return View(_add(node, host.Cast, value.tensor, value.tensor.shape, like), value.axes)
+    return View(add_operator(node, host.Cast, value.tensor, value.tensor.shape, like), value.axes)
 
 
 def _gather(is_nd: bool, node: Node) -> View:
@@ -189,9 +128,13 @@ def _gather(is_nd: bool, node: Node) -> View:
     if is_nd and indices.data is not None:
         picks, merged = host.flat_picks(source, indices, wraps=True)
         rows = node.builder.reshape(node.origin, source, merged)
-        return View.plain(_add(node, Gather, rows, shape, picks={0: picks}), value.dequantized)
+        return View.plain(
+            add_operator(node, Gather, rows, shape, picks={0: picks}), value.dequantized
+        )
     fields: dict[str, Any] = {"indices": indices, "axes": axes, "is_nd": is_nd, "wraps": True}
-    return View.plain(_add(node, host.IndexedGather, source, shape, **fields), value.dequantized)
+    return View.plain(
+        add_operator(node, host.IndexedGather, source, shape, **fields), value.dequantized
+    )
 
 
 def _dense(node: Node, is_transposed: bool) -> View:
@@ -208,7 +151,9 @@ def _dense(node: Node, is_transposed: bool) -> View:
     if node.neighbours and node.neighbours.is_quantized_later:
         node.flag("ONNX Runtime may quantize its float weights itself", Match.ONNXRUNTIME)
     shape = (*source.shape[:-1], weights.shape[0])
-    return View.plain(_add(node, host.FloatDense, source, shape, weights=weights, bias=bias))
+    return View.plain(
+        add_operator(node, host.FloatDense, source, shape, weights=weights, bias=bias)
+    )
 
 
 def _gemm(node: Node) -> View:
@@ -221,11 +166,11 @@ def _gemm(node: Node) -> View:
 
 def _log_softmax(node: Node) -> View:
     rows, finish = computing.softmax_rows(node, numbers(node, 0))
-    return finish(_add(node, host.LogSoftmax, rows, rows.shape))
+    return finish(add_operator(node, host.LogSoftmax, rows, rows.shape))
 
 
 _FUNCTIONS = "Abs Ceil Cos Erf Exp Floor Log Reciprocal Round Sin Softplus Sqrt Tanh"
-HOST_CONVERTERS: dict[str, Callable[[Node], Value]] = {
+HOST_CONVERTERS: dict[str, Callable[[Node], Value | list[Value]]] = {
     **{name: partial(_function, Unary[name.upper()]) for name in _FUNCTIONS.split()},
     "Add": partial(_arithmetic, Operation.ADD),
     "ArgMax": partial(_arg_extremum, False),
@@ -234,12 +179,16 @@ HOST_CONVERTERS: dict[str, Callable[[Node], Value]] = {
     "Clip": _clip,
     "Div": partial(_arithmetic, Operation.DIVIDE),
     "Elu": _elu,
+    "GRU": recurrent.gru,
     "Gather": partial(_gather, False),
     "GatherND": partial(_gather, True),
     "Gelu": _gelu,
     "Gemm": _gemm,
     "GlobalAveragePool": _global_average,
     "HardSwish": partial(_function, Unary.HARD_SWISH),
+    "InstanceNormalization": normalizing.instance_normalization,
+    "LSTM": recurrent.lstm,
+    "LayerNormalization": normalizing.layer_normalization,
     "LeakyRelu": _leaky_relu,
     "LogSoftmax": _log_softmax,
     "LpNormalization": _normalize,
@@ -256,7 +205,7 @@ HOST_CONVERTERS: dict[str, Callable[[Node], Value]] = {
     "ReduceMean": partial(_reduce, Statistic.MEAN),
     "ReduceMin": partial(_reduce, Statistic.MINIMUM),
     "ReduceSum": partial(_reduce, Statistic.SUM),
-    "Relu": lambda node: _apply(node, Unary.IDENTITY, numbers(node, 0), ops.RELU),
+    "Relu": lambda node: apply(node, Unary.IDENTITY, numbers(node, 0), ops.RELU),
     "Sigmoid": partial(_function, Unary.LOGISTIC),
     "Softmax": computing.softmax,
     "Sub": partial(_arithmetic, Operation.SUBTRACT),

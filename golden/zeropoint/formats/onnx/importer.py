@@ -123,8 +123,8 @@ class _Reader:
         return tensor
 
     def _add_node(self, index: int, raw: RawNode, neighbours: Neighbours) -> None:
-        require_valid(raw.outputs and raw.outputs[0], f"operator {index} has no output")
-        origin = Origin(index, raw.type, raw.name or raw.outputs[0])
+        require_valid(any(raw.outputs), f"operator {index} has no output")
+        origin = Origin(index, raw.type, raw.name or next(filter(None, raw.outputs)))
         for name in raw.inputs:
             require_valid(
                 name in self._values or name in self._missing,

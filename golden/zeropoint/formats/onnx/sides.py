@@ -8,7 +8,8 @@ from functools import cache
 
 from zeropoint.formats.onnx import functions
 from zeropoint.formats.onnx.converters import CONVERTERS
-from zeropoint.formats.onnx.host import HOST_CONVERTERS, numbers
+from zeropoint.formats.onnx.host import HOST_CONVERTERS
+from zeropoint.formats.onnx.host_values import numbers
 from zeropoint.formats.onnx.node import NOT_QUANTIZED, Node, Operand, UpstreamError, dtype_of
 from zeropoint.formats.onnx.protobuf import numpy_type
 from zeropoint.formats.onnx.values import Pending, Value, View
@@ -76,14 +77,12 @@ def _with_floats(node: Node) -> Node:
     return replace(node, operands=operands)
 
 
-def _in_float(node: Node) -> Value:
+def _in_float(node: Node) -> Value | list[Value]:
     node, kind = _with_floats(node), node.origin.type
     if kind == "Concat":
         node = replace(node, operands=[numbers(node, n) for n in range(len(node.operands))])
     is_hosts = kind in HOST_CONVERTERS and (kind != "Gather" or _needs_host(node))
-    result = HOST_CONVERTERS[kind](node) if is_hosts else CONVERTERS[kind](node)
-    assert not isinstance(result, list)
-    return result
+    return HOST_CONVERTERS[kind](node) if is_hosts else CONVERTERS[kind](node)
 
 
 def _late(node: Node) -> View:

@@ -8,7 +8,7 @@ from zeropoint.formats.tflite.node import Node
 from zeropoint.model.movement import Pad, Reshape, Slice, Transpose
 from zeropoint.model.operators import DIFFERENT_CODES, MaxPool, Operator, positive_axes
 from zeropoint.model.tensor import Shape, require
-from zeropoint.model.window import Slide, Window
+from zeropoint.model.window import maximum_windows
 
 
 class Chain:
@@ -85,20 +85,11 @@ def batch_to_space(node: Node) -> list[Operator]:
 
 
 def reduce_max(node: Node) -> list[Operator]:
-    """One max pool for each run of neighbouring axes."""
-    chain, shape = Chain(node), list(node.input(0).shape)
+    chain, shape = Chain(node), node.input(0).shape
     axes = set(positive_axes(node.integers(1), len(shape)))
-    for first in sorted(axis for axis in axes if axis - 1 not in axes):
-        end = next(axis for axis in range(first, len(shape) + 1) if axis not in axes)
-        outer, length, inner = (
-            math.prod(shape[:first]),
-            math.prod(shape[first:end]),
-            math.prod(shape[end:]),
-        )
-        chain.then(Reshape, (1, outer, length, inner))
-        chain.then(MaxPool, (1, outer, 1, inner), window=Window(x=Slide(length)))
-        shape[first:end] = [1] * (end - first)
+    for rows, window in maximum_windows(shape, axes):
+        chain.then(Reshape, rows)
+        chain.then(MaxPool, (*rows[:2], 1, rows[3]), window=window)
     keeps_axes = node.option("KeepDims", False)
-    return chain.finish(
-        tuple(size for axis, size in enumerate(shape) if keeps_axes or axis not in axes)
-    )
+    kept = (axis for axis in range(len(shape)) if keeps_axes or axis not in axes)
+    return chain.finish(tuple(1 if axis in axes else shape[axis] for axis in kept))

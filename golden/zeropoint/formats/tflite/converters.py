@@ -150,6 +150,7 @@ CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "RESHAPE": moves.reshape,
     "RESIZE_BILINEAR": resampling.resize_bilinear,
     "RESIZE_NEAREST_NEIGHBOR": resampling.resize_nearest,
+    "REVERSE_V2": resampling.reverse,
     "SLICE": moves.plain_slice,
     "SOFTMAX": _softmax,
     "SPACE_TO_BATCH_ND": composites.space_to_batch,

@@ -1,5 +1,7 @@
 """Converters for the TFLite operators that resize, pick, repeat or rearrange pixels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from zeropoint.formats.tflite.composites import Chain
@@ -100,6 +102,27 @@ def tile(node: Node) -> list[Operator]:
     require(len(counts) == len(source.shape), "its multiples do not name every axis")
     sizes = [size * count for size, count in zip(source.shape, counts, strict=True)]
     return _gather(node, repeating(source, sizes))
+
+
+def reverse(node: Node) -> list[Operator]:
+    """The converter may give its output another scale. The runtimes copy the codes all the same."""
+    source, shape = node.input(0), node.input(0).shape
+    axes = positive_axes(node.integers(1), len(shape))
+    require(axes and len(set(axes)) == len(axes), "it names no axis, or one twice")
+    _expect_int32(node, 1, *RUNTIMES)
+    if max(axes) - min(axes) >= len(axes):
+        node.flag("its axes are not neighbours, so the runtime cannot run it", *RUNTIMES)
+    picks, output = (
+        {axis: np.arange(shape[axis])[::-1] for axis in axes},
+        node.resized_output(shape),
+    )
+    if source.is_plain or output.is_coded_like(source):
+        return _gather(node, picks)
+    moved = replace(source, name=f"{output.name} (reversed)", data=None)
+    return [
+        Gather(origin=node.origin, input=source, output=moved, picks=picks),
+        Reshape(origin=node.origin, input=moved, output=output),
+    ]
 
 
 def broadcast_to(node: Node) -> list[Operator]:

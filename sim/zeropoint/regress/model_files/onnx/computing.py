@@ -231,7 +231,7 @@ def _global_max_pool(step: OnnxStep) -> Value:
     return step.in_float("GlobalMaxPool", [x], step.kept(x, shape, weight=2))
 
 
-def _reduce_mean(step: OnnxStep) -> Value:
+def _reduce(operator: str, step: OnnxStep) -> Value:
     x, keeps = step.source(), step.pick(None, 0, 1)
     axes = [2, 3] if x.rank == 4 and step.chance(0.7) else [step.axis(x.rank, 1)[1]]
     if odd := step.odd("any axes", 3):
@@ -240,8 +240,8 @@ def _reduce_mean(step: OnnxStep) -> Value:
     shape = reduced(x.shape, axes or range(x.rank), keeps != 0)
     if step.version >= 18 and step.odd("noop_with_empty_axes", 2):
         attributes["noop_with_empty_axes"], shape = 1, shape if axes else x.shape
-    y = _averaged(step, x, shape)
-    return step.in_float("ReduceMean", [x, *inputs], y, keepdims=keeps, **attributes)
+    y = _averaged(step, x, shape) if operator == "ReduceMean" else step.kept(x, shape, weight=2)
+    return step.in_float(operator, [x, *inputs], y, keepdims=keeps, **attributes)
 
 
 def _relu(step: OnnxStep) -> Value:
@@ -360,6 +360,7 @@ _PAIRS = (
     (_global_average_pool, {"GlobalAveragePool": 1, "QLinearGlobalAveragePool": 1}),
     (_leaky_relu, {"LeakyRelu": 1, "QLinearLeakyRelu": 0.5}),
     (_matmul, {"MatMul": 2, "QLinearMatMul": 1}),
+    (_reduce, {"ReduceMax": 0.5, "ReduceMean": 1}),
     (_sigmoid, {"Sigmoid": 0.7, "QLinearSigmoid": 0.5}),
     (_softmax, {"Softmax": 1, "QLinearSoftmax": 0.7}),
 )
@@ -370,7 +371,6 @@ RECIPES: dict[str, Recipe[OnnxStep]] = {
     "HardSwish": Recipe(_hard_swish, 0.7),
     "MaxPool": Recipe(_max_pool, 2),
     "QuantizeLinear": Recipe(_quantize, 0.7),
-    "ReduceMean": Recipe(_reduce_mean),
     "Relu": Recipe(_relu),
     "Tanh": Recipe(_tanh, 0.7),
 } | {

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from zeropoint.model.tensor import Shape
 from zeropoint.regress.model_files.onnx.step import OnnxStep
 from zeropoint.regress.model_files.steps import FLOAT, Recipe, Value, reduced, replaced
 
@@ -55,12 +56,49 @@ def _in_float(draw: Callable[[OnnxStep, Value], Value], step: OnnxStep) -> Value
     return step.quantized(y) if step.chance(0.5) else y
 
 
+def _parameter(step: OnnxStep, shape: Shape) -> Value:
+    return step.constant(step.arrays().normal(0, 0.5, shape), FLOAT)
+
+
+def _normalization(step: OnnxStep) -> Value:
+    x = step.dequantized(step.source(step.pick(2, 3, 4) if step.version >= 17 else 4))
+    axis = step.integer(1, x.rank - 1)
+    operator, shape, count = "LayerNormalization", x.shape[axis:], step.pick(1, 2, 2)
+    attributes = {"epsilon": step.pick(None, 1e-3), "axis": axis - x.rank * step.chance(0.5)}
+    if step.version < 17 or (x.rank > 2 and step.chance(0.4)):
+        operator, shape, count, attributes["axis"] = "InstanceNormalization", x.shape[1:2], 2, None
+    inputs = [x, *(_parameter(step, shape) for _ in range(count))]
+    y = step.add(operator, inputs, step.like(x), **attributes)
+    return step.quantized(y) if step.chance(0.5) else y
+
+
+def _recurrent(step: OnnxStep) -> Value:
+    """Behind a quantized dense layer, without which float weights are refused."""
+    codes = _quantized_dense(step, step.source(3))
+    x = step.dequantized(codes if codes.rank == 3 else step.reshaped(codes, (1, *codes.shape)))
+    (steps, batch, depth), units = x.shape, step.integer(1, 6)
+    operator, gates, states = step.pick(("LSTM", 4, 2), ("GRU", 3, 1))
+    direction, count = step.pick((None, 1), ("reverse", 1), ("bidirectional", 2))
+    inputs: list[Value | None] = [
+        _parameter(step, (count, gates * units, n)) for n in (depth, units)
+    ]
+    inputs += [step.pick(None, _parameter(step, (count, 2 * gates * units))), None]
+    inputs += [step.pick(None, _parameter(step, (count, batch, units))) for _ in range(states)]
+    shapes = [(steps, count, batch, units), *[(count, batch, units)] * step.integer(0, states)]
+    attributes = {"hidden_size": units, "direction": direction}
+    attributes["linear_before_reset"] = step.pick(None, 1) if operator == "GRU" else None
+    return step.add(operator, [x, *inputs], list(map(step.real, shapes)), **attributes)
+
+
+def _quantized_dense(step: OnnxStep, x: Value) -> Value:
+    weights = step.weights((x.shape[-1], 6), x.dtype, 1, False)
+    hidden = step.sum_result(x, weights, (*x.shape[:-1], 6), x.shape[-1], False)
+    return step.in_float("MatMul", [x, weights], hidden)
+
+
 def _head(step: OnnxStep) -> Value:
     """A quantized dense layer, and then a float one."""
-    x = step.source(2)
-    weights = step.weights((x.shape[1], 6), x.dtype, 1, False)
-    hidden = step.sum_result(x, weights, (x.shape[0], 6), x.shape[1], False)
-    hidden = step.in_float("MatMul", [x, weights], hidden)
+    hidden = _quantized_dense(step, step.source(2))
     shapes, y = ((hidden.shape[-1], 4), 4), step.real((hidden.shape[0], 4))
     constants = [step.constant(step.arrays().normal(size=shape), FLOAT) for shape in shapes]
     operator, count = step.pick(("Gemm", 2), ("MatMul", 1))
@@ -93,6 +131,8 @@ RECIPES: dict[str, Recipe[OnnxStep]] = {
     "ArgMax": Recipe(_decoder, 0.6, on_host=True),
     "float Div": Recipe(partial(_in_float, _pair), 0.4, on_host=True),
     "float Elu": Recipe(partial(_in_float, _function), 0.6, on_host=True),
+    "LayerNormalization": Recipe(_normalization, 0.3, on_host=True),
+    "LSTM": Recipe(_recurrent, 0.2, on_host=True),
     "LogSoftmax": Recipe(partial(_in_float, _along_rows), 0.4, on_host=True),
     "float Gemm": Recipe(_head, 0.2, on_host=True),
 }

@@ -9,6 +9,7 @@ from zeropoint.regress.model_files.onnx.step import OnnxStep
 from zeropoint.regress.model_files.steps import FLOAT, Recipe, Value, replaced
 
 _INT64 = 7  # in TensorProto
+_ON_SHAPES = ["Cast", "Constant", "ConstantOfShape", "Div", "Gather", "Mod", "ReduceProd", "Shape"]
 
 
 def _identity(step: OnnxStep) -> Value:
@@ -140,6 +141,11 @@ def _computed_flatten(operator: str, step: OnnxStep) -> Value:
     if operator == "Cast":
         narrow = step.add(operator, [batch], step.value([1], np.int32), to=6)
         batch = step.add(operator, [narrow], number(), to=_INT64)
+    if operator == "Mod":
+        batch = step.add(operator, [batch, step.indices([x.size + 1])], number())
+    if step.odd("a square root of a size", 2):
+        real = step.add("Cast", [step.add("Mul", [batch, batch], number())], step.real([1]), to=1)
+        batch = step.add("Cast", [step.add("Sqrt", [real], step.real([1]))], number(), to=_INT64)
     if operator in ("ReduceProd", "Div"):
         rest = step.add("Div", [step.add("ReduceProd", [sizes], number()), batch], number())
     if operator == "Constant":
@@ -164,7 +170,4 @@ RECIPES: dict[str, Recipe[OnnxStep]] = {
     "Squeeze": Recipe(_squeeze, 0.7),
     "Transpose": Recipe(_transpose),
     "Unsqueeze": Recipe(_unsqueeze, 0.5),
-} | {
-    name: Recipe(partial(_computed_flatten, name), 0.15)
-    for name in ("Cast", "Constant", "ConstantOfShape", "Div", "Gather", "ReduceProd", "Shape")
-}
+} | {name: Recipe(partial(_computed_flatten, name), 0.15) for name in _ON_SHAPES}

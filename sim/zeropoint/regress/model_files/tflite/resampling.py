@@ -76,6 +76,14 @@ def _gather(step: TfliteStep) -> Value:
     return step.add("GATHER", inputs, y, "GatherOptions", axis=written, batchDims=batches)
 
 
+def _reverse(step: TfliteStep) -> Value:
+    x = step.source()
+    axes = [step.axis(x.rank)[1]]
+    if odd := step.odd("several axes", 3, 0.2):
+        axes = odd.order(x.rank)[: odd.integer(1, x.rank)]
+    return step.add("REVERSE_V2", [x, step.indices(axes)], step.kept(x, weight=3), "ReverseV2Options")
+
+
 def _tile(step: TfliteStep) -> Value:
     x = step.source()
     counts = [step.pick(1, 1, 2, 3) for _ in x.shape]
@@ -181,6 +189,7 @@ RECIPES: dict[str, Recipe[TfliteStep]] = {
     "MIRROR_PAD": Recipe(_mirror_pad, 0.5),
     "RESIZE_BILINEAR": Recipe(partial(_resize, "RESIZE_BILINEAR")),
     "RESIZE_NEAREST_NEIGHBOR": Recipe(partial(_resize, "RESIZE_NEAREST_NEIGHBOR")),
+    "REVERSE_V2": Recipe(_reverse, 0.3),
     "SPACE_TO_DEPTH": Recipe(_space_to_depth, 0.4),
     "TILE": Recipe(_tile, 0.3),
     "TRANSPOSE_CONV": Recipe(_transpose_conv, 1.5),
