@@ -90,3 +90,28 @@ def test_a_function_without_a_value_at_some_code_gets_no_promise():
     (entry,) = compile_model(onnx_model([("Log", "v0")], (3,))).inexact[:1]
     assert "at 128 of 256 inputs" in entry.reason
     assert entry.max_codes is None
+
+
+def test_a_reduce_max_of_codes_is_exact_and_runs_in_the_core():
+    steps = [("ReduceMax", "v0", ("axes", [0, 2]), ("keepdims", 0))]
+    model = onnx_model(steps, (2, 2, 2))
+    assert (model.graph.host_operators, compile_model(model).inexact) == ([], ())
+    assert outputs(model, [1, -5, -7, -8, 0, 3, -9, -6]) == [3, -6]
+
+
+def test_a_shape_is_cut_and_joined_with_an_empty_rest_as_pytorch_writes_unflatten():
+    steps = [("Shape", "v0"), ("Mod", "last rank"), ("Slice", "v1 start v2")]
+    steps += [
+        ("Slice", "v1 rank end"),
+        ("Concat", "v3 parts v4", ("axis", 0)),
+        ("Reshape", "v0 v5"),
+    ]
+    lists = {"last": [-1], "rank": [2], "start": [0], "end": [2**63 - 1], "parts": [3, 2]}
+    assert onnx_model(steps, (5, 6), **lists).graph.outputs[0].shape == (5, 3, 2)
+
+
+def test_a_layer_normalization_runs_on_the_host():
+    constants = {"gain": np.float32([10, 20]), "offset": np.float32([1, 2])}
+    model = onnx_model([("LayerNormalization", "v0 gain offset")], (2, 2), **constants)
+    assert outputs(model, [3, 9, 50, -50]) == [-9, 22, 11, -18]
+    assert "last bits" in compile_model(model).inexact[0].reason

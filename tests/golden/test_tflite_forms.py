@@ -199,6 +199,14 @@ def test_the_rtl_follows_a_mean_whose_float_errors_are_whole_codes(dtype, middle
     np.testing.assert_array_equal(on_rtl(model.graph, values, match=LITERT).outputs[0], theirs)
 
 
+@pytest.mark.parametrize("match", [MICRO, LITERT])
+def test_a_reversal_into_another_scale_copies_the_codes(match):
+    """TensorFlow's converter writes that in a bidirectional layer."""
+    inputs = [codes((1, 3), 0.5, 4), sizes([1])]
+    model = file("REVERSE_V2", inputs, codes((1, 3), 0.3, -9), "ReverseV2Options")
+    assert [each.tolist() for each in answers(model, match, [1, 2, 3])] == [[3, 2, 1]] * 2
+
+
 def cast(scale):
     return file("QUANTIZE", [codes((1, 256))], codes((1, 256), scale, 128, np.uint8))
 

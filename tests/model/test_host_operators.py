@@ -1,10 +1,13 @@
 """Floats, indices and L2 normalization on the host, in files that the tests write."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from support.graphs import constant, random_codes, tensor
 from zeropoint import api
+from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError
 from zeropoint.formats.load import parse_model
 from zeropoint.formats.tflite.file_builder import TfliteFile
@@ -12,6 +15,7 @@ from zeropoint.isa.config import BASE
 from zeropoint.model import formulas
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Tensor
+from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 from zeropoint.regress.model_files.judging import Claim, judge
 from zeropoint.regress.model_files.plans import FORMATS, Plan
 
@@ -76,6 +80,20 @@ def test_an_index_out_of_range_is_an_error_that_names_the_operator():
     assert result(model, [5, 9, 9, 1]) == [20]
     with pytest.raises(InputError, match=r"GATHER.* an index is outside \[3\]"):
         result(model, [5, 9, 9, 10])
+
+
+def test_an_index_that_only_the_cores_fault_puts_out_of_range_is_a_mismatch():
+    def program(weights):
+        chain, axis = Chain(), constant(1, None, dtype=np.int32)
+        chain.then("FULLY_CONNECTED", tensor((1, 4), 0.5), constant(weights), None)
+        chain.then("ARG_MAX", index := plain((1,), np.int32), axis, options="ArgMaxOptions")
+        chain.last = floats([10, 20, 30])
+        model = chain.then("GATHER", plain((1,)), index).model()
+        return compile_model(model, optimizations=NO_OPTIMIZATIONS)
+
+    faulty = replace(program(np.eye(4)), image=program(np.eye(4)[::-1]).image)
+    mismatch = api.simulate(faulty, np.int8([[9, 1, 2, 3]])).first_mismatch
+    assert (mismatch.layer_index, mismatch.expected, mismatch.got) == (1, 9, 3)
 
 
 def test_a_float_head_counts_its_macs_and_a_heavy_one_is_refused():

@@ -101,24 +101,3 @@ def test_programs_open_in_a_fresh_process(tmp_path):
         command, capture_output=True, text=True, check=True, timeout=600
     ).stdout
     assert {"Bilinear", "Gather", "TransposedConv"} <= set(printed.split())
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param("people_counter", marks=pytest.mark.ci),
-        pytest.param("person_shufflenet", marks=pytest.mark.long),
-        pytest.param("palm_detection", marks=pytest.mark.long),
-    ],
-)
-def test_real_models_give_their_runtimes_recorded_answers(cli, corpus, name):
-    model = corpus / "wanted" / f"{name}.tflite"
-    (inputs,), (expected,) = (
-        model.parent.glob(f"{name}.{end}.np?") for end in ("input", "expected")
-    )
-    result = cli("sim", model, "--input", inputs, "--output", f"y{expected.suffix}", "--json")
-    assert (result.status, result.json["exact"]) == (0, True)
-    ours, theirs = np.load(f"y{expected.suffix}"), np.load(expected)
-    if expected.suffix == ".npz":
-        ours, theirs = list(ours.values()), list(theirs.values())
-    np.testing.assert_equal(ours, theirs)

@@ -195,17 +195,23 @@ def test_600_files_pass(cli):
 
 
 @pytest.mark.parametrize(
-    ("seed", "runtime"),
+    ("seed", "runtime", "operators", "oddness"),
     [
-        (9290, Match.ONNXRUNTIME),
-        (11706, MICRO),
-        (12635, Match.ONNXRUNTIME),
-        (13195, Match.LITERT),
-        (13885, Match.LITERT),
+        (9290, Match.ONNXRUNTIME, ("ConvTranspose", "Conv", "Mul", "MatMul"), 0.05),
+        (11706, Match.TFLITE_MICRO, ("L2_NORMALIZATION", "ADD", "RESIZE_BILINEAR"), 0.12),
+        (
+            12635,
+            Match.ONNXRUNTIME,
+            ("QuantizeLinear", "MatMul", "float Gemm", "DequantizeLinear"),
+            0.05,
+        ),
+        (13195, Match.LITERT, ("float ELU", "LOGISTIC", "MAX_POOL_2D", "MEAN"), 0.08),
+        (13885, Match.LITERT, ("FULLY_CONNECTED", "MUL"), 0.05),
     ],
 )
-def test_rare_forms_that_the_quick_share_does_not_draw_pass(seed, runtime):
-    assert trials.run_trial(seed, runtime, BASE).cause is None
+def test_rare_forms_that_the_quick_share_does_not_draw_pass(seed, runtime, operators, oddness):
+    plan = Plan(seed, runtime, operators, oddness, range(len(operators)))
+    assert trials.try_plan(plan, BASE).cause is None
 
 
 @pytest.mark.long

@@ -1,12 +1,12 @@
 """A function's real value at each input code, and how far a runtime's float32 can be from it."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from zeropoint.golden.floats import dequantize
+from zeropoint.model.formulas import FUNCTIONS, Unary
 from zeropoint.model.functions import Formula, Function, Term
 from zeropoint.model.tensor import Array, Tensor, all_codes
 
@@ -21,16 +21,8 @@ class _Arithmetic(NamedTuple):
     size: Callable[..., Array | float] | None = None
 
 
-def _erf(x: Array) -> Array:
-    return np.asarray(np.vectorize(math.erf, otypes=[np.float64])(x))
-
-
 def _elu(x: Array, alpha: Array) -> Array:
     return np.where(x < 0, alpha * np.expm1(x), x)
-
-
-def _gelu_by_tanh(x: Array) -> Array:
-    return np.asarray(x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
 
 
 def _only_result(*_: Array) -> float:
@@ -49,31 +41,31 @@ _ARITHMETIC = {
     Formula.COS: _Arithmetic(np.cos, _one),
     Formula.DIVIDE: _Arithmetic(np.divide),
     Formula.ELU: _Arithmetic(_elu, lambda x, alpha: np.abs(alpha) * (x < 0)),
-    Formula.ERF: _Arithmetic(_erf, _one),
+    Formula.ERF: _Arithmetic(FUNCTIONS[Unary.ERF], _one),
     Formula.EXP: _Arithmetic(np.exp, _only_result),
     Formula.FLOOR: _Arithmetic(np.floor),
-    Formula.GELU: _Arithmetic(lambda x: x / 2 * (1 + _erf(x / math.sqrt(2))), np.abs),
-    Formula.GELU_BY_TANH: _Arithmetic(_gelu_by_tanh, np.abs),
+    Formula.GELU: _Arithmetic(FUNCTIONS[Unary.GELU], np.abs),
+    Formula.GELU_BY_TANH: _Arithmetic(FUNCTIONS[Unary.GELU_BY_TANH], np.abs),
     Formula.HARD_SIGMOID: _Arithmetic(lambda x, alpha, beta: np.clip(x * alpha + beta, 0, 1)),
     Formula.HARD_SWISH: _Arithmetic(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), np.abs),
     Formula.LOG: _Arithmetic(np.log, _one),
-    Formula.LOGISTIC: _Arithmetic(lambda x: 1 / (1 + np.exp(-x)), _one),
+    Formula.LOGISTIC: _Arithmetic(FUNCTIONS[Unary.LOGISTIC], _one),
     Formula.MAXIMUM: _Arithmetic(np.maximum),
     Formula.MINIMUM: _Arithmetic(np.minimum),
-    Formula.MISH: _Arithmetic(lambda x: x * np.tanh(np.logaddexp(0, x)), np.abs),
+    Formula.MISH: _Arithmetic(lambda x: x * np.tanh(FUNCTIONS[Unary.SOFTPLUS](x)), np.abs),
     Formula.MULTIPLY: _Arithmetic(np.multiply),
     Formula.NEGATE: _Arithmetic(np.negative),
     Formula.POWER: _Arithmetic(np.power, _only_result),
     Formula.PRELU: _Arithmetic(lambda x, slope: np.where(x < 0, x * slope, x)),
     Formula.RECIPROCAL: _Arithmetic(np.reciprocal, _only_result),
     Formula.ROUND: _Arithmetic(np.rint),
-    Formula.RSQRT: _Arithmetic(lambda x: 1 / np.sqrt(x), _only_result),
+    Formula.RSQRT: _Arithmetic(FUNCTIONS[Unary.RSQRT], _only_result),
     Formula.SELU: _Arithmetic(
         lambda x, alpha, gamma: gamma * _elu(x, alpha), lambda x, a, g: np.abs(a * g) * (x < 0)
     ),
     Formula.SIGN: _Arithmetic(np.sign),
     Formula.SIN: _Arithmetic(np.sin, _one),
-    Formula.SOFTPLUS: _Arithmetic(lambda x: np.logaddexp(0, x), _one),
+    Formula.SOFTPLUS: _Arithmetic(FUNCTIONS[Unary.SOFTPLUS], _one),
     Formula.SOFTSIGN: _Arithmetic(lambda x: x / (1 + np.abs(x)), _only_result),
     Formula.SQRT: _Arithmetic(np.sqrt, _only_result),
     Formula.SQUARE: _Arithmetic(np.square),

@@ -5,6 +5,7 @@ ONNX has no form of them on codes, and ONNX Runtime's static quantizer leaves th
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class _Cell:
         return add_operator(self.node, host.FloatFunction, value, value.shape, function=function)
 
     def combine(self, first: Tensor, operation: Operation, second: Tensor) -> Tensor:
-        fields = {"second": second, "operation": operation}
+        fields: dict[str, Any] = {"second": second, "operation": operation}
         return add_operator(self.node, host.Arithmetic, first, first.shape, **fields)
 
     def gated(self, gate: int, source: Tensor, value: Tensor) -> Tensor:

@@ -1,10 +1,11 @@
 """Converters for the ONNX operators that reduce codes along some axes."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
-from zeropoint.formats.onnx.computing import pending
+from zeropoint.formats.onnx.computing import dequantized, pending
 from zeropoint.formats.onnx.node import Node
-from zeropoint.formats.onnx.values import Value, View
+from zeropoint.formats.onnx.values import Pending, Value, View
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import Shape, Tensor
 from zeropoint.model.window import maximum_windows
@@ -50,4 +51,11 @@ def reduce_max(node: Node) -> Value:
             ops.MaxPool(origin=node.origin, input=image, output=output, window=window)
         )
     shape, axes = after_reducing(value, reduced, keeps_axes)
-    return View(node.builder.reshape(node.origin, tensor, shape), axes, value.dequantized)
+    result = View(node.builder.reshape(node.origin, tensor, shape), axes, value.dequantized)
+    if not value.dequantized:
+        return result
+    return Pending(
+        node.origin,
+        partial(node.builder.requantize, node.origin, result),
+        lambda: View(dequantized(node, result.tensor), axes),
+    )

@@ -12,6 +12,7 @@ from zeropoint.model.tensor import Array
 from zeropoint.regress.model_files.choices import Choices
 from zeropoint.regress.model_files.onnx import arithmetic as onnx_arithmetic
 from zeropoint.regress.model_files.onnx import computing as onnx_computing
+from zeropoint.regress.model_files.onnx import elementwise as onnx_elementwise
 from zeropoint.regress.model_files.onnx import host as onnx_host
 from zeropoint.regress.model_files.onnx import moves as onnx_moves
 from zeropoint.regress.model_files.onnx import resampling as onnx_resampling
@@ -69,6 +70,7 @@ _ONNX = Format(
     "onnx",
     OnnxStep,
     onnx_computing.RECIPES
+    | onnx_elementwise.RECIPES
     | onnx_moves.RECIPES
     | onnx_resampling.RECIPES
     | onnx_arithmetic.RECIPES

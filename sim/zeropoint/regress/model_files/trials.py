@@ -53,8 +53,11 @@ def _summary(plan: Plan) -> str:
 
 
 def run_trial(seed: int, runtime: Match, config: Config) -> Trial:
-    plan = random_plan(seed, runtime)
-    judgement = judge(plan, config)
+    return try_plan(random_plan(seed, runtime), config)
+
+
+def try_plan(plan: Plan, config: Config) -> Trial:
+    runtime, judgement = plan.runtime, judge(plan, config)
     if failure := _failure(plan, judgement, config):  # perhaps an earlier file damaged the runtime
         runtime_process(runtime).renew()
         failure = _failure(plan, judge(plan, config), config)

@@ -1,14 +1,15 @@
 """A step of an .onnx file. Its `version` is the opset."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from zeropoint.model.tensor import Shape
-from zeropoint.regress.model_files.steps import FLOAT, UINT8, Node, Step, Value, other_sign
+from zeropoint.regress.model_files.steps import FLOAT, UINT8, Node, Recipe, Step, Value, other_sign
 
 _TYPE_NUMBERS = {"float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "float16": 10}
 FLOAT16 = np.dtype(np.float16)
@@ -111,6 +112,12 @@ class OnnxStep(Step):
         real = self.between(real, output.scale)
         return self.quantize(real, replace(output, shape=real.shape))
 
+    def either(self, operator: str, inputs: Sequence[Value], y: Value, **attributes: Any) -> Value:
+        """A QOperator or the QDQ form, as its name says."""
+        if operator.startswith("QLinear"):
+            return self.add(operator, [*self.coded(*inputs), *self.parameters(y)], y, **attributes)
+        return self.in_float(operator, inputs, y, **attributes)
+
     def moved(
         self, operator: str, inputs: Sequence[Value | None], shape: Sequence[int], **attributes: Any
     ) -> Value:
@@ -132,3 +139,10 @@ class OnnxStep(Step):
         if axes is None:
             return [], {}
         return ([self.indices(axes)], {}) if self.version >= since else ([], {"axes": list(axes)})
+
+
+def by_name(
+    draw: Callable[[str, OnnxStep], Value], **weights: float
+) -> dict[str, Recipe[OnnxStep]]:
+    """Recipes for the operators that one function writes."""
+    return {name: Recipe(partial(draw, name), weight) for name, weight in weights.items()}

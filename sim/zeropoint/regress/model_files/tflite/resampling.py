@@ -81,7 +81,9 @@ def _reverse(step: TfliteStep) -> Value:
     axes = [step.axis(x.rank)[1]]
     if odd := step.odd("several axes", 3, 0.2):
         axes = odd.order(x.rank)[: odd.integer(1, x.rank)]
-    return step.add("REVERSE_V2", [x, step.indices(axes)], step.kept(x, weight=3), "ReverseV2Options")
+    return step.add(
+        "REVERSE_V2", [x, step.indices(axes)], step.kept(x, weight=3), "ReverseV2Options"
+    )
 
 
 def _tile(step: TfliteStep) -> Value:
