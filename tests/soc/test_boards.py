@@ -130,6 +130,16 @@ def test_without_litex_the_extra_is_named(cli, monkeypatch):
     assert "zeropoint[soc]" in cli("doctor").out
 
 
+@pytest.mark.ci
+def test_a_soc_without_a_cpu_needs_no_compiler(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    report = cli(
+        "soc", "-o", "soc", "--board", "sim", "--cpu", "none", "--memory", "dram", "--json"
+    )
+    assert "soc/zeropoint_soc.v" in report.json["files"]
+    assert "VexRiscv" not in Path("soc/zeropoint_soc.v").read_text()
+
+
 def test_a_folder_of_the_users_is_left_alone(cli):
     Path("soc").mkdir()
     Path("soc/main.c").write_text("mine")

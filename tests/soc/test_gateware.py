@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from zeropoint import api
+from zeropoint.isa.commands import Region
 from zeropoint.isa.config import SMALL
 from zeropoint.soc.boards import choose_system
 from zeropoint.soc.generation import Gateware
@@ -80,7 +81,7 @@ def test_an_sdram_with_no_cpu_is_started_as_its_data_sheet_asks():
 
 
 @pytest.mark.long
-def test_a_dram_with_a_wider_word_gives_the_same_bits(models, tmp_path):
+def test_a_dram_with_a_wider_word_gives_the_same_bits(models, corpus, tmp_path):
     """The Arty's DDR3 has 128 bits a cycle, which is four words of `small`."""
     from litedram.modules import MT41K128M16
 
@@ -98,3 +99,7 @@ def test_a_dram_with_a_wider_word_gives_the_same_bits(models, tmp_path):
         for name, expected in models.items():
             core.load(api.compile_model(api.load_model(f"{name}.tflite"), config=SMALL))
             np.testing.assert_array_equal(core.run(f"{name}.npy").outputs[0], expected)
+        spilling = api.compile_model(api.load_model(corpus / "models/resnet8.tflite"), config=SMALL)
+        assert spilling.region_sizes[Region.SCRATCH] > 4096  # so it writes long bursts
+        core.load(spilling)
+        assert core.run(np.load(corpus / "vectors/resnet8.input.npy")[:1]).ok

@@ -16,7 +16,7 @@ from zeropoint.errors.folders import check_replaceable, replacing_folder
 from zeropoint.program.program import Program
 from zeropoint.soc import bitstream, guide
 from zeropoint.soc.boards import ARTY, BAUD, SIM, ULX3S, System, choose_system
-from zeropoint.soc.firmware.build import IMAGE, Job, build_firmware, firmware_bytes
+from zeropoint.soc.firmware.build import IMAGE, Job, build_firmware, firmware_bytes, model_source
 from zeropoint.soc.firmware.console import run_firmware
 from zeropoint.soc.fit import check_fit
 from zeropoint.soc.generation import Gateware, generate
@@ -142,11 +142,13 @@ def build_soc(
         batch = prepare_batch(program, inputs, seed, say)
         _check_memory(system, program, len(batch))
         job = Job(program, batch, GoldenSequence(program).outputs(batch, reset_state), reset_state)
+    # The C driver may refuse the model, and that too should show before the slow work.
+    source = model_source(job.program) if job and system.has_cpu else None
 
     gateware = generate(system, say)
     files, run, built = gateware.files(), None, None
-    if job and system.has_cpu:
-        files |= build_firmware(gateware, job, say)
+    if job and source:
+        files |= build_firmware(gateware, job, source, say)
     if job and system.board is SIM:
         run = _simulate(gateware, job, files.get(IMAGE), say, progress)
     if system.device:

@@ -63,6 +63,7 @@ def environment() -> dict[str, str]:
         "PYTHONHASHSEED": "0",  # LiteX's Verilog follows the order of its sets
         "GIT_DIR": os.devnull,  # or the BIOS names the commit of whatever repository holds LiteX
         "MAKEFLAGS": "",
+        "ZEROPOINT_CACHE": str(cache.cache_root()),  # it may be relative, and LiteX runs elsewhere
         "LITEX_ENV_CC_TRIPLE": compiler.triple if compiler else "",
     }
 

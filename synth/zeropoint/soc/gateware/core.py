@@ -97,7 +97,7 @@ def add_core(soc: Any, config: Config, memory: str, origin: int) -> LitexCore:
         # LiteX narrows Wishbone in fewer cycles than it narrows AXI.
         wide = wishbone.Interface(config.bus_bits, address_width=32, addressing="word")
         core.bridge = axi.AXI2Wishbone(core.memory, wide)
-        soc.bus.add_master(NAME, wide)
+        getattr(soc, "dma_bus", soc.bus).add_master(NAME, wide)  # some CPUs have a coherent one
 
     words = list(SocInfo(INFO_VERSION, ram.origin, ram.size, int(soc.sys_clk_freq)))
     core.info = wishbone.SRAM(4 * len(words), read_only=True, init=words, name=f"{NAME}_info")

@@ -62,7 +62,9 @@ def _simulated(system: System, dram: Any = MT48LC16M16, rate: str = "1:1") -> An
     soc.bridge_phy = RS232PHYModel(platform.request("bridge"))
     soc.bridge = Stream2Wishbone(soc.bridge_phy, hertz)
     soc.bus.add_master("bridge", soc.bridge.wishbone)
-    soc.comb += soc.cpu.reset.eq(platform.request("hold_cpu"))
+    hold_cpu = platform.request("hold_cpu")
+    if system.has_cpu:
+        soc.comb += soc.cpu.reset.eq(hold_cpu)
     started = 1
     if system.has_dram:
         chip = dram(hertz, rate)
