@@ -85,7 +85,7 @@ def test_an_index_out_of_range_is_an_error_that_names_the_operator():
 def test_an_index_that_only_the_cores_fault_puts_out_of_range_is_a_mismatch():
     def program(weights):
         chain, axis = Chain(), constant(1, None, dtype=np.int32)
-        chain.then("FULLY_CONNECTED", tensor((1, 4), 0.5), constant(weights), None)
+        chain.then("FULLY_CONNECTED", tensor((1, 4), 1.0), constant(2 * weights), None)
         chain.then("ARG_MAX", index := plain((1,), np.int32), axis, options="ArgMaxOptions")
         chain.last = floats([10, 20, 30])
         model = chain.then("GATHER", plain((1,)), index).model()
@@ -93,7 +93,7 @@ def test_an_index_that_only_the_cores_fault_puts_out_of_range_is_a_mismatch():
 
     faulty = replace(program(np.eye(4)), image=program(np.eye(4)[::-1]).image)
     mismatch = api.simulate(faulty, np.int8([[9, 1, 2, 3]])).first_mismatch
-    assert (mismatch.layer_index, mismatch.expected, mismatch.got) == (1, 9, 3)
+    assert (mismatch.layer_index, mismatch.expected, mismatch.got) == (1, 18, 6)
 
 
 def test_a_float_head_counts_its_macs_and_a_heavy_one_is_refused():
