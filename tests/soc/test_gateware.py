@@ -33,6 +33,7 @@ def test_a_soc_that_cannot_take_the_core_is_refused():
         (with_ram, {"memory": "flash"}, "use bus or dram"),
         (with_ram, {"origin": 0xA000_0100}, "multiple of 8 KiB"),
         (with_ram, {"origin": 0x2000_0000}, "caches 0x20000000"),
+        (plain_soc(bus_standard="axi-lite", bus_data_width=64), {}, "a Wishbone or a 32-bit bus"),
         (BaseSoC(), {"memory": "dram"}, "l2_size=0"),
     ):
         with pytest.raises(api.InputError, match=phrase):
@@ -81,17 +82,20 @@ def test_an_sdram_with_no_cpu_is_started_as_its_data_sheet_asks():
 
 
 @pytest.mark.long
-def test_a_dram_with_a_wider_word_gives_the_same_bits(models, corpus, tmp_path):
-    """The Arty's DDR3 has 128 bits a cycle, which is four words of `small`."""
+@pytest.mark.parametrize("kind", ["ddr3", "axi-lite", "axi", "wide wishbone"])
+def test_other_buses_and_a_wider_dram_give_the_same_bits(models, corpus, tmp_path, kind):
     from litedram.modules import MT41K128M16
 
     from zeropoint.soc.gateware.__main__ import make_portable, write_simulated
     from zeropoint.soc.gateware.systems import make_soc
 
-    system = choose_system("sim", SMALL, cpu="none", memory="dram")
-    soc = make_soc(system, dram=MT41K128M16, rate="1:4")
-    assert soc.sdram.crossbar.controller.data_width == 128
-    (folder := tmp_path / "ddr3").mkdir()
+    options = {
+        "ddr3": {"dram": MT41K128M16, "rate": "1:4"},  # the Arty's: four words of `small` a cycle
+        "wide wishbone": {"bus_data_width": 64, "bus_interconnect": "crossbar"},
+    }.get(kind, {"bus_standard": kind})
+    system = choose_system("sim", SMALL, cpu="none", memory="dram" if kind == "ddr3" else "bus")
+    soc = make_soc(system, **options)
+    (folder := tmp_path / "soc").mkdir()
     write_simulated(soc, folder)
     make_portable(folder)
     with closing(SimulatedSoc(Gateware(system, folder), print)) as link:

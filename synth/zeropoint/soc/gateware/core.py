@@ -66,6 +66,11 @@ def _check(soc: Any, memory: str, origin: int) -> None:
         raise InputError(f"the origin {origin:#x} is no 32-bit multiple of 8 KiB; choose one")
     if soc.bus.io_regions_check and not soc.bus.check_region_is_io(SoCRegion(origin, INFO_OFFSET)):
         raise InputError(f"this SoC's CPU caches {origin:#x}; give an origin in its IO region")
+    if soc.bus.data_width > 32 and soc.bus.standard != "wishbone":
+        raise InputError(
+            f"a {soc.bus.data_width}-bit {soc.bus.standard} bus reads several of the core's registers "
+            "at once, which the core refuses; give the SoC a Wishbone or a 32-bit bus"
+        )
     if hasattr(soc, NAME):
         raise InputError("this SoC has a zeropoint core already; add only one")
     if "main_ram" not in soc.bus.regions:
@@ -86,7 +91,11 @@ def add_core(soc: Any, config: Config, memory: str, origin: int) -> LitexCore:
     _check(soc, memory, origin)
     core = LitexCore(soc.platform, config)
     soc.add_module(NAME, core)
-    soc.bus.add_slave(NAME, core.registers, SoCRegion(origin, INFO_OFFSET, cached=False))
+    registers = core.registers
+    if soc.bus.data_width > 32:  # LiteX narrows Wishbone without touching a register's neighbours
+        registers = wishbone.Interface(32, address_width=32, addressing="word")
+        core.register_bridge = axi.Wishbone2AXILite(registers, core.registers)
+    soc.bus.add_slave(NAME, registers, SoCRegion(origin, INFO_OFFSET, cached=False))
     if soc.irq.enabled:
         soc.irq.add(NAME, use_loc_if_exists=True)
 

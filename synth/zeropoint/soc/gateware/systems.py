@@ -41,7 +41,7 @@ def _cpu_options(system: System) -> dict[str, Any]:
     return {"cpu_type": "vexriscv", "integrated_sram_size": _SRAM_BYTES, "timer_uptime": True}
 
 
-def _simulated(system: System, dram: Any = MT48LC16M16, rate: str = "1:1") -> Any:
+def _simulated(system: System, dram: Any = MT48LC16M16, rate: str = "1:1", **bus: Any) -> Any:
     """Serial lines are streams of bytes. The bridge loads the firmware while `hold_cpu` is high."""
     pins = [(name, 0, Pins(1)) for name in ("clk", "rst", "hold_cpu", "started")]
     pins += [_byte_streams("serial"), _byte_streams("bridge")]
@@ -56,6 +56,7 @@ def _simulated(system: System, dram: Any = MT48LC16M16, rate: str = "1:1") -> An
         with_ctrl=False,
         with_uart=False,
         **_cpu_options(system),
+        **bus,
     )
     soc.crg = _Clock(platform)
     soc.add_uart(uart_name="sim")
