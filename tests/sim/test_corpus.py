@@ -18,6 +18,8 @@ ONNX = ["digits_qdq_int8", "digits_qdq_symmetric", "digits_qop_uint8"]
 CYCLES = {
     "base": {"kws": 56_908, "resnet8": 209_866, "vww": 104_657, "anomaly": 37_642},
     "large": {"kws": 20_277, "resnet8": 56_389, "vww": 46_701, "anomaly": 37_535},
+    "base-x2": {"kws": 27_389, "resnet8": 109_338, "vww": 52_025, "anomaly": 26_800},
+    "large-x2": {"kws": 9_960, "resnet8": 38_158, "vww": 26_673, "anomaly": 26_663},
 }
 CYCLES_WITH_COPIES = {"mobilenet_v1_025": 323_655, "presence": 7_561_174}  # folded, on base
 
@@ -51,7 +53,7 @@ def test_each_model_gives_its_expected_file_and_equals_its_runtime(cli, corpus, 
     assert report["runtime"]["tensors"] or name == "presence"  # TFLite Micro cannot keep its 74
 
 
-@pytest.mark.parametrize("config", ["small", "large"])
+@pytest.mark.parametrize("config", ["small", "large", "base-x2"])
 @pytest.mark.parametrize(
     "name", ["kws", "resnet8", pytest.param("presence", marks=pytest.mark.long)]
 )
