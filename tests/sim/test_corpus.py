@@ -101,6 +101,7 @@ def test_no_model_has_got_slower_by_more_than_1_percent(cli, corpus, config):
     )
     assert result.status == 0
     cycles = {model["name"]: model["cycles"] for model in result.json["models"]}
+    assert all(model["limit_cycles"] <= model["cycles"] for model in result.json["models"])
     assert {
         name: cycles[name] for name, most in CYCLES[config].items() if cycles[name] > 1.01 * most
     } == {}

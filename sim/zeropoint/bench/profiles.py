@@ -53,6 +53,9 @@ def _needed_bytes(layer: Layer, edges: set[Tensor], work_left: float) -> int:
 def _profile(layer: LayerResult, computed_macs: int, needed_bytes: int, config: Config) -> Profile:
     cycles = layer.cycles or 0
     counts = dict.fromkeys([*Activity, "read_beats", "write_beats"], 0) | layer.counts
+    if config.packed_constants:  # fewer bytes cross than the weights have
+        moved = (counts["read_beats"] + counts["write_beats"]) * config.bus_bytes
+        needed_bytes = min(needed_bytes, moved)
     limits = {
         "macs": -(-computed_macs // config.peak_macs),
         "bus": -(-needed_bytes // config.bus_bytes),
