@@ -70,7 +70,7 @@ def _route(gateware: Gateware, netlist: Path, seed: int, say: Say) -> Path:
     pins = gateware.folder / f"{TOP}.lpf"
 
     def build(folder: Path) -> None:
-        say(f"placing and routing with seed {seed}; this can take half an hour")
+        say(f"placing and routing with seed {seed}; this takes ten minutes or more")
         for source in (netlist / NETLIST, pins):
             shutil.copy(source, folder)
         nextpnr.run([*arguments, "--timing-allow-fail"], folder)
