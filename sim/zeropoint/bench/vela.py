@@ -49,4 +49,4 @@ def vela_cycles(model: Model, multipliers: int, say: Say) -> int | None:
         except (ToolError, StopIteration, LookupError, ValueError):
             say(f"{model.name}: Vela gave no estimate: {first_error(log)}")
             return None
-    return round(total - softmax)
+    return round(total - softmax) or None  # 0 if it leaves every operator to the CPU
