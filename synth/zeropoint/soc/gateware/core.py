@@ -68,8 +68,8 @@ def _check(soc: Any, memory: str, origin: int) -> None:
         raise InputError(f"this SoC's CPU caches {origin:#x}; give an origin in its IO region")
     if soc.bus.data_width > 32 and soc.bus.standard != "wishbone":
         raise InputError(
-            f"a {soc.bus.data_width}-bit {soc.bus.standard} bus reads several of the core's registers "
-            "at once, which the core refuses; give the SoC a Wishbone or a 32-bit bus"
+            f"a {soc.bus.data_width}-bit {soc.bus.standard} bus reads several of the core's "
+            "registers at once, which the core refuses; give the SoC a Wishbone or a 32-bit bus"
         )
     if hasattr(soc, NAME):
         raise InputError("this SoC has a zeropoint core already; add only one")
