@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from zeropoint.errors import InputError
+from zeropoint.errors import InputError, ZeropointError
 
 MIB = 1 << 20
+_BLOCKS = 1 << 14  # more than the unused end of a file's last block
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -67,6 +68,18 @@ def cannot_write(path: Path, error: OSError) -> InputError:
     return InputError(f"{path}: cannot be written ({error.strerror}); choose another place")
 
 
+def check_room(written: Path, path: Path) -> None:
+    """After a tool has written a file: tools seldom say why a write failed, and some never do."""
+    try:
+        with written.open("ab") as file:
+            size = file.tell()
+            file.write(bytes(_BLOCKS))
+            file.flush()
+            file.truncate(size)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+
+
 @contextmanager
 def staging(parent: Path, path: Path) -> Iterator[Path]:
     try:
@@ -75,6 +88,18 @@ def staging(parent: Path, path: Path) -> Iterator[Path]:
         raise cannot_write(path, error) from None
     with folder as name:
         yield Path(name)
+
+
+@contextmanager
+def written_by_tool(path: Path) -> Iterator[Path]:
+    """As `replacing`. A full disk is reported as that, whatever the tool made of it."""
+    with replacing(path) as staged:
+        try:
+            yield staged
+        except ZeropointError:
+            check_room(staged, path)
+            raise
+        check_room(staged, path)
 
 
 @contextmanager

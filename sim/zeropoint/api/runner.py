@@ -1,9 +1,11 @@
 """cocotb's runner for Verilator, on the Verilator that we find or install."""
 
+from pathlib import Path
+
 from cocotb_tools import runner
 
 from zeropoint.errors import Say
-from zeropoint.toolchain.verilator import Verilator, make_variables, require_verilator
+from zeropoint.toolchain.verilator import Verilator, require_verilator
 
 
 class _Runner(runner.Verilator):
@@ -19,7 +21,8 @@ class _Runner(runner.Verilator):
     def _build_command(self) -> list[list[str]]:
         self.env |= self._verilator.environment
         verilate, make = super()._build_command()
-        return [[*verilate, *self._verilator.library_flags], [*make, *make_variables()]]
+        variables = self._verilator.prepare_make(Path(self.build_dir))
+        return [[*verilate, *self._verilator.library_flags], [*make, *variables]]
 
 
 def cocotb_runner(*, say: Say = lambda _: None) -> runner.Runner:

@@ -11,7 +11,7 @@ from zeropoint.api.models import PathLike, quiet
 from zeropoint.api.self_checks import failed_check
 from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError, Say, ZeropointError, naming_model
-from zeropoint.errors.files import replacing
+from zeropoint.errors.files import written_by_tool
 from zeropoint.formats.load import parse_model
 from zeropoint.program.estimate import estimate_cycles
 from zeropoint.program.program import Program
@@ -62,7 +62,7 @@ def simulate(
             cycle_progress(min(cycles, total()), total())
 
     with ExitStack() as resources, naming_model(program.model.name):
-        waveform = resources.enter_context(replacing(Path(trace))) if trace else None
+        waveform = resources.enter_context(written_by_tool(Path(trace))) if trace else None
         with open_device(program.config, harness, seed, waveform, say) as device:
             result = engine.simulate(
                 program, batch, device, timing, lambda done: progress(done, len(batch)), tick=tick

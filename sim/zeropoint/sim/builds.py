@@ -9,7 +9,7 @@ from zeropoint.errors import Say, ToolError
 from zeropoint.sim import protocol
 from zeropoint.synth.designs import Design
 from zeropoint.toolchain.cache import cache_root
-from zeropoint.toolchain.verilator import build_simulator, require_verilator
+from zeropoint.toolchain.verilator import build_simulator, cocotb_flags, require_verilator
 
 TRACE_FLAGS = {"vcd": "--trace", "fst": "--trace-fst"}
 COVERAGE = "coverage"  # in place of a trace format: a build that counts lines and toggles
@@ -61,8 +61,7 @@ def _cocotb_simulator(design: Design, records: str, say: Say) -> Path:
     main = config.share_dir / "lib" / "verilator" / "verilator.cpp"
     version = importlib.metadata.version("cocotb")
     files = {"cocotb_main.cpp": f"// cocotb {version}\n{main.read_text()}"}
-    linking = f"-Wl,-rpath,{config.libs_dir} -L{config.libs_dir} -lcocotbvpi_verilator"
-    flags = ["--vpi", *_RECORDING[records], "-LDFLAGS", linking]
+    flags = ["--vpi", *_RECORDING[records], *cocotb_flags()]
     return _build(design, files, flags, True, "cocotb", say)
 
 

@@ -1,8 +1,10 @@
 """The user's cache of tools and builds, which parallel runs can share."""
 
 import hashlib
+import json
 import os
 import shutil
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,7 +13,8 @@ from filelock import FileLock
 
 from zeropoint.errors import ToolError
 
-_COMPLETE = ".complete"
+_CONTENTS = ".contents.json"  # written last: the size, time and CRC-32 of each file
+_VERSION = 1
 
 
 def cache_root() -> Path:
@@ -26,14 +29,40 @@ def cache_root() -> Path:
 def digest(*parts: str | bytes) -> str:
     total = hashlib.sha256()
     for part in parts:
-        content = part.encode() if isinstance(part, str) else part
+        content = os.fsencode(part) if isinstance(part, str) else part
         total.update(len(content).to_bytes(8, "little") + content)
     return total.hexdigest()[:16]
 
 
+def _list_contents(folder: Path) -> None:
+    files = {
+        str(path.relative_to(folder)): (status.st_size, status.st_mtime_ns, _checksum(path))
+        for path in folder.rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts and (status := path.stat())
+    }
+    (folder / _CONTENTS).write_text(json.dumps({"version": _VERSION, "files": files}))
+
+
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
+
+
+def _is_intact(path: Path, size: int, written: int, checksum: int) -> bool:
+    """Only a file whose time has changed is read, as some are hundreds of megabytes."""
+    status = path.stat()
+    return status.st_size == size and (status.st_mtime_ns == written or _checksum(path) == checksum)
+
+
 def finished(kind: str, key: str) -> Path | None:
+    """The entry's folder, if it is whole and as it was built."""
     folder = cache_root() / kind / key
-    return folder if os.path.exists(folder / _COMPLETE) else None
+    try:
+        contents = json.loads((folder / _CONTENTS).read_bytes())
+        files = contents["files"].items()
+        intact = all(_is_intact(folder / name, *facts) for name, facts in files)
+        return folder if intact and contents["version"] == _VERSION else None
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None
 
 
 def cached(kind: str, key: str, build: Callable[[Path], None]) -> Path:
@@ -45,10 +74,10 @@ def cached(kind: str, key: str, build: Callable[[Path], None]) -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.parent / f"{key}.lock"):
             if not finished(kind, key):
-                shutil.rmtree(folder, ignore_errors=True)  # what an interrupted build left
+                shutil.rmtree(folder, ignore_errors=True)  # interrupted, or damaged since
                 folder.mkdir()
                 build(folder)
-                (folder / _COMPLETE).touch()
+                _list_contents(folder)
     except OSError as error:
         raise ToolError(
             f"{cache_root()}: cannot write to the cache ({error.strerror}); "

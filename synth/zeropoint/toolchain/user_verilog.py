@@ -15,9 +15,11 @@ from zeropoint.toolchain.verilator import (
     EXECUTABLE,
     OBJECTS,
     Verilator,
-    check_buildable,
+    build_key,
+    cocotb_flags,
     compile_cpp,
     cpp_flags,
+    make_variables,
     require_verilator,
 )
 
@@ -58,10 +60,10 @@ class Verilated:
     def build(self, description: str, say: Say) -> Path:
         """The executable. The cache's key is the C++, so an edit to any included file counts."""
         texts = [path.read_bytes() for path in sorted(self.objects.iterdir())]
-        key = cache.digest(self.verilator.version, *_OPTIMISE, *texts)
+        key = build_key(self.verilator, *_OPTIMISE, *texts)
 
         def build(folder: Path) -> None:
-            check_buildable(self.verilator, folder)
+            make_variables()
             version = self.verilator.version
             say(f"building {description} with Verilator {version} (kept for later runs)")
             shutil.copytree(self.objects, folder / OBJECTS)
@@ -78,10 +80,9 @@ def verilate(
     from cocotb_tools import config
 
     verilator = require_verilator(say)
-    linking = f"-Wl,-rpath,{config.libs_dir} -L{config.libs_dir} -lcocotbvpi_verilator"
     with tempfile.TemporaryDirectory(prefix="zeropoint-") as scratch:
         objects, log = Path(scratch, OBJECTS), Path(scratch, "verilator.log")
-        flags = [*cpp_flags(verilator, objects), *_FLAGS, "-LDFLAGS", linking, _MAIN]
+        flags = [*cpp_flags(verilator, objects), *_FLAGS, *cocotb_flags(), _MAIN]
         try:
             verilator.run(
                 [*flags, "--public-flat-rw", "--top-module", top, *arguments], folder, log

@@ -20,6 +20,10 @@ _INSTALLED = ("tools", "verilator")
 _OPTIMISE = ("OPT_FAST=-O2", "OPT_GLOBAL=-O2")
 EXECUTABLE = "simulator"
 OBJECTS = "objects"
+# make and the shell both split and unquote paths. So a build sees our copy of Verilator through a
+# link of this name, and other folders through the environment.
+_LINK = "verilator"
+_FATAL = Path(__file__).with_name("fatal.cpp")
 
 
 @dataclass(frozen=True)
@@ -30,22 +34,52 @@ class Verilator:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {"VERILATOR_ROOT": str(self.prefix / "share" / "verilator")} if self.prefix else {}
+        names = {"ZEROPOINT_PYTHON": sys.executable}
+        if self.prefix:
+            names["VERILATOR_ROOT"] = str(self.prefix / "share" / "verilator")
+            names["ZEROPOINT_LIBRARIES"] = str(self.prefix / "lib")
+        return names
 
     @property
     def library_flags(self) -> list[str]:
         """Where the copy in our cache has the libraries that FST needs."""
         if not self.prefix:
             return []
-        libraries = self.prefix / "lib"
-        linking = f"-L{libraries} -Wl,-rpath,{libraries}"
-        return ["-CFLAGS", f"-I{self.prefix / 'include'}", "-LDFLAGS", linking]
+        flags = ["-CFLAGS", f"-I{_LINK}/include", "-LDFLAGS", _search("ZEROPOINT_LIBRARIES")]
+        # Its preprocessor cannot read the `std` package from a path with these.
+        return flags + ["--no-std"] * any(mark in str(self.prefix) for mark in '"\\$')
+
+    def prepare_make(self, objects: Path) -> list[str]:
+        """Link our copy into a build's folder. Returns the variables for make."""
+        variables = [*make_variables(), "CURDIR=."]
+        if not self.prefix:
+            return variables
+        (objects / _LINK).unlink(missing_ok=True)
+        (objects / _LINK).symlink_to(self.prefix)
+        return [*variables, f"VERILATOR_ROOT={_LINK}/share/verilator"]
 
     def knows(self, flag: str) -> bool:
         return bool(tool_output([self.program, flag, "--version"], self.environment))
 
     def run(self, arguments: Sequence[str | Path], folder: Path, log: Path) -> None:
         run_tool("Verilator", [self.program, *arguments], folder, log, self.environment)
+
+
+def _search(variable: str) -> str:
+    """Linker flags for the folder of shared libraries that this environment variable names."""
+    return f'-L"$${variable}" -Xlinker -rpath -Xlinker "$${variable}"'
+
+
+def cocotb_flags() -> list[str]:
+    """They link cocotb's library. Its folder is in them too, so that it counts in a cache's key."""
+    linking = f"{_search('ZEROPOINT_COCOTB')} -lcocotbvpi_verilator"
+    return ["-LDFLAGS", linking, "-CFLAGS", f"-DCOCOTB_AT={cache.digest(_cocotb_libraries())}"]
+
+
+def _cocotb_libraries() -> str:
+    from cocotb_tools import config
+
+    return str(config.libs_dir)
 
 
 def _probe(program: Path, prefix: Path | None = None) -> Verilator | None:
@@ -112,22 +146,14 @@ def make_variables() -> list[str]:
             f"Verilator needs {missing}, and none is on PATH; install one "
             '(on Debian or Ubuntu, "apt install build-essential")'
         )
-    return [f"CXX={compiler}", f"LINK={compiler}", "AR=ar", f"PYTHON3='{sys.executable}'"]
-
-
-def check_buildable(verilator: Verilator, folder: Path) -> None:
-    make_variables()
-    if any(character.isspace() for character in f"{folder}{verilator.prefix}"):
-        raise ToolError(
-            f"{cache.cache_root()}: make cannot build in a path with spaces; "
-            "set ZEROPOINT_CACHE to a folder without them"
-        )
+    return [f"CXX={compiler}", f"LINK={compiler}", "AR=ar", 'PYTHON3="$$ZEROPOINT_PYTHON"']
 
 
 def cpp_flags(verilator: Verilator, objects: Path) -> list[str]:
     """They make Verilator write the C++ of an executable, and its makefile, into `objects`."""
     output = ["-Mdir", str(objects), "-o", f"../{EXECUTABLE}"]
-    return ["--cc", "--exe", "--prefix", "Vtop", *output, *verilator.library_flags]
+    fatal = ["-CFLAGS", "-DVL_USER_FATAL", _FATAL.name]
+    return ["--cc", "--exe", "--prefix", "Vtop", *output, *fatal, *verilator.library_flags]
 
 
 def compile_cpp(verilator: Verilator, folder: Path, optimise: Sequence[str] = _OPTIMISE) -> None:
@@ -137,8 +163,14 @@ def compile_cpp(verilator: Verilator, folder: Path, optimise: Sequence[str] = _O
     """
     objects, log = folder / OBJECTS, folder / "build.log"
     jobs = f"-j{os.cpu_count() or 1}"
-    make = ["make", "-s", "-C", str(objects), "-f", "Vtop.mk", jobs, *make_variables(), *optimise]
-    environment = {**verilator.environment, "MAKEFLAGS": ""}
+    variables = [*verilator.prepare_make(objects), *optimise]
+    make = ["make", "-s", "-C", str(objects), "-f", "Vtop.mk", jobs, *variables]
+    environment = {
+        **verilator.environment,
+        "ZEROPOINT_COCOTB": _cocotb_libraries(),
+        "MAKEFLAGS": "",
+    }
+    shutil.copyfile(_FATAL, objects / _FATAL.name)
     listed = re.findall(r"^\s+(verilated\w*) ", (objects / "Vtop_classes.mk").read_text(), re.M)
     library = [f"{name}.o" for name in listed]
 
@@ -157,6 +189,11 @@ def compile_cpp(verilator: Verilator, folder: Path, optimise: Sequence[str] = _O
     shutil.rmtree(objects)
 
 
+def build_key(verilator: Verilator, *parts: str | bytes) -> str:
+    """An executable finds its libraries by their paths, so a moved cache builds it again."""
+    return cache.digest(verilator.version, str(verilator.prefix), _FATAL.read_bytes(), *parts)
+
+
 def build_simulator(
     files: Mapping[str, str],
     arguments: Sequence[str],
@@ -165,14 +202,14 @@ def build_simulator(
 ) -> Path:
     """Build an executable from Verilog, C++ and control files, or take it from the cache."""
     verilator = require_verilator(say)
-    key = cache.digest(verilator.version, *_OPTIMISE, *arguments, *files, *files.values())
+    key = build_key(verilator, *_OPTIMISE, *arguments, *files, *files.values())
 
     def build(folder: Path) -> None:
-        check_buildable(verilator, folder)
+        make_variables()
         say(f"building {description} with Verilator {verilator.version} (kept for later runs)")
         for name, text in files.items():
             (folder / name).write_text(text)
-        sources = [folder / name for name in files if not name.endswith(".h")]
+        sources = [name for name in files if not name.endswith(".h")]
         flags = cpp_flags(verilator, Path(OBJECTS))
         verilator.run([*flags, *arguments, *sources], folder, folder / "build.log")
         compile_cpp(verilator, folder)
