@@ -35,11 +35,16 @@ def check_readable(path: Path, what: str) -> int:
     return status.st_size
 
 
+def past_limit(size: int, limit: int) -> str:
+    """Rounded up, so that the size never reads as within the limit."""
+    return f"{-(-size // MIB):,} MiB, and the limit is {limit // MIB:,} MiB"
+
+
 def read_file(path: Path, what: str, limit: int) -> bytes:
     size = check_readable(path, what)
     if size > limit:
         raise InputError(
-            f"{path}: has {size / MIB:.0f} MiB, and the limit for a {what} is {limit // MIB} MiB; "
+            f"{path}: has {-(-size // MIB)} MiB, and the limit for a {what} is {limit // MIB} MiB; "
             f"use a smaller {what}"
         )
     return path.read_bytes()

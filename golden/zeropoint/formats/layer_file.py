@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zeropoint.errors import InputError
-from zeropoint.errors.files import MIB, read_file
+from zeropoint.errors.files import MIB, past_limit, read_file
 from zeropoint.errors.settings import Table, parse_toml
 from zeropoint.formats.npy import read_npy
 from zeropoint.model import operators as ops
@@ -43,7 +43,7 @@ def import_layer_file(source: bytes, name: str) -> Graph:
     """An .npy file that it names is looked for from the folder of `name`."""
     if len(source) > TEXT_LIMIT:
         raise InputError(
-            f"{name}: has more than {TEXT_LIMIT // MIB} MiB, the limit for a layer file; "
+            f"{name}: has {past_limit(len(source), TEXT_LIMIT)} for a layer file; "
             "put its arrays into .npy files"
         )
     return import_layer(parse_toml(source, name, 'op = "conv"'), name, Path(name).parent)

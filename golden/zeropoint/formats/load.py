@@ -9,6 +9,7 @@ from pathlib import Path
 
 from zeropoint.errors import InputError, ToolError, printable
 from zeropoint.errors.files import MIB, read_file
+from zeropoint.errors.warnings import said_once
 from zeropoint.formats.editing import Edits, edited, editor_of
 from zeropoint.formats.imported import Imported, Part
 from zeropoint.formats.notes import WHOLE_FILE
@@ -70,7 +71,7 @@ class ModelFile:
             raise InputError(
                 f"{self.name}: {describe_refusals(own.refusals)}{self._cut_advice(own)}"
             )
-        found = own.graph, own.warnings, own.shown, own.checks, own.caveats
+        found = own.graph, said_once(own.warnings), own.shown, own.checks, own.caveats
         return Model(self.name, self.format, self.source, *found)
 
     def ends_before(self, refusals: Sequence[Refusal]) -> list[str]:

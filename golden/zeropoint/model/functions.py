@@ -65,7 +65,7 @@ class Term:
     def __post_init__(self) -> None:
         require(
             len(self.terms) <= TERM_LIMIT,
-            f"it ends a chain of more than {TERM_LIMIT} operators on floats",
+            f"it ends a chain of {len(self.terms)} operators on floats; the limit is {TERM_LIMIT}",
         )
 
     @cached_property

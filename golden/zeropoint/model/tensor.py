@@ -190,7 +190,7 @@ def check_shape(label: str, shape: Shape, dtype: np.dtype[Any]) -> None:
     size = math.prod(shape) * dtype.itemsize
     require(
         size <= TENSOR_LIMIT,
-        f"{label} has {size / MIB:.0f} MiB; the limit is {TENSOR_LIMIT // MIB} MiB",
+        f"{label} has {-(-size // MIB)} MiB; the limit is {TENSOR_LIMIT // MIB} MiB",
     )
 
 

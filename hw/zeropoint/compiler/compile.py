@@ -19,9 +19,9 @@ from zeropoint.compiler.pruning import drop_channels
 from zeropoint.compiler.scheduling import schedule_of
 from zeropoint.compiler.selection import select_with_weights
 from zeropoint.compiler.strips import gather_strips
-from zeropoint.compiler.tiling import Tile, can_pool_in_one_pass
+from zeropoint.compiler.tiling import Size, Tile, can_pool_in_one_pass, tile_count, tiles
 from zeropoint.errors import InputError
-from zeropoint.errors.files import MIB
+from zeropoint.errors.files import MIB, past_limit
 from zeropoint.golden.rules import inexact_reasons, missing_rules
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import BASE, Config
@@ -30,12 +30,13 @@ from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.model import Model
 from zeropoint.model.refusal import Refusal, describe_refusals
 from zeropoint.model.schedule import Dropped, Layout
-from zeropoint.model.tensor import Tensor, UnsupportedError, require
+from zeropoint.model.tensor import Tensor, UnsupportedError
 from zeropoint.program.memory_map import Slot
 from zeropoint.program.optimizations import ALL_OPTIMIZATIONS, Optimizations
 from zeropoint.program.program import Program
 
 MEMORY_LIMIT = 1024 * MIB  # external, for all regions together
+TILE_LIMIT = 500_000
 
 
 class CompileError(InputError):
@@ -122,15 +123,20 @@ def _generate(
         dropped += graph.dropped
         constants = Constants()
         plan = plan_memory(subgraph, graph, constants, config, slots, sizes, optimizations)
+        outside = len(image) + sum(plan.sizes.values())
+        _check_memory(outside + len(constants.content))
+        kernels_staging = zip(graph.kernels, plan.staging, strict=True)
+        cuts = [(k, *tile_kernel(k, staging, plan, config)) for k, staging in kernels_staging]
+        _check_tile_count(model, cuts, len(all_tiles))
         loader, tasks = ConstantLoader(plan, constants, config), []
-        for kernel, staging in zip(graph.kernels, plan.staging, strict=True):
-            try:
-                tiles, rings = tile_kernel(kernel, staging, plan, config, len(all_tiles))
-                tasks += [tile_tasks(kernel, tile, rings, loader, plan, config) for tile in tiles]
-            except UnsupportedError as error:
-                origin = model.graph.layers[kernel.layer].operator.origin
-                raise CompileError(model, [Refusal(origin, str(error))]) from None
-            all_tiles += [(kernel, tile) for tile in tiles]
+        for kernel, size, rings in cuts:
+            for tile in tiles(kernel, size):
+                try:
+                    tasks.append(tile_tasks(kernel, tile, rings, loader, plan, config))
+                except UnsupportedError as error:
+                    raise _refusal(model, kernel, str(error)) from None
+                all_tiles.append((kernel, tile))
+                _check_memory(outside + len(constants.content))
         commands, start = overlap_loads(tasks), len(image)
         image += build_image(commands, bytes(constants.content), config)
         spans.append(range(start, len(image)))
@@ -140,13 +146,31 @@ def _generate(
             base = start + constants_offset(commands) if place.region is Region.PROGRAM else 0
             slots[tensor] = Slot(place.region, base + place.address)
         sizes = {Region.PROGRAM: len(image)} | plan.sizes
-        require(
-            sum(sizes.values()) <= MEMORY_LIMIT,
-            f"it needs more than {MEMORY_LIMIT // MIB} MiB of memory",
-        )
+        _check_memory(sum(sizes.values()))
         on_chip_bytes = max(on_chip_bytes, plan.on_chip_bytes)
     schedule = schedule_of(all_tiles, layouts, dropped, config)
     return CoreCode(image, spans, schedule, sizes, slots, on_chip_bytes, optimizations)
+
+
+def _refusal(model: Model, kernel: Kernel, reason: str) -> CompileError:
+    return CompileError(model, [Refusal(model.graph.layers[kernel.layer].operator.origin, reason)])
+
+
+def _check_memory(size: int) -> None:
+    if size > MEMORY_LIMIT:
+        raise UnsupportedError(
+            f"its external memory takes at least {past_limit(size, MEMORY_LIMIT)}"
+        )
+
+
+def _check_tile_count(
+    model: Model, cuts: Sequence[tuple[Kernel, Size, object]], earlier: int
+) -> None:
+    """Before any tile is made. The refusal names the operator that has the most."""
+    counts = {kernel: tile_count(kernel, size) for kernel, size, _ in cuts}
+    if (total := earlier + sum(counts.values())) > TILE_LIMIT:
+        reason = f"the model would need {total:,} tiles in this config; the limit is {TILE_LIMIT:,}"
+        raise _refusal(model, max(counts, key=counts.__getitem__), reason)
 
 
 def _pool_apart_if_needed(kernel: Kernel, context: Lowering) -> list[Kernel]:

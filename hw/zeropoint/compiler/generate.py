@@ -7,27 +7,20 @@ from zeropoint.compiler.constants import ConstantLoader
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.placement import MemoryPlan
 from zeropoint.compiler.tasks import Task, TileTasks
-from zeropoint.compiler.tiling import Tile, Tiler, tiles
+from zeropoint.compiler.tiling import Size, Tile, Tiler
 from zeropoint.compiler.transfers import Ring, copy_view
 from zeropoint.isa.commands import Load, Store
 from zeropoint.isa.config import Config
-from zeropoint.model.tensor import require
-
-TILE_LIMIT = 500_000
 
 
 def tile_kernel(
-    kernel: Kernel, staging: range, plan: MemoryPlan, config: Config, earlier_tiles: int
-) -> tuple[list[Tile], list[Ring]]:
-    """The tiles, and the staging space of each source and the target."""
+    kernel: Kernel, staging: range, plan: MemoryPlan, config: Config
+) -> tuple[Size, list[Ring]]:
+    """The size of its tiles, and the staging space of each source and the target."""
     views = (*kernel.sources, kernel.target)
     staged = tuple(plan.places[view.tensor].region is not None for view in views)
     tiler = Tiler(kernel, config, staged, len(staging))
     size = tiler.choose()
-    require(
-        earlier_tiles + tiler.count(size) <= TILE_LIMIT,
-        f"the model would need more than {TILE_LIMIT:,} tiles in this config",
-    )
     # Room for up to three tiles of each operand lets the DMA work beside the array.
     footprints = tiler.footprints(size)
     copies = min(3, len(staging) // max(1, sum(footprints)))
@@ -35,7 +28,7 @@ def tile_kernel(
     for footprint in footprints:
         rings.append(Ring(range(start, start + copies * footprint)))
         start += copies * footprint
-    return list(tiles(kernel, size)), rings
+    return size, rings
 
 
 def tile_tasks(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from zeropoint.compiler.host_steps import HostPlan
+from zeropoint.errors.warnings import said_once
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import Config
 from zeropoint.model.inexact import Inexact
@@ -61,7 +62,7 @@ def link(
         offsets=host.offsets,
         memory_bytes=host.size,
         on_chip_bytes=core.on_chip_bytes,
-        warnings=tuple(warnings),
+        warnings=said_once(warnings),
         inexact=tuple(inexact),
         optimizations=core.optimizations,
     )

@@ -47,6 +47,11 @@ def whole_size(kernel: Kernel) -> Size:
     )
 
 
+def tile_count(kernel: Kernel, size: Size) -> int:
+    lengths = zip(whole_size(kernel), size, strict=True)
+    return math.prod(-(-length // step) for length, step in lengths)
+
+
 def tiles(kernel: Kernel, size: Size) -> Iterator[Tile]:
     pieces = [
         [range(start, min(start + step, length)) for start in range(0, length, step)]
@@ -108,11 +113,6 @@ class Tiler:
         if reads_spans(kernel, replace(source, x_stride=size.depth) if self.staged[0] else source):
             return groups * size.kernel_y * -(-size.kernel_x * size.depth // beat)
         return groups * size.kernel_y * size.kernel_x * -(-size.depth // beat)
-
-    def count(self, size: Size) -> int:
-        return math.prod(
-            -(-length // step) for length, step in zip(whole_size(self.kernel), size, strict=True)
-        )
 
     def smallest(self) -> Size:
         """One group of one pixel (or pool window), with its whole sum."""

@@ -10,19 +10,20 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.errors import InputError, quoted
-from zeropoint.errors.files import MIB, check_writable, write_file
+from zeropoint.errors.files import MIB, check_writable, past_limit, write_file
 from zeropoint.formats.npy import DAMAGE, read_npy
 from zeropoint.model.tensor import Array, Tensor
 
 DATA_LIMIT = 1024 * MIB
+RAW_SUFFIXES = (".bin", ".raw")
 
 
 def read_npz(content: bytes, path: Path) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = archive.infolist()
-            if sum(member.file_size for member in members) > DATA_LIMIT:
-                raise InputError(f"{path}: unpacks to more than {DATA_LIMIT // MIB} MiB; split it")
+            if (size := sum(member.file_size for member in members)) > DATA_LIMIT:
+                raise InputError(f"{path}: unpacks to {past_limit(size, DATA_LIMIT)}; split it")
             return {
                 member.filename.removesuffix(".npy"): read_npy(
                     archive.read(member), f"{path} ({quoted(member.filename)})"
@@ -55,12 +56,17 @@ def check_output_file(
 
 
 def write_outputs(path: Path, tensors: Sequence[Tensor], outputs: Sequence[Array]) -> None:
-    content = io.BytesIO()
-    if path.suffix.lower() == ".npz":
+    content, suffix = io.BytesIO(), path.suffix.lower()
+    if suffix == ".npz":
         with zipfile.ZipFile(content, "w") as archive:
             for key, values in zip(tensor_keys(tensors), outputs, strict=True):
                 with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
                     np.save(member, np.asarray(values, order="C"))
+    elif suffix in RAW_SUFFIXES:
+        content.write(outputs[0].astype(outputs[0].dtype.newbyteorder("<")).tobytes())
+    elif suffix == ".csv":
+        rows = outputs[0].reshape(len(outputs[0]) if outputs[0].ndim > 1 else 1, -1)
+        np.savetxt(content, rows, "%.9g" if rows.dtype.kind == "f" else "%d", ",")
     else:
         np.save(content, np.asarray(outputs[0], order="C"))
     write_file(path, content.getvalue())

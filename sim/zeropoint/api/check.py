@@ -6,6 +6,7 @@ from pathlib import Path
 from zeropoint.api.models import choose_match
 from zeropoint.compiler.compile import CompileError, compile_model
 from zeropoint.errors import InputError
+from zeropoint.errors.warnings import said_once
 from zeropoint.formats.editing import Edits
 from zeropoint.formats.load import NO_EDITS, ModelFile, import_file, load_file
 from zeropoint.isa.config import Config
@@ -62,4 +63,4 @@ def _check_file(
                     raise
         unsupported += sorted(refusals, key=lambda refusal: refusal.origin.index)
         warnings += found
-    return Checked(() if unsupported else tuple(programs), tuple(unsupported), tuple(warnings))
+    return Checked(() if unsupported else tuple(programs), tuple(unsupported), said_once(warnings))

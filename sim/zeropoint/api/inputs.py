@@ -19,7 +19,6 @@ from zeropoint.model.tensor import Array, Shape, Tensor, show_shape
 
 Inputs = Array | Sequence[Array] | Mapping[str, Array] | str | os.PathLike[str] | None
 OnQuantized = Callable[[Tensor, Array, Array], None]  # the input, its floats, and their codes
-_RAW_SUFFIXES = (".bin", ".raw")
 
 
 def prepare_sequence(
@@ -93,7 +92,7 @@ def _random_input(tensor: Tensor, random: np.random.Generator) -> Array:
 
 def _read(path: Path, tensors: Sequence[Tensor], say: Say) -> Array | dict[str, Array]:
     content, tensor = read_file(path, "input", array_files.DATA_LIMIT), tensors[0]
-    if path.suffix.lower() in _RAW_SUFFIXES and not content.startswith(b"\x93NUMPY"):
+    if path.suffix.lower() in array_files.RAW_SUFFIXES and not content.startswith(b"\x93NUMPY"):
         count, rest = divmod(len(content), size := tensor.size * tensor.dtype.itemsize)
         if rest or (count > 1 and tensor.shape[:1] != (1,)):
             raise InputError(

@@ -1,8 +1,10 @@
 """A PNG or JPEG picture as a model's input."""
 
 import io
+import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +45,23 @@ def measure_picture(content: bytes, port: Port) -> list[Shape] | None:
     return [tuple(sizes.get(axis, size) for axis, size in enumerate(port.shape))]
 
 
+def _without_alpha(picture: Any) -> tuple[Any, list[str]]:
+    """The picture as it shows, and what was done to it."""
+    from PIL import Image
+
+    if not picture.has_transparency_data:
+        return picture, []
+    picture = picture.convert("RGBA")
+    alpha = picture.getchannel("A")
+    if alpha.getextrema()[0] == 255:
+        return picture, []
+    visible = np.asarray(picture)[np.asarray(alpha) > 0, :3]
+    if (visible == visible[:1]).all():
+        return alpha, ["from its alpha channel, as all that shows has one colour"]
+    black = Image.new("RGBA", picture.size, "black")
+    return Image.alpha_composite(black, picture), ["on black where it is transparent"]
+
+
 def read_picture(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, str]:
     """The input, and a sentence that says how it was made."""
     from PIL import Image, ImageOps
@@ -56,10 +75,13 @@ def read_picture(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, str
             picture = ImageOps.exif_transpose(stored)
             if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
                 picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+            picture, alpha = _without_alpha(picture)
             resized = picture.convert(mode).resize((width, height), Image.Resampling.BILINEAR)
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        found = re.sub(r"\D*(\d+).*", r"\1", str(error))
         raise InputError(
-            f"{path}: has too many pixels; scale it down to {width}x{height}"
+            f"{path}: has too many pixels, {int(found):,} where the limit is "
+            f"{Image.MAX_IMAGE_PIXELS:,}; scale it down to {width}x{height}"
         ) from None
     except (OSError, ValueError, SyntaxError):
         raise InputError(f"{path}: the picture is cut off or damaged; save it again") from None
@@ -72,7 +94,7 @@ def read_picture(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, str
         values, rule = (pixels.astype(np.int16) - 128).astype(np.int8), "code = pixel - 128"
     else:
         values, rule = pixels, "code = pixel"
-    steps = [f"read as {colours}"]
+    steps = [f"read as {colours}", *alpha]
     if picture.size != (width, height):
         steps.append(
             f"resized from {picture.width}x{picture.height} to {width}x{height} (bilinear)"

@@ -22,23 +22,45 @@ from zeropoint.cli.output import say
 from zeropoint.errors import printable
 
 _LOG_SECONDS = 5
+_GAP = 3  # between two columns
+_FOLDED_WIDTH = 24  # text that is folded narrower is hard to read
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A column whose title starts with ">" is set to the right. Cells are never read as markup."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for title in header:
-        table.add_column(
-            title.lstrip(">"), justify="right" if title.startswith(">") else "left", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(
-            *(
-                Text(f"{cell:,}" if isinstance(cell, int) else printable(str(cell), 400))
-                for cell in row
-            )
-        )
-    Console(width=None if sys.stdout.isatty() else 200, highlight=False).print(table)
+    console = Console(width=None if sys.stdout.isatty() else 200, highlight=False)
+    cells = [
+        [Text(f"{cell:,}" if isinstance(cell, int) else printable(str(cell), 400)) for cell in row]
+        for row in rows
+    ]
+    widths = [
+        max([len(title.lstrip(">")), *(row[n].cell_len for row in cells)])
+        for n, title in enumerate(header)
+    ]
+    for number, part in enumerate(_parts(header, widths, console.width)):
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for n in part:
+            if header[n].startswith(">"):
+                table.add_column(header[n][1:], justify="right", no_wrap=True)
+            else:
+                table.add_column(header[n], overflow="fold")
+        for row in cells:
+            table.add_row(*(row[n] for n in part))
+        console.print(*[""] * (number > 0), table)
+
+
+def _parts(header: Sequence[str], widths: Sequence[int], room: int) -> list[list[int]]:
+    """The columns of as many tables as it takes to cut no number. Each repeats the first column."""
+    least = [
+        _GAP + (width if title.startswith(">") else min(width, _FOLDED_WIDTH))
+        for title, width in zip(header, widths, strict=True)
+    ]
+    parts = [[0]]
+    for n in range(1, len(header)):
+        if len(parts[-1]) > 1 and sum(least[own] for own in (*parts[-1], n)) > room + _GAP:
+            parts.append([0])
+        parts[-1].append(n)
+    return parts
 
 
 @contextmanager

@@ -6,10 +6,11 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
-from zeropoint.cli.output import print_json
+from zeropoint.cli.output import open_standard_output, print_json
 from zeropoint.cli.startup import shorten_startup
 from zeropoint.errors import InputError, ToolError, ZeropointError
 
@@ -59,13 +60,18 @@ def zeropoint() -> None:
     """
 
 
-def run(arguments: Sequence[str]) -> int:
-    failure: ZeropointError
+def _dispatch(arguments: Sequence[str]) -> int:
     try:
         return int(zeropoint.main(arguments, "zeropoint", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         print(error.format_message())
         return InputError.exit_status
+
+
+def run(arguments: Sequence[str]) -> int:
+    failure: ZeropointError
+    try:
+        return _dispatch(arguments)
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "zeropoint"
         failure = InputError(
@@ -83,9 +89,10 @@ def run(arguments: Sequence[str]) -> int:
         )
     except ZeropointError as error:
         failure = error
-    print(f"zeropoint: error: {failure}", file=sys.stderr)
-    if "--json" in arguments:
-        print_json(False, error=str(failure))
+    with suppress(OSError, ToolError):  # the status still tells, if neither stream can
+        print(f"zeropoint: error: {failure}", file=sys.stderr)
+        if "--json" in arguments:
+            print_json(False, error=str(failure))
     return failure.exit_status
 
 
@@ -98,8 +105,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # at Python's 700, compiling vww spends 0.05 s of CPU collecting
     # A terminated run cleans up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout = open_standard_output()
     status = run(sys.argv[1:])
     gc.freeze()  # or Python searches all modules for garbage as it exits: 0.1 s of CPU
     sys.exit(status)

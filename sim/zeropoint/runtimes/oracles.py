@@ -30,7 +30,8 @@ Runner = Callable[[Sequence[Array]], Answer]
 
 
 def _missing(package: str) -> ToolError:
-    return ToolError(f'{package} is not installed; run "pip install {package}"')
+    only = " (it exists only for Linux on x86-64)" * (package == "tflite-micro")
+    return ToolError(f'{package} is not installed; run "pip install {package}"{only}')
 
 
 def require_package(module: str, package: str) -> Any:

@@ -109,7 +109,8 @@ def _read_model(model: Any) -> RawModel:
     graph = model.graph
     opsets = [entry.version for entry in model.opset_import if entry.domain in _DOMAINS[:2]]
     require_valid(opsets and graph.node, "it has no graph, or no opset")
-    require_valid(len(graph.node) <= COUNT_LIMIT, f"it has more than {COUNT_LIMIT:,} operators")
+    count = len(graph.node)
+    require_valid(count <= COUNT_LIMIT, f"it has {count:,} operators (limit {COUNT_LIMIT:,})")
     require(
         not graph.sparse_initializer, "has sparse weights (sparse_initializer); save them dense"
     )

@@ -109,7 +109,8 @@ def _vector(table: Any, field: str, dtype: type) -> Array:
 def _integers(table: Any, field: str) -> tuple[int, ...]:
     values = _vector(table, field, np.int32)
     require_valid(
-        values.size <= _NAME_LIMIT, f"a list of {field.lower()} has {values.size:,} entries"
+        values.size <= _NAME_LIMIT,
+        f"a list of {field.lower()} has {values.size:,} entries (limit {_NAME_LIMIT:,})",
     )
     return tuple(values.tolist())
 

@@ -92,6 +92,9 @@ def read_document(path: Path) -> Document:
             f"{path}: is not VCD, FST, or text in UTF-8; export the trace as one of those"
         )
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if text.count("\n") > LINE_LIMIT:
-        raise InputError(f"{path}: has more than {LINE_LIMIT:,} lines; dump so long a run as VCD")
+    if (count := text.count("\n")) > LINE_LIMIT:
+        raise InputError(
+            f"{path}: has {count:,} lines, and the limit is {LINE_LIMIT:,}; "
+            "dump so long a run as VCD"
+        )
     return Document(path, text)
