@@ -8,11 +8,13 @@ import pytest
 from PIL import Image
 
 from support.graphs import flat, random_codes, tensor
+from zeropoint.api.array_files import write_outputs
 from zeropoint.api.config_file import load_config
 from zeropoint.api.inputs import prepare_inputs
 from zeropoint.errors import InputError
 from zeropoint.isa.config import BASE, SMALL
 from zeropoint.model.match import Match
+from zeropoint.sim import demo
 
 
 def read(path, wanted):
@@ -116,3 +118,37 @@ def test_a_bad_config_file_names_its_fault(cli, text, phrase):
     Path("mine.toml").write_text(text)
     cli("verilog", "-o", "out", "--config", "mine.toml").assert_refused("mine.toml", phrase)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("pixels", "expected", "phrase"),
+    [
+        ([(0, 0), (0, 255), (0, 90), (0, 0)], [0, 255, 90, 0], "from its alpha channel"),
+        ([(255, 0), (255, 255), (255, 90), (7, 0)], [0, 255, 90, 0], "from its alpha channel"),
+        ([(200, 0), (100, 255), (255, 51), (9, 255)], [0, 100, 51, 9], "on black"),
+        ([(200, 255), (100, 255), (0, 255), (9, 255)], [200, 100, 0, 9], "read as grey, code"),
+    ],
+)
+@pytest.mark.parametrize("mode", ["LA", "RGBA"])
+def test_a_pictures_alpha_channel_counts(tmp_path, mode, pixels, expected, phrase):
+    picture = Image.fromarray(np.uint8(pixels).reshape(2, 2, 2))
+    picture.convert(mode).save(path := tmp_path / "x.png")
+    (values,), note = read(path, tensor((1, 2, 2, 1), dtype=np.uint8))
+    assert values == expected
+    assert phrase in note
+
+
+def test_an_output_is_written_as_its_name_says(cli):
+    np.save("x.npy", random_codes((3, 28, 28, 1)))
+    for name in ("y.npy", "y.bin", "y.RAW", "y.csv", "y.out"):
+        assert cli("golden", demo.MODEL, "--input", "x.npy", "--output", name).status == 0
+    y = np.load("y.npy")
+    assert Path("y.bin").read_bytes() == Path("y.RAW").read_bytes() == y.tobytes()
+    assert Path("y.csv").read_text().splitlines() == [",".join(map(str, row)) for row in y]
+    assert Path("y.out").read_bytes() == Path("y.npy").read_bytes()
+
+
+def test_floats_in_a_csv_keep_every_bit(tmp_path):
+    values = np.float32([[1 / 3, -1e-20, 16777215]])
+    write_outputs(path := tmp_path / "y.csv", [tensor((1, 3), dtype=np.float32)], [values])
+    assert np.loadtxt(path, np.float32, delimiter=",").tobytes() == values.tobytes()

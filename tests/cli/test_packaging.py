@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 PROJECT = Path(__file__).parents[2]
 
@@ -14,6 +16,22 @@ def run(*command, **options):
     return subprocess.run(
         command, check=True, capture_output=True, text=True, timeout=900, **options
     ).stdout
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "left_out"),
+    [
+        ("linux", "x86_64", set()),
+        ("linux", "aarch64", {"tflite-micro"}),
+        ("darwin", "arm64", {"tflite-micro"}),
+        ("darwin", "x86_64", {"tflite-micro", "ai-edge-litert"}),
+    ],
+)
+def test_no_extra_asks_for_a_runtime_where_it_has_no_build(system, machine, left_out):
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    wanted = map(Requirement, project["optional-dependencies"]["runtimes"])
+    place = {"sys_platform": system, "platform_machine": machine}
+    assert {r.name for r in wanted if r.marker and not r.marker.evaluate(place)} == left_out
 
 
 @pytest.mark.long

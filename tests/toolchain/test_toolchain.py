@@ -1,6 +1,7 @@
 """Finding tools, and the cache."""
 
 import os
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,7 +9,10 @@ from pathlib import Path
 import pytest
 
 from zeropoint.errors import ToolError
+from zeropoint.isa.config import SMALL
+from zeropoint.regress.block_runs import run_block
 from zeropoint.sim import demo
+from zeropoint.synth.designs import Design
 from zeropoint.toolchain import conda, fpga, verilator
 from zeropoint.toolchain.cache import cached
 from zeropoint.toolchain.process import first_error, run_tool
@@ -121,3 +125,40 @@ def test_nextpnr_installs_itself_into_the_cache(without_fpga_tools, monkeypatch,
 def test_a_signal_called_error_is_not_taken_for_the_tools_error(tmp_path):
     (log := tmp_path / "yosys.log").write_text("Checking \\status.error: fine\nERROR: no top\n")
     assert first_error(log) == "ERROR: no top"
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def overwritten(path):
+    path.write_bytes(path.read_bytes()[::-1])
+
+
+@pytest.mark.parametrize("damage", [cut_short, overwritten, Path.unlink])
+@pytest.mark.parametrize("name", ["design.v", "ports.json", ".contents.json"])
+def test_a_damaged_cache_entry_is_made_again(cli, bare_machine, damage, name):
+    flags = "verilog", "--block", "relu", "--macs", 4, "-o"
+    assert cli(*flags, "first").status == 0
+    (path,) = Path("cache/verilog").glob(f"*/{name}")
+    damage(path)
+    assert cli(*flags, "second").status == 0
+    first, second = (Path(folder, "zeropoint_relu.v").read_text() for folder in ("first", "second"))
+    assert first == second
+
+
+def test_a_cache_entry_that_was_only_copied_is_kept(bare_machine):
+    folder = cached("kind", "key", lambda folder: (folder / "file").write_text("content"))
+    os.utime(folder / "file", (1, 1))
+    assert cached("kind", "key", pytest.fail) == folder
+
+
+@pytest.mark.long
+def test_a_simulator_builds_in_a_cache_with_an_accent_quotes_and_spaces(tmp_path, monkeypatch):
+    installed, cache = verilator.require_verilator(print).prefix, tmp_path / """Zoë's "cache" #1"""
+    if installed:
+        shutil.copytree(installed, cache / "tools" / "verilator", symlinks=True)
+    monkeypatch.setenv("ZEROPOINT_CACHE", str(cache))
+    beat = {"codes": [1, 20], "upper": [9, 9]}
+    run = run_block(Design(SMALL, "relu"), {"s_axis": [beat]})
+    assert run.outputs == [{"codes": [1, 9]}]
