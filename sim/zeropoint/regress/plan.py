@@ -19,6 +19,10 @@ OPERATORS = (
     *(curve.value for curve in Curve),
     *("pad", "slice", "concatenate", "transpose"),
 )
+_ARITHMETIC = (
+    *("function", "extremum", "sum", "squareddifference", "matmul"),
+    *("lookup", "broadcast", "computed weights"),
+)
 _TYPES = ("int8", "uint8")
 _FILLS = ("full", "one lane", "all but one lane")
 _BURSTS = ("1 beat", "2 to 15 beats", "16 beats", "cut at 4 KiB", "8 in flight")
@@ -82,7 +86,7 @@ def features(
             {"inferences": inferences} | {f"config {name}": rules for name in names},
         ),
         Feature(
-            "Every operator, in every rule",
+            "Convolutions, pools, elementwise operators and moves, in every rule",
             ("layer", "network"),
             (
                 "sim/test_networks.py::test_a_few_random_networks",
@@ -143,11 +147,11 @@ def features(
             _option_bins(configs),
         ),
         Feature(
-            "Functions, extrema, sums and matrix products",
+            "Functions, look-ups, extrema, sums, broadcasts and computed weights",
             ("arithmetic",),
             ("sim/test_arithmetic.py::test_",),
             "the layers whose beats were compared",
-            dict.fromkeys(("function", "extremum", "sum", "squareddifference", "matmul"), rules),
+            dict.fromkeys(_ARITHMETIC, rules),
         ),
         Feature(
             "Work that the compiler removes",

@@ -27,6 +27,8 @@ RUN_FLAGS = ("shared_records", "keep_accumulators", "pool", "pool_pad_right", "p
 
 
 def describe(operator: ops.Operator) -> str:
+    if isinstance(operator, ops.Weighted) and operator.weights.data is None:
+        return "computed weights"
     if isinstance(operator, ops.Conv) and operator.groups > 1:
         return "depthwise conv" if operator.weights.shape[3] == 1 else "grouped conv"
     if isinstance(operator, ops.MaxPool):

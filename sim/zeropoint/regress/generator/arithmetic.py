@@ -7,6 +7,7 @@ import numpy as np
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
 from zeropoint.model.functions import Formula, Function, Term, float_constant
+from zeropoint.model.movement import Broadcast
 from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.regress.generator import layers
 from zeropoint.regress.generator.builder import Builder, Style
@@ -72,12 +73,30 @@ def _matmul(b: Builder, x: Tensor) -> Tensor:
     return b.add_calibrated(MatMul, x, (*x.shape[:3], columns), second=second)
 
 
+def _lookup(b: Builder, x: Tensor) -> Tensor:
+    reals = b.random.normal(0, 60 * x.scale, 256).astype(np.float32)
+    return b.add_calibrated(ops.Lookup, x, x.shape, reals=reals)
+
+
+def _broadcast(b: Builder, x: Tensor) -> Tensor:
+    other = _other(b, x)
+    return b.add(Broadcast, other, x.shape, other.quantization)
+
+
+def _computed_weights(b: Builder, x: Tensor) -> Tensor:
+    window, channels = layers.random_window(b, x, 2, dilates=False), layers.channel_count(b, 20)
+    weights = b.random_tensor((channels, *window.kernel, x.shape[3]), 0.003)
+    shape = (x.shape[0], *window.outputs(*x.shape[1:3]), channels)
+    return b.add_calibrated(ops.Conv, x, shape, window=window, groups=1, weights=weights, bias=None)
+
+
 RECIPES = (_curve, _prelu, _normalization, _extremum, _squared_difference, _sum, _matmul)
+_WITHOUT_A_FILE = (_lookup, _broadcast, _computed_weights)  # the writers have no form for these
 
 
 def arithmetic_network(seed: Seed, style: Style, depth: int = 3) -> Network:
     b = Builder(seed, style)
     x = first_tensor(b, large=False)
     for _ in range(depth):
-        x = b.pick(RECIPES)(b, x)
+        x = b.pick(RECIPES if style.format else RECIPES + _WITHOUT_A_FILE)(b, x)
     return finish(b, [x])
