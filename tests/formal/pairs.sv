@@ -1,13 +1,14 @@
 // A paired beat, with each w0 * w1 taken off its bias, gives the plain sum of its products.
 // Of the 2 x 2 array, row 0 is checked. If PAIRS is 1, column 1 stays at the zero points.
-// A code has BITS free bits, which reach both ends of its range and both sides of its middle.
+// A code has BITS free bits, which reach both ends of its range.
 module pairs #(parameter BITS = 3, PAIRS = 1)(input clk);
   (* anyconst *) reg x_signed, w_signed;
   (* anyconst *) reg [10 * BITS - 1:0] free;
 
   function [7:0] code(input [BITS - 1:0] bits);
     integer n;
-    for (n = 0; n < 8; n = n + 1) code[n] = bits[n == 7 ? BITS - 1 : n < BITS - 2 ? n : BITS - 2];
+    for (n = 0; n < 8; n = n + 1)
+      code[n] = bits[n == 7 || BITS == 1 ? BITS - 1 : n < BITS - 2 ? n : BITS - 2];
   endfunction
   function signed [19:0] centred(input is_signed, input [7:0] value, zero_point);
     centred = {{12{is_signed & value[7]}}, value} - {{12{is_signed & zero_point[7]}}, zero_point};

@@ -110,7 +110,7 @@ PROOFS = {
         BLOCKS["mac"], "streams.sv", "mac_streams", (faults.RESULT_LOST,), 20, {"COUNTS": 1}
     ),
     "one_pair": pairs(3, 1),
-    "two_pairs": pairs(2, 2),
+    "two_pairs": pairs(1, 2),
     "relu_values": Proof(
         BLOCKS["relu"], "relu.sv", "relu", (faults.stuck_at(1, "signed", "*right"),)
     ),

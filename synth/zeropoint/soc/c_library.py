@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from zeropoint.errors import Say
 from zeropoint.toolchain import litex
@@ -22,7 +23,11 @@ def c_library(say: Say) -> Path:
     soc = litex.package_folder("litex") / "soc"
 
     def build(folder: Path) -> None:
-        litex.check_buildable(folder)
+        with TemporaryDirectory(prefix="zeropoint-") as work:  # the cache's path may trouble make
+            build_in(Path(work), folder)
+
+    def build_in(work: Path, folder: Path) -> None:
+        litex.check_buildable(work, "TMPDIR")
         say("building picolibc for the RISC-V (kept for later runs)")
         variables = {
             "TRIPLE": compiler.triple,
@@ -34,9 +39,8 @@ def c_library(say: Say) -> Path:
             "PICOLIBC_DIRECTORY": _sources(),
             "PICOLIBC_FORMAT": "integer",
             "LIBC_DIRECTORY": soc / "software" / "libc",
-            **dict.fromkeys(("LIBBASE_DIRECTORY", "BUILDINC_DIRECTORY", "CPU_DIRECTORY"), folder),
+            **dict.fromkeys(("LIBBASE_DIRECTORY", "BUILDINC_DIRECTORY", "CPU_DIRECTORY"), work),
         }
-        work = folder / "work"
         for part in ("libc", "include/generated"):
             (work / part).mkdir(parents=True)
         lines = (f"{name}={value}\n" for name, value in variables.items())
@@ -45,7 +49,6 @@ def c_library(say: Say) -> Path:
         run_tool("picolibc's build", make, work / "libc", folder / "build.log", litex.environment())
         for name in _KEPT:
             shutil.copyfile(work / "libc" / name, folder / name)
-        shutil.rmtree(work)
 
     return cached("picolibc", digest(*versions, compiler.triple, compiler.version), build)
 

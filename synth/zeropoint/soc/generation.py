@@ -53,6 +53,8 @@ def generate(system: System, say: Say) -> Gateware:
     parts = [*litex.require_litex(), Design(system.config).verilog(), *map(Path.read_text, sources)]
 
     def build(folder: Path) -> None:
+        if has_bios:
+            litex.check_buildable(folder, "ZEROPOINT_CACHE")
         say(f"generating {system.label} (kept for later runs)")
         command = [sys.executable, "-m", "zeropoint.soc.gateware", request]
         run_tool("LiteX", command, folder, folder / "litex.log", litex.environment())

@@ -68,14 +68,15 @@ def environment() -> dict[str, str]:
     }
 
 
-def check_buildable(folder: Path) -> None:
+def check_buildable(folder: Path, variable: str) -> None:
+    """`variable` is the one in the environment that chooses where the folder is."""
     if not shutil.which("make"):
         raise ToolError(
             "LiteX needs make, and none is on PATH; install it "
             '(on Debian or Ubuntu, "apt install build-essential")'
         )
-    if any(character.isspace() for character in str(folder)):
+    if any(character.isspace() or character in "'\"#$" for character in str(folder)):
         raise ToolError(
-            f"{cache.cache_root()}: make cannot build in a path with spaces; "
-            "set ZEROPOINT_CACHE to a folder without them"
+            f"{folder}: LiteX's makefiles cannot build in a path with spaces, quotes, # or $; "
+            f"set {variable} to a folder without them"
         )
