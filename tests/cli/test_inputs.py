@@ -111,6 +111,9 @@ def test_a_config_file_changes_the_sizes_that_it_names(tmp_path, encoding):
         ("Rows = 8", 'unknown key "Rows"'),
         ("requant_lanes = 16", "requant_lanes must be between 2 and 8"),
         ('extends = "huge"', "no config"),
+        ("paired_products = 1", "must be true or false"),
+        ("depthwise_taps = 4", "between 1 and 3"),
+        ("packed_constants = true", "without paired_products"),
         ("version = 2", "version 2"),
     ],
 )
@@ -152,3 +155,10 @@ def test_floats_in_a_csv_keep_every_bit(tmp_path):
     values = np.float32([[1 / 3, -1e-20, 16777215]])
     write_outputs(path := tmp_path / "y.csv", [tensor((1, 3), dtype=np.float32)], [values])
     assert np.loadtxt(path, np.float32, delimiter=",").tobytes() == values.tobytes()
+
+
+def test_a_config_file_sets_the_options_and_names_a_config_in_any_case(tmp_path):
+    lines = 'extends = "BASE"', "paired_products = true", "packed_constants = true"
+    lines += "depthwise_taps = 3", "requant_lanes = 8", "weight_bytes = 65536"
+    (path := tmp_path / "own.toml").write_text("\n".join(lines))
+    assert load_config(path) == load_config("Base-X2") != load_config("base")

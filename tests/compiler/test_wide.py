@@ -133,7 +133,7 @@ def test_a_trace_of_wide_results_passes_and_a_wrong_one_is_found(dtype, tmp_path
     x, trace = np.zeros((1, 1), np.int8), tmp_path / "wide.vcd"
     assert api.simulate(right, x, trace=trace).ok
     assert api.compare_trace(trace, right, x).ok
-    found = api.compare_trace(trace, wrong, x).first_mismatch
+    found = api.compare_trace(trace, replace(wrong, image=right.image), x).first_mismatch
     assert (found.stage, found.index, found.expected, found.got) == ("acc", (0, 1), 1001, 1000)
 
 
@@ -147,7 +147,8 @@ def test_a_trace_of_wide_results_passes_and_a_wrong_one_is_found(dtype, tmp_path
 def test_a_wrong_int16_result_is_found_on_the_probes_or_in_memory(bias, in_sim, in_trace, tmp_path):
     right, wrong = (program_of(chain(widened(biased([bias]), np.int16, s))) for s in (1, 2))
     x, trace = np.zeros((1, 1), np.int8), tmp_path / "wide.vcd"
-    simulated = api.simulate(replace(right, image=wrong.image), x, trace=trace)
-    for verdict, wanted in ((simulated, in_sim), (api.compare_trace(trace, right, x), in_trace)):
+    faulty = replace(right, image=wrong.image)
+    simulated = api.simulate(faulty, x, trace=trace)
+    for verdict, wanted in ((simulated, in_sim), (api.compare_trace(trace, faulty, x), in_trace)):
         found = verdict.first_mismatch
         assert (found.stage, found.expected, found.got) == wanted

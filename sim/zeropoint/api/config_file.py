@@ -14,8 +14,8 @@ def load_config(config: str | Path | Config) -> Config:
     """A file names the sizes that differ from those of `extends` (by default `base`)."""
     if isinstance(config, Config):
         return config
-    if config in CONFIGS:
-        return CONFIGS[str(config)]
+    if isinstance(config, str) and config.lower() in CONFIGS:
+        return CONFIGS[config.lower()]
     path = Path(config)
     if path.suffix.lower() != ".toml":
         raise InputError(
@@ -30,7 +30,7 @@ def load_config(config: str | Path | Config) -> Config:
             f"and this zeropoint reads version {VERSION}; upgrade it"
         )
     parent = settings.pop("extends", BASE.name)
-    if not isinstance(parent, str) or parent not in CONFIGS:
+    if not isinstance(parent, str) or parent.lower() not in CONFIGS:
         raise InputError(
             f"{path}: extends {parent!r}, which is no config; use one of {', '.join(CONFIGS)}"
         )
@@ -39,7 +39,7 @@ def load_config(config: str | Path | Config) -> Config:
             f"{path}: has the unknown key {quoted(unknown[0])}; the keys are {', '.join(SETTINGS)}"
         )
     try:
-        return replace(CONFIGS[parent], name=path.stem, **settings)
+        return replace(CONFIGS[parent.lower()], name=path.stem, **settings)
     except ValueError as error:
         raise InputError(
             f"{path}: {error}; change that line (docs/configs.md gives the ranges)"
