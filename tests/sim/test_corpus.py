@@ -94,7 +94,15 @@ def test_one_core_runs_every_model_back_to_back_without_a_reset(corpus):
             np.testing.assert_array_equal(result.outputs[0], np.load(expected)[:1], name)
 
 
-@pytest.mark.parametrize("config", CYCLES)
+@pytest.mark.parametrize(("name", "counted"), CYCLES["large-x2"].items())
+def test_the_estimate_stands_in_for_the_core_that_is_slowest_to_build(cli, corpus, name, counted):
+    report = cli("check", files(corpus, name)[0], "--config", "large-x2", "--json").json
+    assert report["estimated_cycles"] == pytest.approx(counted, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "config", ["base", "large", "base-x2", pytest.param("large-x2", marks=pytest.mark.long)]
+)
 def test_no_model_has_got_slower_by_more_than_1_percent(cli, corpus, config):
     result = cli(
         "bench", *(files(corpus, name)[0] for name in MLPERF), "--config", config, "--json"
