@@ -6,7 +6,8 @@ from amaranth import Cat, Module, ShapeLike, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.blocks.mac import TABLE_WRITE, MacArray, MacShape
+from zeropoint.hw.blocks.mac import TABLE_WRITE, MacArray
+from zeropoint.hw.blocks.mac_shape import MacShape
 from zeropoint.hw.blocks.pool import POSITION, MaxPool
 from zeropoint.hw.blocks.relu import Relu
 from zeropoint.hw.blocks.requant import SCALING, Requantizer

@@ -4,7 +4,8 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.blocks.mac import TABLE_WRITE, MacShape
+from zeropoint.hw.blocks.mac import TABLE_WRITE
+from zeropoint.hw.blocks.mac_shape import MacShape
 from zeropoint.hw.blocks.pipeline import Pipeline, probe_signature
 from zeropoint.hw.blocks.requant import SCALING
 from zeropoint.hw.core import buffers

@@ -7,7 +7,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from zeropoint.hw.blocks.mac import MacShape
+from zeropoint.hw.blocks.mac_shape import MacShape
 from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import ActivationMemory
 from zeropoint.hw.core.loops import loop_offset, step_layout
