@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from zeropoint.compiler.folding import is_copy
-from zeropoint.compiler.intervals import record_field, with_field
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.kernel_graph import KernelGraph, named_views
+from zeropoint.compiler.packing import record_field, with_fields
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.tensor import Array, Tensor
@@ -95,9 +95,9 @@ def _with_constant(kernel: Kernel, row: Array, is_first: bool) -> Kernel:
         constant, other = np.split(kernel.table, 2)[:: 1 if is_first else -1]
         biases = record_field(records, "bias") + constant[row.view(np.uint8)]
         biases = biases[:1] if (biases == biases[0]).all() else biases
-        return replace(single, table=other, records=with_field(records, "bias", biases))
+        return replace(single, table=other, records=with_fields(records, bias=biases))
     if not is_first:  # the first operand's zero point is the weights'
         zero_point = int(record_field(records, "weight_zero_point", kernel.source.tensor.dtype)[0])
-        records = with_field(records, "weight_zero_point", kernel.zero_point)
+        records = with_fields(records, weight_zero_point=kernel.zero_point)
         single = replace(single, zero_point=zero_point, fill=zero_point, records=records)
     return replace(single, weights=row.reshape(-1, 1, 1, 1))

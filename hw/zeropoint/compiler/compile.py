@@ -55,7 +55,7 @@ def compile_model(
 ) -> Program:
     match = match or DEFAULT_MATCH[model.format]
     findings = Findings(list(model.warnings))
-    kernels = _lower_layers(model, config, match, findings, optimizations)
+    kernels = _lower_layers(model, config, match, findings)
     try:
         core = _generate(model, kernels, config, optimizations)
     except UnsupportedError as error:
@@ -64,7 +64,7 @@ def compile_model(
 
 
 def _lower_layers(
-    model: Model, config: Config, match: Match, findings: Findings, optimizations: Optimizations
+    model: Model, config: Config, match: Match, findings: Findings
 ) -> dict[Layer, list[Kernel]]:
     kernels: dict[Layer, list[Kernel]] = {layer: [] for layer in model.graph.layers}
     refusals = missing_rules(model, match)
@@ -72,7 +72,7 @@ def _lower_layers(
     for index, layer in enumerate(model.graph.layers):
         if layer.operator.origin in without_rule:
             continue
-        context = Lowering(index, layer, config, match, findings, optimizations)
+        context = Lowering(index, layer, config, match, findings)
         try:
             for kernel in lower(layer.operator, context):
                 kernels[layer] += _pool_apart_if_needed(kernel, context)

@@ -6,13 +6,11 @@ This follows the records and tables, so it bounds what the hardware computes, in
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from zeropoint.compiler.kernel import Kernel
-from zeropoint.compiler.packing import pack_records
+from zeropoint.compiler.packing import record_field
 from zeropoint.compiler.scaling import Scaling, hardware_codes
 from zeropoint.golden.rounding import clamp
-from zeropoint.isa.commands import RECORD
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.tensor import Array, all_codes, code_range
 from zeropoint.model.window import Slide
@@ -32,18 +30,6 @@ class Interval(NamedTuple):
 
     def join(self, other: "Interval") -> "Interval":
         return Interval(np.minimum(self.least, other.least), np.maximum(self.most, other.most))
-
-
-def record_field(records: Array, name: str, dtype: Any = np.int64) -> Array:
-    """A field of each record, with its bits read as this type."""
-    offset, width, _ = RECORD.fields[name]
-    words = np.ascontiguousarray(records).view("<i8")[:, offset // 64]
-    return np.asarray((words >> offset % 64 & (1 << width) - 1).astype(dtype), np.int64)
-
-
-def with_field(records: Array, name: str, values: ArrayLike) -> Array:
-    """The records with other values in one field."""
-    return np.asarray(records & ~pack_records(**{name: -1}) | pack_records(**{name: values}))
 
 
 def centred_weights(kernel: Kernel) -> Array:

@@ -1,5 +1,7 @@
 """Numbers into the bit layouts that the hardware declares."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,17 +21,21 @@ def pack_records(**fields: ArrayLike) -> Array:
     return words.view(np.uint8)
 
 
-def record_field(records: Array, name: str) -> Array:
-    """The bits of one field of each record."""
+def record_field(records: Array, name: str, dtype: Any = np.int64) -> Array:
+    """A field of each record, with its bits read as this type."""
     offset, width, _ = RECORD.fields[name]
-    words = np.ascontiguousarray(records).view("<u8")[:, offset // 64]
-    return np.asarray(words >> np.uint64(offset % 64) & np.uint64((1 << width) - 1), np.int64)
+    words = np.ascontiguousarray(records).view("<i8")[:, offset // 64]
+    return np.asarray((words >> offset % 64 & (1 << width) - 1).astype(dtype), np.int64)
+
+
+def with_fields(records: Array, **fields: ArrayLike) -> Array:
+    """The records with other values in these fields."""
+    return np.asarray(records & ~pack_records(**dict.fromkeys(fields, -1)) | pack_records(**fields))
 
 
 def add_to_biases(records: Array, addends: Array) -> Array:
     """The sums wrap, as the accumulators do."""
-    biases = record_field(records, "bias") + addends
-    return records & ~pack_records(bias=-1) | pack_records(bias=biases)
+    return with_fields(records, bias=record_field(records, "bias") + addends)
 
 
 def _pad_axis(values: Array, axis: int, multiple: int) -> Array:

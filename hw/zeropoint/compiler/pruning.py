@@ -15,13 +15,12 @@ import numpy as np
 from zeropoint.compiler.intervals import (
     Interval,
     centred_weights,
-    record_field,
     result_interval,
     tap_interval,
-    with_field,
 )
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.kernel_graph import KernelGraph, named_views
+from zeropoint.compiler.packing import add_to_biases
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.schedule import Dropped, Layout
 from zeropoint.model.tensor import Array, Tensor
@@ -187,8 +186,7 @@ def _narrowed(
         read = _mask(kernel.source, graph, needed)
         constants = _taps(kernel, graph, intervals).least * ~read
         folded = np.einsum("cyxd,yxd->c", centred_weights(kernel), constants)
-        biases = record_field(records, "bias") + folded
-        records = with_field(records, "bias", biases)
+        records = add_to_biases(records, folded)
         weights = weights[..., read]
     kept = _mask(kernel.results, graph, needed)
     return replace(

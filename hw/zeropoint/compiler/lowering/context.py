@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.packing import pack_records
+from zeropoint.compiler.packing import pack_records, with_fields
 from zeropoint.compiler.scaling import Miss, Scaling, fit_scaling, fit_wide_scaling
 from zeropoint.golden import rules
 from zeropoint.golden.rounding import DoubleRescale, Rescale
@@ -18,7 +18,6 @@ from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.operators import Operator
 from zeropoint.model.tensor import Array, Tensor, code_range, require
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS, Optimizations
 
 INT32 = code_range(np.dtype(np.int32))
 CENTRED = (-255, 255)
@@ -42,7 +41,6 @@ class Lowering:
     config: Config
     match: Match
     findings: Findings
-    optimizations: Optimizations = NO_OPTIMIZATIONS
 
     @property
     def zero_points(self) -> tuple[int, int]:
@@ -141,7 +139,7 @@ def copy_records(tensor: Tensor) -> Array:
 def unbounded(records: Array, tensor: Tensor) -> Array:
     """The same records, with no activation."""
     lower, upper = code_range(tensor.dtype)
-    return records & ~pack_records(lower=-1, upper=-1) | pack_records(lower=lower, upper=upper)
+    return with_fields(records, lower=lower, upper=upper)
 
 
 def pack_channel_records(

@@ -8,7 +8,7 @@ import numpy as np
 from zeropoint.compiler.kernel import Kernel, View
 from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering
-from zeropoint.compiler.packing import add_to_biases, pair_weights
+from zeropoint.compiler.packing import add_to_biases, pair_weights, record_field
 from zeropoint.compiler.walks import zero_weights
 from zeropoint.errors import InputError
 from zeropoint.golden.network import infer
@@ -106,11 +106,7 @@ def _with_pairs_taken_off(kernel: Kernel, shape: MacShape) -> Kernel:
 def _unpack_records(kernel: Kernel, channels: Array) -> dict[str, list[int]]:
     """Each field's raw bits, for each channel."""
     rows = kernel.records[channels % len(kernel.records)]
-    records = [int.from_bytes(row.tobytes(), "little") for row in rows]
-    return {
-        name: [record >> field.offset & (1 << field.width) - 1 for record in records]
-        for name, field in RECORD.fields.items()
-    }
+    return {name: record_field(rows, name).tolist() for name in RECORD.fields}
 
 
 def _mac_beats(
