@@ -4,7 +4,7 @@ import contextlib
 import io
 import os
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
@@ -14,7 +14,7 @@ from mutation.campaign import Campaign
 from mutation.equivalence import is_proved_equivalent
 from mutation.mutants import Netlist
 from zeropoint.errors import ToolError, ZeropointError
-from zeropoint.isa.config import BASE, SMALL
+from zeropoint.isa.config import BASE, BASE_X2, SMALL
 from zeropoint.synth.designs import Design
 
 HERE = Path(__file__).parent
@@ -27,7 +27,10 @@ class Subject:
     tests: str  # for pytest's -k
     count: int
     group: str
+    beyond: Design | None = None  # whose logic gets no mutants
 
+
+WITHOUT_OPTIONS = replace(BASE_X2, paired_products=False, depthwise_taps=1, packed_constants=False)
 
 SUBJECTS = {
     **{
@@ -36,8 +39,11 @@ SUBJECTS = {
     },
     "pipeline": Subject(Design(BASE, "pipeline", macs=4), "pipeline", 60, "blocks"),
     "core": Subject(Design(SMALL), "small or test_commands", 300, "core"),
+    "options": Subject(
+        Design(BASE_X2), "test_options and not one_option", 300, "options", Design(WITHOUT_OPTIONS)
+    ),
 }
-TARGETS = {"blocks": 0.95, "core": 0.85}
+TARGETS = {"blocks": 0.95, "core": 0.85, "options": 0.85}
 OUTCOMES = ("caught", "proved equivalent", "equivalent by reason", "unexplained")
 
 
@@ -48,7 +54,8 @@ def recorded_keys(name):
 def sample(name, seed=None):
     """The netlist and its mutants: a seed's draw, or else the recorded ones as far as they last."""
     subject = SUBJECTS[name]
-    netlist = Netlist(subject.design.verilog(), subject.design.top)
+    beyond = subject.beyond and Netlist(subject.beyond.verilog(), subject.beyond.top)
+    netlist = Netlist(subject.design.verilog(), subject.design.top, beyond)
     return netlist, netlist.renewed([] if seed else recorded_keys(name), subject.count, seed or 1)
 
 

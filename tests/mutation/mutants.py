@@ -25,9 +25,12 @@ class Mutant:
 
 
 class Netlist:
-    """A design's Verilog, flattened by Yosys. `path` is its RTLIL."""
+    """A design's Verilog, flattened by Yosys. `path` is its RTLIL.
 
-    def __init__(self, verilog, top):
+    With another netlist as `beyond`, mutants are drawn only from the logic that it lacks.
+    """
+
+    def __init__(self, verilog, top, beyond=None):
         script = ["read_verilog design.v", f"prep -flatten -top {top}"]
         script += ["write_rtlil design.il", "write_json design.json"]
 
@@ -39,16 +42,26 @@ class Netlist:
         module = json.loads((folder / "design.json").read_text())["modules"][top]
         self.path, self._top, self._lines = folder / "design.il", top, verilog.splitlines()
         self._cells, self._names = module["cells"], lasting_names(module)
+        self._drawn_from = [
+            name
+            for lasting, name in self._names.items()
+            if self._cells[name]["type"] != "$mem_v2" and not (beyond and lasting in beyond._names)
+        ]
 
     def _output_of(self, file, *script):
         script = (f'read_rtlil "{self.path}"', *script)
-        folder = cached("mutants", digest(*script), lambda folder: run_yosys(folder, *script))
-        return (folder / file).read_text()
+        cells = "".join(f"{self._top}/{name}\n" for name in self._drawn_from)
+
+        def build(folder):
+            (folder / "cells.txt").write_text(cells)
+            run_yosys(folder, *script)
+
+        return (cached("mutants", digest(cells, *script), build) / file).read_text()
 
     def draw(self, count, seed):
         """Any bit of any port of any cell may be drawn, but for the RAM arrays themselves."""
-        listing = f"mutate -list {count} -seed {seed} -o mutants.ys t:$mem_v2 %n"
-        commands = self._output_of("mutants.ys", listing).splitlines()
+        listing = f"mutate -list {count} -seed {seed} -o mutants.ys"
+        commands = self._output_of("mutants.ys", "select -read cells.txt", listing).splitlines()
         return [self.find(self.key_of(command)) for command in commands]
 
     def key_of(self, command):
