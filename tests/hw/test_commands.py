@@ -22,11 +22,11 @@ from zeropoint.isa.commands import (
     WeightSource,
     buffer_bytes,
 )
-from zeropoint.isa.config import SMALL
+from zeropoint.isa.config import BASE_X2, SMALL
 from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.modes import MacMode, Rounding
-from zeropoint.isa.registers import ErrorCode
-from zeropoint.sim.device import Timing
+from zeropoint.isa.registers import COUNTERS, Activity, ErrorCode
+from zeropoint.sim.device import Timing, open_device
 from zeropoint.sim.driver import Driver
 
 FREE = dict.fromkeys(("loads", "stores", "runs"), NO_WAIT)
@@ -36,6 +36,16 @@ ONE_STEP = dict.fromkeys(("last_x", "last_y", "last_kernel_x", "last_kernel_y"),
 }
 
 
+@pytest.fixture(params=[SMALL, BASE_X2], ids=lambda config: config.name)
+def device(request):
+    with open_device(request.param, seed=1) as opened:
+        yield opened
+
+
+def every_record(config):
+    return {"last_channel": config.channel_records - 1, "shared_records": 0, "pool": 0}
+
+
 def random_tiles(program):
     for number in range(250):
         program.add_run(carries=number % 10 == 9)
@@ -43,9 +53,8 @@ def random_tiles(program):
 
 def near_ties(program):
     for _ in range(25):
-        every_record = {"last_channel": SMALL.channel_records - 1, "shared_records": 0, "pool": 0}
-        program.add_run(**ONE_STEP, **every_record, last_span_byte=0)
-    widest = {"last_x": SMALL.pool_columns - 1, "last_y": 3, "last_channel": 7, "pool": 1}
+        program.add_run(**ONE_STEP, **every_record(program.config), last_span_byte=0)
+    widest = {"last_x": program.config.pool_columns - 1, "last_y": 3, "last_channel": 7, "pool": 1}
     widest |= {"input_address": 0, "row_start": 0, "column_start": 0, "x_stride": 8}
     widest |= {"y_stride": 2048, "row_limit": 8192, "column_limit": 2048, "output_x_stride": 8}
     widest |= {"output_address": 8192, "output_y_stride": 1024, "mode": MacMode.LANES}
@@ -61,24 +70,40 @@ def wide_results(program):
 
 
 def near_ties_in_16_bits(program):
-    every_record = {"last_channel": SMALL.channel_records - 1, "shared_records": 0, "pool": 0}
+    fields = ONE_STEP | every_record(program.config)
     for _ in range(25):
-        program.add_run(**ONE_STEP, **every_record, last_span_byte=0, result_type=ResultType.INT16)
+        program.add_run(**fields, last_span_byte=0, result_type=ResultType.INT16)
+
+
+def around_a_float_tie(program, cases, **fields):
+    """A case is a tie as a multiplier and a shift, a zero point, and the sum's half step."""
+    channels, own_step = [], 1 << 7
+    for tie, shift, zero_point, sum_step in cases:
+        edges = own_step, sum_step, own_step + sum_step
+        for edge, side, nudge in product(edges, (-1, 1), (-1, 0, 1)):
+            aim = 1, tie + side * edge + nudge, shift, Rounding.FLOAT_ZERO_POINT_FIRST.value
+            channels += [(*aim, zero_point)] * program.config.requant_lanes
+    fields |= {"last_channel": 503, "shared_records": 0, "pool": 0, "output_signed": 1}
+    for some in np.reshape(channels, (-1, 504, 5)):
+        program.add_run(aims=some.T, **ONE_STEP, **fields, mode=MacMode.DOT, last_span_byte=0)
 
 
 def float_window_edges(program):
     """Where adding the zero point in float32 just does or does not round a value onto a tie."""
-    channels = []
+    cases = []
     for before, after, odd in product(range(7), range(1, 7), range(2)):
-        shift, own_step, sum_step = 31 - before, 1 << 7, 1 << 7 + after - before
-        tie, zero_point = (1 << 31) + (1 << shift - 1), (1 << after) + odd - (1 << before)
-        edges = own_step, sum_step, own_step + sum_step
-        for edge, side, nudge in product(edges, (-1, 1), (-1, 0, 1)):
-            aim = 1, tie + side * edge + nudge, shift, Rounding.FLOAT_ZERO_POINT_FIRST.value
-            channels += [(*aim, zero_point)] * SMALL.requant_lanes
-    for some in np.reshape(channels, (6, -1, 5)):
-        fields = {"last_channel": len(some) - 1, "shared_records": 0, "pool": 0, "output_signed": 1}
-        program.add_run(aims=some.T, **ONE_STEP, **fields, last_span_byte=0)
+        tie, zero_point = (1 << 31) + (1 << 30 - before), (1 << after) + odd - (1 << before)
+        cases.append((tie, 31 - before, zero_point, 1 << 7 + after - before))
+    around_a_float_tie(program, cases)
+
+
+def float_window_edges_in_16_bits(program):
+    """The zero point lifts a value over each power of two that only a wide result has."""
+    cases = [
+        ((1 << 32) - (3 << shift - 1), shift, zero_point, 1 << 8)
+        for shift, zero_point in product(range(18, 25), (2, 3))
+    ]
+    around_a_float_tie(program, cases, result_type=ResultType.INT16)
 
 
 def long_loops(program, lasts=(45, 150, 300, 700, 1500, 2300)):
@@ -93,6 +118,14 @@ def longest_loops(program):
     long_loops(program, [2**16 - 1])
 
 
+def long_spans(program):
+    """Every byte is inside the input, so a wrong address or count changes the sum."""
+    inside = {"row_start": 0, "row_limit": 1, "column_start": 0, "column_limit": 2**16}
+    for last in (4500, 5001, 7777, 9998, 12_345, 18_000, 22_223, 26_000):
+        fields = ONE_STEP | inside | {"last_channel": 0, "last_span_byte": last, "pool": 0}
+        program.add_run(**fields, mode=MacMode.DOT)
+
+
 @pytest.mark.parametrize(
     "tiles",
     [
@@ -101,12 +134,14 @@ def longest_loops(program):
         wide_results,
         near_ties_in_16_bits,
         float_window_edges,
+        float_window_edges_in_16_bits,
         long_loops,
+        long_spans,
         pytest.param(longest_loops, marks=pytest.mark.long),
     ],
 )
-def test_runs_give_the_right_beats_memory_and_counts(small_device, tiles):
-    assert_runs_as_modelled(small_device, tiles)
+def test_runs_give_the_right_beats_memory_and_counts(device, tiles):
+    assert_runs_as_modelled(device, tiles)
 
 
 @pytest.mark.parametrize(
@@ -121,19 +156,19 @@ def test_runs_give_the_right_beats_memory_and_counts(small_device, tiles):
         *((version, {}, ErrorCode.WRONG_VERSION) for version in (0, 3, 6, 2**31 + 2)),
     ],
 )
-def test_only_an_image_of_version_2_has_wide_results(small_device, version, fields, error):
-    image = encode_header(SMALL, version) + encode_command(Run(**fields)) + END
-    driver = Driver(small_device, image, {Region.PROGRAM: len(image)})
+def test_only_an_image_of_version_2_has_wide_results(device, version, fields, error):
+    image = encode_header(device.config, version) + encode_command(Run(**fields)) + END
+    driver = Driver(device, image, {Region.PROGRAM: len(image)})
     assert driver.run(1000).error == error
     assert driver.read(registers.VERSION) == 1
 
 
-def test_a_store_that_waits_for_a_wide_run_has_its_last_result(small_device):
-    assert_runs_as_modelled(small_device, last_lanes_are_stored_first)
+def test_a_store_that_waits_for_a_wide_run_has_its_last_result(device):
+    assert_runs_as_modelled(device, last_lanes_are_stored_first)
 
 
 def last_lanes_are_stored_first(program):
-    place = {"output_address": 0, "last_channel": SMALL.depthwise_lanes - 1, "pool": 0}
+    place = {"output_address": 0, "last_channel": program.config.depthwise_lanes - 1, "pool": 0}
     program.add_run(**ONE_STEP, **place, mode=MacMode.LANES, result_type=ResultType.INT16)
 
 
@@ -141,14 +176,14 @@ def every_lane(program):
     program.add_run(mode=MacMode.LANES, last_channel=7)
 
 
-def test_a_sum_that_is_cut_short_leaves_nothing_in_any_lane(small_device):
+def test_a_sum_that_is_cut_short_leaves_nothing_in_any_lane(device):
     endless = {"mode": MacMode.LANES, "last_channel": 7, "last_kernel_x": 2**16 - 1, "fill": 5}
-    image = encode_header(SMALL) + encode_command(Run(**endless)) + END
-    driver = Driver(small_device, image, {Region.PROGRAM: len(image)})
+    image = encode_header(device.config) + encode_command(Run(**endless)) + END
+    driver = Driver(device, image, {Region.PROGRAM: len(image)})
     assert driver.run(300).error == ErrorCode.TIMEOUT
-    small_device.await_interrupt(100)
-    small_device.take_events()
-    assert_runs_as_modelled(small_device, every_lane)
+    device.await_interrupt(100)
+    device.take_events()
+    assert_runs_as_modelled(device, every_lane)
 
 
 SPACE = 0x4000  # of each region's part of the memory
@@ -164,12 +199,12 @@ def random_copy(random, length, rows, planes):
 
 
 @pytest.mark.parametrize("stalls", [0, 0.5])
-def test_copies_work_at_any_address_and_up_to_the_last_byte_of_a_region(small_device, stalls):
+def test_copies_work_at_any_address_and_up_to_the_last_byte_of_a_region(device, stalls):
     """Bases wrap, so that offsets of any size lead to the little memory that there is.
 
     Meanwhile a RUN competes for the activation memory, and writes to its first 8 bytes.
     """
-    device, random = small_device, np.random.default_rng([2, stalls > 0])
+    config, random = device.config, np.random.default_rng([2, stalls > 0])
     driver = Driver(device, b"", dict.fromkeys(Region, 0))
     for number in range(60):
         device.set_timing(Timing(int(random.choice([2, 30, 100])), stalls))
@@ -178,16 +213,16 @@ def test_copies_work_at_any_address_and_up_to_the_last_byte_of_a_region(small_de
         device.map_memory(start, 4 * SPACE)
         length, rows, planes = (int(n) for n in random.integers(1, (300 >> number % 7, 6, 5)))
         stride = length + int(
-            random.integers((SMALL.activation_bytes - 8) // rows // planes - length)
+            random.integers((config.activation_bytes - 8) // rows // planes - length)
         )
-        spare = SMALL.activation_bytes - (rows * planes - 1) * stride - length
+        spare = config.activation_bytes - (rows * planes - 1) * stride - length
         local = {"local_row_stride": stride, "local_address": random.integers(8, spare + 1)}
         regions = Region.INPUT, (Region.OUTPUT, Region.SCRATCH)[number % 2]
         too_small = regions[number // 5 % 2] if number % 5 == 4 else None
 
         rival = {"mode": MacMode.LANES, "last_x": random.integers(100)}
         rival |= {"last_channel": random.integers(8), "last_kernel_x": random.integers(4)}
-        commands, places = [encode_header(SMALL), encode_command(Run(**rival))], []
+        commands, places = [encode_header(device.config), encode_command(Run(**rival))], []
         for opcode, region in zip((Opcode.LOAD, Opcode.STORE), regions, strict=True):
             fields, offsets = random_copy(random, length, rows, planes)
             skipped = int(random.integers(2**32 - SPACE) >> random.choice([0, 0, 8, 16]))
@@ -210,23 +245,50 @@ def test_copies_work_at_any_address_and_up_to_the_last_byte_of_a_region(small_de
         assert too_small or device.read_memory(start, 4 * SPACE) == expected, number
 
 
+@pytest.mark.parametrize("offset", range(8))
+def test_a_copy_from_inside_a_bus_word_can_start_at_the_first_byte_on_chip(device, offset):
+    """The word's first byte then belongs before the memory's start."""
+    commands = [copy(Opcode.LOAD, Region.INPUT, offset, 200)]
+    commands.append(copy(Opcode.STORE, Region.OUTPUT, 7 - offset, 200))
+    image = b"".join([encode_header(device.config), *commands, END])
+    driver = Driver(device, image, dict.fromkeys(Region, len(image)))
+    device.write_memory(driver.bases[Region.INPUT] + offset, bytes(range(200)))
+    assert driver.run(1000).error == ErrorCode.NONE
+    assert device.read_memory(driver.bases[Region.OUTPUT] + 7 - offset, 200) == bytes(range(200))
+
+
 @pytest.mark.parametrize(
     ("opcode", "buffer"), [(Opcode.STORE, Buffer.ACTIVATIONS), *((Opcode.LOAD, b) for b in Buffer)]
 )
-def test_each_high_bit_of_a_copy_takes_it_outside_its_buffer(small_device, opcode, buffer):
-    for bit in range(buffer_bytes(SMALL, buffer).bit_length() - 1, OFFSET_BITS):
+def test_each_high_bit_of_a_copy_takes_it_outside_its_buffer(device, opcode, buffer):
+    word = device.config.bus_bytes
+    for bit in range(buffer_bytes(device.config, buffer).bit_length() - 1, OFFSET_BITS):
         for name in ("local_address", "local_row_stride", "last_byte"):
-            fields = {"buffer": buffer, "last_row": 1, name: 1 << bit | 3 * (name == "last_byte")}
-            image = encode_header(SMALL) + copy(opcode, Region.OUTPUT, 0, 4, **fields) + END
-            driver = Driver(small_device, image, {Region.PROGRAM: len(image), Region.OUTPUT: 64})
+            value = 1 << bit | (word - 1) * (name == "last_byte")
+            fields = {"buffer": buffer, "last_row": 1, name: value}
+            image = (
+                encode_header(device.config) + copy(opcode, Region.OUTPUT, 0, word, **fields) + END
+            )
+            driver = Driver(device, image, {Region.PROGRAM: len(image), Region.OUTPUT: 64})
             driver.write(registers.REGION_SIZE[Region.OUTPUT], 2**31)
             assert driver.run(1000).error == ErrorCode.OUT_OF_RANGE, fields
 
 
+@pytest.mark.parametrize("buffer", Buffer)
+def test_a_load_may_reach_the_end_of_its_buffer_and_no_further(device, buffer):
+    errors = []
+    for length in (8, 8 + device.config.bus_bytes):
+        place = {"buffer": buffer, "local_address": buffer_bytes(device.config, buffer) - 8}
+        load = copy(Opcode.LOAD, Region.INPUT, 0, length, **place)
+        image = encode_header(device.config) + load + END
+        errors.append(Driver(device, image, dict.fromkeys(Region, len(image))).run(1000).error)
+    assert errors == [ErrorCode.NONE, ErrorCode.OUT_OF_RANGE]
+
+
 @pytest.mark.parametrize("kind", ["loads", "stores", "runs"])
-def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(small_device, kind):
+def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(device, kind):
     """Three slow commands, and then a slow one of another kind that waits for them."""
-    small_device.set_timing(Timing(150))
+    device.set_timing(Timing(150))
     slow = {
         "loads": lambda waits: copy(Opcode.LOAD, Region.INPUT, 0, 64, waits),
         "stores": lambda waits: copy(Opcode.STORE, Region.OUTPUT, 0, 64, waits),
@@ -235,8 +297,8 @@ def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(small_device,
     cycles = []
     for allowed in (0, 1, 2, 4, 8, NO_WAIT):
         waiting = slow["stores" if kind == "runs" else "runs"](FREE | {kind: allowed})
-        image = encode_header(SMALL) + 3 * slow[kind](FREE) + waiting + HASTY_END
-        driver = Driver(small_device, image, dict.fromkeys(Region, len(image)))
+        image = encode_header(device.config) + 3 * slow[kind](FREE) + waiting + HASTY_END
+        driver = Driver(device, image, dict.fromkeys(Region, len(image)))
         outcome = driver.run(5000)
         assert outcome.error == ErrorCode.NONE
         cycles.append(outcome.cycles)
@@ -244,22 +306,59 @@ def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(small_device,
     assert cycles[0] > cycles[1]
     assert cycles[3] == cycles[-1]
     for end in (END, HASTY_END):
-        image = encode_header(SMALL) + slow[kind](FREE) + end
-        cycles.append(Driver(small_device, image, dict.fromkeys(Region, 192)).run(5000).cycles)
+        image = encode_header(device.config) + slow[kind](FREE) + end
+        cycles.append(Driver(device, image, dict.fromkeys(Region, 192)).run(5000).cycles)
     assert cycles[-1] == cycles[-2]
 
 
-def test_only_the_registers_own_addresses_answer(small_device):
+def counts_of(device, *commands, cycle_limit=50_000):
+    image = b"".join([encode_header(device.config), *commands, END])
+    driver = Driver(device, image, dict.fromkeys(Region, 4096) | {Region.PROGRAM: len(image)})
+    assert driver.run(cycle_limit).error == ErrorCode.NONE
+    return {name: driver.read(counter) for name, counter in COUNTERS.items()}
+
+
+@pytest.mark.parametrize("buffer", Buffer)
+def test_the_wait_for_a_load_is_counted_by_its_buffer(device, buffer):
+    counts = counts_of(device, copy(Opcode.LOAD, Region.INPUT, 0, 2048, buffer=buffer))
+    own, other = counts[Activity.WEIGHTS], counts[Activity.ACTIVATIONS]
+    if buffer == Buffer.ACTIVATIONS:
+        own, other = other, own
+    assert own >= 2048 // device.config.bus_bytes > 4 * other
+
+
+def test_the_wait_for_a_command_is_not_blamed_on_a_store_beside_it(device):
+    device.set_timing(Timing(1000))
+    store, run = copy(Opcode.STORE, Region.OUTPUT, 0, 4096), encode_command(Run(), NO_WAITS)
+    alone = counts_of(device, *[run] * 12)[Activity.COMMANDS]
+    for before in range(12):  # once, it is the last command that the first fetch brings
+        beside = counts_of(device, *[run] * before, store, *[run] * (11 - before))
+        assert beside[Activity.COMMANDS] > 0.9 * alone > 1000
+
+
+@pytest.mark.long
+def test_the_counters_of_beats_pass_half_a_million(device):
+    device.set_timing(Timing(8))
+    words = 4096 // device.config.bus_bytes
+    rows = 2**19 // words + 3
+    ends = (Opcode.LOAD, Region.INPUT), (Opcode.STORE, Region.OUTPUT)
+    copies = [copy(*end, 0, 4096, FREE, last_row=rows - 1) for end in ends]
+    counts = counts_of(device, *copies, cycle_limit=2_000_000)
+    assert counts["write_beats"] == rows * words
+    assert counts["read_beats"] == rows * words + 4 * 64 // device.config.bus_bytes
+
+
+def test_only_the_registers_own_addresses_answer(device):
     access = {register.offset: register.access for register in registers.REGISTERS}
     for offset in range(0, 1 << registers.ADDRESS_BITS, 4):
-        read, written = small_device.read_register(offset), small_device.write_register(offset, 0)
+        read, written = device.read_register(offset), device.write_register(offset, 0)
         assert (read.response == 0) == ("r" in access.get(offset, "")), hex(offset)
         assert (written.response == 0) == ("w" in access.get(offset, "")), hex(offset)
         assert read.response == 0 or read.value == 0
 
 
-def test_each_register_keeps_each_of_its_bits_until_a_reset(small_device):
-    device, random = small_device, np.random.default_rng(3)
+def test_each_register_keeps_each_of_its_bits_until_a_reset(device):
+    random = np.random.default_rng(3)
     device.set_timing(Timing(stalls=0.4))
     writable = [register for register in registers.REGISTERS if register.access == "rw"]
     for _ in range(12):

@@ -10,7 +10,7 @@ from support.commands import END, copy
 from support.graphs import chain, constant, conv, dense, pool, program_of, random_codes, tensor
 from zeropoint.isa import registers
 from zeropoint.isa.commands import COMMAND_BYTES, Buffer, Opcode, Region, Run, WeightSource
-from zeropoint.isa.config import BASE, LARGE, SMALL
+from zeropoint.isa.config import BASE, CONFIGS, LARGE
 from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.registers import ErrorCode
 from zeropoint.model import operators as ops
@@ -22,9 +22,10 @@ OKAY, SLVERR = 0, 2
 SIZE = 8192
 
 
-@pytest.fixture(params=[*HARNESSES, "small"])
+@pytest.fixture(params=[*HARNESSES, "small", "base-x2"])
 def device(request):
-    config, harness = (SMALL, "native") if request.param == "small" else (BASE, request.param)
+    name = request.param
+    config, harness = (BASE, name) if name in HARNESSES else (CONFIGS[name], "native")
     with open_device(config, harness, seed=1) as opened:
         yield opened
 
@@ -168,8 +169,8 @@ BAD_IMAGES = {
             Region.INPUT,
             0,
             16,
-            buffer=Buffer.WEIGHTS,
-            local_address=BASE.weight_bytes - 8,
+            buffer=Buffer.ACTIVATIONS,
+            local_address=BASE.activation_bytes - 8,
         )
         + END,
         ErrorCode.OUT_OF_RANGE,

@@ -20,9 +20,9 @@ ONLY_PAIRS = replace(SMALL, paired_products=True)
 ONLY_TAPS = replace(SMALL, depthwise_taps=2)
 
 
-@pytest.fixture
-def device():
-    with open_device(BASE_X2, seed=1) as opened:
+@pytest.fixture(params=[BASE_X2], ids=lambda config: config.name)
+def device(request):
+    with open_device(request.param, seed=1) as opened:
         yield opened
 
 
@@ -52,9 +52,21 @@ def packed_weights(program):
         program.add_run(mode=MacMode.DOT, paired=1, **span)
 
 
-@pytest.mark.parametrize("tiles", [random_tiles, longest_history, packed_weights])
+def packed_records(program):
+    for _ in range(60):
+        channels = int(program.random.integers(1, 200))
+        one_pixel = {"last_x": 0, "last_y": 0, "last_channel": channels - 1, "pool": 0}
+        program.add_run(packs_records=True, **one_pixel)
+
+
+@pytest.mark.parametrize("tiles", [random_tiles, longest_history, packed_weights, packed_records])
 def test_runs_with_options_give_the_right_beats_memory_and_counts(device, tiles):
     assert_runs_as_modelled(device, tiles)
+
+
+@pytest.mark.parametrize("tiles", [packed_weights, packed_records])
+def test_packed_constants_may_arrive_with_gaps(device, tiles):
+    assert_runs_as_modelled(device, tiles, stalls=0.3)
 
 
 def error_of(device, command, version=2):

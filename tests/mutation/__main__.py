@@ -38,17 +38,20 @@ SUBJECTS = {
         for name in ("mac", "requant", "relu", "pool")
     },
     "pipeline": Subject(Design(BASE, "pipeline", macs=4), "pipeline", 60, "blocks"),
-    "core": Subject(Design(SMALL), "small or test_commands", 300, "core"),
-    "options": Subject(
-        Design(BASE_X2), "test_options and not one_option", 300, "options", Design(WITHOUT_OPTIONS)
-    ),
+    "core": Subject(Design(SMALL), "small", 300, "core"),
+    "options": Subject(Design(BASE_X2), "base-x2", 300, "options", Design(WITHOUT_OPTIONS)),
 }
-TARGETS = {"blocks": 0.95, "core": 0.85, "options": 0.85}
-OUTCOMES = ("caught", "proved equivalent", "equivalent by reason", "unexplained")
+TARGETS = {"blocks": 0.95, "core": 0.9, "options": 0.9}
+EXPLANATIONS = ("survivors.toml", "gaps.toml")
+OUTCOMES = ("caught", "proved equivalent", "equivalent by reason", "known gap", "unexplained")
 
 
 def recorded_keys(name):
     return (HERE / "sample" / f"{name}.txt").read_text().splitlines()
+
+
+def explanations(file, name):
+    return tomllib.loads((HERE / file).read_text()).get(name, {})
 
 
 def sample(name, seed=None):
@@ -88,12 +91,14 @@ def judge(name, seed, only, new_only, records, proves, jobs):
         and not (new_only and mutant.key in recorded)
     }
     caught = catchers(name, netlist.verilog_with(mutants), chosen, jobs) if chosen else {}
-    reasons = tomllib.loads((HERE / "survivors.toml").read_text()).get(name, {})
+    reasons, gaps = (explanations(file, name) for file in EXPLANATIONS)
     for number, mutant in chosen.items():
         if detail := caught[number]:
             outcome = "caught"
         elif detail := reasons.get(mutant.key):
             outcome = "equivalent by reason"
+        elif detail := gaps.get(mutant.key):
+            outcome = "known gap"
         elif proves and is_proved_equivalent(SUBJECTS[name].design, netlist.path, mutant):
             outcome, detail = "proved equivalent", mutant.source
         else:
@@ -112,7 +117,7 @@ def report(name, outcomes):
     parts = ", ".join(f"{n} {outcome}" for n, outcome in zip(counts, OUTCOMES, strict=True))
     click.echo(
         f"{name}: {total} mutants: {parts}; {caught / total:.1%} of all are caught, "
-        f"{caught / max(caught + counts[-1], 1):.1%} without the equivalent ones"
+        f"{caught / max(caught + sum(counts[-2:]), 1):.1%} without the equivalent ones"
     )
     return caught / total
 

@@ -2,11 +2,10 @@
 
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
-from mutation.__main__ import HERE, SUBJECTS, recorded_keys, sample
+from mutation.__main__ import EXPLANATIONS, HERE, SUBJECTS, explanations, recorded_keys, sample
 from mutation.equivalence import is_proved_equivalent
 from mutation.mutants import Netlist
 from support.scopes import verilog_with
@@ -14,12 +13,13 @@ from support.scopes import verilog_with
 pytestmark = pytest.mark.long
 
 
-def test_enough_mutants_are_caught_and_every_survivor_is_equivalent():
+def test_enough_mutants_are_caught_and_every_survivor_is_explained():
     command = [sys.executable, "-m", "mutation"]
     done = subprocess.run(command, cwd=HERE.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]
     assert "blocks (target 95%): 300 mutants" in done.stdout
-    assert "core (target 85%): 300 mutants" in done.stdout
+    assert "core (target 90%): 300 mutants" in done.stdout
+    assert "options (target 90%): 300 mutants" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["relu", "pool"])
@@ -42,6 +42,13 @@ def test_an_edit_renews_only_the_mutants_of_the_edited_logic():
     assert len({mutant.key for mutant in edited.draw(60, 1)} & set(before)) < 30
 
 
-def test_each_reason_is_for_a_recorded_mutant():
-    for name, reasons in tomllib.loads((HERE / "survivors.toml").read_text()).items():
-        assert set(reasons) - set(recorded_keys(name)) == set()
+@pytest.mark.parametrize("file", EXPLANATIONS)
+def test_each_reason_is_for_a_recorded_mutant(file):
+    for name in SUBJECTS:
+        assert set(explanations(file, name)) - set(recorded_keys(name)) == set()
+
+
+def test_the_options_mutants_spare_the_logic_that_a_plain_core_has_too():
+    keys = [mutant.key for mutant in sample("options", seed=1)[1]]
+    assert any(".unpacker." in key for key in keys)
+    assert [key for key in keys if ".requant." in key or ".supervisor." in key] == []

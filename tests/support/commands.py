@@ -1,10 +1,10 @@
 """Random commands that no compiler would write, and what each must do, in NumPy."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 import numpy as np
 
-from zeropoint.compiler.compression import bit_planes
+from zeropoint.compiler.compression import bit_planes, short_records
 from zeropoint.compiler.packing import pack_records
 from zeropoint.compiler.scaling import Scaling, hardware_codes
 from zeropoint.golden.rounding import wrap_int32
@@ -90,6 +90,10 @@ def _size(run):
     return 1 << run.get("result_type", ResultType.CODES).value
 
 
+def _all_as_first(values):
+    return np.full_like(values, values.flat[0])
+
+
 def _wrapped(offsets):
     return (offsets + HALF) % (2 * HALF) - HALF
 
@@ -151,11 +155,12 @@ class RandomRuns:
         self.commands.append(copy(Opcode.LOAD, Region.INPUT, len(self.input), len(data), **place))
         self.input += data
 
-    def add_run(self, carries=False, aims=None, **given):
+    def add_run(self, carries=False, aims=None, packs_records=False, **given):
         """One tile, with random fields but for those `given`. It never reads what it writes.
 
         If it `carries`, it is a single sum that a RUN before it begins. `aims` are each channel's
         first accumulator, multiplier, shift, rounding and zero point, in place of near-ties.
+        If it `packs_records`, its channels differ only in their biases.
         """
         if carries:
             mode = (MacMode.DOT, MacMode.LANES)[self.random.integers(2)]
@@ -174,12 +179,14 @@ class RandomRuns:
         zero_points = self.random.integers(0, 256, (len(real), real.shape[-1]))
         if run["shared_records"]:
             zero_points = zero_points[:1]
+        if packs_records:
+            zero_points = _all_as_first(zero_points)
         sums, runs = self._sums(run, codes, zero_points), [run]
         if carries:
             before = self._random_run(given) | {"first_record": run["first_record"]}
             sums = sums + self._sums(before, self._windows(before)[0], zero_points)
             runs.insert(0, before | {"keep_accumulators": 1})
-        results = self._finish(run, sums, zero_points, real, aims)
+        results = self._finish(run, sums, zero_points, real, aims, packs_records)
         real = np.broadcast_to(real, targets.shape)
         self.activations[written] = results[real].astype(f"<i{_size(run)}").view(np.uint8)
         self.version = max(self.version, least_version([Run(**run)]))
@@ -298,7 +305,7 @@ class RandomRuns:
         w = _number(w, run["weights_signed"]) - zw
         return x.max(3) * w[..., -1, :] if run["mode"] == MacMode.MAXIMUM else (x * w).sum(3)
 
-    def _finish(self, run, sums, weight_zero_points, real, aims):
+    def _finish(self, run, sums, weight_zero_points, real, aims, packed):
         """Load records that put each channel's first pixel near a tie. Returns the results."""
         random, signed, shape = self.random, run["output_signed"], weight_zero_points.shape
         lowest = -128 if signed else 0
@@ -309,15 +316,21 @@ class RandomRuns:
         else:
             aims, *constants, zero_points = (np.reshape(column, by_channel) for column in aims)
             scaling = Scaling(*constants)
-        biases = wrap_int32(aims - sums[: shape[0], :1, :1])
         bounds = np.sort(np.clip(random.integers(-256, 512, (2, *aims.shape)), 0, 255), 0)
         clamps = random.random(aims.shape) < 0.3
         lower, upper = lowest + bounds[0] * clamps, lowest + np.where(clamps, bounds[1], 255)
+        if packed:
+            aims = _all_as_first(aims) // 9 * random.integers(-8, 9, aims.shape)
+            scaling = Scaling(*map(_all_as_first, astuple(scaling)))
+            zero_points, lower, upper = map(_all_as_first, (zero_points, lower, upper))
+            self.version = 2
+        biases = wrap_int32(aims - sums[: shape[0], :1, :1])
         fields = {"bias": biases, "multiplier": scaling.multipliers, "shift": scaling.shifts}
         fields |= {"rounding": scaling.roundings, "zero_point": zero_points, "lower": lower}
         fields |= {"upper": upper, "weight_zero_point": weight_zero_points}
         records = pack_records(**{name: values.ravel() for name, values in fields.items()})
-        self._load(Buffer.RECORDS, run["first_record"] * RECORD_BYTES, records.tobytes())
+        data = short_records(records) if packed else records.tobytes()
+        self._load(Buffer.RECORDS, run["first_record"] * RECORD_BYTES, data, packed)
 
         accumulators = wrap_int32(sums + biases).astype(np.int64)
         unsaturated = requantized(accumulators, scaling, zero_points)

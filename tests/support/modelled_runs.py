@@ -20,12 +20,12 @@ def program_with(tiles, config):
     return program, program.image, {stage: program.beats(stage) for stage in STAGES}
 
 
-def assert_runs_as_modelled(device, tiles):
+def assert_runs_as_modelled(device, tiles, stalls=0.0):
     program, image, stages = program_with(tiles, device.config)
-    device.set_timing(Timing(8))
+    device.set_timing(Timing(8, stalls))
     driver = Driver(device, image, program.sizes)
     device.write_memory(driver.bases[Region.INPUT], bytes(program.input))
-    outcome = driver.run(400_000)
+    outcome = driver.run(600_000)
     assert outcome.error == ErrorCode.NONE
     for stage, beats in device.take_beats().items():
         assert beats.values.shape == stages[stage].shape
