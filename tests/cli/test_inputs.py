@@ -115,6 +115,7 @@ def test_a_config_file_changes_the_sizes_that_it_names(tmp_path, encoding):
         ("depthwise_taps = 4", "between 1 and 3"),
         ("packed_constants = true", "without paired_products"),
         ("version = 2", "version 2"),
+        ('version = "1"', "without quotes"),
     ],
 )
 def test_a_bad_config_file_names_its_fault(cli, text, phrase):

@@ -68,7 +68,10 @@ class Table:
                 )
 
     def check_version(self, version: int) -> None:
-        if (given := self.integer("version", 1, 2**31, version)) != version:
+        given = self.value("version", str(version), version)
+        if not is_integer(given) or given < 1:
+            raise self.wrong("version", f"the number {version}, without quotes")
+        if given != version:
             raise InputError(
                 f"{self.source}: has version {given}, "
                 f"and this zeropoint reads version {version}; upgrade it"

@@ -21,14 +21,10 @@ def load_config(config: str | Path | Config) -> Config:
         raise InputError(
             f"there is no config {quoted(str(config))}; use {', '.join(CONFIGS)} or a .toml file"
         )
-    from zeropoint.errors.settings import parse_toml
+    from zeropoint.errors.settings import Table, parse_toml
 
     settings = parse_toml(read_file(path, "config", MIB), str(path), "rows = 8")
-    if (version := settings.pop("version", VERSION)) != VERSION:
-        raise InputError(
-            f"{path}: has version {version!r}, "
-            f"and this zeropoint reads version {VERSION}; upgrade it"
-        )
+    Table({"version": settings.pop("version", VERSION)}, str(path)).check_version(VERSION)
     parent = settings.pop("extends", BASE.name)
     if not isinstance(parent, str) or parent.lower() not in CONFIGS:
         raise InputError(
