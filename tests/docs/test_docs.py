@@ -51,6 +51,13 @@ def test_links_lead_somewhere(page):
         assert not anchor or re.search(heading, linked.read_text(), re.M | re.I), anchor
 
 
+@each_page
+def test_each_row_of_a_table_has_as_many_cells_as_its_header(page):
+    for table in re.findall(r"(?:^\|.*\n)+", page.read_text(), re.M):
+        cells = {len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}
+        assert len(cells) == 1, table
+
+
 def test_every_command_and_flag_is_in_the_manual():
     for name in COMMANDS:
         assert f"zeropoint {name}" in MANUAL
