@@ -3,7 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8
 
-.PHONY: demo test test-ci test-long mutate prove lint docs clean
+# The parts of test-long. The last is all that the others leave, so that no test is in none.
+LONG_proofs := tests/formal
+LONG_mutation := tests/mutation
+LONG_frameworks := tests/golden tests/model tests/compiler
+LONG_simulation := tests/sim tests/hw
+LONG_synthesis := tests/synth
+LONG_soc := tests/soc
+PARTS := proofs mutation frameworks simulation synthesis soc
+LONG_tools := $(addprefix --ignore=,$(foreach part,$(PARTS),$(LONG_$(part))))
+LONG_PARTS := $(addprefix test-long-,$(PARTS) tools)
+ORACLES := $(foreach name,tensorflow torch tosa,$(VENV)/oracles/$(name)/.done)
+
+.NOTPARALLEL:
+.PHONY: demo test test-ci test-long $(LONG_PARTS) mutate prove lint docs clean
 
 demo: $(VENV)/.base
 	$(BIN)/zeropoint demo
@@ -16,15 +29,18 @@ test: $(VENV)/.test
 test-ci: test $(VENV)/.tools
 	$(PYTEST) -m "ci and not long"
 
-test-long: $(VENV)/.long $(foreach name,tensorflow torch tosa,$(VENV)/oracles/$(name)/.done)
-	ZEROPOINT_ORACLES=$(abspath $(VENV))/oracles $(PYTEST) -m long
+test-long: $(LONG_PARTS)
+
+test-long-frameworks test-long-simulation: $(ORACLES)
+
+$(LONG_PARTS): test-long-%: $(VENV)/.long
+	ZEROPOINT_ORACLES=$(abspath $(VENV))/oracles $(PYTEST) -m long $(LONG_$*) $(OPTIONS)
 
 # Both are part of test-long; see docs/mutation-and-proofs.md.
 mutate: $(VENV)/.test
 	PYTHONPATH=tests $(BIN)/python -m mutation $(OPTIONS)
 
-prove: $(VENV)/.tools
-	$(PYTEST) -m long tests/formal $(OPTIONS)
+prove: test-long-proofs
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

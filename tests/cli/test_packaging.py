@@ -1,4 +1,4 @@
-"""Installed copies run the demo from another folder, on a machine without Verilator."""
+"""Installed copies work from another folder, on a machine without Verilator."""
 
 import os
 import subprocess
@@ -9,13 +9,16 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from support.own_designs import describe
+from zeropoint.sim import demo
+
 PROJECT = Path(__file__).parents[2]
 
 
-def run(*command, **options):
-    return subprocess.run(
-        command, check=True, capture_output=True, text=True, timeout=900, **options
-    ).stdout
+def run(*command):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=1800)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    return done.stdout
 
 
 @pytest.mark.parametrize(
@@ -36,13 +39,20 @@ def test_no_extra_asks_for_a_runtime_where_it_has_no_build(system, machine, left
 
 @pytest.mark.long
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo(tmp_path, source):
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    pip, package = tmp_path / "venv/bin/pip", f"git+{PROJECT.as_uri()}"
+def test_an_installed_copy_runs_the_demo_a_soc_and_a_users_design(tmp_path, monkeypatch, source):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("ZEROPOINT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("PATH", os.defpath)
+    run(sys.executable, "-m", "venv", "venv")
+    url = f"git+{PROJECT.as_uri()}"
     if source == "wheel":
-        run(pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, PROJECT)
-        (package,) = tmp_path.glob("zeropoint-*.whl")
-    run(pip, "install", package)
-    environment = os.environ | {"ZEROPOINT_CACHE": str(tmp_path / "cache")}
-    output = run(tmp_path / "venv/bin/zeropoint", "demo", cwd=tmp_path, env=environment)
-    assert output.splitlines()[-1].startswith("PASS")
+        run("venv/bin/pip", "wheel", "--no-deps", PROJECT)
+        (url,) = (wheel.as_uri() for wheel in tmp_path.glob("zeropoint-*.whl"))
+    run("venv/bin/pip", "install", f"zeropoint[soc] @ {url}")
+    for command in (
+        ["demo"],
+        ["soc", "--board", "sim", "-o", "soc", "--model", demo.MODEL],
+        ["regress", "--dut", describe("relu"), "--seeds", "2"],
+    ):
+        assert run("venv/bin/zeropoint", *command).splitlines()[-1].startswith("PASS"), command
