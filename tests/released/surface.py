@@ -1,6 +1,6 @@
-"""What programs can depend on, as sorted lines: calls, flags, JSON keys, ports and registers.
+"""What programs and stored files depend on, as sorted lines.
 
-It uses only the public API and the command line, so it runs on any release. To record one:
+Those are calls, flags, JSON keys, ports, registers, and the names in a .zpx file. To record them:
 python tests/released/surface.py > tests/released/VERSION/surface.txt
 """
 
@@ -21,8 +21,11 @@ import numpy as np
 
 from zeropoint import api
 from zeropoint.cli.main import run, zeropoint
+from zeropoint.driver import sources
+from zeropoint.program.description import stored_classes
 
 MODEL = Path(__file__).parent / "0.1.0" / "model.tflite"
+OWN_RTL = Path(__file__).parent / "0.2.0" / "own_rtl.zip"
 # Those that docs/python.md names.
 ATTRIBUTES = {
     "Model": "name format warnings",
@@ -31,7 +34,9 @@ ATTRIBUTES = {
     "Stages": "acc requant relu pool",
     "Program": "model match image warnings",
     "Simulation": "ok outputs cycles layers host_ops first_mismatch",
-    "TraceVerdict": "ok compared expected first_mismatch hints pattern notes",
+    "TraceVerdict": "ok compared expected first_mismatch hints pattern notes written dropped stages",
+    "Soc": "files run bitstream fmax_mhz",
+    "SocRun": "ok outputs cycles cpu_cycles first_mismatch",
 }
 COMMANDS = (
     "doctor",
@@ -48,6 +53,10 @@ COMMANDS = (
     "bench model.tflite",
     "verilog -o rtl --block relu",
     "synth --target xc7 --block relu --macs 4",
+    "vectors layer.toml -o vectors",
+    "regress --dut dut.toml --seeds 1 --jobs 1",
+    "regress --kind runtime --seeds 3 --jobs 1",
+    "soc --board sim -o soc --model model.tflite",
 )
 # Their keys are the names of things, not a part of the schema.
 FREE_KEYS = ("tools", "bins", "operators", "missed")
@@ -69,6 +78,9 @@ def calls():
             yield f"call {full}"
             if isinstance(value, enum.EnumType):
                 yield from (f"call {full}.{member.name} = {member.value}" for member in value)
+            elif name == "RemoteCore":
+                for method in ("__init__", "load", "run", "close"):
+                    yield from parameters(f"{full}.{method}", getattr(value, method))
             elif inspect.isfunction(value) or path == "hw.blocks":
                 yield from parameters(full, value)
             elif dataclasses.is_dataclass(value):
@@ -100,6 +112,7 @@ def keys_of(path, value):
 def json_keys():
     shutil.copy(MODEL, "model.tflite")
     shutil.copy(MODEL.with_name("input.npy"), "x.npy")
+    shutil.unpack_archive(OWN_RTL)
     np.save("x.npy", np.load("x.npy")[:1])
     for command in COMMANDS:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -117,7 +130,7 @@ def table_rows(page):
 
 
 def hardware():
-    designs = {name: {"config": name} for name in ("small", "base", "large")}
+    designs = {name: {"config": name} for name in ("small", "base", "large", "base-x2")}
     designs |= {name: {"block": name} for name in ("mac", "requant", "relu", "pool", "pipeline")}
     for name, design in designs.items():
         api.export_verilog(name, **design)
@@ -137,9 +150,24 @@ def hardware():
                 yield f"c {text}"
 
 
+def stored_names():
+    """A field that is added without a default changes what its class needs."""
+    for name, kind in stored_classes().items():
+        if isinstance(kind, enum.EnumType):
+            yield from (f"stored {name}.{member.name}" for member in kind)
+        elif dataclasses.is_dataclass(kind):
+            given = inspect.signature(kind).parameters.values()
+            yield from (f"stored {name}.{each.name}" for each in given)
+            needed = sorted(each.name for each in given if each.default is each.empty)
+            yield " ".join([f"stored {name} needs", *needed])
+    for path in Path(sources.__file__).with_name("kernels").iterdir():
+        for head in re.findall(r"^static [^(;=]*\bzp_\w+\([^{;]*\)", path.read_text(), re.M):
+            yield f"kernel {' '.join(head.split())}"
+
+
 def surface():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        return sorted({*calls(), *flags(), *json_keys(), *hardware()})
+        return sorted({*calls(), *flags(), *json_keys(), *hardware(), *stored_names()})
 
 
 if __name__ == "__main__":
