@@ -34,7 +34,9 @@ ATTRIBUTES = {
     "Stages": "acc requant relu pool",
     "Program": "model match image warnings",
     "Simulation": "ok outputs cycles layers host_ops first_mismatch",
-    "TraceVerdict": "ok compared expected first_mismatch hints pattern notes written dropped stages",
+    "TraceVerdict": (
+        "ok compared expected written first_mismatch hints pattern notes dropped stages"
+    ),
     "Soc": "files run bitstream fmax_mhz",
     "SocRun": "ok outputs cycles cpu_cycles first_mismatch",
 }
