@@ -11,6 +11,8 @@ from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError
 from zeropoint.formats.load import parse_model
 from zeropoint.formats.tflite.file_builder import TfliteFile
+from zeropoint.golden.last_bits import float_errors
+from zeropoint.golden.network import infer
 from zeropoint.isa.config import BASE
 from zeropoint.model import formulas
 from zeropoint.model.match import Match
@@ -18,6 +20,7 @@ from zeropoint.model.tensor import Tensor
 from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 from zeropoint.regress.model_files.judging import Claim, judge
 from zeropoint.regress.model_files.plans import FORMATS, Plan
+from zeropoint.runtimes.oracles import run_runtime
 
 
 def plain(shape, dtype=np.float32):
@@ -124,6 +127,20 @@ def test_the_runtime_is_blamed_only_for_the_last_bits(monkeypatch, factor, cause
     assert "last bits" in program.inexact[0].reason
     verdict = api.simulate(program, random_codes((1, 4)) // 8, against_runtime=True).runtime
     assert (verdict.cause, verdict.first_mismatch is None) == (cause, cause == "runtime")
+
+
+@pytest.mark.parametrize("match", ["litert", "tflite-micro"])
+@pytest.mark.parametrize("name", ["EXP", "COS", "SIN", "ELU", "TANH", "LOGISTIC", "HARD_SWISH"])
+def test_the_last_bits_of_a_function_stay_within_their_bound_for_large_inputs(name, match):
+    """LiteRT's exp is off by about 0.4 of its last bit for each unit of its input."""
+    chain = Chain(256).real().then("MUL", plain((1, 256)), floats(1.3579))
+    model = chain.then(name, plain((1, 256))).model()
+    graph, x = model.graph, np.arange(-128, 128, dtype=np.int8)[None]
+    run = infer(graph, [x], Match(match))
+    (theirs,) = run_runtime(match, model.source, [[x]], shows=False)[0].outputs
+    bounds = float_errors(graph.operators, run.values)[graph.outputs[0]]
+    assert np.isfinite(bounds).all()
+    assert (np.abs(theirs.astype(float) - run.outputs[0]) <= bounds).all()
 
 
 @pytest.mark.parametrize("runtime", list(FORMATS))

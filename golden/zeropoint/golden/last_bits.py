@@ -26,6 +26,7 @@ _ROUNDED_ONCE = {
 # The others' errors do not shrink with their results.
 _RELATIVE = {Unary.EXP, Unary.RECIPROCAL, Unary.RSQRT, Unary.SQRT, Operation.POWER}
 _GROWING = {Unary.GELU, Unary.GELU_BY_TANH, Unary.COS, Unary.SIN}  # with the input
+_AS_POWER_OF_TWO = {Unary.EXP, Operation.POWER}  # whose exponent is itself rounded
 
 Arrays = Sequence[Array]
 
@@ -93,6 +94,8 @@ def _elementwise(
     formula = _formula(operator)
     size = np.abs(result) if formula in _RELATIVE else np.maximum(np.abs(result), 1)
     size = np.maximum(size, np.abs(operands[0])) if formula in _GROWING else size
+    if formula in _AS_POWER_OF_TWO:
+        error = error + _ULP * size * np.abs(np.log(np.maximum(size, _SMALLEST)))
     return np.asarray(error + _LIBRARY_ERROR * size)
 
 
