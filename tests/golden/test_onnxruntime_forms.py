@@ -224,3 +224,21 @@ def test_an_empty_list_of_axes_squeezes_all_and_is_flagged_for_its_readers():
     source = file_of("y = Squeeze(x, none)")
     assert in_golden(source).shape == in_runtime(source).shape == (16, 16)
     assert "infers another shape" in inexact(source)[0].reason
+
+
+def test_a_transposed_convolution_that_shrinks_is_flagged_for_its_readers():
+    body = f"{D} k = DequantizeLinear(two, sw, zw) r = ConvTranspose<output_shape=[14, 14]>(d, k) "
+    body += "p = QuantizeLinear(r, sy, zy) "
+    body += "y = com.microsoft.QLinearMul(p, sy, zy, other, s, z, sy, zy)"
+    source = file_of(body, two=np.ones((1, 2, 1, 1), np.uint8), other=X[..., :14, :14])
+    assert any("infers a shape that is wrong" in entry.reason for entry in inexact(source))
+    with pytest.raises(ToolError, match="ShapeInferenceError"):
+        in_runtime(source)
+
+
+@pytest.mark.parametrize("product", ["MatMul", "Gemm"])
+def test_int8_weights_with_a_list_of_scales_and_no_zero_point_get_no_promise(product):
+    body = "m = Reshape(x, rows) d = DequantizeLinear(m, s, z) "
+    body += f"k = DequantizeLinear<axis=1>(matrix, sw) r = {product}(d, k) {Q}"
+    source = file_of(body, 19, matrix=np.eye(16, 2, dtype=np.int8), sw=[0.3, 0.2])
+    assert any("on every CPU" in entry.reason for entry in inexact(source))

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from support.files import FORMS, as_file, runtime_differences, style_for
+from support.graphs import constant, tensor
 from zeropoint import api
 from zeropoint.compiler.compile import compile_model
 from zeropoint.formats.load import parse_model
+from zeropoint.formats.tflite.file_builder import TfliteFile
 from zeropoint.formats.tflite.sparsity import Level, Sparsity, densified
 from zeropoint.isa.config import BASE
 from zeropoint.model.match import Match
@@ -54,6 +56,29 @@ def test_written_networks_equal_their_runtime(form):
         differences = runtime_differences(model, inputs, answer, FORMS[form])
         is_foretold = bool(compile_model(model, BASE, FORMS[form]).inexact)
         assert max(differences.values()) <= is_foretold, f"seed {seed}"
+
+
+@pytest.mark.parametrize(
+    ("match", "dtype", "width", "is_exact"),
+    [
+        (MICRO, np.int8, 82, True),
+        (LITERT, np.int8, 80, True),
+        (LITERT, np.int8, 82, False),
+        (LITERT, np.uint8, 82, True),
+    ],
+)
+def test_a_nearest_resize_is_exact_unless_the_runtime_picks_other_pixels(
+    match, dtype, width, is_exact
+):
+    """In float32, 41 times 2 / 82 is just under 1."""
+    file, source, output = TfliteFile(), *(tensor((1, 1, n, 1), dtype=dtype) for n in (2, width))
+    sizes = constant([1, width], None, dtype=np.int32)
+    file.add("RESIZE_NEAREST_NEIGHBOR", [source, sizes], [output], "ResizeNearestNeighborOptions")
+    model = parse_model(file.finish([source], [output]), "m.tflite")
+    x = np.array([3, 9], dtype).reshape(source.shape)
+    (ours,) = api.run_golden(model, x, match=match).outputs
+    (theirs,) = run_runtime(match, model.source, [[x]], shows=False)[0].outputs
+    assert (not compile_model(model, BASE, match).inexact) == (ours == theirs).all() == is_exact
 
 
 def blocks_of_2x2(segments=(0, 1, 2), indices=(1, 0), values=range(1, 9)):

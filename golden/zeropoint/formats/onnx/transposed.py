@@ -65,6 +65,10 @@ def _geometry(node: Node, sizes: list[int], kernel: list[int]) -> tuple[Window, 
             before = (max(whole - length, 0) + (mode != "SAME_UPPER")) // 2
             if length - whole + extras[axis] >= slide.stride:
                 node.flag_not_runnable("its output_shape is larger than its input allows")
+            if stated and length < size:
+                node.flag_not_runnable(
+                    "with an output_shape below its input's, ONNX infers a shape that is wrong"
+                )
         slides.append(replace(slide, before=before))
         resized.append(length)
     return Window(*slides), (resized[0], resized[1])

@@ -44,23 +44,35 @@ def _resized_shape(node: Node) -> Shape:
     return checked_shape(source, (batch, *sizes, channels))
 
 
-def _nearest(size: int, resized: int, corners: bool, centres: bool, dtype: np.dtype) -> Array:
-    if dtype == np.uint8 and not (corners or centres):  # LiteRT's own kernel, in fixed point
-        indices = np.arange(resized) * ((size << 16) // resized + 1) >> 16
-    else:
-        ends = corners and resized > 1
-        step = np.float32(size - ends) / np.float32(resized - ends)
-        positions = (np.arange(resized, dtype=np.float32) + np.float32(centres / 2)) * step
-        indices = np.floor(positions.astype(np.float64) + corners / 2).astype(np.int64)
+def _nearest(size: int, resized: int, corners: bool, centres: bool) -> Array:
+    ends = corners and resized > 1
+    step = np.float32(size - ends) / np.float32(resized - ends)
+    positions = (np.arange(resized, dtype=np.float32) + np.float32(centres / 2)) * step
+    indices = np.floor(positions.astype(np.float64) + corners / 2).astype(np.int64)
+    return np.asarray(np.minimum(indices, size - 1))
+
+
+def _nearest_in_fixed_point(size: int, resized: int) -> Array:
+    """LiteRT's own kernel, for bytes and with neither option."""
+    indices = np.arange(resized) * ((size << 16) // resized + 1) >> 16
     return np.asarray(np.minimum(indices, size - 1))
 
 
 def resize_nearest(node: Node) -> list[Operator]:
     source, shape = node.input(0), _resized_shape(node)
     modes = node.option("AlignCorners", False), node.option("HalfPixelCenters", False)
-    return _gather(
-        node, {n: _nearest(source.shape[n], shape[n], *modes, source.dtype) for n in (1, 2)}
-    )
+    picks = {n: _nearest(source.shape[n], shape[n], *modes) for n in (1, 2)}
+    if source.dtype.itemsize == 1 and not any(modes):
+        fixed = {n: _nearest_in_fixed_point(source.shape[n], shape[n]) for n in picks}
+        if source.dtype == np.uint8:  # which only LiteRT runs
+            picks = fixed
+        elif any((fixed[n] != picks[n]).any() for n in picks):
+            node.flag(
+                "at this size LiteRT picks other pixels than TFLite Micro, whose picks are used; "
+                "use --match tflite-micro, or export it with half_pixel_centers",
+                Match.LITERT,
+            )
+    return _gather(node, picks)
 
 
 def resize_bilinear(node: Node) -> list[Operator]:

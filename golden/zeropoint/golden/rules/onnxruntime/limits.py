@@ -41,11 +41,14 @@ def fuses_to_a_valid_node(operator: ops.Operator, _: Context) -> Deviation | Non
 
 
 def weights_survive_conversion(operator: ops.Weighted, _: Context) -> Deviation | None:
-    """Without VNNI, int8 weights are made uint8, with one zero point if they had none."""
+    """Without VNNI, int8 weights are made uint8, with one zero point if they had none.
+
+    Only a fused convolution takes that beside a list of scales.
+    """
     weights, pattern = operator.weights, operator.qdq
     is_converted = weights.is_signed and not operator.input.is_signed
     is_bare = pattern and pattern.lacks_input_zero_point and weights.codes.axis is not None
-    if is_converted and is_bare and fusion.obstacle(operator):
+    if is_converted and is_bare and (operator.origin.type != "Conv" or fusion.obstacle(operator)):
         return _cannot_run("it on every CPU, with a list of scales and a zero point left out")
     return None
 
