@@ -45,14 +45,14 @@ def test_an_installed_copy_runs_the_demo_a_soc_and_a_users_design(tmp_path, monk
     monkeypatch.setenv("ZEROPOINT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", os.defpath)
     run(sys.executable, "-m", "venv", "venv")
-    url = f"git+{PROJECT.as_uri()}"
+    url = f"git+file://localhost{PROJECT}"  # a requirement's URL needs a host
     if source == "wheel":
         run("venv/bin/pip", "wheel", "--no-deps", PROJECT)
         (url,) = (wheel.as_uri() for wheel in tmp_path.glob("zeropoint-*.whl"))
     run("venv/bin/pip", "install", f"zeropoint[soc] @ {url}")
-    for command in (
-        ["demo"],
-        ["soc", "--board", "sim", "-o", "soc", "--model", demo.MODEL],
-        ["regress", "--dut", describe("relu"), "--seeds", "2"],
+    for command, verdict in (
+        (["demo"], "PASS"),
+        (["soc", "--board", "sim", "-o", "soc", "--model", demo.MODEL], "PASS"),
+        (["regress", "--dut", describe("relu"), "--seeds", "2"], "2 passed, 0 failed"),
     ):
-        assert run("venv/bin/zeropoint", *command).splitlines()[-1].startswith("PASS"), command
+        assert run("venv/bin/zeropoint", *command).splitlines()[-1].startswith(verdict), command
