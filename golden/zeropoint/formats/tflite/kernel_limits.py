@@ -103,7 +103,7 @@ def _options(node: Node) -> Limits:
     if kind == "STRIDED_SLICE" and (options.get("NewAxisMask") or options.get("EllipsisMask")):
         yield MICRO, " with a new axis or an ellipsis"
     if kind == "MIRROR_PAD" and not options:
-        yield LITERT, " without its options"
+        yield from ((runtime, " without its options") for runtime in RUNTIMES)
     if kind == "CONCATENATION" and len(node.raw.inputs) > 10:
         yield MICRO, " on more than 10 inputs"
     if kind == "EXPAND_DIMS":

@@ -76,7 +76,7 @@ def function(operator: Function) -> Integers:
     """NEG negates the codes themselves, whatever their scales, and wraps."""
     if operator.origin.type == "NEG" and operator.input.is_signed:
         return np.negative(all_codes(operator.input.dtype))[None].astype(np.int64)
-    return functions.function(operator, np.float32)
+    return functions.function(operator)
 
 
 def total(operator: Sum, count: int) -> Rescale:
@@ -86,7 +86,7 @@ def total(operator: Sum, count: int) -> Rescale:
 
 def curve(operator: ops.Table) -> Integers:
     if not delegation.takes_curve(operator):
-        return curves.curve(operator)
+        return curves.curve(operator, rounding.float32_ratio)
     centred, zero_point = centred_codes(operator.input), operator.output.zero_point
     if operator.curve == ops.Curve.LEAKY_RELU:
         ratios = delegation.leaky_ratios(operator)

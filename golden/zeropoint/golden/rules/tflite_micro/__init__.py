@@ -1,9 +1,5 @@
 """`--match tflite-micro`: the table of TFLite's reference kernels, in 32-bit fixed point."""
 
-from functools import partial
-
-import numpy as np
-
 from zeropoint.golden.rules import bilinear, host
 from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_codes
 from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled, without_division
@@ -65,7 +61,7 @@ RUNTIME = Runtime(
         TransposedConv: Rule(_PRODUCTS, exact_if=_PLAIN),
         Function: Rule(
             unscaled,
-            table=partial(functions.function, precision=np.float64),
+            table=functions.function,
             exact_if=[*_PLAIN, functions.micro_has_a_kernel, functions.function_is_covered],
         ),
         MatMul: Rule(_PRODUCTS, exact_if=[*_PLAIN, conditions.matrices_are_int8]),

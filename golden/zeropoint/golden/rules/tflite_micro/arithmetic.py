@@ -8,7 +8,6 @@ from zeropoint.golden import floats, rounding
 from zeropoint.golden.rounding import (
     DoubleRescale,
     Rescale,
-    float32_ratio,
     quantize_multiplier,
 )
 from zeropoint.golden.rules.runtime import Terms
@@ -36,9 +35,7 @@ def output_coding(operator: ops.Operator) -> Tensor:
 
 
 def change_of_scale(operator: ops.Requantize) -> Rescale:
-    source, target = operator.input.scale, operator.output.scale
-    is_relu = operator.activation != ops.UNBOUNDED
-    return DoubleRescale.of([float32_ratio(source, target) if is_relu else source / target])
+    return DoubleRescale.of([operator.input.scale / operator.output.scale])
 
 
 def requantize(operator: ops.Requantize) -> Rescale:

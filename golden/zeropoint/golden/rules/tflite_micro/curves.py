@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
+from operator import truediv
 
 import numpy as np
 
 from zeropoint.golden import fixed_point, floats
 from zeropoint.golden.rounding import (
     Integers,
-    float32_ratio,
     multiply_by_quantized,
     quantize_multiplier,
     shift_right_half_away,
@@ -17,6 +17,7 @@ from zeropoint.model import operators as ops
 from zeropoint.model.tensor import centred_codes, code_range, require
 
 _INPUT_INTEGER_BITS = 4  # of a logistic's or tanh's input
+Divide = Callable[[float, float], float]
 _DIFFERENCE_BITS = 5  # integer bits of the softmax's scaled differences
 _SUM_BITS = 12
 
@@ -37,20 +38,22 @@ def _multiplier_16(real: float) -> tuple[int, int]:
     return min((multiplier + 2**15) >> 16, 2**15 - 1), exponent
 
 
-def hard_swish_multipliers(operator: ops.Table) -> list[tuple[int, int]]:
+def hard_swish_multipliers(operator: ops.Table, divide: Divide = truediv) -> list[tuple[int, int]]:
     """Those to the output's scale and to the ramp's, each with its exponent."""
     fine_scale, scales = operator.input.scale / 128, (operator.output.scale, 3 / 32768)
-    return [_multiplier_16(float32_ratio(fine_scale, scale)) for scale in scales]
+    return [_multiplier_16(divide(fine_scale, scale)) for scale in scales]
 
 
-def _hard_swish_16(centred: Integers, operator: ops.Table) -> Integers:
+def _hard_swish_16(centred: Integers, operator: ops.Table, divide: Divide) -> Integers:
     """TFLite's, in 16-bit fixed point: x times a ramp that goes from 0 at -3 to 1 at 3."""
 
     def limit(values: Integers) -> Integers:
         return np.clip(values, -(2**15), 2**15 - 1)
 
     fine = centred << 7
-    (multiplier, exponent), (ramp_multiplier, ramp_exponent) = hard_swish_multipliers(operator)
+    (multiplier, exponent), (ramp_multiplier, ramp_exponent) = hard_swish_multipliers(
+        operator, divide
+    )
     ramp = (limit(fine << min(max(ramp_exponent - 1, 0), 31)) * ramp_multiplier + 2**14) >> 15
     ramp = limit(ramp << 1) if ramp_exponent > 0 else shift_right_half_away(ramp, -ramp_exponent)
     product = ((ramp + 2**15) >> 1) * ((fine * multiplier + 2**14) >> 15)
@@ -61,12 +64,11 @@ def _hard_swish_16(centred: Integers, operator: ops.Table) -> Integers:
 def leaky_ratios(operator: ops.Table) -> list[float]:
     """The multipliers below and above zero. A negative slope's sign comes after the rounding."""
     scale = operator.input.scale
-    return [
-        float32_ratio(top, operator.output.scale) for top in (scale * abs(operator.slope), scale)
-    ]
+    return [top / operator.output.scale for top in (scale * abs(operator.slope), scale)]
 
 
-def curve(operator: ops.Table) -> Integers:
+def curve(operator: ops.Table, divide: Divide = truediv) -> Integers:
+    """`divide` is how the runtime works out a hard swish's multipliers."""
     centred, scale, output = centred_codes(operator.input), operator.input.scale, operator.output
     lowest = code_range(output.dtype)[0]
     if operator.curve == ops.Curve.LOGISTIC:
@@ -74,7 +76,7 @@ def curve(operator: ops.Table) -> Integers:
     if operator.curve == ops.Curve.TANH:
         return _fixed_point_curve(centred, scale, fixed_point.tanh, 7) + lowest + 128
     if operator.curve == ops.Curve.HARD_SWISH:
-        return _hard_swish_16(centred, operator) + output.zero_point
+        return _hard_swish_16(centred, operator, divide) + output.zero_point
     require(operator.curve == ops.Curve.LEAKY_RELU, "TFLite has no rule for its function")
     below, above = (
         multiply_by_quantized(centred, *quantize_multiplier(ratio))

@@ -32,10 +32,10 @@ def _kernel(operator: Function) -> Formula | None:
     return None if len(term.terms) > 1 or has_floats else term.formula
 
 
-def _products(operator: Function, precision: type) -> list[tuple[Integers, float]]:
+def _products(operator: Function) -> list[tuple[Integers, float]]:
     """What a fixed-point kernel scales, each with its ratio. The results add up."""
     centred, formula = centred_codes(operator.input)[None], operator.term.formula
-    scale, output_scale = precision(operator.input.scale), precision(operator.output.scale)
+    scale, output_scale = operator.input.scale, operator.output.scale
     if formula == Formula.RSQRT:
         roots = [fixed_point.inverse_square_root(max(int(code), 1)) for code in centred[0]]
         multipliers, exponents = np.array(roots).T
@@ -48,15 +48,14 @@ def _products(operator: Function, precision: type) -> list[tuple[Integers, float
         assert isinstance(slopes, Tensor)
         steps = operator.variants.values[slopes].astype(np.int64) - slopes.zero_point
         return [
-            (np.maximum(centred, 0), float(scale / output_scale)),
-            (np.minimum(centred, 0) * steps, float(scale * precision(slopes.scale) / output_scale)),
+            (np.maximum(centred, 0), scale / output_scale),
+            (np.minimum(centred, 0) * steps, scale * slopes.scale / output_scale),
         ]
     signed = np.abs(centred) if formula == Formula.ABS else -centred
-    return [(signed, float(scale / output_scale))]
+    return [(signed, scale / output_scale)]
 
 
-def function(operator: Function, precision: type) -> Integers:
-    """`precision` is that in which the runtime works out a multiplier."""
+def function(operator: Function) -> Integers:
     output, kernel, centred = operator.output, _kernel(operator), centred_codes(operator.input)
     if kernel == Formula.SQRT:  # this one truncates
         steps = function_values(operator) / np.float32(output.scale)
@@ -67,7 +66,7 @@ def function(operator: Function, precision: type) -> Integers:
         undefined = (kernel == Formula.LOG) & (centred <= 0)
         return np.where(undefined, output.limits[0], codes + output.zero_point)
     codes = np.array([[output.zero_point]])
-    for values, ratio in _products(operator, precision):
+    for values, ratio in _products(operator):
         multiplier, exponent = quantize_multiplier(ratio)
         exponent -= _RSQRT_BITS * (kernel == Formula.RSQRT)
         codes = codes + multiply_by_quantized(values, multiplier, exponent)
@@ -93,7 +92,7 @@ def function_is_covered(operator: Function, context: Context) -> Deviation | Non
     if kernel != Formula.LOG and (undefined := is_defined_everywhere(operator, context)):
         return undefined
     if kernel in _IN_FIXED_POINT:
-        products = _products(operator, np.float64)
+        products = _products(operator)
         if kernel == Formula.RSQRT:
             fits = 2**-11 <= products[0][1] < 2**29
         else:
