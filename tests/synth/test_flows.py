@@ -1,6 +1,5 @@
 """The emitted Verilog in Yosys and nextpnr."""
 
-import statistics
 from pathlib import Path
 
 import pytest
@@ -65,11 +64,19 @@ def test_a_core_that_does_not_fit_names_a_config_and_a_target(cli):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("config", "most"), [("base", (17_686, 80, 107)), ("base-x2", (25_000, 112, 144))]
+    ("config", "seeds", "most"),
+    [("base", (1, 2, 3), (17_686, 80, 107)), ("base-x2", (1, 3, 2), (25_000, 112, 144))],
+    ids=["base", "base-x2"],
 )
-def test_a_core_routes_at_100_mhz_within_its_area(cli, config, most):
-    reports = [synth(cli, "ecp5-85f", "--config", config, "--seed", seed) for seed in (1, 2, 3)]
-    assert statistics.median(report["fmax_mhz"] for report in reports) >= 100
+def test_a_core_routes_at_100_mhz_within_its_area(cli, config, seeds, most):
+    """The median of three seeds reaches the rate if two do. Their order only saves a route."""
+    reports = []
+    for seed in seeds:
+        reports.append(synth(cli, "ecp5-85f", "--config", config, "--seed", seed))
+        if sum(report["fmax_mhz"] >= 100 for report in reports) == 2:
+            break
+    else:
+        pytest.fail(f"the median is under 100 MHz: {[report['fmax_mhz'] for report in reports]}")
     for resource, limit in zip(("luts", "dsps", "brams"), most, strict=True):
         assert reports[0][resource] <= limit
 
