@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from zeropoint.cli.display import print_table
-from zeropoint.errors.warnings import said_once
+from zeropoint.model.warnings import said_once
 
 
 def test_a_wide_table_keeps_every_number_whole_in_80_columns(capsys, monkeypatch):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from zeropoint.errors import InputError, SimulationError
-from zeropoint.errors.files import check_room
+from zeropoint.files.writing import check_room
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import BASE
 from zeropoint.sim import demo

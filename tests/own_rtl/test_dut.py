@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.own_designs import LAYER, changed, describe, write_toml
-from zeropoint.cli.regress_dut import dut_suite
+from zeropoint.cli.reports.dut import dut_suite
 from zeropoint.regress import run_seed
 
 long = pytest.mark.long

@@ -172,7 +172,8 @@ def test_flags_that_need_the_rtl_are_refused(cli, flags, phrase):
 
 
 def test_the_other_kinds_need_no_runtime():
-    code = "import sys, zeropoint.cli.regress; print(*{n.partition('.')[0] for n in sys.modules})"
+    code = "import sys, zeropoint.cli.commands.regress\n"
+    code += "print(*{n.partition('.')[0] for n in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "zeropoint" in loaded
     assert not {"ai_edge_litert", "onnx", "onnxruntime", "tflite_micro"} & set(loaded)

@@ -1,6 +1,6 @@
 """The errors that users see. Each kind has its own exit status."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -8,7 +8,6 @@ __all__ = [
     "ArgumentError",
     "InputError",
     "OperandError",
-    "Say",
     "SimulationError",
     "ToolError",
     "ZeropointError",
@@ -16,8 +15,6 @@ __all__ = [
     "printable",
     "quoted",
 ]
-
-Say = Callable[[str], None]  # hears a note for the user, such as that a build has begun
 
 
 class ZeropointError(Exception):

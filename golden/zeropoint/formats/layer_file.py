@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from zeropoint.errors import InputError
-from zeropoint.errors.files import MIB, past_limit, read_file
-from zeropoint.errors.settings import Table, parse_toml
+from zeropoint.files.reading import MIB, past_limit, read_file
+from zeropoint.files.settings import Table, parse_toml
 from zeropoint.formats.npy import read_npy
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zeropoint.errors import InputError, ToolError, printable
-from zeropoint.errors.files import MIB, read_file
-from zeropoint.errors.warnings import said_once
+from zeropoint.files.reading import MIB, read_file
 from zeropoint.formats.editing import Edits, edited, editor_of
 from zeropoint.formats.imported import Imported, Part
 from zeropoint.formats.notes import WHOLE_FILE
@@ -18,6 +17,7 @@ from zeropoint.model.model import Model
 from zeropoint.model.operators import Origin
 from zeropoint.model.refusal import Refusal, describe_refusals
 from zeropoint.model.tensor import UnsupportedError
+from zeropoint.model.warnings import said_once
 
 NO_EDITS = Edits()
 MODEL_LIMIT = 256 * MIB

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from zeropoint.errors import quoted
-from zeropoint.errors.files import MIB
+from zeropoint.files.reading import MIB
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]

@@ -21,7 +21,7 @@ from zeropoint.compiler.selection import select_with_weights
 from zeropoint.compiler.strips import gather_strips
 from zeropoint.compiler.tiling import Size, Tile, can_pool_in_one_pass, tile_count, tiles
 from zeropoint.errors import InputError
-from zeropoint.errors.files import MIB, past_limit
+from zeropoint.files.reading import MIB, past_limit
 from zeropoint.golden.rules import inexact_reasons, missing_rules
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import BASE, Config

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from zeropoint.compiler.host_steps import HostPlan
-from zeropoint.errors.warnings import said_once
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import Config
 from zeropoint.model.inexact import Inexact
@@ -12,6 +11,7 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Tensor
+from zeropoint.model.warnings import said_once
 from zeropoint.program.memory_map import Slot, region_offsets
 from zeropoint.program.optimizations import Optimizations
 from zeropoint.program.program import Program

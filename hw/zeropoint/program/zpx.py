@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zeropoint.errors import InputError
-from zeropoint.errors.files import MIB, check_readable, read_file
+from zeropoint.files.reading import MIB, check_readable, read_file
 from zeropoint.model.tensor import UnsupportedError
 from zeropoint.program.description import Encoder, decode
 from zeropoint.program.program import Program

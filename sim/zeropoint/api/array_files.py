@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.errors import InputError, quoted
-from zeropoint.errors.files import MIB, check_writable, past_limit, write_file
+from zeropoint.files.reading import MIB, past_limit
+from zeropoint.files.writing import check_writable, write_file
 from zeropoint.formats.npy import DAMAGE, read_npy
 from zeropoint.model.tensor import Array, Tensor
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from zeropoint.api.models import choose_match
 from zeropoint.compiler.compile import CompileError, compile_model
 from zeropoint.errors import InputError
-from zeropoint.errors.warnings import said_once
 from zeropoint.formats.editing import Edits
 from zeropoint.formats.load import NO_EDITS, ModelFile, import_file, load_file
 from zeropoint.isa.config import Config
 from zeropoint.model.refusal import Refusal
+from zeropoint.model.warnings import said_once
 from zeropoint.program.optimizations import Optimizations, optimizations_for
 from zeropoint.program.program import Program
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from zeropoint.errors import InputError, quoted
-from zeropoint.errors.files import MIB, read_file
+from zeropoint.files.reading import MIB, read_file
 from zeropoint.isa.config import BASE, CONFIGS, SETTINGS, Config
 
 VERSION = 1
@@ -21,7 +21,7 @@ def load_config(config: str | Path | Config) -> Config:
         raise InputError(
             f"there is no config {quoted(str(config))}; use {', '.join(CONFIGS)} or a .toml file"
         )
-    from zeropoint.errors.settings import Table, parse_toml
+    from zeropoint.files.settings import Table, parse_toml
 
     settings = parse_toml(read_file(path, "config", MIB), str(path), "rows = 8")
     Table({"version": settings.pop("version", VERSION)}, str(path)).check_version(VERSION)

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from zeropoint.api.config_file import load_config
 from zeropoint.api.inputs import Inputs, prepare_sequence
-from zeropoint.api.models import ConfigLike, PathLike, quiet
-from zeropoint.errors import InputError, Say, naming_model
-from zeropoint.errors.folders import check_replaceable, replacing_folder
+from zeropoint.api.models import ConfigLike, PathLike
+from zeropoint.errors import InputError, naming_model
+from zeropoint.files.folders import check_replaceable, replacing_folder
 from zeropoint.isa.config import Config
 from zeropoint.program.program import Program
+from zeropoint.progress import Say, quiet
 from zeropoint.synth.bundle import bundle_files
 from zeropoint.synth.designs import Design
 

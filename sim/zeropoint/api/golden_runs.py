@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from zeropoint.api.inputs import Inputs, prepare_sequence
-from zeropoint.api.models import golden_match, quiet
+from zeropoint.api.models import golden_match
 from zeropoint.errors import naming_model
 from zeropoint.golden.network import infer
 from zeropoint.golden.operators import Stages
 from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, stack, stack_outputs
+from zeropoint.progress import quiet
 
 
 @dataclass(frozen=True)

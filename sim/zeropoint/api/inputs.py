@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.api import array_files, pictures
-from zeropoint.errors import InputError, Say, quoted
-from zeropoint.errors.files import read_file
+from zeropoint.errors import InputError, quoted
+from zeropoint.files.reading import read_file
 from zeropoint.formats.npy import read_npy
 from zeropoint.formats.wiring import Port
 from zeropoint.golden.host import quantize
@@ -16,6 +16,7 @@ from zeropoint.golden.network import carry_state
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, Shape, Tensor, show_shape
+from zeropoint.progress import Say
 
 Inputs = Array | Sequence[Array] | Mapping[str, Array] | str | os.PathLike[str] | None
 OnQuantized = Callable[[Tensor, Array, Array], None]  # the input, its floats, and their codes

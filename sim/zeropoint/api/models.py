@@ -7,7 +7,7 @@ from pathlib import Path
 from zeropoint.api.config_file import load_config
 from zeropoint.compiler.compile import compile_model as compile_graph
 from zeropoint.errors import InputError
-from zeropoint.errors.files import write_file
+from zeropoint.files.writing import write_file
 from zeropoint.formats import load
 from zeropoint.formats.editing import Edits
 from zeropoint.golden.rules import missing_rules
@@ -22,10 +22,6 @@ from zeropoint.program.program import Program
 PathLike = str | os.PathLike[str]
 ConfigLike = str | Path | Config
 _BYTES = "the model"  # the name of one that has no file
-
-
-def quiet(*_: object) -> None:
-    pass
 
 
 def choose_match(model: Model, match: str | None) -> Match:

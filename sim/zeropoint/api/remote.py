@@ -1,18 +1,18 @@
 """Running models on a core in a SoC, over a serial port or LiteX's TCP server."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from zeropoint.api.inputs import Inputs, prepare_inputs
-from zeropoint.api.models import quiet
 from zeropoint.api.self_checks import failed_check, shown
-from zeropoint.errors import InputError, Say, naming_model
+from zeropoint.errors import InputError, naming_model
 from zeropoint.golden.network import infer
 from zeropoint.model.tensor import Array, stack_outputs
 from zeropoint.program.program import Program
+from zeropoint.progress import Progress, Say, quiet
 from zeropoint.soc.boards import BAUD
 from zeropoint.soc.links import Link, open_link
 from zeropoint.soc.memory_map import CORE_ORIGIN
@@ -96,7 +96,7 @@ class RemoteCore:
             raise
         self.clock_hz = self._driver.info.clock_hz
 
-    def load(self, program: Program, *, progress: Callable[[int, int], None] = quiet) -> None:
+    def load(self, program: Program, *, progress: Progress = quiet) -> None:
         """In place of the last one, with its state at its initial values.
 
         `progress` gets the bytes sent and their total. A refusal leaves the last one loaded.
@@ -113,7 +113,7 @@ class RemoteCore:
         seed: int = 0,
         reset_state: bool = False,
         say: Say = quiet,
-        progress: Callable[[int, int], None] = quiet,
+        progress: Progress = quiet,
     ) -> SocRun:
         """Compares the outputs with golden. A model's state lasts from one call to the next."""
         program, _ = self._require_loaded()
@@ -124,9 +124,7 @@ class RemoteCore:
             raise InputError("no program is loaded, or its last run failed; call load first")
         return self._loaded
 
-    def run_batch(
-        self, batch: Batch, reset_state: bool, progress: Callable[[int, int], None]
-    ) -> SocRun:
+    def run_batch(self, batch: Batch, reset_state: bool, progress: Progress) -> SocRun:
         program, golden = loaded = self._require_loaded()
         expected, got, cycles = golden.outputs(batch, reset_state), [], []
         self._loaded = None  # a run that fails leaves the state half written

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cocotb_tools import runner
 
-from zeropoint.errors import Say
+from zeropoint.progress import Say
 from zeropoint.toolchain.verilator import Verilator, require_verilator
 
 

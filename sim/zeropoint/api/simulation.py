@@ -1,20 +1,20 @@
 """Simulating a program."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from zeropoint.api.inputs import Inputs, prepare_sequence
-from zeropoint.api.models import PathLike, quiet
+from zeropoint.api.models import PathLike
 from zeropoint.api.self_checks import failed_check
 from zeropoint.compiler.compile import compile_model
-from zeropoint.errors import InputError, Say, ZeropointError, naming_model
-from zeropoint.errors.files import written_by_tool
+from zeropoint.errors import InputError, ZeropointError, naming_model
+from zeropoint.files.writing import written_by_tool
 from zeropoint.formats.load import parse_model
 from zeropoint.program.estimate import estimate_cycles
 from zeropoint.program.program import Program
+from zeropoint.progress import Progress, Say, quiet
 from zeropoint.sim import simulate as engine
 from zeropoint.sim.against_runtime import ask_runtime, compare_with_runtime
 from zeropoint.sim.builds import TRACE_FLAGS
@@ -22,7 +22,6 @@ from zeropoint.sim.device import HARNESSES, Timing, open_device
 from zeropoint.sim.protocol import CLOCK_PERIOD_NS
 from zeropoint.sim.simulate import Simulation
 
-Progress = Callable[[int, int], None]  # inferences done, and their total
 _COMPILE_AGAIN = (
     "this program is from an earlier zeropoint, whose rule for it may since have been corrected; "
     "compile it again from its model"

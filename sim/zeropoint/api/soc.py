@@ -9,11 +9,12 @@ from typing import Any
 from zeropoint.api.config_file import load_config
 from zeropoint.api.export import config_for
 from zeropoint.api.inputs import Inputs
-from zeropoint.api.models import ConfigLike, PathLike, quiet
+from zeropoint.api.models import ConfigLike, PathLike
 from zeropoint.api.remote import GoldenSequence, RemoteCore, SocRun, judge, prepare_batch
-from zeropoint.errors import InputError, Say
-from zeropoint.errors.folders import check_replaceable, replacing_folder
+from zeropoint.errors import InputError
+from zeropoint.files.folders import check_replaceable, replacing_folder
 from zeropoint.program.program import Program
+from zeropoint.progress import Progress, Say, quiet
 from zeropoint.soc import bitstream, guide
 from zeropoint.soc.boards import ARTY, BAUD, SIM, ULX3S, System, choose_system
 from zeropoint.soc.firmware.build import IMAGE, Job, build_firmware, firmware_bytes, model_source
@@ -125,7 +126,7 @@ def build_soc(
     seed: int = 0,
     reset_state: bool = False,
     say: Say = quiet,
-    progress: Callable[[int, int], None] = quiet,
+    progress: Progress = quiet,
 ) -> Soc:
     """Write a SoC, and firmware for `program`, into a new folder or one that only we wrote to.
 

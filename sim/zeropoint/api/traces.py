@@ -1,7 +1,7 @@
 """Comparing a trace with golden."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from zeropoint.api import array_files
 from zeropoint.api.inputs import Inputs, prepare_sequence
-from zeropoint.api.models import PathLike, golden_match, quiet
+from zeropoint.api.models import PathLike, golden_match
 from zeropoint.api.other_programs import FOREIGN_WORDS, first_image, refuse_other_program
-from zeropoint.errors import InputError, Say, naming_model, quoted
-from zeropoint.errors.files import check_writable, read_file, write_file
+from zeropoint.errors import InputError, naming_model, quoted
+from zeropoint.files.reading import read_file
+from zeropoint.files.writing import check_writable, write_file
 from zeropoint.formats.npy import read_npy
 from zeropoint.golden.network import infer
 from zeropoint.model.layers import STAGES
@@ -21,6 +22,7 @@ from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, stack
 from zeropoint.program.dataflow import dataflow_of
 from zeropoint.program.program import Program
+from zeropoint.progress import Progress, Say, quiet
 from zeropoint.trace.core_check import CoreCheck, Workload
 from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.probe import find_core
@@ -47,7 +49,7 @@ def compare_trace(
     align: bool = False,
     html: PathLike | None = None,
     say: Say = quiet,
-    progress: Callable[[int, int], None] = quiet,
+    progress: Progress = quiet,
 ) -> TraceVerdict:
     """Compare the core's four stages and its writes with golden, and check its buses' rules."""
     source, graph = _open(trace, radix, html, inputs), program.model.graph

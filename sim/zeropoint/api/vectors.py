@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from zeropoint.api.inputs import Inputs, prepare_sequence
-from zeropoint.api.models import PathLike, golden_match, quiet
-from zeropoint.errors import InputError, Say
-from zeropoint.errors.folders import check_replaceable, replacing_folder
+from zeropoint.api.models import PathLike, golden_match
+from zeropoint.errors import InputError
+from zeropoint.files.folders import check_replaceable, replacing_folder
 from zeropoint.golden.network import infer
 from zeropoint.model.model import Model
+from zeropoint.progress import Say, quiet
 from zeropoint.sim.vectors.contents import choose_layer, layer_vectors
 from zeropoint.sim.vectors.files import FORMATS, vector_files
 

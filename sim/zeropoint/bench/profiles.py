@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zeropoint.bench.vela import vela_cycles
-from zeropoint.errors import Say
 from zeropoint.isa.config import Config
 from zeropoint.isa.registers import Activity
 from zeropoint.model.layers import Layer
 from zeropoint.model.operators import Weighted
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.program.program import Program
+from zeropoint.progress import Say
 from zeropoint.sim.device import Timing, open_device
 from zeropoint.sim.simulate import LayerResult, simulate
 from zeropoint.trace.comparator import Mismatch

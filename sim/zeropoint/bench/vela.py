@@ -6,8 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from zeropoint.errors import Say, ToolError
+from zeropoint.errors import ToolError
 from zeropoint.model.model import Model
+from zeropoint.progress import Say
 from zeropoint.toolchain.process import first_error, run_tool
 
 # For each count of multipliers, the NPU and its system. The U55 goes no further than 256.

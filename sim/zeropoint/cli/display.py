@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
@@ -10,16 +10,17 @@ from rich.console import Console
 from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
-    Progress,
     SpinnerColumn,
     TextColumn,
     TimeElapsedColumn,
 )
+from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
 from zeropoint.cli.output import say
 from zeropoint.errors import printable
+from zeropoint.progress import Progress
 
 _LOG_SECONDS = 5
 _GAP = 3  # between two columns
@@ -64,7 +65,7 @@ def _parts(header: Sequence[str], widths: Sequence[int], room: int) -> list[list
 
 
 @contextmanager
-def showing_progress(label: str) -> Iterator[Callable[[int, int], None]]:
+def showing_progress(label: str) -> Iterator[Progress]:
     """A bar on a terminal; in a log, a line every few seconds."""
     if sys.stderr.isatty():
         columns = (
@@ -74,7 +75,7 @@ def showing_progress(label: str) -> Iterator[Callable[[int, int], None]]:
             MofNCompleteColumn(),
             TimeElapsedColumn(),
         )
-        with Progress(
+        with Bar(
             *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
         ) as bar:
             task = bar.add_task(label, total=None)

@@ -11,7 +11,6 @@ from contextlib import suppress
 import click
 
 from zeropoint.cli.output import open_standard_output, print_json
-from zeropoint.cli.startup import shorten_startup
 from zeropoint.errors import InputError, ToolError, ZeropointError
 
 COMMANDS = (
@@ -43,7 +42,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"zeropoint.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(
+            f"zeropoint.cli.commands.{cmd_name}"
+        ).command
         return command
 
 
@@ -100,8 +101,6 @@ def main() -> None:
     name = sys.argv[1] if sys.argv[1:] else None
     if name in ("check", "compile", "regress"):  # on their small arrays, threads only spin
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if name in ("check", "compile"):
-        shorten_startup()
     gc.set_threshold(100_000)  # at Python's 700, compiling vww spends 0.05 s of CPU collecting
     # A terminated run cleans up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

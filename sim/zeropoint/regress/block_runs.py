@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from zeropoint.errors import Say, SimulationError
+from zeropoint.errors import SimulationError
+from zeropoint.progress import Say
 from zeropoint.sim import builds
 from zeropoint.synth.designs import Design
 from zeropoint.synth.ports import Fields

@@ -9,8 +9,9 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from zeropoint.errors import Say, SimulationError
+from zeropoint.errors import SimulationError
 from zeropoint.isa.config import Config
+from zeropoint.progress import Say
 from zeropoint.regress.block_runs import BlockRun, run_block
 from zeropoint.sim.device import Device, Timing, open_device
 from zeropoint.synth.designs import Design

@@ -13,7 +13,8 @@ from typing import cast
 import numpy as np
 
 import zeropoint
-from zeropoint.errors import InputError, Say, ToolError, printable, quoted
+from zeropoint.errors import InputError, ToolError, printable, quoted
+from zeropoint.progress import Say
 from zeropoint.regress.pools import A, Pool, R, Task, as_finished
 from zeropoint.regress.suite import Suite
 from zeropoint.toolchain.cache import digest

@@ -10,8 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from zeropoint.errors import Say, SimulationError, ToolError
+from zeropoint.errors import SimulationError, ToolError
 from zeropoint.isa.config import Config
+from zeropoint.progress import Say
 from zeropoint.regress.block_runs import BlockRun, run_block
 from zeropoint.regress.blocks import BlockCase
 from zeropoint.regress.case import Rig

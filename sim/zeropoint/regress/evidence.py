@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from zeropoint.errors import InputError, Say
+from zeropoint.errors import InputError
 from zeropoint.program.dataflow import dataflow_of
+from zeropoint.progress import Say
 from zeropoint.regress.case import Case, Rig
 from zeropoint.regress.inferences import InferenceCase, Job
 from zeropoint.regress.results import Evidence, attempt

@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from zeropoint.errors import Say, ToolError
+from zeropoint.errors import ToolError
+from zeropoint.progress import Say
 from zeropoint.regress.suite import Suite
 
 A = TypeVar("A")

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from zeropoint.errors import InputError, Say, SimulationError, ToolError
+from zeropoint.errors import InputError, SimulationError, ToolError
+from zeropoint.progress import Say
 from zeropoint.regress.case import Bins, Case, Rig
 from zeropoint.regress.code_coverage import CodeCoverage
 from zeropoint.regress.model_files.judging import Claim, Fault

@@ -1,10 +1,10 @@
 """A whole regression: the seeds, then the evidence for its failures, then code coverage."""
 
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from zeropoint.errors import Say
+from zeropoint.progress import Progress, Say
 from zeropoint.regress.code_coverage import count_code
 from zeropoint.regress.evidence import investigate
 from zeropoint.regress.model_files.trials import shrunk_files
@@ -16,8 +16,6 @@ T = TypeVar("T")
 INVESTIGATED = 3  # failures; the replay of any other shrinks that one
 INVESTIGATED_GROUPS = 100  # of model files, which shrink far more quickly
 _COUNTED_TOGETHER = 100  # seeds
-
-Progress = Callable[[int, int], None]  # seeds done in the present phase, and their total
 
 
 def _batches(seeds: Sequence[T], size: int) -> Iterator[Sequence[T]]:

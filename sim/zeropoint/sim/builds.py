@@ -5,7 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from zeropoint.errors import Say, ToolError
+from zeropoint.errors import ToolError
+from zeropoint.progress import Say
 from zeropoint.sim import protocol
 from zeropoint.synth.designs import Design
 from zeropoint.toolchain.cache import cache_root

@@ -12,10 +12,11 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from zeropoint.errors import InputError, Say, SimulationError, ToolError
+from zeropoint.errors import InputError, SimulationError, ToolError
 from zeropoint.isa.config import Config
 from zeropoint.model.layers import STAGES
 from zeropoint.model.tensor import Array
+from zeropoint.progress import Say
 from zeropoint.sim import builds, protocol
 from zeropoint.sim.protocol import Request
 from zeropoint.synth.designs import Design

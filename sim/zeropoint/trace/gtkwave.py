@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vcd.gtkw import GTKWSave
 
-from zeropoint.errors.files import write_file
+from zeropoint.files.writing import write_file
 from zeropoint.model.layers import STAGES
 from zeropoint.trace.readers.source import Signal
 from zeropoint.trace.readers.waveform import Waveform

@@ -5,7 +5,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from zeropoint.errors import Say, ToolError
+from zeropoint.errors import ToolError
+from zeropoint.progress import Say
 from zeropoint.soc.boards import TOP, System, device_size
 from zeropoint.soc.fit import check_fit
 from zeropoint.soc.generation import Gateware

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from zeropoint.errors import InputError, printable, quoted
-from zeropoint.errors.files import MIB
+from zeropoint.files.reading import MIB
 from zeropoint.isa.config import KIB, Config
 from zeropoint.synth.targets import ECP5, TARGETS, XC7, Family, Resources, Target
 

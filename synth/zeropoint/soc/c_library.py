@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from zeropoint.errors import Say
+from zeropoint.progress import Say
 from zeropoint.toolchain import litex
 from zeropoint.toolchain.cache import cached, digest
 from zeropoint.toolchain.process import run_tool

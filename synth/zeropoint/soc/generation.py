@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from zeropoint.errors import Say
+from zeropoint.progress import Say
 from zeropoint.soc.boards import SIM, System
 from zeropoint.soc.c_library import c_library
 from zeropoint.synth.designs import Design

@@ -7,8 +7,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from zeropoint.errors import Say, SimulationError
+from zeropoint.errors import SimulationError
 from zeropoint.isa import registers
+from zeropoint.progress import Say
 from zeropoint.soc.boards import TOP
 from zeropoint.soc.generation import Gateware
 from zeropoint.soc.links import BridgeLink

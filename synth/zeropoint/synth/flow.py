@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zeropoint.errors import InputError, Say
+from zeropoint.errors import InputError
 from zeropoint.isa.config import CONFIGS
+from zeropoint.progress import Say
 from zeropoint.synth.designs import MAC_COUNTS, Design
 from zeropoint.synth.mapping import map_to_cells
 from zeropoint.synth.routing import place_and_route

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from zeropoint.errors import Say
+from zeropoint.progress import Say
 from zeropoint.synth import wrapper
 from zeropoint.synth.designs import Design
 from zeropoint.synth.targets import Family, Resources

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zeropoint.errors import Say, ToolError
+from zeropoint.errors import ToolError
+from zeropoint.progress import Say
 from zeropoint.synth import wrapper
 from zeropoint.synth.mapping import NETLIST, Mapped
 from zeropoint.synth.targets import Resources, Target

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from zeropoint.errors import InputError, Say, ToolError
+from zeropoint.errors import InputError, ToolError
+from zeropoint.progress import Say
 from zeropoint.toolchain import cache
 from zeropoint.toolchain.process import first_error
 from zeropoint.toolchain.verilator import (

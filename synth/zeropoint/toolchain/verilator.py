@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from zeropoint.errors import Say, ToolError
+from zeropoint.errors import ToolError
+from zeropoint.progress import Say
 from zeropoint.toolchain import cache, conda
 from zeropoint.toolchain.process import run_tool, tool_output
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.errors.crashes import map_forked
+from zeropoint.forking import map_forked
 from zeropoint.formats.onnx.protobuf import infer_types
 from zeropoint.formats.onnx.values import Pending, Value, View
 from zeropoint.model.operators import Origin

@@ -10,7 +10,7 @@ import numpy as np
 from iree.compiler import ir
 
 from zeropoint.errors import printable
-from zeropoint.errors.crashes import map_forked
+from zeropoint.forking import map_forked
 from zeropoint.formats.stablehlo.program import (
     TENSOR_TYPE,
     Function,

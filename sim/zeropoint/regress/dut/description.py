@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zeropoint.errors import InputError, printable, quoted
-from zeropoint.errors.files import MIB, check_readable, read_file
-from zeropoint.errors.settings import Table, is_integer, parse_toml
+from zeropoint.files.reading import MIB, check_readable, read_file
+from zeropoint.files.settings import Table, is_integer, parse_toml
 
 VERSION = 1
 MOST_LANES = 1024

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.errors import Say, SimulationError, quoted
-from zeropoint.errors.settings import Table
+from zeropoint.errors import SimulationError, quoted
+from zeropoint.files.settings import Table
 from zeropoint.golden.network import infer
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.tensor import Shape, Tensor
+from zeropoint.progress import Say
 from zeropoint.regress.dut.arithmetic_units import Mac, Relu, Requant
 from zeropoint.regress.dut.description import Description
 from zeropoint.regress.dut.frame_units import FRAME_LIMIT, Pool, WholeLayer

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from zeropoint.errors import printable, quoted
-from zeropoint.errors.settings import Table, is_integer
+from zeropoint.files.settings import Table, is_integer
 from zeropoint.regress.dut.description import Description
 from zeropoint.toolchain.user_verilog import Port
 

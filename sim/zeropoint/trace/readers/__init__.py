@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from zeropoint.errors import InputError
-from zeropoint.errors.files import check_readable
+from zeropoint.files.reading import check_readable
 from zeropoint.trace.readers import analysers, memory_dump, plain, text
 from zeropoint.trace.readers.source import Radix, Source, without_collector
 from zeropoint.trace.readers.waveform import Waveform, is_waveform

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import webencodings
 
 from zeropoint.errors import InputError
-from zeropoint.errors.files import MIB, read_file
+from zeropoint.files.reading import MIB, read_file
 
 TEXT_LIMIT = 128 * MIB
 LINE_LIMIT = 5_000_000

@@ -21,7 +21,7 @@ import numpy as np
 import pywellen
 
 from zeropoint.errors import ToolError
-from zeropoint.errors.crashes import map_forked
+from zeropoint.forking import map_forked
 from zeropoint.trace.readers.source import without_collector
 from zeropoint.trace.readers.wellen import guarded
 from zeropoint.trace.words import Changes, Words

@@ -8,11 +8,12 @@ from pathlib import Path
 from zeropoint.driver import templates
 from zeropoint.driver.program import program_source
 from zeropoint.driver.sources import SOURCES, driver_files
-from zeropoint.errors import Say, ToolError
+from zeropoint.errors import ToolError
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import KIB
 from zeropoint.model.tensor import Array
 from zeropoint.program.program import Program
+from zeropoint.progress import Say
 from zeropoint.soc import c_library
 from zeropoint.soc.generation import Gateware
 from zeropoint.toolchain.riscv import MACHINE, require_riscv

@@ -5,11 +5,12 @@ import click
 from zeropoint import api
 from zeropoint.api.array_files import check_output_file, write_outputs
 from zeropoint.api.config_file import load_config
-from zeropoint.cli import options, reports
+from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import say, warn
-from zeropoint.cli.parts import Run, report, run_file
-from zeropoint.errors.files import check_writable
+from zeropoint.cli.reports.parts import Run, report, run_file
+from zeropoint.cli.reports.simulation import print_simulation, print_verdict, simulation_json
+from zeropoint.files.writing import check_writable
 from zeropoint.formats.load import load_file
 from zeropoint.model.model import Model
 from zeropoint.program.program import Program
@@ -94,10 +95,10 @@ def command(
             write_outputs(output, tensors, result.outputs)
 
         def show() -> None:
-            reports.print_simulation(result, program, harness)
-            reports.print_verdict(result)
+            print_simulation(result, program, harness)
+            print_verdict(result)
 
-        return Run(reports.simulation_json(result, program, harness), result.first_mismatch, show)
+        return Run(simulation_json(result, program, harness), result.first_mismatch, show)
 
     wanted = load_config(config or "base")
     if is_program_file(model):

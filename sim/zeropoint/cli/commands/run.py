@@ -8,7 +8,7 @@ from zeropoint.api.remote import prepare_batch
 from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import print_json, say
-from zeropoint.cli.soc_report import baud, print_run, run_json
+from zeropoint.cli.reports.soc import baud, print_run, run_json
 
 
 @click.command("run")

@@ -9,9 +9,9 @@ from zeropoint import api
 from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import print_json, say
-from zeropoint.cli.reports import mismatch_json, print_rows
+from zeropoint.cli.reports.simulation import mismatch_json, print_rows
 from zeropoint.errors import quoted
-from zeropoint.errors.files import check_writable
+from zeropoint.files.writing import check_writable
 from zeropoint.formats.load import load_model
 from zeropoint.program.zpx import is_program_file
 from zeropoint.trace import wording

@@ -8,7 +8,7 @@ import numpy as np
 from zeropoint.api.remote import SocRun
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count
-from zeropoint.cli.reports import mismatch_json
+from zeropoint.cli.reports.simulation import mismatch_json
 from zeropoint.program.program import Program
 from zeropoint.soc.boards import BAUD
 

@@ -5,7 +5,7 @@ import click
 from zeropoint import api
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, warn
-from zeropoint.errors.files import check_writable, write_file
+from zeropoint.files.writing import check_writable, write_file
 from zeropoint.formats.load import load_model
 from zeropoint.program.zpx import VERSION
 

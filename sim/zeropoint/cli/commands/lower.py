@@ -6,7 +6,7 @@ from zeropoint import api
 from zeropoint.api.lowering import ROUNDINGS
 from zeropoint.cli import options
 from zeropoint.cli.output import count, print_json, warn
-from zeropoint.errors.files import check_writable, write_file
+from zeropoint.files.writing import check_writable, write_file
 from zeropoint.formats.stablehlo.writer.graph import FORMS
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count
-from zeropoint.cli.regress_report import Report
+from zeropoint.cli.reports.regress import Report
 from zeropoint.model.match import Match
 from zeropoint.regress.model_files.judging import Claim
 from zeropoint.regress.model_files.plans import FORMATS

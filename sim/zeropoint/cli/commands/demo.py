@@ -4,9 +4,10 @@ import click
 import numpy as np
 
 from zeropoint import api
-from zeropoint.cli import options, reports
+from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import print_json, say
+from zeropoint.cli.reports.simulation import print_simulation, print_verdict, simulation_json
 from zeropoint.sim import demo
 
 
@@ -25,11 +26,11 @@ def command(config: str | None, match: str | None, as_json: bool) -> int:
     right = int((result.outputs[0].argmax(1) == labels).sum())
     accuracy = right / len(labels)
     if as_json:
-        fields = reports.simulation_json(result, program, "native")
+        fields = simulation_json(result, program, "native")
         print_json(result.ok, **fields, accuracy=accuracy)
     else:
-        reports.print_simulation(result, program, "native")
+        print_simulation(result, program, "native")
         score = f"{right} of {len(labels)} MNIST digits ({accuracy:.0%})"
         print(f"Accuracy from the RTL's outputs: {score}")
-        reports.print_verdict(result)
+        print_verdict(result)
     return int(not result.ok)

@@ -13,7 +13,7 @@ from zeropoint.api.soc import Soc
 from zeropoint.cli import design_options, options
 from zeropoint.cli.display import print_table, showing_progress
 from zeropoint.cli.output import count, print_json, say
-from zeropoint.cli.soc_report import baud, print_run, run_json
+from zeropoint.cli.reports.soc import baud, print_run, run_json
 from zeropoint.errors import InputError
 from zeropoint.program.program import Program
 from zeropoint.soc import server

@@ -11,17 +11,17 @@ import numpy as np
 
 from zeropoint.api.array_files import check_output_file, tensor_keys, write_outputs
 from zeropoint.api.inputs import prepare_sequence
-from zeropoint.api.models import golden_match, quiet
+from zeropoint.api.models import golden_match
 from zeropoint.api.self_checks import failed_check
 from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
-from zeropoint.cli.error_tables import print_errors
 from zeropoint.cli.output import count, say, warn
-from zeropoint.cli.parts import Run, run_file
-from zeropoint.cli.reports import short_name
+from zeropoint.cli.reports.errors import print_errors
+from zeropoint.cli.reports.parts import Run, run_file
+from zeropoint.cli.reports.simulation import short_name
 from zeropoint.errors import InputError, naming_model, quoted
-from zeropoint.errors.files import check_writable, write_file
-from zeropoint.errors.folders import replacing_folder
+from zeropoint.files.folders import replacing_folder
+from zeropoint.files.writing import check_writable, write_file
 from zeropoint.formats.load import load_file
 from zeropoint.golden.error_report import ErrorReport
 from zeropoint.golden.network import Inference, infer
@@ -29,6 +29,7 @@ from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, show_shape, stack_outputs
+from zeropoint.progress import quiet
 
 
 def _append_stages(

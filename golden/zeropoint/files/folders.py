@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from zeropoint.errors import InputError, printable
-from zeropoint.errors.files import cannot_write, staging
+from zeropoint.files.writing import cannot_write, staging
 
 MANIFEST = ".zeropoint-files.json"
 MANIFEST_VERSION = 1

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from zeropoint.errors.crashes import map_forked
+from zeropoint.forking import map_forked
 
 
 def test_results_come_in_order_up_to_an_abort():

@@ -9,8 +9,8 @@ from typing import Any
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import print_json, say
 from zeropoint.errors import InputError, printable
-from zeropoint.errors.files import write_file
-from zeropoint.errors.folders import check_replaceable, replacing_folder
+from zeropoint.files.folders import check_replaceable, replacing_folder
+from zeropoint.files.writing import write_file
 from zeropoint.regress import Results
 from zeropoint.regress.code_coverage import CodeCoverage
 from zeropoint.regress.plan import OPERATORS

@@ -13,11 +13,11 @@ from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.main import INTERRUPTED
 from zeropoint.cli.output import print_json, say
-from zeropoint.cli.regress_dut import DutReport, dut_suite
-from zeropoint.cli.regress_report import Report
-from zeropoint.cli.regress_runtime_report import RuntimeReport
+from zeropoint.cli.reports.dut import DutReport, dut_suite
+from zeropoint.cli.reports.regress import Report
+from zeropoint.cli.reports.runtime import RuntimeReport
 from zeropoint.errors import InputError, SimulationError, ZeropointError
-from zeropoint.errors.files import check_writable
+from zeropoint.files.writing import check_writable
 from zeropoint.model.match import Match
 from zeropoint.program.zpx import is_program_file
 from zeropoint.regress import KINDS, Results, Suite

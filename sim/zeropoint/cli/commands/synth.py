@@ -9,7 +9,7 @@ from zeropoint.cli import design_options, options
 from zeropoint.cli.display import print_table, showing_progress
 from zeropoint.cli.output import print_json, say
 from zeropoint.errors import InputError, SimulationError
-from zeropoint.errors.folders import check_replaceable, replacing_folder
+from zeropoint.files.folders import check_replaceable, replacing_folder
 from zeropoint.program.program import Program
 from zeropoint.synth.designs import Design
 from zeropoint.synth.flow import Report, run_flow

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from zeropoint.cli.display import print_table
-from zeropoint.cli.reports import short_name
+from zeropoint.cli.reports.simulation import short_name
 from zeropoint.golden.error_report import Error, ErrorRow
 
 _BAR = 30

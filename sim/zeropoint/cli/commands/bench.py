@@ -13,8 +13,8 @@ from zeropoint.bench.profiles import Benchmark, Profile, benchmark
 from zeropoint.cli import options
 from zeropoint.cli.display import print_table, showing_progress
 from zeropoint.cli.output import print_json, say
-from zeropoint.cli.reports import mismatch_json, short_name
-from zeropoint.errors.files import check_writable, write_file
+from zeropoint.cli.reports.simulation import mismatch_json, short_name
+from zeropoint.files.writing import check_writable, write_file
 from zeropoint.sim.device import Timing
 
 

@@ -7,9 +7,9 @@ from typing import Any, cast
 from zeropoint.api.models import open_model
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import say
-from zeropoint.cli.regress_report import Report
+from zeropoint.cli.reports.regress import Report
 from zeropoint.errors import InputError
-from zeropoint.errors.files import check_writable
+from zeropoint.files.writing import check_writable
 from zeropoint.regress.dut.description import read_description
 from zeropoint.regress.dut.design import open_dut
 from zeropoint.regress.dut.suite import DutSuite
