@@ -1,6 +1,7 @@
 """Bad input gets one message and exit status 2, and leaves the user's files alone."""
 
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from support.graphs import tensor
 from zeropoint.formats.tflite.file_builder import TfliteFile
+from zeropoint.model.tensor import Tensor
 from zeropoint.sim import demo
 
 
@@ -116,7 +118,7 @@ def test_bad_inputs_leave_an_earlier_output_as_it_was(cli, tmp_path, values, phr
         (["sim", "m.tflite", "--output", "t.vcd", "--trace", "t.vcd"], "also uses that file"),
         (["sim", "."], "is a folder"),
         (["compile", "m.tflite", "-o", "m.tflite"], "also uses that file"),
-        (["golden", "m.tflite", "--stages", "."], "m.tflite in it was not written by zeropoint"),
+        (["golden", "m.tflite", "--stages", "."], "holds m.tflite"),
         (["verilog", "-o", "."], "not written by zeropoint"),
         (["verilog", "-o", "m.tflite"], "is a file"),
         (["verilog", "-o", "out", "--macs", "4"], "add --block"),
@@ -147,3 +149,21 @@ def test_an_operator_for_which_the_runtime_has_no_rule_is_named(cli, command):
     Path("m.tflite").write_bytes(file.finish([x], [y]))
     cli(command, "m.tflite").assert_refused("LOGISTIC", "tflite-micro", "1/256")
     assert cli(command, "m.tflite", "--match", "exact").status == 0
+
+
+def test_a_whole_file_that_cannot_run_is_not_called_damaged(cli):
+    codes, indices = tensor((4, 2)), Tensor("tokens", (3,), np.dtype(np.int32))
+    file, rows = TfliteFile(), tensor((3, 2))
+    file.add("GATHER", [codes, indices], [rows], "GatherOptions", Axis=0)
+    Path("tokens.tflite").write_bytes(file.finish([codes, indices], [rows]))
+    Path("fenced.txt").write_text("```\nsome model\n```\n")
+    with zipfile.ZipFile("x.npz", "w") as archive:
+        archive.writestr("notes.txt", "no array")
+    for arguments, phrase in (
+        (["tokens.tflite"], '"tokens", is int32'),
+        (["fenced.txt"], "not a TFLite"),
+        ([demo.MODEL, "--input", "x.npz"], "not a NumPy array"),
+    ):
+        result = cli("golden", *arguments)
+        result.assert_refused(phrase)
+        assert "damaged" not in result.err

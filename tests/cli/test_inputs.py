@@ -8,18 +8,22 @@ import pytest
 from PIL import Image
 
 from support.graphs import flat, random_codes, tensor
+from zeropoint.api import Picture
 from zeropoint.api.array_files import write_outputs
 from zeropoint.api.config_file import load_config
 from zeropoint.api.inputs import prepare_inputs
 from zeropoint.errors import InputError
 from zeropoint.isa.config import BASE, SMALL
+from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
+from zeropoint.model.model import Model
 from zeropoint.sim import demo
 
 
 def read(path, wanted):
     notes = []
-    batch = prepare_inputs(path, [wanted], Match.TFLITE_MICRO, 0, notes.append)
+    model = Model("m", "tflite", b"", Graph((wanted,), (wanted,), ()))
+    batch = prepare_inputs(path, model, Match.TFLITE_MICRO, 0, notes.append)
     assert all(x.shape == wanted.shape and x.dtype == wanted.dtype for (x,) in batch)
     return [flat(x) for (x,) in batch], " ".join(notes)
 
@@ -48,7 +52,7 @@ def test_byte_order_and_fortran_order_do_not_matter(tmp_path):
 @pytest.mark.parametrize(
     ("wanted", "expected", "phrase"),
     [
-        (tensor((1, 2, 2, 3)), [127, -128, -77] * 4, "code = pixel - 128"),
+        (tensor((1, 2, 2, 3), zero_point=-128), [127, -128, -77] * 4, "code = pixel - 128"),
         (tensor((1, 2, 2, 1), dtype=np.uint8), [82] * 4, "grey"),
         (tensor((1, 3, 2, 2), dtype=np.float32), [1] * 4 + [0] * 4 + [0.2] * 4, "channels first"),
     ],
@@ -56,7 +60,7 @@ def test_byte_order_and_fortran_order_do_not_matter(tmp_path):
 @pytest.mark.parametrize("name", ["x.png", "x.jpg"])
 def test_pictures_are_fitted_to_the_input(tmp_path, name, wanted, expected, phrase):
     Image.new("RGB", (16, 8), (255, 0, 51)).save(path := tmp_path / name, quality=100)
-    (values,), note = read(path, wanted)
+    (values,), note = read(Picture(path, (0, 1)) if wanted.is_float else path, wanted)
     assert values == pytest.approx(expected, abs=0.01 if wanted.is_float else name == "x.jpg" and 2)
     assert phrase in note
     assert "resized from 16x8 to 2x2" in note
@@ -64,7 +68,8 @@ def test_pictures_are_fitted_to_the_input(tmp_path, name, wanted, expected, phra
 
 def test_a_16_bit_picture_keeps_its_shades(tmp_path):
     Image.fromarray(np.full((2, 2), 0x4000, np.uint16)).save(path := tmp_path / "x.png")
-    assert read(path, tensor((1, 2, 2, 1), dtype=np.uint8))[0] == [[64] * 4]
+    values, note = read(path, tensor((1, 2, 2, 1), dtype=np.uint8))
+    assert (values, "16-bit samples cut to their upper 8 bits" in note) == ([[64] * 4], True)
 
 
 @pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.png"])
@@ -107,11 +112,11 @@ def test_a_config_file_changes_the_sizes_that_it_names(tmp_path, encoding):
     [
         ("rows = ", "not valid TOML"),
         ("rows = 12", "rows must be a power of two, not 12"),
-        ('rows = "8"', "rows must be a power of two"),
-        ("Rows = 8", 'unknown key "Rows"'),
+        ('rows = "8"', 'rows is "8"; give a whole number'),
+        ("row = 8", 'unknown key "row"'),
         ("requant_lanes = 16", "requant_lanes must be between 2 and 8"),
-        ('extends = "huge"', "no config"),
-        ("paired_products = 1", "must be true or false"),
+        ('extends = "huge"', "give one of base, base-x2"),
+        ("paired_products = 1", "give true or false"),
         ("depthwise_taps = 4", "between 1 and 3"),
         ("packed_constants = true", "without paired_products"),
         ("version = 2", "version 2"),

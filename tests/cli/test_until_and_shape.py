@@ -1,5 +1,6 @@
 """A model cut at named tensors, and one whose height and width are free."""
 
+import json
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from support.files import small_model
 from support.graphs import chain, constant, conv, pool, random_codes, tensor
 from support.streaming import streaming_model
 from zeropoint import api
+from zeropoint.cli.main import COMMANDS, zeropoint
 from zeropoint.formats.onnx.writer import write_onnx
 from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.program.estimate import estimate_cycles
@@ -129,3 +131,41 @@ def test_a_long_inference_reports_its_progress_in_estimated_cycles(cli):
     assert cli("check", "long.tflite", "--json").json["estimated_cycles"] == pytest.approx(
         cycles, rel=0.1
     )
+
+
+def test_every_command_that_takes_a_model_takes_both_flags():
+    for name in COMMANDS:
+        names = {each.name for each in zeropoint.get_command(None, name).params}
+        assert ({"until", "shapes"} <= names) == bool({"model", "models"} & names), name
+        assert ("pixel_range" in names) == ("inputs" in names), name
+
+
+def test_vectors_regress_and_lower_take_the_until_that_they_advise(cli):
+    model = onnx.load_from_string(write_onnx(convolution(4, 4), fused=False))
+    (output,) = model.graph.output
+    model.graph.node.append(onnx.helper.make_node("Decoder", [output.name], ["z"], domain="mine"))
+    output.name = "z"
+    onnx.save(model, "m.onnx")
+    for line in ("vectors -o v", "regress --seeds 1 --config base", "lower --to qdq -o m.mlir"):
+        refusal = cli(*line.split(), "m.onnx")
+        flags = shlex.split(refusal.err.rpartition(" with ")[2])
+        assert (refusal.status, cli(*line.split(), "m.onnx", *flags).status) == (2, 0)
+    cli("regress", *flags).assert_refused("change a model")
+
+
+def test_vectors_keep_a_pictures_size_where_the_models_is_free(cli):
+    model, *_ = free_tflite()
+    Image.fromarray(random_codes((6, 10, 3), np.uint8)).save("x.png")
+    for flags, shape in (([], [1, 6, 10, 3]), (["--shape", "1,4,4,3"], [1, 4, 4, 3])):
+        assert cli("vectors", model, "--input", "x.png", "-o", "v", *flags).status == 0
+        assert json.loads(Path("v/manifest.json").read_text())["files"]["input"]["shape"] == shape
+
+
+def test_an_onnx_input_may_be_an_output_too(cli):
+    model = onnx.load_from_string(write_onnx(convolution(4, 4), fused=False))
+    model.graph.output.append(model.graph.input[0])
+    onnx.save(model, "m.onnx")
+    np.save("x.npy", x := random_codes((1, 3, 4, 4)))
+    line = "sim m.onnx --input x.npy --output y.npz --against-runtime"
+    assert cli(*line.split()).status == 0
+    assert np.array_equal(list(np.load("y.npz").values())[1], x)

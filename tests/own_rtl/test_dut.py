@@ -8,14 +8,14 @@ from xml.etree import ElementTree
 import pytest
 
 from support.own_designs import LAYER, changed, describe, write_toml
-from zeropoint.cli.reports.dut import dut_suite
+from zeropoint.api.designs import open_design
 from zeropoint.regress import run_seed
 
 long = pytest.mark.long
 
 
 def causes(path, seeds, match=None):
-    suite = dut_suite(path, match, None, {})
+    suite = open_design(path, match)
     return (run_seed(suite, seed).verdict.cause for seed in range(seeds))
 
 
@@ -84,7 +84,7 @@ def test_a_failure_is_shrunk_kept_and_replayed(cli):
 
 def test_the_same_design_in_another_folder_is_not_built_again(cli):
     paths = requantizer(), requantizer(folder="elsewhere")
-    first, second = (dut_suite(path, None, None, {}).dut.simulator for path in paths)
+    first, second = (open_design(path, None).dut.simulator for path in paths)
     assert first.executable == second.executable
 
 
@@ -110,13 +110,14 @@ def test_a_loop_that_never_ends_stops_the_run(cli, monkeypatch):
     cli("regress", "--dut", requantizer(7)).assert_refused("time stands still", status=3)
 
 
-def test_the_layer_loads_the_users_own_vectors_before_fresh_ones(cli, capfd):
+def test_the_layer_loads_the_users_own_vectors_before_fresh_ones(cli):
     path = describe("layer", ready=False)
     other = write_toml("other.toml", changed(LAYER, bias=[300, 2000]))
     assert cli("vectors", other, "-o", "vectors").status == 0
     Path("vectors/bias.hex").rename("my design/bias.hex")
     assert re.search(r"out_code is .* at \[\d,\d,1\]", first_failure(path))
-    assert 'bias.hex is not what "zeropoint vectors" writes' in capfd.readouterr().err
+    open_design(path, say=(notes := []).append)
+    assert any('bias.hex is not what "zeropoint vectors" writes' in note for note in notes)
 
     Path("my design/bias.hex").write_text("1\n2\n3\n")
     cli("regress", "--dut", path).assert_refused("dut.toml", "bias.hex", "cannot load")
@@ -145,7 +146,7 @@ def test_an_edit_to_an_included_file_is_not_missed(cli):
         ({"input": {"multiplier": "multiplier[15:0]"}}, ["16 bits", "needs 31"]),
         ({"lanes": 3}, ["80 bits are not 3 lanes"]),
         ({"reset": None}, ["reset is missing", "rst"]),
-        ({"unit": "softmax"}, ["mac, requant, relu, pool, layer"]),
+        ({"unit": "softmax"}, ["layer, mac, pool, relu, requant"]),
         ({"match": "caffe"}, ["tflite-micro"]),
         ({"version": 2}, ["version 2"]),
         ({"sources": ["gone.v"]}, ["gone.v", "no such file"]),

@@ -104,7 +104,7 @@ def test_depthwise_weights_are_ohwi_or_as_in_tflite(shape):
     [
         ({"strides": 2}, ['unknown key "strides"', "stride, padding"]),
         ({"bias": None, "output": {"bias": [1, 2]}}, ['"output.bias"', "above the first"]),
-        ({"op": "lstm"}, ['op is "lstm"', "conv, depthwise, dense"]),
+        ({"op": "lstm"}, ['op is "lstm"', "conv, dense, depthwise"]),
         ({"version": 2}, ["version 2"]),
         ({"output": None}, ["output is missing"]),
         ({"output": {"scale": None}}, ["output.scale is missing"]),

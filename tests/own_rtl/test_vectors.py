@@ -8,9 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.graphs import random_codes
+from support.graphs import chain, constant, make, random_codes, tensor
 from support.own_designs import LAYER, write_toml
 from zeropoint import api
+from zeropoint.model.model import Model
+from zeropoint.model.resampling import TransposedConv
+from zeropoint.model.window import Slide, Window
 from zeropoint.sim import demo
 
 X = random_codes((2, 4, 4, 1))
@@ -102,5 +105,26 @@ def test_constants_that_cannot_express_the_rule_give_a_warning(tmp_path):
 
 def test_a_bad_request_writes_nothing(cli, expected):
     cli("vectors", "layer.toml", "-o", "out", "--layer", 1).assert_refused("no layer 1", "0 to 0")
-    cli("vectors", "layer.toml", "-o", ".").assert_refused("not written by zeropoint")
+    cli("vectors", "layer.toml", "-o", ".").assert_refused("holds layer.toml")
     assert sorted(path.name for path in Path().iterdir()) == ["layer.toml", "x.npy"]
+
+
+def test_a_transposed_convolution_has_its_stride_and_padding(cli):
+    """Its output can be worked out again from the manifest alone."""
+    source, weights = tensor((1, 3, 4, 1)), constant(random_codes((1, 3, 4, 1)))
+    window = Window(Slide(3, 2, before=1), Slide(4, 3))
+    fields = {"weights": weights, "window": window, "sizes": (5, 12)}
+    layer = make(TransposedConv, source, tensor((1, 5, 12, 1), 200), **fields)
+    api.export_vectors(
+        "out", Model("m", "tflite", b"", chain(layer)), x := random_codes(source.shape)
+    )
+    own = json.loads(Path("out/manifest.json").read_text())["constants"]
+    assert (own["TRANSPOSED"], own["KERNEL_HEIGHT"], own["KERNEL_WIDTH"]) == (1, 3, 4)
+    height, width = 5 + own["PAD_TOP"] + own["PAD_BOTTOM"], 12 + own["PAD_LEFT"] + own["PAD_RIGHT"]
+    assert (height, width) == (7, 13)
+    sums = np.zeros((height, width), int)
+    for (row, column), code in np.ndenumerate(x[0, :, :, 0]):
+        top, left = row * own["STRIDE_Y"], column * own["STRIDE_X"]
+        sums[top : top + 3, left : left + 4] += int(code) * weights.data[0, :, :, 0].astype(int)
+    kept = sums[own["PAD_TOP"] :, own["PAD_LEFT"] :][:5, :12]
+    assert Path("out/acc.hex").read_text().split() == [f"{n % 2**32:08x}" for n in kept.flat]

@@ -160,3 +160,28 @@ def two_layers(dtype=np.int8):
         pool.output, graphs.constant(random_codes((12, 128), seed=2), 0.01), 9, middle
     )
     return graphs.program_of(graphs.chain(conv, pool, dense)), random_codes(source.shape, dtype)
+
+
+def _litescope(samples, width):
+    """Its names and widths, and its rows: each sample twice, beside a made-up clock."""
+    widths = {"out_valid": 1, "out_ready": 1, "out_data": width, "scope_clk": 1, "scope_trig": 1}
+    rows = [
+        (s.valid, s.ready, _bits(s, width).lower(), clock, 1) for s in samples for clock in (1, 0)
+    ]
+    return widths, rows
+
+
+def litescope_csv(samples, width=8):
+    widths, rows = _litescope(samples, width)
+    lines = [",".join(map(str, own)) + "," for own in (widths, widths.values())]
+    return "".join(f"{line}\n" for line in [*lines, *(", ".join(map(str, r)) + ", " for r in rows)])
+
+
+def litescope_vcd(samples, width=8):
+    widths, rows = _litescope(samples, width)
+    lines = ["$date today $end", "$timescale 10000ps $end", "$scope dumped_signals $end"]
+    lines += [f"$var wire {size} {name[-3:]} {name} $end" for name, size in widths.items()]
+    lines += ["$unscope  $end", "$enddefinitions  $end"]
+    for tick, row in enumerate(rows):
+        lines += [f"#{tick}", *(f"b{v} {name[-3:]}" for name, v in zip(widths, row, strict=True))]
+    return "".join(f"{line}\n" for line in lines)

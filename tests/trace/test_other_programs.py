@@ -11,7 +11,7 @@ from zeropoint import api
 from zeropoint.compiler.compile import compile_model
 from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.model.movement import Pad
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS, optimizations_for
+from zeropoint.program.optimizations import optimizations_for
 
 X = random_codes((1, 5, 5, 4))
 BIAS = 1234
@@ -33,7 +33,6 @@ def source():
 @pytest.fixture(scope="module")
 def programs():
     variants = {"default": optimizations_for(False), "kept": optimizations_for(True)}
-    variants["released"] = NO_OPTIMIZATIONS
     model = api.load_model(source())
     return {name: compile_model(model, optimizations=own) for name, own in variants.items()}
 
@@ -68,9 +67,8 @@ def test_keeping_the_channels_takes_more_cycles(cli, tmp_path, monkeypatch, comm
 @pytest.mark.parametrize(
     ("ran", "given", "evidence"),
     [
-        ("released", "default", "release 0.1.0"),
         ("kept", "default", "with --keep-channels"),
-        ("default", "released", "without --keep-channels"),
+        ("default", "kept", "without --keep-channels"),
     ],
 )
 def test_a_capture_without_reads_is_known_by_its_beats(programs, tmp_path, ran, given, evidence):

@@ -23,6 +23,8 @@ FORMATS = {
         "t.csv", partial(traces.ila, radix_row=False), ("--radix", "hex"), "cycle",
     ),
     "signaltap": ("t.csv", traces.signaltap, (), "cycle"),
+    "litescope csv": ("t.csv", traces.litescope_csv, (), "cycle"),
+    "litescope vcd": ("t.vcd", traces.litescope_vcd, (), "cycle"),
     "csv": ("t.csv", traces.table, ("--radix", "signed"), "cycle"),
     "display": ("t.log", traces.display, (), "cycle"),
     "writememh": ("t.hex", traces.writememh, (), "beat"),
@@ -264,3 +266,16 @@ def test_a_line_that_holds_the_data_in_another_form_is_refused(cli, line, place)
 )
 def test_a_line_without_the_data_is_skipped(cli, line):
     assert compare_log(cli, line).status == 0
+
+
+@pytest.mark.parametrize("kind", ["litescope csv", "litescope vcd"])
+@pytest.mark.parametrize("flags", [(), ("--clock", "scope_clk")])
+def test_litescopes_first_and_last_samples_count(compare, kind, flags):
+    result = compare(kind, stream(words_of(TENSOR), stalls=0)[:-2], *flags)
+    assert (result.status, result.json["compared"]) == (0, TENSOR.size)
+
+
+def test_a_whole_vcd_of_an_unknown_dialect_is_not_called_cut_off(compare):
+    result = compare("vcd", with_wrong_value(), edit=lambda text: text.replace("$upscope", "$up"))
+    result.assert_refused("VCD header that cannot be read", "`up`")
+    assert "cut off" not in result.err

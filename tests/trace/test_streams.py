@@ -168,7 +168,9 @@ def test_an_uneven_clock_and_a_time_that_is_written_twice_are_read_right(compare
 
 
 @pytest.mark.parametrize("processes", [0, 2])
-@pytest.mark.parametrize(("damage", "phrase"), [("#7", "time goes back"), ("b2q ?", "damaged")])
+@pytest.mark.parametrize(
+    ("damage", "phrase"), [("#7", "time goes back"), ("b2q ?", "cannot be read")]
+)
 def test_a_damaged_waveform_is_refused(compare, monkeypatch, processes, damage, phrase):
     def write(samples, width):
         return traces.vcd(samples, width).replace("#3000\n", f"#3000\n{damage}\n")

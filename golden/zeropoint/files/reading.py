@@ -4,6 +4,7 @@ import stat
 from pathlib import Path
 
 from zeropoint.errors import InputError
+from zeropoint.files import guard
 
 MIB = 1 << 20
 _LFS_POINTER = b"version https://git-lfs"
@@ -11,6 +12,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 def check_readable(path: Path, what: str) -> int:
     """Refuse what is plainly not a file with `what` in it. Returns the file's size."""
+    guard.add_input(path)
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):

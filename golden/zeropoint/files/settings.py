@@ -1,13 +1,22 @@
-"""The user's TOML files, read key by key so that each error names its key."""
+"""The user's TOML files. A class states each table's keys and types, and msgspec checks them."""
 
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
+import msgspec
 import webencodings
+from msgspec import inspect
 
 from zeropoint.errors import InputError, printable, quoted
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+
+
+def wanted(description: str) -> msgspec.Meta:
+    """Annotates a key's type with what its errors tell the user to give."""
+    return msgspec.Meta(description=description)
 
 
 def parse_toml(content: bytes, name: str, example: str) -> dict[str, Any]:
@@ -23,114 +32,119 @@ def parse_toml(content: bytes, name: str, example: str) -> dict[str, Any]:
         ) from None
 
 
-def is_integer(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+class Table(msgspec.Struct, kw_only=True, frozen=True):
+    """One table of a file. A subclass's fields are its keys, which may be in any letter case."""
 
-
-class Table:
-    """One table of a file. Keys and choices may be in any letter case.
-
-    A key is required where no `default` is given.
-    """
-
-    def __init__(self, fields: Mapping[str, Any], source: str, prefix: str = "") -> None:
-        self.source, self._prefix = source, prefix
-        self._fields: dict[str, Any] = {}
-        for key, value in fields.items():
-            if (folded := str(key).lower()) in self._fields:
-                raise self.error(folded, "is given twice; keep one")
-            if value is not None:
-                self._fields[folded] = value
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._fields
+    source: str  # the file
+    prefix: str = ""  # of its keys, as in "input."
 
     def label(self, key: str) -> str:
-        return printable(self._prefix + key)
+        return printable(self.prefix + key)
 
     def error(self, key: str, cause: str) -> InputError:
         return InputError(f"{self.source}: {self.label(key)} {cause}")
 
-    def wrong(self, key: str, wanted: str) -> InputError:
-        value = self._fields[key]
-        shown = quoted(value) if isinstance(value, str) else printable(str(value), 60)
-        return self.error(key, f"is {shown}; give {wanted}")
+    def wrong(self, key: str, remedy: str | None = None) -> InputError:
+        return _wrong(self, key, getattr(self, key), remedy or _remedy(_keys(type(self))[key]))
 
-    def allow(self, keys: Sequence[str], outer_keys: Iterable[str] = ()) -> None:
-        """`outer_keys` belong above the first table, and are easily typed below it."""
-        for key in self._fields:
-            if key not in keys:
-                remedy = f"the keys here are {', '.join(keys)}"
-                if key in outer_keys:
-                    remedy = "move it above the first [table]"
-                raise InputError(
-                    f"{self.source}: has the unknown key {quoted(self._prefix + key)}; {remedy}"
-                )
 
-    def check_version(self, version: int) -> None:
-        given = self.value("version", str(version), version)
-        if not is_integer(given) or given < 1:
-            raise self.wrong("version", f"the number {version}, without quotes")
-        if given != version:
-            raise InputError(
-                f"{self.source}: has version {given}, "
-                f"and this zeropoint reads version {version}; upgrade it"
-            )
+T = TypeVar("T", bound=Table)
 
-    def value(self, key: str, wanted: str, default: Any = None) -> Any:
-        if key not in self._fields and default is None:
-            raise self.error(key, f"is missing; give {wanted}")
-        return self._fields.get(key, default)
 
-    def _of_type(self, key: str, kind: type, wanted: str, default: Any) -> Any:
-        if not isinstance(value := self.value(key, wanted, default), kind):
-            raise self.wrong(key, wanted)
-        return value
+def check_version(fields: Mapping[str, Any], source: str, version: int) -> None:
+    """Before anything else, as a later version may have other keys."""
+    place = Table(source=source)
+    given = lowercase_keys(fields, source).get("version", version)
+    if type(given) is not int or given < 1:
+        raise _wrong(place, "version", given, f"the number {version}, without quotes")
+    if given != version:
+        raise InputError(
+            f"{source}: has version {given}, and this zeropoint reads version {version}; upgrade it"
+        )
 
-    def flag(self, key: str) -> bool:
-        return bool(self._of_type(key, bool, "true or false", False))
 
-    def text(self, key: str, wanted: str) -> str:
-        return str(self._of_type(key, str, wanted, None))
+def lowercase_keys(fields: Mapping[str, Any], source: str, prefix: str = "") -> dict[str, Any]:
+    """None, which Python can give, stands for a key that is left out."""
+    folded: dict[str, Any] = {}
+    for key, value in fields.items():
+        if str(key).lower() in folded:
+            raise InputError(f"{source}: {printable(f'{prefix}{key}')} is given twice; keep one")
+        if value is not None:
+            folded[str(key).lower()] = value
+    return folded
 
-    def texts(self, key: str, wanted: str) -> list[str]:
-        """A list, or one text alone."""
-        value = self.value(key, wanted)
-        items = value if isinstance(value, list) else [value]
-        if not items or not all(isinstance(item, str) and item for item in items):
-            raise self.wrong(key, wanted)
-        return items
 
-    def choice(self, key: str, choices: Iterable[str], default: str | None = None) -> str:
-        names = list(choices)
-        wanted = f"one of {', '.join(names)}"
-        value = self.value(key, wanted, default)
-        name = str(getattr(value, "__name__", value)).strip().lower()  # Python may give np.int8
-        if name not in names:
-            raise self.wrong(key, wanted)
-        return name
+def read_table(
+    kind: type[T],
+    fields: Mapping[str, Any],
+    source: str,
+    prefix: str = "",
+    outer_keys: Sequence[str] = (),
+) -> T:
+    """`outer_keys` belong above the first table, and are easily typed below it."""
+    place, keys = Table(source=source, prefix=prefix), _keys(kind)
+    given, values = lowercase_keys(fields, source, prefix), {}
+    for key in given:
+        if key not in keys:
+            remedy = f"the keys here are {', '.join(keys)}"
+            remedy = "move it above the first [table]" if key in outer_keys else remedy
+            raise InputError(f"{source}: has the unknown key {quoted(prefix + key)}; {remedy}")
+    for key, field in keys.items():
+        if key not in given:
+            if field.required:
+                raise place.error(key, f"is missing; give {_remedy(field)}")
+        elif _is_table(field.type) and isinstance(given[key], Mapping):
+            values[key] = read_table(field.type, given[key], source, f"{prefix}{key}.", list(keys))
+        else:
+            try:
+                values[key] = msgspec.convert(_plain(given[key], field), field.type)
+            except msgspec.ValidationError:
+                raise _wrong(place, key, given[key], _remedy(field)) from None
+    return kind(source=source, prefix=prefix, **values)
 
-    def integer(self, key: str, least: int, most: int, default: int | None = None) -> int:
-        wanted = f"an integer from {least} to {most}"
-        value = self.value(key, wanted, default)
-        if not is_integer(value) or not least <= value <= most:
-            raise self.wrong(key, wanted)
-        return int(value)
 
-    def sizes(self, key: str, wanted: str, counts: Sequence[int]) -> tuple[int, ...]:
-        """Positive integers, as many as one of `counts`. One alone needs no list."""
-        value = self.value(key, wanted)
-        items = value if isinstance(value, list | tuple) else [value]
-        if len(items) not in counts or not all(is_integer(n) and n > 0 for n in items):
-            raise self.wrong(key, wanted)
-        return tuple(map(int, items))
+def _keys(kind: type[Table]) -> dict[str, msgspec.structs.FieldInfo]:
+    fields = msgspec.structs.fields(kind)
+    return {field.name: field for field in fields if field.name not in Table.__struct_fields__}
 
-    def mapping(self, key: str, wanted: str) -> Mapping[str, Any]:
-        """An optional table whose keys are the user's own names."""
-        return dict(self._of_type(key, Mapping, wanted, {}))
 
-    def table(self, key: str, keys: Sequence[str], outer_keys: Iterable[str] = ()) -> "Table":
-        fields = self._of_type(key, Mapping, f"a table [{key}] with {', '.join(keys)}", None)
-        inner = Table(fields, self.source, f"{self._prefix}{key}.")
-        inner.allow(keys, outer_keys)
-        return inner
+def _is_table(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Table)
+
+
+def _type_of(field: msgspec.structs.FieldInfo) -> inspect.Type:
+    """Without the None of an optional key."""
+    kind = inspect.type_info(field.type)
+    return kind.types[0] if isinstance(kind, inspect.UnionType) else kind
+
+
+def _plain(value: Any, field: msgspec.structs.FieldInfo) -> Any:
+    """A choice in any letter case, and what Python callers give for a TOML value: np.int8, say."""
+    if isinstance(_type_of(field), inspect.LiteralType | inspect.EnumType):
+        return str(getattr(value, "__name__", value)).strip().lower()
+    return [*map(_number, value)] if isinstance(value, list | tuple) else _number(value)
+
+
+def _number(value: Any) -> Any:
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
+
+
+def _remedy(field: msgspec.structs.FieldInfo) -> str:
+    match _type_of(field):
+        case inspect.Metadata(extra_json_schema={"description": description}):
+            return str(description)
+        case inspect.LiteralType(values=names) | inspect.EnumType(cls=names):
+            return f"one of {', '.join(map(str, names))}"
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.IntType(ge=int(least), le=int(most)):
+            return f"an integer from {least} to {most}"
+        case inspect.StructType():
+            return f"a table [{field.name}] with {', '.join(_keys(field.type))}"
+    raise TypeError(f"the key {field.name} needs a description, from `wanted`")
+
+
+def _wrong(table: Table, key: str, value: Any, remedy: str) -> InputError:
+    value = list(value) if isinstance(value, tuple) else value
+    shown = quoted(value) if isinstance(value, str) else printable(str(value), 60)
+    return table.error(key, f"is {shown}; give {remedy}")

@@ -1,33 +1,26 @@
 """Writing the user's files, so that none is ever half-written."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from zeropoint.errors import InputError, ZeropointError
+from zeropoint.files import guard
 
 _BLOCKS = 1 << 14  # more than the unused end of a file's last block
 
 
-def check_writable(path: Path, sources: Iterable[Path | None] = ()) -> None:
-    """Refuse an output file before the work starts, and one that would replace an input."""
+def check_writable(path: Path) -> None:
+    """Refuse an output file before the work starts."""
     if os.path.isdir(path):
         raise InputError(f"{path}: is a folder; give a file name for the output")
-    if not os.path.isdir(path.parent):
+    if not os.path.isdir(path.parent) and not guard.is_output_folder(path.parent):
         raise InputError(f"{path}: the folder {path.parent} does not exist; create it first")
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path}: is a pipe or a device; give a file name for the output")
-    for source in sources:
-        if source is not None and _same_file(path, source):
-            raise InputError(f"{path}: this command also uses that file; choose another name")
-
-
-def _same_file(first: Path, second: Path) -> bool:
-    if os.path.exists(first) and os.path.exists(second):
-        return first.samefile(second)
-    return os.path.realpath(first) == os.path.realpath(second)
+    guard.add_output(path)
 
 
 def cannot_write(path: Path, error: OSError) -> InputError:

@@ -45,12 +45,23 @@ class Part:
 
 
 def damage_error(what: str) -> UnsupportedError:
+    """Only for bytes that do not parse."""
     return UnsupportedError(f"is cut off or damaged: {what}; download or convert it again")
 
 
 def require_valid(condition: object, what: str) -> None:
-    if not condition:
-        raise damage_error(what)
+    """A rule of the file's own format."""
+    require(condition, f"is not a valid model: {what}; convert it again")
+
+
+def require_few(count: int, what: str, limit: int = COUNT_LIMIT) -> None:
+    require(
+        count <= limit, f"has {count:,} {what}, and the limit is {limit:,}; use a smaller model"
+    )
+
+
+def whole_model_error(error: UnsupportedError) -> UnsupportedError:
+    return UnsupportedError(f"cannot run, as {error}; change that, and convert the model again")
 
 
 def _stablehlo_only(operator: Operator) -> str | None:
@@ -122,7 +133,8 @@ def assemble(
         return refused(operators, notes)
     for tensor in inputs:
         usable = tensor.is_float or tensor.dtype in CODE_TYPES
-        require(usable, f"its input, {tensor.label}, is {tensor.dtype}")
+        cause = f"its input, {tensor.label}, is {tensor.dtype} and not int8, uint8 or float32"
+        require(usable, cause)
     found = (
         refused(operators, notes) if notes.reasons else Imported(None, (), tuple(notes.warnings))
     )

@@ -4,13 +4,21 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from zeropoint.errors import InputError
 from zeropoint.files.reading import MIB, past_limit, read_file
-from zeropoint.files.settings import Table, parse_toml
+from zeropoint.files.settings import (
+    Positive,
+    Table,
+    check_version,
+    lowercase_keys,
+    parse_toml,
+    read_table,
+    wanted,
+)
 from zeropoint.formats.npy import read_npy
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
@@ -29,14 +37,48 @@ from zeropoint.model.window import Slide, Window
 VERSION = 1
 TEXT_LIMIT = 4 * MIB
 _ARRAY_LIMIT = 4 * TENSOR_LIMIT  # a file may hold int8 codes as wider integers
-_KEYS = ("version", "op", "stride", "padding", "relu", "pool", "bias", "input", "weights", "output")
-_CODING = ("type", "scale", "zero_point")
 _INT32 = np.dtype(np.int32)
 _WEIGHT_AXES = {
     "conv": "[output channels, height, width, {channels}]",
     "depthwise": "[a multiple of {channels}, height, width, 1], or TFLite's [1, height, width, it]",
     "dense": "[output channels, {size}]",
 }
+
+
+_Numbers = Annotated[Any, wanted("numbers, or the name of an .npy file")]
+
+
+class _Coding(Table, kw_only=True, frozen=True):
+    type: Literal["int8", "uint8"] | None = None
+    scale: _Numbers
+    zero_point: _Numbers = 0
+
+
+class _Input(_Coding, kw_only=True, frozen=True):
+    shape: Annotated[Positive | tuple[Positive, ...], wanted("a list of sizes")]
+
+
+class _Weights(_Coding, kw_only=True, frozen=True):
+    values: _Numbers
+
+
+class _LayerFile(Table, kw_only=True, frozen=True):
+    version: int = VERSION
+    op: Literal["conv", "depthwise", "dense"]
+    stride: Annotated[
+        Positive | tuple[Positive, ...], wanted("a positive integer, or [down, across]")
+    ] = 1
+    padding: Literal["valid", "same"] = "valid"
+    relu: bool = False
+    pool: bool = False
+    bias: _Numbers = None
+    input: _Input
+    weights: _Weights
+    output: _Coding
+
+
+def _sizes(given: int | Shape) -> Shape:
+    return (given,) if isinstance(given, int) else given
 
 
 def import_layer_file(source: bytes, name: str) -> Graph:
@@ -49,22 +91,14 @@ def import_layer_file(source: bytes, name: str) -> Graph:
     return import_layer(parse_toml(source, name, 'op = "conv"'), name, Path(name).parent)
 
 
-def named_files(source: bytes, name: str) -> list[Path]:
-    """The .npy files that a layer file takes arrays from."""
-    fields = parse_toml(source, name, 'op = "conv"')
-    tables = [fields, *(value for value in fields.values() if isinstance(value, Mapping))]
-    texts = (value for table in tables for value in table.values() if isinstance(value, str))
-    return [Path(name).parent / text for text in texts if text.lower().endswith(".npy")]
-
-
 def import_layer(fields: Mapping[str, Any], name: str, folder: Path) -> Graph:
-    table = Table(fields, name)
-    if "unit" in table:
+    keys = lowercase_keys(fields, name)
+    if "unit" in keys:
         raise InputError(f'{name}: describes a design, not a layer; give it to "regress --dut"')
-    if "extends" in table or "rows" in table:
+    if "extends" in keys or "rows" in keys:
         raise InputError(f"{name}: describes a config, not a layer; give it with --config")
-    table.check_version(VERSION)
-    table.allow(_KEYS)
+    check_version(fields, name, VERSION)
+    table = read_table(_LayerFile, fields, name)
     try:
         operators = _Reader(table, folder).operators()
         return Graph((operators[0].input,), (operators[-1].output,), tuple(operators))
@@ -73,12 +107,10 @@ def import_layer(fields: Mapping[str, Any], name: str, folder: Path) -> Graph:
 
 
 class _Reader:
-    def __init__(self, table: Table, folder: Path) -> None:
+    def __init__(self, table: _LayerFile, folder: Path) -> None:
         self.table, self.folder = table, folder
-        self.op = table.choice("op", _WEIGHT_AXES)
-        self.input = table.table("input", ("shape", *_CODING), _KEYS)
-        self.weights = table.table("weights", ("values", *_CODING), _KEYS)
-        self.output = table.table("output", _CODING, _KEYS)
+        self.op, self.input = table.op, table.input
+        self.weights, self.output = table.weights, table.output
 
     def operators(self) -> list[ops.Operator]:
         source = self._activations(self.input, "input", self._input_shape(), "int8")
@@ -89,9 +121,9 @@ class _Reader:
             "input": source,
             "weights": weights,
             "bias": self._bias(source, weights),
-            "activation": ops.RELU if self.table.flag("relu") else ops.UNBOUNDED,
+            "activation": ops.RELU if self.table.relu else ops.UNBOUNDED,
         }
-        pooled = self.table.flag("pool")
+        pooled = self.table.pool
         if self.op == "dense":
             for key, given in (("pool", pooled), *self._window_keys()):
                 if given:
@@ -109,18 +141,19 @@ class _Reader:
 
     def _input_shape(self) -> Shape:
         """With the batch in front."""
-        if self.op == "dense":
-            shape = self.input.sizes("shape", "[depth], or an image's shape", (1, 2, 3, 4))
-        else:
-            shape = self.input.sizes("shape", "[height, width, channels]", (3, 4))
+        shape = _sizes(self.input.shape)
+        if self.op == "dense" and not 1 <= len(shape) <= 4:
+            raise self.input.wrong("shape", "[depth], or an image's shape")
+        if self.op != "dense" and len(shape) not in (3, 4):
+            raise self.input.wrong("shape", "[height, width, channels]")
         return (1, *shape) if len(shape) % 2 else shape
 
-    def _activations(self, table: Table, name: str, shape: Shape, usual_type: str) -> Tensor:
-        dtype = np.dtype(table.choice("type", ("int8", "uint8"), usual_type))
+    def _activations(self, table: _Coding, name: str, shape: Shape, usual_type: str) -> Tensor:
+        dtype = np.dtype(table.type or usual_type)
         return Tensor(name, shape, dtype, self._quantization(table, dtype, 1))
 
     def _weights(self, source: Tensor) -> Tensor:
-        dtype = np.dtype(self.weights.choice("type", ("int8", "uint8"), "int8"))
+        dtype = np.dtype(self.weights.type or "int8")
         given = values = self._integers(self.weights, "values", dtype)
         depth, size = source.shape[-1], math.prod(source.shape[1:])
         if self.op == "dense":
@@ -142,7 +175,7 @@ class _Reader:
 
     def _bias(self, source: Tensor, weights: Tensor) -> Tensor:
         channels, biases = weights.shape[0], np.zeros(weights.shape[0], _INT32)
-        if "bias" in self.table:
+        if self.table.bias is not None:
             biases = np.atleast_1d(self._integers(self.table, "bias", _INT32))
         if biases.shape != (channels,):
             raise self.table.error(
@@ -158,13 +191,12 @@ class _Reader:
         return [("stride", self._strides() != (1, 1)), ("padding", self._is_padded())]
 
     def _strides(self) -> tuple[int, int]:
-        if "stride" not in self.table:
-            return 1, 1
-        strides = self.table.sizes("stride", "a positive integer, or [down, across]", (1, 2))
+        if len(strides := _sizes(self.table.stride)) not in (1, 2):
+            raise self.table.wrong("stride")
         return strides[0], strides[-1]
 
     def _is_padded(self) -> bool:
-        return self.table.choice("padding", ("valid", "same"), "valid") == "same"
+        return self.table.padding == "same"
 
     def _window(self, image: Shape, weights: Shape) -> Window:
         axes = list(zip(image[1:3], weights[1:3], self._strides(), strict=True))
@@ -198,7 +230,7 @@ class _Reader:
             stored = scales.astype(np.float32)
         if (bad := scales[~(np.isfinite(stored) & (stored > 0))]).size:
             raise table.error("scale", f"holds {bad[0]:g}; give a positive number within float32")
-        zero_points = self._integers(table, "zero_point", dtype, default=0)
+        zero_points = self._integers(table, "zero_point", dtype)
         for key, values in (("scale", scales), ("zero_point", zero_points)):
             if values.ndim > 1 or values.size not in (1, channels):
                 each = f", or {channels}: one for each output channel" if channels > 1 else ""
@@ -207,8 +239,8 @@ class _Reader:
                 )
         return Quantization.of(np.resize(scales, max(scales.size, zero_points.size)), zero_points)
 
-    def _integers(self, table: Table, key: str, dtype: np.dtype[Any], default: Any = None) -> Array:
-        values, (lowest, highest) = self._array(table, key, default), code_range(dtype)
+    def _integers(self, table: Table, key: str, dtype: np.dtype[Any]) -> Array:
+        values, (lowest, highest) = self._array(table, key), code_range(dtype)
         if values.dtype.kind == "f" and values.size:
             raise table.error(key, "holds floats; quantize them, and give the integers")
         if (outside := values[(values < lowest) | (values > highest)]).size:
@@ -220,12 +252,11 @@ class _Reader:
             )
         return values.astype(dtype)
 
-    def _array(self, table: Table, key: str, default: Any = None) -> Array:
-        wanted = "numbers, or the name of an .npy file"
-        value = table.value(key, wanted, default)
+    def _array(self, table: Table, key: str) -> Array:
+        value = getattr(table, key)
         if isinstance(value, str | os.PathLike):
             if Path(value).suffix.lower() != ".npy" or not str(value).isprintable():
-                raise table.wrong(key, wanted)
+                raise table.wrong(key)
             try:
                 path = self.folder / value
                 return read_npy(read_file(path, "NumPy file", _ARRAY_LIMIT), path)
@@ -236,5 +267,5 @@ class _Reader:
         except ValueError:
             raise table.error(key, "has rows of different lengths; make them equal") from None
         if values.dtype.kind not in "iuf":
-            raise table.wrong(key, wanted)
+            raise table.wrong(key)
         return values

@@ -10,7 +10,7 @@ from pathlib import Path
 from zeropoint.errors import InputError, ToolError, printable
 from zeropoint.files.reading import MIB, read_file
 from zeropoint.formats.editing import Edits, edited, editor_of
-from zeropoint.formats.imported import Imported, Part
+from zeropoint.formats.imported import Imported, Part, damage_error
 from zeropoint.formats.notes import WHOLE_FILE
 from zeropoint.formats.tflite.importer import import_tflite
 from zeropoint.model.model import Model
@@ -136,6 +136,8 @@ def import_file(source: bytes, name: str, edits: Edits = NO_EDITS) -> ModelFile:
         source = edited(source, "tflite" if is_tflite else "onnx" if is_onnx else None, edits)
         if is_tflite:
             return whole("tflite", import_tflite(source))
+        if source[4:8] == b"ORTM":
+            raise UnsupportedError("is in ONNX Runtime's own format; give the .onnx file")
         for start, remedy in _LOOK_ALIKES.items():
             if source[:256].lstrip().lower().startswith(start.lower()):
                 raise UnsupportedError(remedy)
@@ -147,8 +149,10 @@ def import_file(source: bytes, name: str, edits: Edits = NO_EDITS) -> ModelFile:
             return ModelFile(name, "mlir", source, _import_stablehlo(source, name))
         if _LAYER_FILE_KEY.search(source[:MIB]):
             return whole("layer", _import_layer_file(source, name))
+        if len(source) < len(b"....TFL3"):
+            raise damage_error(f"it has only {len(source)} bytes")
         raise UnsupportedError(
-            "is not a TFLite, ONNX or StableHLO model, or its start is cut off or damaged; "
+            "is not a TFLite, ONNX or StableHLO model, by its first bytes; "
             "give a quantized .tflite, .onnx or .mlir file, or a .toml layer file"
         )
     except UnsupportedError as error:

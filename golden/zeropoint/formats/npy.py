@@ -16,6 +16,8 @@ DAMAGE = (ValueError, EOFError, SyntaxError, TokenError, TypeError, OSError, Run
 
 def read_npy(content: bytes, name: Path | str) -> Array:
     """The header is checked against the size first, so that it cannot ask for any memory."""
+    if not content.startswith(npy.MAGIC_PREFIX[: len(content)]):
+        raise InputError(f"{name}: is not a NumPy array; save it with numpy.save")
     file = io.BytesIO(content)
     try:
         major, _ = npy.read_magic(file)

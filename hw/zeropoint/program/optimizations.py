@@ -16,7 +16,7 @@ class Optimizations:
     pack_memory: bool = False  # keep more tensors on chip than first fit does
 
 
-NO_OPTIMIZATIONS = Optimizations()  # as release 0.1.0 compiled
+NO_OPTIMIZATIONS = Optimizations()
 ALL_OPTIMIZATIONS = Optimizations(**{field.name: True for field in fields(Optimizations)})
 
 

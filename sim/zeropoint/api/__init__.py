@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from zeropoint.api.layers import make_layer
     from zeropoint.api.lowering import lower_model
     from zeropoint.api.models import compile_model, load_model, load_program, save_program
+    from zeropoint.api.pictures import Picture
     from zeropoint.api.remote import RemoteCore, SocRun
     from zeropoint.api.requantizer import requantizer_constants
     from zeropoint.api.runner import cocotb_runner
@@ -33,6 +34,7 @@ __all__ = [
     "InputError",
     "Mismatch",
     "Model",
+    "Picture",
     "Program",
     "RemoteCore",
     "Simulation",
@@ -66,6 +68,7 @@ __all__ = [
 # Importing everything takes longer than compiling a model, so each name waits until it is used.
 _MODULES = {
     "export": ["export_verilog"],
+    "pictures": ["Picture"],
     "layers": ["make_layer"],
     "requantizer": ["requantizer_constants"],
     "remote": ["RemoteCore", "SocRun"],

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from zeropoint.errors import InputError, quoted
+from zeropoint.errors import InputError, printable, quoted
 from zeropoint.files.reading import MIB, past_limit
-from zeropoint.files.writing import check_writable, write_file
+from zeropoint.files.writing import write_file
 from zeropoint.formats.npy import DAMAGE, read_npy
 from zeropoint.model.tensor import Array, Tensor
 
@@ -31,7 +31,12 @@ def read_npz(content: bytes, path: Path) -> dict[str, Array]:
                 )
                 for member in members
             }
-    except (zipfile.BadZipFile, zlib.error, NotImplementedError, *DAMAGE):
+    except RuntimeError as error:  # a password, or an unusual compression
+        cause = printable(str(error))
+        raise InputError(
+            f"{path}: cannot be unpacked ({cause}); save it with numpy.savez"
+        ) from None
+    except (zipfile.BadZipFile, zlib.error, *DAMAGE):
         raise InputError(f"{path}: is cut off or damaged; save it again with numpy.savez") from None
 
 
@@ -46,10 +51,7 @@ def tensor_keys(tensors: Sequence[Tensor]) -> list[str]:
     return keys
 
 
-def check_output_file(
-    path: Path, tensors: Sequence[Tensor], sources: Sequence[Path | None]
-) -> None:
-    check_writable(path, sources)
+def check_output_name(path: Path, tensors: Sequence[Tensor]) -> None:
     if len(tensors) > 1 and path.suffix.lower() != ".npz":
         raise InputError(
             f"{path}: the model has {len(tensors)} outputs; give a name that ends in .npz"

@@ -1,13 +1,28 @@
 """A config from its name, or from the user's TOML file."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from zeropoint.errors import InputError, quoted
 from zeropoint.files.reading import MIB, read_file
+from zeropoint.files.settings import Table, check_version, parse_toml, read_table, wanted
 from zeropoint.isa.config import BASE, CONFIGS, SETTINGS, Config
 
 VERSION = 1
+_TYPES: dict[Any, Any] = {int: Annotated[int, wanted("a whole number")], bool: bool}
+_ConfigFile: Any = msgspec.defstruct(
+    "ConfigFile",
+    [
+        ("version", int, VERSION),
+        ("extends", Literal[tuple(CONFIGS)], BASE.name),
+        *((setting.name, _TYPES[setting.type] | None, None) for setting in fields(Config)[1:]),
+    ],
+    bases=(Table,),
+    kw_only=True,
+)
 
 
 def load_config(config: str | Path | Config) -> Config:
@@ -21,21 +36,12 @@ def load_config(config: str | Path | Config) -> Config:
         raise InputError(
             f"there is no config {quoted(str(config))}; use {', '.join(CONFIGS)} or a .toml file"
         )
-    from zeropoint.files.settings import Table, parse_toml
-
-    settings = parse_toml(read_file(path, "config", MIB), str(path), "rows = 8")
-    Table({"version": settings.pop("version", VERSION)}, str(path)).check_version(VERSION)
-    parent = settings.pop("extends", BASE.name)
-    if not isinstance(parent, str) or parent.lower() not in CONFIGS:
-        raise InputError(
-            f"{path}: extends {parent!r}, which is no config; use one of {', '.join(CONFIGS)}"
-        )
-    if unknown := [key for key in settings if key not in SETTINGS]:
-        raise InputError(
-            f"{path}: has the unknown key {quoted(unknown[0])}; the keys are {', '.join(SETTINGS)}"
-        )
+    given = parse_toml(read_file(path, "config", MIB), str(path), "rows = 8")
+    check_version(given, str(path), VERSION)
+    file = read_table(_ConfigFile, given, str(path))
+    changes = {key: value for key in SETTINGS if (value := getattr(file, key)) is not None}
     try:
-        return replace(CONFIGS[parent.lower()], name=path.stem, **settings)
+        return replace(CONFIGS[file.extends], name=path.stem, **changes)
     except ValueError as error:
         raise InputError(
             f"{path}: {error}; change that line (docs/configs.md gives the ranges)"

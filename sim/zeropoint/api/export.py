@@ -6,7 +6,8 @@ from zeropoint.api.config_file import load_config
 from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import ConfigLike, PathLike
 from zeropoint.errors import InputError, naming_model
-from zeropoint.files.folders import check_replaceable, replacing_folder
+from zeropoint.files.folders import check_replaceable, write_folder
+from zeropoint.files.guard import guarded
 from zeropoint.isa.config import Config
 from zeropoint.program.program import Program
 from zeropoint.progress import Say, quiet
@@ -25,6 +26,7 @@ def config_for(program: Program | None, config: ConfigLike | None) -> Config:
     return chosen
 
 
+@guarded()
 def export_verilog(
     folder: PathLike,
     *,
@@ -47,15 +49,10 @@ def export_verilog(
     if inputs is not None and program is None:
         raise InputError("an input is for a model's testbench; add --model, or leave --input out")
     design, target = Design(chosen, block, macs, reset_all), Path(folder)
-    check_replaceable(target)
+    check_replaceable(target, "verilog")
     batch = []
     with naming_model(program.model.name if program else ""):
         if program:
-            batch = prepare_sequence(
-                inputs, program.model.graph, program.match, seed, say, reset_state
-            )
+            batch = prepare_sequence(inputs, program.model, program.match, seed, say, reset_state)
         files = bundle_files(design, program, batch, say)
-    with replacing_folder(target) as staged:
-        for name, content in files.items():
-            (staged / name).write_bytes(content)
-    return [target / name for name in files]
+    return write_folder(target, "verilog", files)

@@ -40,7 +40,7 @@ def run_golden(
     with naming_model(model.name):
         runs = [
             infer(graph, tensors, rule)
-            for tensors in prepare_sequence(inputs, graph, rule, seed, quiet, reset_state)
+            for tensors in prepare_sequence(inputs, model, rule, seed, quiet, reset_state)
         ]
     layers = []
     for index, layer in enumerate(graph.layers):

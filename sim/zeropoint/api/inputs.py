@@ -12,9 +12,12 @@ from zeropoint.files.reading import read_file
 from zeropoint.formats.npy import read_npy
 from zeropoint.formats.wiring import Port
 from zeropoint.golden.host import quantize
-from zeropoint.golden.network import carry_state
+from zeropoint.golden.network import carry_state, operands_of, run_host_part
+from zeropoint.model.calibration import before_quantizing
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
+from zeropoint.model.model import Model
+from zeropoint.model.operators import Quantize
 from zeropoint.model.tensor import Array, Shape, Tensor, show_shape
 from zeropoint.progress import Say
 
@@ -24,7 +27,7 @@ OnQuantized = Callable[[Tensor, Array, Array], None]  # the input, its floats, a
 
 def prepare_sequence(
     given: Inputs,
-    graph: Graph,
+    model: Model,
     match: Match,
     seed: int,
     say: Say,
@@ -32,20 +35,20 @@ def prepare_sequence(
     on_quantized: OnQuantized = lambda *_: None,
 ) -> list[list[Array]]:
     """As `prepare_inputs`, with the state that each inference leaves to the next."""
-    batch = prepare_inputs(given, graph.inputs, match, seed, say, on_quantized)
-    return batch if reset_state else carry_state(graph, batch, match)
+    batch = prepare_inputs(given, model, match, seed, say, on_quantized)
+    return batch if reset_state else carry_state(model.graph, batch, match)
 
 
 def prepare_inputs(
     given: Inputs,
-    tensors: Sequence[Tensor],
+    model: Model,
     match: Match,
     seed: int,
     say: Say,
     on_quantized: OnQuantized = lambda *_: None,
 ) -> list[list[Array]]:
     """[inference][input]. `say` hears of every conversion, and `on_quantized` gets its values."""
-    if not tensors:
+    if not (tensors := model.graph.inputs):
         if given is not None:
             raise InputError("the program has no arguments, so it takes no input; leave it out")
         return [[]]
@@ -55,7 +58,7 @@ def prepare_inputs(
         return [[_random_input(tensor, random) for tensor in tensors]]
     source = "the input"
     if isinstance(given, str | os.PathLike):
-        source, given = str(given), _read(Path(given), tensors, say)
+        source, given = os.fspath(given), _read(given, model, say)
     arrays = _in_model_order(given, tensors, source)
     batches = []
     for values, tensor in zip(arrays, tensors, strict=True):
@@ -68,7 +71,36 @@ def prepare_inputs(
         raise InputError(
             f"{source}: its arrays hold {sorted(counts)} inferences; give each the same number"
         )
-    return [list(inference) for inference in zip(*batches, strict=True)]
+    batch = [list(inference) for inference in zip(*batches, strict=True)]
+    _report_saturation(model.graph, batch, match, source, say)
+    return batch
+
+
+def _saturated(reals: Array, coded: Tensor) -> int:
+    scales, zero_points = coded.codes.spread(reals.ndim)
+    lowest, highest = ((code - zero_points) * scales for code in coded.limits)
+    return int(((reals < lowest - scales / 2) | (reals > highest + scales / 2)).sum())
+
+
+def _report_saturation(
+    graph: Graph, batch: Sequence[Sequence[Array]], match: Match, source: str, say: Say
+) -> None:
+    """Of floats that the model quantizes itself."""
+    operators = before_quantizing(graph)
+    saturated = {each: 0 for each in operators if isinstance(each, Quantize)}
+    floats = [operator for operator in operators if operator.output.is_float]
+    for inputs in batch if saturated else ():
+        run_host_part(floats, values := dict(zip(graph.inputs, inputs, strict=True)), match)
+        for each in saturated:
+            saturated[each] += _saturated(operands_of(each, values)[0], each.output)
+    for quantizer, count in saturated.items():
+        if count:
+            coded = quantizer.output
+            ends = (np.array(coded.limits)[:, None] - coded.codes.zero_points) * coded.codes.scales
+            say(
+                f"{source}: {count:,} of {len(batch) * coded.size:,} values saturated at the "
+                f"model's {quantizer.origin}, which takes {ends.min():.4g} to {ends.max():.4g}"
+            )
 
 
 def measure_inputs(path: Path, ports: Sequence[Port]) -> list[Shape] | None:
@@ -91,8 +123,12 @@ def _random_input(tensor: Tensor, random: np.random.Generator) -> Array:
     return np.asarray(random.integers(lowest, highest + 1, tensor.shape), tensor.dtype)
 
 
-def _read(path: Path, tensors: Sequence[Tensor], say: Say) -> Array | dict[str, Array]:
-    content, tensor = read_file(path, "input", array_files.DATA_LIMIT), tensors[0]
+def _read(file: str | os.PathLike[str], model: Model, say: Say) -> Array | dict[str, Array]:
+    path, tensor = Path(file), model.graph.inputs[0]
+    content = read_file(path, "input", array_files.DATA_LIMIT)
+    pixel_range = file.pixel_range if isinstance(file, pictures.Picture) else None
+    if pixel_range and not content.startswith(pictures.SIGNATURES):
+        raise InputError(f"{path}: is no PNG or JPEG picture; leave out the pixel range")
     if path.suffix.lower() in array_files.RAW_SUFFIXES and not content.startswith(b"\x93NUMPY"):
         count, rest = divmod(len(content), size := tensor.size * tensor.dtype.itemsize)
         if rest or (count > 1 and tensor.shape[:1] != (1,)):
@@ -109,8 +145,9 @@ def _read(path: Path, tensors: Sequence[Tensor], say: Say) -> Array | dict[str, 
     if content.startswith(b"PK"):
         return array_files.read_npz(content, path)
     if content.startswith(pictures.SIGNATURES):
-        values, how = pictures.read_picture(content, path, tensor)
-        say(how)
+        pixels, steps = pictures.read_pixels(content, path, tensor)
+        values, formula = pictures.from_pixels(pixels, path, model, pixel_range)
+        say(f"{path}: {', '.join([*steps, formula])}")
         return values
     if content.startswith(b"\x93"):
         return read_npy(content, path)
@@ -176,13 +213,10 @@ def _convert(values: Array, tensor: Tensor, match: Match, source: str, say: Say)
             f"{source}: holds floats, but input {quoted(tensor.name)} has no single scale; "
             f"save it as {tensor.dtype}"
         )
-    lowest, highest = ((code - tensor.zero_point) * tensor.scale for code in tensor.limits)
-    outside = int(
-        ((reals < lowest - tensor.scale / 2) | (reals > highest + tensor.scale / 2)).sum()
-    )
     say(
         f"{source}: {values.dtype} quantized to {tensor.dtype} with scale {tensor.scale:g} and "
-        f"zero point {tensor.zero_point}; {outside:,} of {reals.size:,} values saturated"
+        f"zero point {tensor.zero_point}; "
+        f"{_saturated(reals, tensor):,} of {reals.size:,} values saturated"
     )
     return quantize(reals, tensor, match)
 

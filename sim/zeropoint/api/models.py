@@ -52,12 +52,18 @@ def load_model(
     return load.parse_model(source, _BYTES, edits)
 
 
-def open_model(path: Path, match: str | None) -> tuple[Model, Match]:
+def load_unedited(path: Path, edits: Edits) -> Program:
+    if edits.until or edits.shapes:
+        raise InputError(f"{path}: is compiled already; give --until and --shape to compile")
+    return load_program(path)
+
+
+def open_model(path: Path, match: str | None, edits: Edits) -> tuple[Model, Match]:
     """A model or a program file's, with the rule that applies to it."""
     if zpx.is_program_file(path):
-        program = load_program(path)
+        program = load_unedited(path, edits)
         return program.model, golden_match(program.model, match or program.match)
-    model = load_model(path)
+    model = load.load_model(path, edits)
     return model, golden_match(model, match)
 
 

@@ -9,7 +9,7 @@ from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError
 from zeropoint.isa.commands import COMMAND_BYTES
 from zeropoint.isa.encoding import decode_commands
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS, optimizations_for
+from zeropoint.program.optimizations import optimizations_for
 from zeropoint.program.program import Program
 from zeropoint.trace.read_check import ForeignWords, Image
 from zeropoint.trace.verdict import TraceVerdict
@@ -17,7 +17,6 @@ from zeropoint.trace.verdict import TraceVerdict
 _VARIANTS = {
     "with --keep-channels": optimizations_for(keep_channels=True),
     "without --keep-channels": optimizations_for(keep_channels=False),
-    "by release 0.1.0": NO_OPTIMIZATIONS,
 }
 FOREIGN_WORDS = (
     "the core read bytes that are not this program's: check the memory, "

@@ -1,8 +1,11 @@
 """A PNG or JPEG picture as a model's input."""
 
 import io
+import math
+import os
 import re
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +13,32 @@ import numpy as np
 
 from zeropoint.errors import InputError
 from zeropoint.formats.wiring import Port
-from zeropoint.model.tensor import Array, Shape, Tensor, show_shape
+from zeropoint.golden.floats import dequantize
+from zeropoint.model.calibration import input_codes, is_symmetric
+from zeropoint.model.model import Model
+from zeropoint.model.tensor import Array, Shape, Tensor, code_range, show_shape
 
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
 _MODES = {1: ("L", "grey"), 3: ("RGB", "RGB")}
+_PNG_DEPTH = 24  # the byte that has a sample's bits
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A PNG or JPEG file, with the real values that its black and its white stand for."""
+
+    path: str | os.PathLike[str]
+    pixel_range: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        black, white = self.pixel_range
+        if not (math.isfinite(black - white) and black != white):
+            raise InputError(
+                f"the pixel range {black:g},{white:g} is none; give two different numbers"
+            )
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
 
 
 def _layout(tensor: Tensor, path: Path) -> tuple[int, int, int, bool]:
@@ -32,7 +57,7 @@ def _layout(tensor: Tensor, path: Path) -> tuple[int, int, int, bool]:
 
 
 def measure_picture(content: bytes, port: Port) -> list[Shape] | None:
-    """The input's shape with the picture's own size. None leaves the fault to `read_picture`."""
+    """The input's shape with the picture's own size. None leaves the fault to `read_pixels`."""
     from PIL import Image, ImageOps
 
     axes = [axis for axis in port.free_axes if axis]
@@ -62,9 +87,41 @@ def _without_alpha(picture: Any) -> tuple[Any, list[str]]:
     return Image.alpha_composite(black, picture), ["on black where it is transparent"]
 
 
-def read_picture(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, str]:
-    """The input, and a sentence that says how it was made."""
-    from PIL import Image, ImageOps
+def from_pixels(
+    pixels: Array, path: Path, model: Model, pixel_range: tuple[float, float] | None
+) -> tuple[Array, str]:
+    """The input's values, and their formula. Without a range the 256 shades are its 256 codes."""
+    if pixel_range:
+        black, white = pixel_range
+        reals = (black + pixels * ((white - black) / 255)).astype(np.float32)
+        return reals, f"black is {black:g} and white is {white:g}"
+    graph, source = model.graph, model.graph.inputs[0]
+    remedy = "give the values of black and white, as in --pixel-range 0,1"
+    coded = input_codes(graph, source)
+    if coded is None and source.is_float:
+        raise InputError(
+            f"{path}: the model does not quantize its input as it comes, so it does not show "
+            f"what range of pixels it takes; {remedy}"
+        )
+    if coded and model.format != "layer" and is_symmetric(graph, coded):  # no data calibrated that
+        reach = 127 * coded.scale
+        raise InputError(
+            f"{path}: the model's activations are all symmetric, so it does not show if its "
+            f"pixels start at 0 or at {-reach:.3g}; {remedy}"
+        )
+    coded = coded or source
+    codes = (pixels.astype(np.int16) - 128 * coded.is_signed).astype(coded.dtype)
+    formula = "code = pixel" + " - 128" * coded.is_signed
+    if not source.is_float:
+        return codes, formula
+    black, white = dequantize(np.array(code_range(coded.dtype)), coded).tolist()
+    formula = f"black is {black:.4g} and white is {white:.4g}, as the model was calibrated"
+    return dequantize(codes, coded), formula
+
+
+def read_pixels(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, list[str]]:
+    """Shades from 0 to 255 in the tensor's shape, and each step that made them."""
+    from PIL import ExifTags, Image, ImageOps
 
     height, width, channels, channels_first = _layout(tensor, path)
     mode, colours = _MODES[channels]
@@ -72,6 +129,7 @@ def read_picture(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, str
         with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             stored = Image.open(io.BytesIO(content), formats=["PNG", "JPEG"])
+            is_turned = stored.getexif().get(ExifTags.Base.Orientation, 1) != 1
             picture = ImageOps.exif_transpose(stored)
             if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
                 picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
@@ -83,21 +141,23 @@ def read_picture(content: bytes, path: Path, tensor: Tensor) -> tuple[Array, str
             f"{path}: has too many pixels, {int(found):,} where the limit is "
             f"{Image.MAX_IMAGE_PIXELS:,}; scale it down to {width}x{height}"
         ) from None
-    except (OSError, ValueError, SyntaxError):
-        raise InputError(f"{path}: the picture is cut off or damaged; save it again") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        why = "is cut off" if "truncated" in str(error).lower() else "cannot be decoded"
+        raise InputError(f"{path}: the picture {why}; save it again as an 8-bit PNG") from None
 
+    if (height, width) == (1, 1) != picture.size:
+        raise InputError(
+            f"{path}: is a picture, and the model's input has one pixel; "
+            "if its size is free, give it with --shape where the model is read"
+        )
     pixels = np.asarray(resized).reshape(height, width, channels)
     pixels = (pixels.transpose(2, 0, 1) if channels_first else pixels).reshape(tensor.shape)
-    if tensor.is_float:
-        values, rule = pixels.astype(np.float32) / 255, "value = pixel / 255"
-    elif tensor.is_signed:
-        values, rule = (pixels.astype(np.int16) - 128).astype(np.int8), "code = pixel - 128"
-    else:
-        values, rule = pixels, "code = pixel"
-    steps = [f"read as {colours}", *alpha]
+    is_deep = stored.format == "PNG" and content[_PNG_DEPTH] == 16
+    steps = [f"read as {colours}", *["16-bit samples cut to their upper 8 bits"] * is_deep, *alpha]
+    steps += ["turned as its EXIF tag says"] * is_turned
     if picture.size != (width, height):
         steps.append(
             f"resized from {picture.width}x{picture.height} to {width}x{height} (bilinear)"
         )
     steps += ["channels first"] * (channels_first and channels > 1)
-    return values, f"{path}: {', '.join([*steps, rule])}"
+    return pixels, steps

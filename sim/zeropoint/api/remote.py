@@ -56,7 +56,7 @@ class GoldenSequence:
 
 def prepare_batch(program: Program, inputs: Inputs, seed: int, say: Say) -> Batch:
     with naming_model(program.model.name):
-        return prepare_inputs(inputs, program.model.graph.inputs, program.match, seed, say)
+        return prepare_inputs(inputs, program.model, program.match, seed, say)
 
 
 def judge(

@@ -10,6 +10,7 @@ from zeropoint.api.models import PathLike
 from zeropoint.api.self_checks import failed_check
 from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError, ZeropointError, naming_model
+from zeropoint.files.guard import guarded
 from zeropoint.files.writing import written_by_tool
 from zeropoint.formats.load import parse_model
 from zeropoint.program.estimate import estimate_cycles
@@ -28,6 +29,7 @@ _COMPILE_AGAIN = (
 )
 
 
+@guarded()
 def simulate(
     program: Program,
     inputs: Inputs = None,
@@ -52,7 +54,7 @@ def simulate(
         )
     timing = Timing(latency, stalls)
     with naming_model(program.model.name):
-        batch = prepare_sequence(inputs, program.model.graph, program.match, seed, say, reset_state)
+        batch = prepare_sequence(inputs, program.model, program.match, seed, say, reset_state)
     answers = ask_runtime(program, batch) if against_runtime else None
     total = cache(lambda: len(batch) * estimate_cycles(program))
 

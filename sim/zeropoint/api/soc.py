@@ -12,7 +12,8 @@ from zeropoint.api.inputs import Inputs
 from zeropoint.api.models import ConfigLike, PathLike
 from zeropoint.api.remote import GoldenSequence, RemoteCore, SocRun, judge, prepare_batch
 from zeropoint.errors import InputError
-from zeropoint.files.folders import check_replaceable, replacing_folder
+from zeropoint.files.folders import check_replaceable, write_folder
+from zeropoint.files.guard import guarded
 from zeropoint.program.program import Program
 from zeropoint.progress import Progress, Say, quiet
 from zeropoint.soc import bitstream, guide
@@ -111,6 +112,7 @@ def _simulate(
     return judge(program, printed.inferences, job.expected, printed.cycles, printed.cpu_cycles)
 
 
+@guarded()
 def build_soc(
     folder: PathLike,
     *,
@@ -134,7 +136,7 @@ def build_soc(
     """
     system = choose_system(board, config_for(program, config), device, cpu, memory, baud)
     _check_request(system, program, inputs, build)
-    check_replaceable(target := Path(folder))
+    check_replaceable(target := Path(folder), "soc")
     if program:
         _check_memory(system, program, 1)
     _require_tools(system, program is not None, build, say)
@@ -158,10 +160,7 @@ def build_soc(
         built = bitstream.build_bitstream(gateware, say)
         files |= {path.name: path.read_bytes() for path in built.files}
     files["README.md"] = guide.readme(system, files).encode()
-    with replacing_folder(target) as staged:
-        for name, content in files.items():
-            (staged / name).write_bytes(content)
-    paths, steps = [target / name for name in files], guide.next_steps(system, files)
+    paths, steps = write_folder(target, "soc", files), guide.next_steps(system, files)
     if built is None:
         return Soc(paths, gateware, steps, run)
     return Soc(

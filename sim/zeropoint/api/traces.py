@@ -12,6 +12,7 @@ from zeropoint.api.inputs import Inputs, prepare_sequence
 from zeropoint.api.models import PathLike, golden_match
 from zeropoint.api.other_programs import FOREIGN_WORDS, first_image, refuse_other_program
 from zeropoint.errors import InputError, naming_model, quoted
+from zeropoint.files.guard import guarded
 from zeropoint.files.reading import read_file
 from zeropoint.files.writing import check_writable, write_file
 from zeropoint.formats.npy import read_npy
@@ -36,6 +37,7 @@ from zeropoint.trace.verdict import TraceVerdict
 _STAGE_FILE = re.compile(rf"(\d+)_(.*)\.({'|'.join(STAGES)})\.npy")  # as `golden --stages` names it
 
 
+@guarded()
 def compare_trace(
     trace: PathLike,
     program: Program,
@@ -52,7 +54,7 @@ def compare_trace(
     progress: Progress = quiet,
 ) -> TraceVerdict:
     """Compare the core's four stages and its writes with golden, and check its buses' rules."""
-    source, graph = _open(trace, radix, html, inputs), program.model.graph
+    source, graph = _open(trace, radix, html), program.model.graph
     if not graph.layers:
         raise InputError(
             f"{program.model.name}: has nothing for the core, so nothing of it ran on the RTL; "
@@ -60,7 +62,7 @@ def compare_trace(
         )
     ports = find_core(source, program.schedule.lanes, program.config.bus_bytes, scope, clock)
     with naming_model(program.model.name):
-        batch = prepare_sequence(inputs, graph, program.match, seed, say, reset_state)
+        batch = prepare_sequence(inputs, program.model, program.match, seed, say, reset_state)
         workload = _workload(program, batch, _events() if html else {})
         check = CoreCheck(
             source, ports, workload, align, bool(html), lambda done: progress(done, len(batch))
@@ -89,6 +91,7 @@ def _workload(
     return Workload(graph, program.schedule, dataflow, batch, program.match, events, image)
 
 
+@guarded()
 def compare_stream(
     trace: PathLike,
     expected: Array | PathLike,
@@ -110,7 +113,7 @@ def compare_stream(
 ) -> TraceVerdict:
     """Compare one stream in a trace with a tensor. The `program` that it is from sharpens hints."""
     _check_lanes(lanes)
-    source, target = _open(trace, radix, html, expected, inputs, data=data), _target(expected)
+    source, target = _open(trace, radix, html, data), _target(expected)
     if program:
         target = _located(target, program, inputs, seed, say, reset_state)
     ports = find_stream(source, Names(data, valid, ready, clock, reset))
@@ -118,6 +121,7 @@ def compare_stream(
     return _with_page(verdict, html, source, target.name)
 
 
+@guarded()
 def compare_stages(
     trace: PathLike,
     model: Model | Program,
@@ -150,7 +154,7 @@ def compare_stages(
     _check_stages(stages, flags)
     _check_lanes(lanes)
     rule = golden_match(model, match)
-    batch = prepare_sequence(inputs, model.graph, rule, seed, say, reset_state)
+    batch = prepare_sequence(inputs, model, rule, seed, say, reset_state)
     runs = _layer_runs(model, layer, batch, rule)
     if "acc" in stages and runs[0].golden.acc is None:
         raise InputError(
@@ -159,7 +163,7 @@ def compare_stages(
     source, checks = None, {}
     for stage in filter(stages.__contains__, STAGES):
         if source is None or source.has_other_streams:
-            source = _open(trace, radix, html, inputs, data=stages[stage])
+            source = _open(trace, radix, html, stages[stage])
         names = Names(stages[stage], flags[0].get(stage), flags[1].get(stage), clock, reset)
         ports, target = (
             find_stream(source, names, f"--stage {stage}"),
@@ -202,14 +206,12 @@ def _open(
     trace: PathLike,
     radix: str | None,
     html: PathLike | None,
-    *others: object,
     data: str | None = None,
 ) -> Source:
     if radix is not None and radix not in list(Radix):
         raise InputError(f"there is no radix {radix!r}; use one of {', '.join(Radix)}")
     if html:
-        files = [Path(file) for file in (trace, *others) if isinstance(file, str | Path)]
-        check_writable(Path(html), files)
+        check_writable(Path(html))
     return open_trace(Path(trace), Radix(radix) if radix else None, data)
 
 
@@ -272,7 +274,7 @@ def _located(
 ) -> Target:
     """With the layer and stage that give this tensor. Of equal ones, its file's name decides."""
     graph, match = program.model.graph, program.match
-    batch = prepare_sequence(inputs, graph, match, seed, say, reset_state)
+    batch = prepare_sequence(inputs, program.model, match, seed, say, reset_state)
     inferences = [infer(graph, tensors, match) for tensors in batch]
     places = [(n, stage) for n in range(len(inferences[0].layers)) for stage in STAGES[::-1]]
     for index, stage in sorted(places, key=lambda at: at != (target.layer_index, target.stage)):

@@ -1,8 +1,9 @@
-"""Arguments that choose what `verilog` and `synth` work on."""
+"""Arguments that choose the hardware that a command works on."""
 
 import click
 
 from zeropoint.cli import options
+from zeropoint.soc.boards import BAUD
 from zeropoint.synth.designs import BLOCK_NAMES
 
 block = click.option(
@@ -13,4 +14,7 @@ model = click.option(
 )
 macs = click.option(
     "--macs", type=int, metavar="N", help="The block's multipliers: a power of two from 4."
+)
+baud = click.option(
+    "--baud", type=int, default=BAUD, metavar="N", help=f"Of the serial port (default {BAUD})."
 )

@@ -1,27 +1,58 @@
 """Arguments that several commands share."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
-from zeropoint.api import compile_model, load_program
+from zeropoint.api import compile_model
 from zeropoint.api.config_file import load_config
+from zeropoint.api.models import PathLike, load_unedited
 from zeropoint.cli.output import warn
 from zeropoint.errors import InputError, printable, quoted
+from zeropoint.files import guard
+from zeropoint.files.folders import check_replaceable
+from zeropoint.files.writing import check_writable
 from zeropoint.formats.editing import Edits
 from zeropoint.formats.load import load_model
 from zeropoint.formats.wiring import Port
 from zeropoint.isa.config import Config
 from zeropoint.model.match import Match
-from zeropoint.model.model import Model
 from zeropoint.model.tensor import Shape
 from zeropoint.program.program import Program
 from zeropoint.program.zpx import is_program_file
 
-PATH = click.Path(path_type=Path, readable=False)  # checked later, with our own messages
+# Paths are checked later, with our own messages. Any other than these outputs is an input.
+PATH, OUTPUT_FILE, OUTPUT_FOLDER = (click.Path(path_type=Path, readable=False) for _ in range(3))
+
+
+class _GuardedCommand(click.Command):
+    """Tells the guard of every path on the command line, and checks the outputs before the work."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        def paths(kind: click.Path) -> list[Path]:
+            given = (ctx.params[str(each.name)] for each in self.params if each.type is kind)
+            listed = (value if isinstance(value, tuple) else [value] for value in given)
+            return [Path(path) for values in listed for path in values if path is not None]
+
+        with guard.guarded():
+            for path in paths(PATH):
+                guard.add_input(path)
+            guard.add_outputs(paths(OUTPUT_FILE), paths(OUTPUT_FOLDER))
+            for path in paths(OUTPUT_FILE):
+                check_writable(path)
+            for path in paths(OUTPUT_FOLDER):
+                check_replaceable(path, str(self.name))
+            return super().invoke(ctx)
+
+
+def command(name: str) -> Callable[[Callable[..., int]], click.Command]:
+    return click.command(name, cls=_GuardedCommand)
+
 
 model = click.argument("model", type=PATH)
 config = click.option(
@@ -34,15 +65,8 @@ match = click.option(
     type=click.Choice([match.value for match in Match]),
     help="Whose arithmetic to reproduce. By default that of the file's format.",
 )
-inputs = click.option(
-    "--input",
-    "inputs",
-    type=PATH,
-    metavar="X",
-    help="A .npy, .npz, raw .bin, PNG or JPEG file. By default a seeded random input.",
-)
 outputs = click.option(
-    "--output", type=PATH, metavar="Y.npy", help="Write the outputs (.npz for several)."
+    "--output", type=OUTPUT_FILE, metavar="Y.npy", help="Write the outputs (.npz for several)."
 )
 seed = click.option(
     "--seed",
@@ -65,7 +89,47 @@ keep_channels = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
-_EDITS = "zeropoint.edits"
+_EDITS, _PIXEL_RANGE = "zeropoint.edits", "zeropoint.pixel_range"
+
+
+def _pixel_range(context: click.Context, _: click.Parameter, text: str | None) -> None:
+    if text is not None:
+        try:
+            low, high = map(float, re.split(r"\s*[,; ]\s*", text.strip("[]() ")))
+        except ValueError:
+            raise click.BadParameter(f"{quoted(text)} is no range such as 0,1 or -1,1") from None
+        context.meta[_PIXEL_RANGE] = low, high
+
+
+def _input_file(context: click.Context, _: click.Parameter, path: Path | None) -> PathLike | None:
+    if _PIXEL_RANGE not in context.meta:
+        return path
+    if path is None:
+        raise InputError("--pixel-range is for a picture; give one as --input, or leave it out")
+    from zeropoint.api.pictures import Picture
+
+    return Picture(path, context.meta[_PIXEL_RANGE])
+
+
+def inputs(command: Callable[..., int]) -> Callable[..., int]:
+    """Adds --input, and --pixel-range, which makes it a `Picture`."""
+    file = click.option(
+        "--input",
+        "inputs",
+        type=PATH,
+        metavar="X",
+        callback=_input_file,
+        help="A .npy, .npz, raw .bin, PNG or JPEG file. By default a seeded random input.",
+    )
+    pixel_range = click.option(
+        "--pixel-range",
+        metavar="LOW,HIGH",
+        is_eager=True,
+        expose_value=False,
+        callback=_pixel_range,
+        help="The real values of a picture's black and white. By default the model's own range.",
+    )
+    return file(pixel_range(command))
 
 
 def _shape(text: str) -> Shape:
@@ -96,22 +160,15 @@ def edits() -> Edits:
     def measure(ports: Sequence[Port]) -> Sequence[Shape] | None:
         from zeropoint.api.inputs import measure_inputs
 
-        return measure_inputs(Path(str(inputs)), ports)
+        return measure_inputs(Path(os.fspath(inputs or "")), ports)
 
     return Edits(**context.meta.get(_EDITS, {}), measure=measure if inputs else None)
 
 
-def files_of(model: Model) -> list[Path]:
-    """The files that a model was read from, which no output may replace."""
-    if model.format != "layer" or model.graph.stored_subgraphs:
-        return [Path(model.name)]
-    from zeropoint.formats.layer_file import named_files
-
-    return [Path(model.name), *named_files(model.source, model.name)]
-
-
-def config_path(config: str | None) -> Path | None:
-    return Path(config) if config and config.lower().endswith(".toml") else None
+def refuse_edits() -> None:
+    """For a command that was given no model."""
+    if edits().until or edits().shapes:
+        raise InputError("--until and --shape change a model; give one, or leave them out")
 
 
 def open_program(
@@ -128,9 +185,7 @@ def open_program(
             load_model(path, edits()), config=wanted, match=match, keep_channels=keep_channels
         )
     else:
-        if edits().until or edits().shapes:
-            raise InputError(f"{path}: is compiled already; give --until and --shape to compile")
-        program = load_program(path)
+        program = load_unedited(path, edits())
         for flag, differs, own, asked in (
             ("config", config and program.config != wanted, program.config.name, wanted.name),
             ("match", match and program.match != match, program.match, match),
@@ -147,3 +202,12 @@ def open_program(
             )
     warn(program.all_warnings if warns else [])
     return program
+
+
+def optional_program(
+    path: Path | None, config: str | None, match: str | None, keep_channels: bool = False
+) -> Program | None:
+    if path is None:
+        refuse_edits()
+        return None
+    return open_program(path, config, match, keep_channels=keep_channels)

@@ -18,6 +18,7 @@ def junit_xml(
     design: Callable[[int], str],
     details: Callable[[int], Sequence[str]],
     stopped: str | None = None,
+    notes: Sequence[str] = (),
 ) -> bytes:
     """`design` names what a seed ran on, and `details` gives the lines under a failed one.
 
@@ -50,6 +51,8 @@ def junit_xml(
     if stopped:  # or a run that was cut short would look like one that passed
         case = ElementTree.SubElement(suite, "testcase", classname="regress", name="the whole run")
         ElementTree.SubElement(case, "error", message=text(stopped))
+    if notes:
+        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(text, notes))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 

@@ -9,6 +9,8 @@ import numpy as np
 from zeropoint.compiler.compile import compile_model
 from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.config import CONFIGS, Config
+from zeropoint.model.calibration import input_codes
+from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, Tensor
@@ -173,14 +175,17 @@ class Suite:
         jobs = []
         for turn in draw.random.permutation(self.inferences) + seed % len(programs):
             program = programs[turn % len(programs)]
-            inputs = [_random_input(draw.random, tensor) for tensor in program.model.graph.inputs]
+            graph = program.model.graph
+            inputs = [_random_input(draw.random, graph, tensor) for tensor in graph.inputs]
             jobs.append(draw.placed(program, inputs))
         return draw.case(*jobs)
 
 
-def _random_input(random: Random, tensor: Tensor) -> Array:
+def _random_input(random: Random, graph: Graph, tensor: Tensor) -> Array:
     """Any codes, only the two extreme ones, or one code everywhere."""
-    lowest, highest = (-1, 1) if tensor.is_float else tensor.limits
+    lowest, highest = (-1.0, 1.0) if tensor.is_float else tensor.limits
+    if tensor.is_float and (coded := input_codes(graph, tensor)):
+        lowest, highest = ((code - coded.zero_point) * coded.scale for code in coded.limits)
     shares = random.random(tensor.shape)
     shares = pick(random, (shares, shares, shares, shares.round(), 0 * shares + random.random()))
     values = lowest + shares * (highest - lowest)

@@ -119,8 +119,12 @@ def find_flag(source: Source, name: str, flag: str, near: Scope) -> Pick | None:
 
 
 def find_clock(source: Source, name: str | None, near: Scope) -> Pick | None:
+    own = source.sample_clock
     if name is not None:
-        return find_flag(source, name, "--clock", near)
+        pick = find_flag(source, name, "--clock", near)
+        return own if pick and own and pick.signal == own.signal else pick
+    if own:
+        return own
     named = (signal for signal in source.signals if _CLOCK.fullmatch(signal.name.lower()))
     found = nearest([signal for signal in named if source.could_be_clock(signal)], near)
     found = [signal for signal in found if signal.name.lower() in _USUAL_CLOCKS] or found

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from zeropoint.trace import excerpts
 from zeropoint.trace.comparator import Difference
 from zeropoint.trace.diagnosis import MOST_HINTS
 from zeropoint.trace.diagnosis.layer_run import LayerRun
+from zeropoint.trace.latency import missing_beat
 from zeropoint.trace.stream_check import StreamCheck, Target
 from zeropoint.trace.verdict import LayerView, StageState, StageVerdict, TraceVerdict, Views
 
@@ -30,6 +32,7 @@ class StageCheck:
         self._own: dict[str, Difference] = {}  # of each stage that was judged on what it got
 
     def run(self, with_views: bool = False) -> TraceVerdict:
+        self._find_missing_beats()
         verdicts: dict[str, StageVerdict] = {}
         notes: list[str] = []
         right: dict[str, Difference] = {}  # the last stage, if it equals golden
@@ -48,6 +51,19 @@ class StageCheck:
             right = {stage: received} if plain.ok and received else {}
             fed = (stage, received) if received else None
         return self._summary(list(verdicts.values()), notes, with_views)
+
+    def _find_missing_beats(self) -> None:
+        """Only an aligned capture can lack beats and still be right."""
+        checks, pooling = self._checks.values(), self._runs[0].layer.pooling
+        placed = [(check, own) for check in checks if (own := check.placed())]
+        for (earlier, given), (later, taken) in pairwise(placed):
+            if not later.shares_cycles(earlier):
+                continue
+            beats = earlier.beat_numbers()
+            if later.target.stage == "pool" and pooling:
+                beats = tensors.max_pool(beats, pooling.window)
+            if missing := missing_beat(given, taken, later.last_needed(beats), later.cycles):
+                (later if missing.is_later else earlier).lacks(missing.beat, missing.cycle)
 
     def _judge(
         self,

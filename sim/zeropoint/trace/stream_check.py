@@ -13,6 +13,7 @@ from zeropoint.trace import alignment, excerpts
 from zeropoint.trace.comparator import (
     DIFFERS,
     HAS_UNKNOWN,
+    NOT_GIVEN,
     TOO_FEW,
     TOO_MANY,
     Beats,
@@ -26,6 +27,7 @@ from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.diagnosis.order import BeatRun
 from zeropoint.trace.handshake import Handshake
 from zeropoint.trace.lanes import Layout, is_signed, split_word, value_bits
+from zeropoint.trace.latency import Placed
 from zeropoint.trace.readers.source import Pick, Source
 from zeropoint.trace.stream_ports import StreamPorts
 from zeropoint.trace.verdict import LayerView, TraceVerdict, Views, first_failure
@@ -87,6 +89,8 @@ class StreamCheck:
                 break
         self._got = self._sample(cycles[:count])
         self._start = 0  # the expected beat that the trace's first is
+        self._is_placed = False  # it was aligned, and fits only there
+        self._overdue: Mismatch | None = None
         self._expect(target)
         self._unaligned = self._align() if aligns and len(self._got) else None
 
@@ -111,6 +115,29 @@ class StreamCheck:
 
     def shares_cycles(self, other: "StreamCheck") -> bool:
         return self._source is other._source and self._ports.clock == other._ports.clock
+
+    def placed(self) -> Placed | None:
+        if not self._is_placed:
+            return None
+        stalled = np.flatnonzero(self._handshake.stalled(0, self.cycles))
+        return Placed(self._got.cycles, self._start, self._layout.beats, stalled)
+
+    def beat_numbers(self) -> Array:
+        """For each value of the tensor, the beat that it is in."""
+        beats = np.arange(self._layout.beats).repeat(self._layout.lanes)
+        return self._layout.to_tensor(beats)
+
+    def last_needed(self, beats: Array) -> Array:
+        """For each beat, the last of another stream that it needs, from those for each value."""
+        return np.maximum.accumulate(self._layout.to_beats(beats).max(1))
+
+    def lacks(self, beat: int, cycle: int) -> None:
+        """Another stage shows that this beat was due."""
+        element = self._layout.element(beat, 0)
+        index, value = element_index(element, self._tensor), int(self._tensor.flat[element])
+        self._overdue = self._overdue or Mismatch(
+            NOT_GIVEN, cycle=cycle, index=index, expected=value
+        )
 
     def _split(self, lanes: int | None, beats: int | None) -> None:
         self._splits = {
@@ -147,7 +174,9 @@ class StreamCheck:
         views, used = self._views() if with_views else Views(), run.used
         self._note_layout()
         compared, size = int(used[: len(got)].sum()), self._tensor.size
-        found = first_failure([self._handshake.fault, mismatch], source, self._recording)
+        found = first_failure(
+            [self._handshake.fault, mismatch, self._overdue], source, self._recording
+        )
         return TraceVerdict(
             compared,
             size * max(1, -(-compared // size)),
@@ -200,7 +229,20 @@ class StreamCheck:
         note += ", or at another that fits as well" * (found.places > 1)
         note += ", and runs on into a repeat of the tensor" * (found.start + len(got) > len(want))
         self._source.notes.append(note)
+        self._is_placed = found.places == 1
+        self._note_early_end(whose)
         return None
+
+    def _note_early_end(self, whose: str | None) -> None:
+        """Alone, a stream does not show whether it hangs or waits for its input."""
+        cycles, beat = self._got.cycles, self._start + len(self._got)
+        idle = self.cycles - 1 - int(cycles[-1])
+        if beat % self._layout.beats and idle > 2 * np.diff(cycles).max(initial=1):
+            missing = list(element_index(self._layout.element(beat, 0), self._tensor))
+            self._source.notes.append(
+                f"{whose} stops before element {missing}, and gives nothing in the last "
+                f"{idle:,} cycles"
+            )
 
     def _trim(self) -> bool:
         """Without a valid, idle cycles look like beats. Those around a whole tensor are cut off."""
@@ -305,7 +347,7 @@ class StreamCheck:
         return views
 
     def first_wrong_cycle(self) -> int | None:
-        found = (self._handshake.fault, self._first_wrong(self._beat_run()))
+        found = (self._handshake.fault, self._first_wrong(self._beat_run()), self._overdue)
         first = earliest([own for own in found if own])
         return first.cycle if first else None
 

@@ -110,6 +110,6 @@ def find_stream(source: Source, names: Names, data_flag: str = "--data") -> Stre
         flags |= {role: pick} if pick else {}
     clock = find_clock(source, names.clock, first.scope)
     for role, pick in (*flags.items(), ("clock", clock)):
-        if pick and getattr(names, role) is None:
+        if pick and pick != source.sample_clock and getattr(names, role) is None:
             source.notes.append(f"{role} is {printable(str(pick))}; --{role} none leaves it out")
     return StreamPorts(data, flags, clock)

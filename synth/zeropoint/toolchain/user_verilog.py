@@ -1,5 +1,7 @@
 """The user's own Verilog through Verilator: its ports, and a simulator for cocotb."""
 
+import ast
+import os
 import re
 import shutil
 import tempfile
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zeropoint.errors import InputError, ToolError
+from zeropoint.files import guard
 from zeropoint.progress import Say
 from zeropoint.toolchain import cache
 from zeropoint.toolchain.process import first_error
@@ -32,6 +35,8 @@ _OPTIMISE = ("OPT_FAST=-Og", "OPT_GLOBAL=-O0")  # Python sets the pace, so a qui
 _MAIN = "cocotb_main.cpp"
 _USER_FOLDERS = re.compile(rb"^VM_USER_DIR = .*?\n\n", re.MULTILINE | re.DOTALL)
 _PORT = re.compile(r"VL_(INOUT|IN|OUT)(?:8|16|64|W)?\(&(?:__SYM__)?(\w+),(-?\d+),(-?\d+)")
+_SOURCE = re.compile(rb'^S [^"]*(?:"[^"]*" )?"(.*)"$', re.MULTILINE)
+_STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*"')
 _ESCAPED = re.compile(r"__0([0-9A-Fa-f]{2})")
 
 
@@ -99,9 +104,20 @@ def verilate(
         # The user's folder is no part of the cache's key, and make must not look there.
         makefile = objects / "Vtop.mk"
         makefile.write_bytes(_USER_FOLDERS.sub(b"", makefile.read_bytes()))
+        for path in _files_read(objects):
+            guard.add_input(folder / path)
         for listing in objects.glob("*.dat"):  # of times and scratch paths
             listing.unlink()
         yield Verilated(verilator, objects, _ports((objects / "Vtop.h").read_text()))
+
+
+def _files_read(objects: Path) -> Iterator[str]:
+    """The sources with all that they include, and each string that the design may open."""
+    names = _SOURCE.findall((objects / "Vtop__verFiles.dat").read_bytes())
+    for text in (path.read_bytes() for path in objects.glob("Vtop*.cpp")):
+        if b"VL_READMEM" in text or b"VL_FOPEN" in text:
+            names += [ast.literal_eval(f"b{own.decode()}") for own in _STRING.findall(text)]
+    return (os.fsdecode(name) for name in names if name and b"\0" not in name)
 
 
 def _ports(header: str) -> dict[str, Port]:

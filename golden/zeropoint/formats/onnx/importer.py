@@ -4,7 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from zeropoint.errors import quoted
-from zeropoint.formats.imported import Imported, assemble, damage_error, require_valid
+from zeropoint.formats.imported import Imported, assemble, require_valid, whole_model_error
+from zeropoint.formats.notes import WHOLE_FILE
 from zeropoint.formats.onnx.accounting import account_for_file, account_for_node
 from zeropoint.formats.onnx.computing import dequantized
 from zeropoint.formats.onnx.converters import CONVERTERS
@@ -90,7 +91,7 @@ class _Reader:
         try:
             return assemble(inputs, outputs, builder.operators, self._notes, builder.shown)
         except UnsupportedError as error:
-            raise damage_error(str(error)) from None
+            raise whole_model_error(error) from None
 
     def _node(self, origin: Origin, raw: RawNode, neighbours: Neighbours | None = None) -> Node:
         operands = [self._values.get(name) for name in raw.inputs]
@@ -128,7 +129,7 @@ class _Reader:
         for name in raw.inputs:
             require_valid(
                 name in self._values or name in self._missing,
-                f"{origin} reads {quoted(name)}, which nothing gives",
+                f"{origin} reads {quoted(name)}, which nothing before it gives",
             )
         if any(name in self._values for name in raw.outputs if name):
             reason = "its output's name is taken, so ONNX Runtime cannot run it"
@@ -190,11 +191,9 @@ class _Reader:
         """In the file's order and type, and under the file's name."""
         if name in self._missing:
             return None
-        require_valid(
-            name in self._producers and name in self._values,
-            f"nothing computes its output {quoted(name)}",
-        )
-        origin, value, builder = self._producers[name], self._values[name], self._builder
+        require_valid(name and name in self._values, f"nothing computes its output {quoted(name)}")
+        origin = self._producers.get(name, WHOLE_FILE)  # an input, or a constant
+        value, builder = self._values[name], self._builder
         try:
             if isinstance(value, Pending):
                 if value.in_float is None:

@@ -13,7 +13,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from onnx import numpy_helper
 
 from zeropoint.errors import printable, quoted
-from zeropoint.formats.imported import COUNT_LIMIT, damage_error, require_valid
+from zeropoint.formats.imported import damage_error, require_few, require_valid
 from zeropoint.model.tensor import Array, Shape, check_shape, require
 
 MICROSOFT = "com.microsoft"
@@ -108,9 +108,11 @@ def _unknown_fields(*messages: Any) -> list[str]:
 def _read_model(model: Any) -> RawModel:
     graph = model.graph
     opsets = [entry.version for entry in model.opset_import if entry.domain in _DOMAINS[:2]]
-    require_valid(opsets and graph.node, "it has no graph, or no opset")
-    count = len(graph.node)
-    require_valid(count <= COUNT_LIMIT, f"it has {count:,} operators (limit {COUNT_LIMIT:,})")
+    if not (model.HasField("graph") and model.opset_import):  # the last fields of the file
+        raise damage_error("it has no graph, or no opset")
+    require(opsets, "imports no opset of ONNX's own operators; add one to its opset_import")
+    require(graph.node, "has no operator, so there is nothing to run; give another model")
+    require_few(len(graph.node), "operators")
     require(
         not graph.sparse_initializer, "has sparse weights (sparse_initializer); save them dense"
     )
@@ -161,6 +163,7 @@ def _read_array(tensor: Any) -> Array:
         tensor.data_location != onnx.TensorProto.EXTERNAL,
         "keeps its weights in other files; save it as one, with onnx.save(onnx.load(OLD), NEW)",
     )
+    numpy_type(tensor.data_type)
     size = math.prod(tensor.dims)
     require_valid(
         min(tensor.dims, default=0) >= 0 and size <= 8 * tensor.ByteSize(), "a constant lacks data"
@@ -170,6 +173,10 @@ def _read_array(tensor: Any) -> Array:
 
 def _read_input(port: Any) -> RawInput:
     name, described = _text(port.name), port.type.tensor_type
+    require(
+        port.type.HasField("tensor_type"),
+        f"its input {quoted(name)} is no tensor; export the model with tensors as its inputs",
+    )
     sizes = [dimension.dim_value for dimension in described.shape.dim]
     if sizes and sizes[0] <= 0:
         sizes[0] = 1  # a free batch
@@ -178,7 +185,7 @@ def _read_input(port: Any) -> RawInput:
         f"its input {quoted(name)} has a free axis besides the batch; give its size with "
         "--shape, or an --input of that size",
     )
-    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(described.elem_type))
+    dtype = numpy_type(described.elem_type)
     check_shape(f"its input {quoted(name)}", tuple(sizes), dtype)
     return RawInput(name, tuple(sizes), dtype)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.imported import COUNT_LIMIT, damage_error, require_valid
+from zeropoint.formats.imported import COUNT_LIMIT, damage_error, require_few, require_valid
 from zeropoint.formats.tflite.schema import (
     default_values,
     field_values,
@@ -108,18 +108,15 @@ def _vector(table: Any, field: str, dtype: type) -> Array:
 
 def _integers(table: Any, field: str) -> tuple[int, ...]:
     values = _vector(table, field, np.int32)
-    require_valid(
-        values.size <= _NAME_LIMIT,
-        f"a list of {field.lower()} has {values.size:,} entries (limit {_NAME_LIMIT:,})",
-    )
+    require_few(values.size, f"entries in a list of {field.lower()}", _NAME_LIMIT)
     return tuple(values.tolist())
 
 
 def _tables(table: Any, field: str) -> list[Any]:
     count = getattr(table, f"{field}Length")()
-    require_valid(
-        count <= COUNT_LIMIT, f"it claims {count:,} {field.lower()} (limit {COUNT_LIMIT:,})"
-    )
+    if count > COUNT_LIMIT:
+        nested(table, field, count - 1)  # which fails if the count is only damage
+    require_few(count, field.lower())
     return [nested(table, field, index) for index in range(count)]
 
 
@@ -150,9 +147,7 @@ def _read_model(source: bytes) -> RawModel:
     if any(entry.Name() == b"COMPRESSION_METADATA" for entry in metadata):
         unknown.append("compressed tensors (COMPRESSION_METADATA)")
     count = sum(other.OperatorsLength() + other.TensorsLength() for other in others)
-    require_valid(
-        count <= COUNT_LIMIT, f"it claims {count:,} operators and tensors (limit {COUNT_LIMIT:,})"
-    )
+    require_few(count, "operators and tensors")
     return RawModel(
         main.tensors,
         main.operators,

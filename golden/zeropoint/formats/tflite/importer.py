@@ -1,7 +1,7 @@
 """From a .tflite file's records to the graph."""
 
 from zeropoint.errors import quoted
-from zeropoint.formats.imported import Imported, assemble, damage_error
+from zeropoint.formats.imported import Imported, assemble, whole_model_error
 from zeropoint.formats.notes import Notes
 from zeropoint.formats.tflite.accounting import account_for_file, account_for_operator
 from zeropoint.formats.tflite.converters import CONVERTERS
@@ -61,7 +61,7 @@ def import_tflite(source: bytes) -> Imported:
         operators += [variable.write_back() for variable in kept]
         return assemble(inputs, outputs, operators, notes, shown, [each.state for each in kept])
     except UnsupportedError as error:
-        raise damage_error(str(error)) from None
+        raise whole_model_error(error) from None
 
 
 def _check_stateless(node: Node, raw: RawModel, written: set[int]) -> None:

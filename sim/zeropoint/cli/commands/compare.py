@@ -1,20 +1,18 @@
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from zeropoint import api
+from zeropoint.api.models import PathLike
 from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import print_json, say
-from zeropoint.cli.reports.simulation import mismatch_json, print_rows
+from zeropoint.cli.reports.compare import print_verdict, verdict_json
 from zeropoint.errors import quoted
-from zeropoint.files.writing import check_writable
 from zeropoint.formats.load import load_model
 from zeropoint.program.zpx import is_program_file
-from zeropoint.trace import wording
 from zeropoint.trace.readers.source import Radix
 
 _Command = Callable[..., int]
@@ -67,7 +65,7 @@ def _by_stage(flag: str, values: Sequence[str], stages: Iterable[str] = ()) -> d
 
 
 def _compare_stages(
-    trace: Path, model: Path, inputs: Path | None, match: str | None, flags: dict[str, Any]
+    trace: Path, model: Path, inputs: PathLike | None, match: str | None, flags: dict[str, Any]
 ) -> api.TraceVerdict:
     """A model is not compiled, as the design is not our core."""
     stages = _by_stage("stage", flags["stage"])
@@ -83,7 +81,7 @@ def _compare_stages(
 def _compare(
     trace: Path,
     program: api.Program | None,
-    inputs: Path | None,
+    inputs: PathLike | None,
     expected: Path | None,
     scope: str | None,
     flags: dict[str, Any],
@@ -98,25 +96,7 @@ def _compare(
         )
 
 
-def _print(verdict: api.TraceVerdict) -> None:
-    rows = [*wording.stage_states(verdict), *(("note", note) for note in verdict.notes)]
-    if verdict.ok:
-        print(f"PASS: {wording.counted(verdict)}, and all equal golden")
-        print_rows(rows)
-        return
-    print(f"FAIL: {wording.headline(verdict)}")
-    for number, fault in enumerate(wording.faults(verdict)):
-        assert fault.first_mismatch
-        if number:
-            cause = fault.first_mismatch.cause
-            print(f"A further fault is in {fault.first_mismatch.stage}, for what it got: {cause}")
-        found = [*wording.facts(fault.first_mismatch).items(), *wording.findings(fault)]
-        print_rows(found if verdict.stages else found + rows)
-    print(wording.counted(verdict))
-    print_rows(rows if verdict.stages else [])
-
-
-@click.command("compare")
+@options.command("compare")
 @click.argument("trace", type=options.PATH)
 @click.option("--model", type=options.PATH, metavar="MODEL", help="The model or .zpx that was run.")
 @options.inputs
@@ -145,7 +125,9 @@ def _print(verdict: api.TraceVerdict) -> None:
     "--lanes", type=click.IntRange(1, 4096), metavar="N", help="Values in a word, lowest first."
 )
 @click.option("--align", is_flag=True, help="The capture may start and end inside a tensor.")
-@click.option("--html", type=options.PATH, metavar="FILE", help="Write the result as a page.")
+@click.option(
+    "--html", type=options.OUTPUT_FILE, metavar="FILE", help="Write the result as a page."
+)
 @options.seed
 @options.reset_state
 @options.config
@@ -156,7 +138,7 @@ def _print(verdict: api.TraceVerdict) -> None:
 def command(
     trace: Path,
     model: Path | None,
-    inputs: Path | None,
+    inputs: PathLike | None,
     expected: Path | None,
     scope: str | None,
     config: str | None,
@@ -178,36 +160,15 @@ def command(
         "keep-channels": keep_channels or None,
     }
     _check_flags(model, expected, flags | given)
-    if flags["html"]:
-        check_writable(flags["html"], [model, options.config_path(config)])
     if model and flags["stage"]:
         verdict = _compare_stages(trace, model, inputs, match, flags)
     else:
         del flags["stage"], flags["layer"]
         flags |= {name: flags[name][-1] if flags[name] else None for name in ("valid", "ready")}
-        program = (
-            options.open_program(model, config, match, keep_channels=keep_channels)
-            if model
-            else None
-        )
+        program = options.optional_program(model, config, match, keep_channels)
         verdict = _compare(trace, program, inputs, expected, scope, flags)
     if as_json:
-        print_json(
-            verdict.ok,
-            compared=verdict.compared,
-            expected=verdict.expected,
-            written=verdict.written,
-            first_mismatch=mismatch_json(verdict.first_mismatch),
-            hints=verdict.hints,
-            pattern=verdict.pattern,
-            notes=verdict.notes,
-            dropped=[
-                {"layer_index": own.layer, "constant": own.constant, "unread": own.unread}
-                for own in verdict.dropped
-                if own.count
-            ],
-            stages=[asdict(stage) for stage in verdict.stages],
-        )
+        print_json(verdict.ok, **verdict_json(verdict))
     else:
-        _print(verdict)
+        print_verdict(verdict)
     return int(not verdict.ok)

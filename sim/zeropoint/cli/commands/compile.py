@@ -5,15 +5,20 @@ import click
 from zeropoint import api
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, warn
-from zeropoint.files.writing import check_writable, write_file
+from zeropoint.files.writing import write_file
 from zeropoint.formats.load import load_model
 from zeropoint.program.zpx import VERSION
 
 
-@click.command("compile")
+@options.command("compile")
 @options.model
 @click.option(
-    "-o", "--output", type=options.PATH, required=True, metavar="FILE", help="The program to write."
+    "-o",
+    "--output",
+    type=options.OUTPUT_FILE,
+    required=True,
+    metavar="FILE",
+    help="The program to write.",
 )
 @click.option(
     "--format",
@@ -37,7 +42,6 @@ def command(
     as_json: bool,
 ) -> int:
     """Compile MODEL into a program for the core."""
-    check_writable(output, [model, options.config_path(config)])
     program = api.compile_model(
         load_model(model, options.edits()),
         config=config or "base",

@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import click
 import numpy as np
 
 from zeropoint import api
@@ -11,7 +10,7 @@ from zeropoint.cli.reports.simulation import print_simulation, print_verdict, si
 from zeropoint.sim import demo
 
 
-@click.command("demo")
+@options.command("demo")
 @options.config
 @options.match
 @options.as_json

@@ -3,7 +3,6 @@ import platform
 import shutil
 from dataclasses import asdict, dataclass
 
-import click
 import find_libpython
 
 from zeropoint.cli import options
@@ -75,7 +74,7 @@ def _findings() -> list[Finding]:
     ]
 
 
-@click.command("doctor")
+@options.command("doctor")
 @options.as_json
 def command(as_json: bool) -> int:
     """Show which tools are here, and how to get the others."""

@@ -9,9 +9,9 @@ from typing import Any
 import click
 import numpy as np
 
-from zeropoint.api.array_files import check_output_file, tensor_keys, write_outputs
+from zeropoint.api.array_files import check_output_name, tensor_keys, write_outputs
 from zeropoint.api.inputs import prepare_sequence
-from zeropoint.api.models import golden_match
+from zeropoint.api.models import PathLike, golden_match
 from zeropoint.api.self_checks import failed_check
 from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
@@ -21,7 +21,7 @@ from zeropoint.cli.reports.parts import Run, run_file
 from zeropoint.cli.reports.simulation import short_name
 from zeropoint.errors import InputError, naming_model, quoted
 from zeropoint.files.folders import replacing_folder
-from zeropoint.files.writing import check_writable, write_file
+from zeropoint.files.writing import write_file
 from zeropoint.formats.load import load_file
 from zeropoint.golden.error_report import ErrorReport
 from zeropoint.golden.network import Inference, infer
@@ -53,7 +53,7 @@ def _append_stages(
 @dataclass(frozen=True)
 class _Request:
     model: Path
-    inputs: Path | None
+    inputs: PathLike | None
     output: Path | None
     stages: Path | None
     errors: bool
@@ -64,18 +64,9 @@ class _Request:
 
     def check_files(self, model: Model) -> None:
         if self.output:
-            sources = [*options.files_of(model), self.inputs]
-            check_output_file(self.output, model.graph.outputs, sources)
-        if self.plot:
-            check_writable(self.plot, [self.model, self.inputs, self.output])
-            if self.plot.suffix.lower() != ".svg":
-                raise InputError(f"{self.plot}: the plot is an SVG file; end its name in .svg")
-        for path in filter(None, (self.output, self.plot)):
-            if self.stages and self.stages.resolve() in (path.resolve(), path.resolve().parent):
-                raise InputError(
-                    f"{path}: is inside the --stages folder, which holds only stages; "
-                    "put it elsewhere"
-                )
+            check_output_name(self.output, model.graph.outputs)
+        if self.plot and self.plot.suffix.lower() != ".svg":
+            raise InputError(f"{self.plot}: the plot is an SVG file; end its name in .svg")
 
 
 def _infer_all(
@@ -84,11 +75,13 @@ def _infer_all(
     graph, layers, results = loaded.graph, loaded.graph.layers, []
     on_quantized = report.add_input if report else quiet
     batch = prepare_sequence(
-        request.inputs, graph, rule, request.seed, say, request.reset_state, on_quantized
+        request.inputs, loaded, rule, request.seed, say, request.reset_state, on_quantized
     )
     warn(loaded.warnings)
     with ExitStack() as resources:
-        folder = request.stages and resources.enter_context(replacing_folder(request.stages))
+        folder = request.stages and resources.enter_context(
+            replacing_folder(request.stages, "golden")
+        )
         progress = resources.enter_context(showing_progress("golden"))
         for number, tensors in enumerate(batch):
             run = infer(graph, tensors, rule)
@@ -148,18 +141,20 @@ def _run(request: _Request, loaded: Model) -> Run:
     return Run(fields, failed_check(loaded, results), show)
 
 
-@click.command("golden")
+@options.command("golden")
 @options.model
 @options.inputs
 @options.outputs
 @click.option(
     "--stages",
-    type=options.PATH,
+    type=options.OUTPUT_FOLDER,
     metavar="DIR",
     help="Write each layer's acc, requant, relu and pool.",
 )
 @click.option("--errors", is_flag=True, help="Show each layer's rounding, saturation and headroom.")
-@click.option("--plot", type=options.PATH, metavar="FILE.svg", help="Also draw them into a file.")
+@click.option(
+    "--plot", type=options.OUTPUT_FILE, metavar="FILE.svg", help="Also draw them into a file."
+)
 @options.match
 @options.model_edits
 @options.seed

@@ -9,15 +9,15 @@ import click
 
 from zeropoint.api import load_program
 from zeropoint.api.config_file import load_config
+from zeropoint.api.designs import open_design
 from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.main import INTERRUPTED
 from zeropoint.cli.output import print_json, say
-from zeropoint.cli.reports.dut import DutReport, dut_suite
+from zeropoint.cli.reports.dut import DutReport
 from zeropoint.cli.reports.regress import Report
 from zeropoint.cli.reports.runtime import RuntimeReport
 from zeropoint.errors import InputError, SimulationError, ZeropointError
-from zeropoint.files.writing import check_writable
 from zeropoint.model.match import Match
 from zeropoint.program.zpx import is_program_file
 from zeropoint.regress import KINDS, Results, Suite
@@ -49,6 +49,8 @@ def _suite(
 ) -> Suite:
     if models and kinds:
         raise InputError("--kind picks among the random cases, which MODEL replaces; leave one out")
+    if not models:
+        options.refuse_edits()
     if inferences and not models:
         raise InputError("--inferences counts those of your own models; give a MODEL")
     suite = Suite(kinds=tuple(kind for kind in KINDS if kind in kinds or not kinds))
@@ -73,6 +75,9 @@ def _case_flags(
     """The arguments that, with a seed, decide a case."""
     paths = [f"./{model}" if str(model).startswith("-") else str(model) for model in models]
     pairs = [*(("kind", kind) for kind in kinds), *named.items()]
+    edits = options.edits()
+    pairs += [("until", name) for name in edits.until]
+    pairs += [("shape", ",".join(map(str, shape))) for shape in edits.shapes]
     return paths + [word for name, value in pairs if value for word in (f"--{name}", str(value))]
 
 
@@ -99,7 +104,7 @@ def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: 
     return 0
 
 
-@click.command("regress")
+@options.command("regress")
 @click.argument("models", nargs=-1, type=options.PATH, metavar="[MODEL]...")
 @click.option(
     "--dut", type=options.PATH, metavar="FILE.toml", help="Test your own Verilog, described there."
@@ -142,7 +147,7 @@ def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: 
     "--jobs", type=click.IntRange(1, 1024), metavar="J", help="Processes on this machine."
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
-@click.option("--junit", type=options.PATH, metavar="FILE", help="Also write JUnit XML.")
+@click.option("--junit", type=options.OUTPUT_FILE, metavar="FILE", help="Also write JUnit XML.")
 @click.option(
     "--failures",
     type=options.PATH,
@@ -152,7 +157,7 @@ def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: 
 )
 @click.option(
     "--coverage",
-    type=options.PATH,
+    type=options.OUTPUT_FILE,
     metavar="FILE.html",
     help="Write bins, lines and toggles as a page.",
 )
@@ -164,6 +169,7 @@ def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: 
     help="In how many seeds --coverage counts lines and toggles, which is slow (default 300).",
 )
 @click.option("--speed", is_flag=True, help="Time --jobs or --scheduler against one job.")
+@options.model_edits
 @options.as_json
 def command(
     models: tuple[Path, ...],
@@ -192,10 +198,6 @@ def command(
         raise InputError(
             "--coverage is of the RTL, which --kind runtime does not run; leave one out"
         )
-    sources = [*models, options.config_path(config)]
-    for output, other in ((junit, coverage), (coverage, junit)):
-        if output:
-            check_writable(output, [*sources, other])
     if failures.exists() and not failures.is_dir():
         raise InputError(f"{failures}: is a file; give --failures a folder")
 
@@ -207,9 +209,10 @@ def command(
             "--inferences": inferences,
             "--config": config,
         }
-        suite = dut_suite(
-            dut, match, junit, others | {"--coverage": coverage, "--scheduler": scheduler}
-        )
+        others |= {"--coverage": coverage, "--scheduler": scheduler}
+        if given := [name for name, value in others.items() if value]:
+            raise InputError(f"{given[0]} does not apply to the design of --dut; leave one out")
+        suite = open_design(dut, match, options.edits(), say)
     else:
         suite = _suite(models, config, match, kinds, inferences)
     chosen = range(first, first + seeds)

@@ -3,15 +3,16 @@ from pathlib import Path
 import click
 
 from zeropoint import api
-from zeropoint.api.array_files import check_output_file, write_outputs
+from zeropoint.api.array_files import check_output_name, write_outputs
+from zeropoint.api.models import PathLike
 from zeropoint.api.remote import prepare_batch
-from zeropoint.cli import options
+from zeropoint.cli import design_options, options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import print_json, say
-from zeropoint.cli.reports.soc import baud, print_run, run_json
+from zeropoint.cli.reports.soc import print_run, run_json
 
 
-@click.command("run")
+@options.command("run")
 @options.model
 @click.option(
     "--port",
@@ -21,7 +22,7 @@ from zeropoint.cli.reports.soc import baud, print_run, run_json
 )
 @options.inputs
 @options.outputs
-@baud
+@design_options.baud
 @options.seed
 @options.reset_state
 @options.config
@@ -32,7 +33,7 @@ from zeropoint.cli.reports.soc import baud, print_run, run_json
 def command(
     model: Path,
     port: str,
-    inputs: Path | None,
+    inputs: PathLike | None,
     output: Path | None,
     baud: int,
     seed: int,
@@ -46,8 +47,7 @@ def command(
     program = options.open_program(model, config, match, keep_channels=keep_channels)
     graph = program.model.graph
     if output:
-        sources = [model, inputs, options.config_path(config), *options.files_of(program.model)]
-        check_output_file(output, graph.outputs, sources)
+        check_output_name(output, graph.outputs)
     batch = prepare_batch(program, inputs, seed, say)  # a bad one should show before the slow load
     with api.RemoteCore(port, baud=baud) as core:
         with showing_progress("loading, in bytes") as progress:

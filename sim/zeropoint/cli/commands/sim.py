@@ -3,14 +3,14 @@ from pathlib import Path
 import click
 
 from zeropoint import api
-from zeropoint.api.array_files import check_output_file, write_outputs
+from zeropoint.api.array_files import check_output_name, write_outputs
 from zeropoint.api.config_file import load_config
+from zeropoint.api.models import PathLike
 from zeropoint.cli import options
 from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import say, warn
 from zeropoint.cli.reports.parts import Run, report, run_file
 from zeropoint.cli.reports.simulation import print_simulation, print_verdict, simulation_json
-from zeropoint.files.writing import check_writable
 from zeropoint.formats.load import load_file
 from zeropoint.model.model import Model
 from zeropoint.program.program import Program
@@ -18,7 +18,7 @@ from zeropoint.program.zpx import is_program_file
 from zeropoint.sim.device import HARNESSES
 
 
-@click.command("sim")
+@options.command("sim")
 @options.model
 @options.inputs
 @options.outputs
@@ -39,7 +39,7 @@ from zeropoint.sim.device import HARNESSES
 @options.seed
 @click.option(
     "--trace",
-    type=options.PATH,
+    type=options.OUTPUT_FILE,
     metavar="FILE.vcd|.fst",
     help="Write a waveform of the core's ports.",
 )
@@ -54,7 +54,7 @@ from zeropoint.sim.device import HARNESSES
 @options.as_json
 def command(
     model: Path,
-    inputs: Path | None,
+    inputs: PathLike | None,
     output: Path | None,
     harness: str,
     stalls: float,
@@ -69,14 +69,11 @@ def command(
     as_json: bool,
 ) -> int:
     """Run MODEL (or a .zpx) on the RTL, and compare every stage with golden."""
-    sources = [model, inputs, options.config_path(config)]
 
     def run(program: Program) -> Run:
         tensors = program.model.graph.outputs
         if output:
-            check_output_file(output, tensors, [*sources, *options.files_of(program.model)])
-        if trace:
-            check_writable(trace, [*sources, output])
+            check_output_name(output, tensors)
         with showing_progress("simulating, in estimated cycles") as progress:
             result = api.simulate(
                 program,

@@ -1,4 +1,3 @@
-import shlex
 import socket
 import sys
 from contextlib import ExitStack, closing
@@ -8,54 +7,16 @@ from typing import Any
 import click
 
 from zeropoint import api
-from zeropoint.api.array_files import check_output_file, write_outputs
+from zeropoint.api.array_files import check_output_name, write_outputs
 from zeropoint.api.soc import Soc
 from zeropoint.cli import design_options, options
-from zeropoint.cli.display import print_table, showing_progress
-from zeropoint.cli.output import count, print_json, say
-from zeropoint.cli.reports.soc import baud, print_run, run_json
+from zeropoint.cli.display import showing_progress
+from zeropoint.cli.output import print_json, say
+from zeropoint.cli.reports.soc import print_soc, soc_json
 from zeropoint.errors import InputError
-from zeropoint.program.program import Program
 from zeropoint.soc import server
 from zeropoint.soc.boards import BOARDS, CPUS, MEMORIES, SIM
-from zeropoint.soc.guide import UNTRIED
 from zeropoint.soc.simulator import SimulatedSoc
-from zeropoint.synth.targets import Resources
-
-
-def _json(soc: Soc, program: Program | None) -> dict[str, Any]:
-    system = soc.gateware.system
-    return {
-        "board": system.board.name,
-        "device": system.device and system.device.name,
-        "config": system.config.name,
-        "cpu": system.cpu,
-        "memory": system.memory,
-        "clock_mhz": system.board.clock_hz / 1e6,
-        "files": list(map(str, soc.files)),
-        **(run_json(soc.run, program) if soc.run and program else {"cycles": None}),
-        "cpu_cycles": soc.run and soc.run.cpu_cycles,
-        "bitstream": soc.bitstream and str(soc.bitstream),
-        "fmax_mhz": soc.fmax_mhz,
-        **(soc.used._asdict() if soc.used else dict.fromkeys(Resources._fields)),
-    }
-
-
-def _print(soc: Soc, program: Program | None, folder: Path, serves: bool) -> None:
-    system = soc.gateware.system
-    print(f"{folder}: {count(len(soc.files), 'file')} of {system.label}\n")
-    if soc.used and system.device:
-        rows = zip(system.device.family.labels, soc.used, system.device.capacity, strict=True)
-        print_table(("resource", ">used", ">available"), list(rows))
-        clock = system.board.clock_hz / 1e6
-        print(f"\nRouted clock rate: {soc.fmax_mhz} MHz; the board runs it at {clock:g}\n")
-    if soc.run and program:
-        print_run(soc.run, program, system.board.clock_hz)
-    elif not serves:
-        if system.device:
-            print(f"{UNTRIED} To try it, after cd {shlex.quote(str(folder))}\n")
-        for what, commands in soc.steps:
-            print(what + (":" if commands else "."), *commands, sep="\n    ")
 
 
 def _start(soc: Soc, listener: socket.socket, resources: ExitStack) -> tuple[SimulatedSoc, str]:
@@ -63,10 +24,15 @@ def _start(soc: Soc, listener: socket.socket, resources: ExitStack) -> tuple[Sim
     return link, server.listen(listener)
 
 
-@click.command("soc")
+@options.command("soc")
 @click.option("--board", type=click.Choice(list(BOARDS)), required=True, help="sim is Verilator.")
 @click.option(
-    "-o", "folder", type=options.PATH, required=True, metavar="DIR", help="A new or empty folder."
+    "-o",
+    "folder",
+    type=options.OUTPUT_FOLDER,
+    required=True,
+    metavar="DIR",
+    help="A new or empty folder.",
 )
 @design_options.model
 @options.inputs
@@ -87,7 +53,7 @@ def _start(soc: Soc, listener: socket.socket, resources: ExitStack) -> tuple[Sim
     metavar="PORT",
     help='Keep the simulation going for "zeropoint run", on loopback. 0 is any free port.',
 )
-@baud
+@design_options.baud
 @options.seed
 @options.reset_state
 @options.config
@@ -113,13 +79,9 @@ def command(
             raise InputError(f'{flag} is for --board sim; for a board, see "zeropoint run"')
     if output and not model:
         raise InputError("an output is a model's; add --model, or leave --output out")
-    program = None
-    if model:
-        program = options.open_program(model, config, match, keep_channels=keep_channels)
+    program = options.optional_program(model, config, match, keep_channels)
     if output and program:
-        sources = [model, choices["inputs"], options.config_path(config), folder]
-        tensors = program.model.graph.outputs
-        check_output_file(output, tensors, [*sources, *options.files_of(program.model)])
+        check_output_name(output, tensors := program.model.graph.outputs)
 
     with ExitStack() as resources:
         listener = None if serve is None else resources.enter_context(server.reserving(serve))
@@ -138,9 +100,9 @@ def command(
         ok = soc.run is None or soc.run.ok
         link, address = _start(soc, listener, resources) if listener and ok else (None, None)
         if as_json:
-            print_json(ok, **_json(soc, program), port=address)
+            print_json(ok, **soc_json(soc, program), port=address)
         else:
-            _print(soc, program, folder, bool(link))
+            print_soc(soc, program, folder, bool(link))
         if listener and link:
             sys.stdout.flush()
             say(f"serving the simulated SoC on {address}, until it is interrupted")

@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 
 import click
@@ -6,14 +5,15 @@ import click
 from zeropoint import api
 from zeropoint.api.config_file import load_config
 from zeropoint.cli import design_options, options
-from zeropoint.cli.display import print_table, showing_progress
+from zeropoint.cli.display import showing_progress
 from zeropoint.cli.output import print_json, say
+from zeropoint.cli.reports.synth import print_report
 from zeropoint.errors import InputError, SimulationError
-from zeropoint.files.folders import check_replaceable, replacing_folder
+from zeropoint.files.folders import write_folder
 from zeropoint.program.program import Program
 from zeropoint.synth.designs import Design
-from zeropoint.synth.flow import Report, run_flow
-from zeropoint.synth.targets import TARGETS, Target
+from zeropoint.synth.flow import run_flow
+from zeropoint.synth.targets import TARGETS
 
 
 def _count_cycles(program: Program) -> int:
@@ -25,19 +25,7 @@ def _count_cycles(program: Program) -> int:
     return simulation.cycles[0]
 
 
-def _print_report(design: Design, target: Target, report: Report) -> None:
-    print(f"{design.label} on the {target.part}, with its timing wrapper\n")
-    rows = zip(target.family.labels, report.used, target.capacity, strict=True)
-    print_table(("resource", ">used", ">available"), list(rows))
-    print(f"\nTools: {', '.join(f'{name} {version}' for name, version in report.tools.items())}")
-    if report.fmax_mhz is None:
-        print("No clock rate: this target is mapped, but not placed and routed")
-    else:
-        print(f"Routed clock rate: {report.fmax_mhz} MHz")
-        print(f"Critical path: {' -> '.join(report.critical_path)}")
-
-
-@click.command("synth")
+@options.command("synth")
 @click.option("--target", type=click.Choice(list(TARGETS)), required=True, help="The FPGA.")
 @design_options.block
 @design_options.macs
@@ -45,7 +33,7 @@ def _print_report(design: Design, target: Target, report: Report) -> None:
 @click.option(
     "-o",
     "--output",
-    type=options.PATH,
+    type=options.OUTPUT_FOLDER,
     metavar="DIR",
     help="Keep the netlist, logs and reports here.",
 )
@@ -54,6 +42,7 @@ def _print_report(design: Design, target: Target, report: Report) -> None:
 )
 @options.config
 @options.match
+@options.model_edits
 @options.as_json
 def command(
     target: str,
@@ -69,17 +58,13 @@ def command(
     """Synthesize, place and route, and report area and clock rate."""
     if model and block:
         raise InputError("a whole model runs only on the core; leave out --block or --model")
-    program = options.open_program(model, config, match) if model else None
+    program = options.optional_program(model, config, match)
     design = Design(program.config if program else load_config(config or "base"), block, macs)
-    if output:
-        check_replaceable(output)
     cycles = _count_cycles(program) if program else None
     with showing_progress("synthesis"):
         report = run_flow(design, TARGETS[target], seed, say)
     if output:
-        with replacing_folder(output) as staged:
-            for path in report.files:
-                shutil.copy(path, staged)
+        write_folder(output, "synth", {path.name: path.read_bytes() for path in report.files})
     milliseconds = cycles / report.fmax_mhz / 1000 if cycles and report.fmax_mhz else None
 
     if as_json:
@@ -94,7 +79,7 @@ def command(
             tools=report.tools,
         )
         return 0
-    _print_report(design, TARGETS[target], report)
+    print_report(design, TARGETS[target], report)
     if cycles:
         time = f", or {milliseconds:.3g} ms at that rate" if milliseconds else ""
         print(f"One inference: {cycles:,} cycles{time}")

@@ -2,17 +2,22 @@ from pathlib import Path
 
 import click
 
-from zeropoint.api.models import open_model
+from zeropoint.api.models import PathLike, open_model
 from zeropoint.api.vectors import export_vectors
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, say, warn
 from zeropoint.sim.vectors.files import FORMATS
 
 
-@click.command("vectors")
+@options.command("vectors")
 @options.model
 @click.option(
-    "-o", "--output", type=options.PATH, required=True, metavar="DIR", help="A new or empty folder."
+    "-o",
+    "--output",
+    type=options.OUTPUT_FOLDER,
+    required=True,
+    metavar="DIR",
+    help="A new or empty folder.",
 )
 @click.option("--layer", type=int, default=0, metavar="N", help="Counted from 0 (the default).")
 @options.inputs
@@ -25,19 +30,20 @@ from zeropoint.sim.vectors.files import FORMATS
 )
 @options.seed
 @options.match
+@options.model_edits
 @options.as_json
 def command(
     model: Path,
     output: Path,
     layer: int,
-    inputs: Path | None,
+    inputs: PathLike | None,
     file_format: str,
     seed: int,
     match: str | None,
     as_json: bool,
 ) -> int:
     """Write one layer's input, parameters and four stages as memory files."""
-    loaded, rule = open_model(model, match)
+    loaded, rule = open_model(model, match, options.edits())
     warn(loaded.warnings)
     files = export_vectors(
         output, loaded, inputs, layer=layer, format=file_format, match=rule, seed=seed, say=say

@@ -3,13 +3,19 @@ from pathlib import Path
 import click
 
 from zeropoint import api
+from zeropoint.api.models import PathLike
 from zeropoint.cli import design_options, options
 from zeropoint.cli.output import print_json, say
 
 
-@click.command("verilog")
+@options.command("verilog")
 @click.option(
-    "-o", "--output", type=options.PATH, required=True, metavar="DIR", help="A new or empty folder."
+    "-o",
+    "--output",
+    type=options.OUTPUT_FOLDER,
+    required=True,
+    metavar="DIR",
+    help="A new or empty folder.",
 )
 @design_options.block
 @design_options.macs
@@ -33,7 +39,7 @@ def command(
     macs: int | None,
     reset_all: bool,
     model: Path | None,
-    inputs: Path | None,
+    inputs: PathLike | None,
     seed: int,
     reset_state: bool,
     config: str | None,
@@ -42,9 +48,7 @@ def command(
     as_json: bool,
 ) -> int:
     """Write Verilog for the core or one block; with --model, also a testbench."""
-    program = (
-        options.open_program(model, config, match, keep_channels=keep_channels) if model else None
-    )
+    program = options.optional_program(model, config, match, keep_channels)
     files = api.export_verilog(
         output,
         config=config,

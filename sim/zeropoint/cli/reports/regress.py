@@ -41,7 +41,8 @@ class Report:
                 except InputError as error:  # the verdicts matter more
                     say(f"warning: the files of seed {failure.seed} are not kept: {error}")
         if self.junit:
-            write_file(self.junit, junit_xml(results, self._design, self._details, stopped))
+            xml = junit_xml(results, self._design, self._details, stopped, self._notes())
+            write_file(self.junit, xml)
         if self.coverage:
             write_file(self.coverage, coverage_page(results, self.command_for(self.seeds)))
         if as_json:
@@ -53,6 +54,10 @@ class Report:
     def _design(self, seed: int) -> str:
         return self.results.suite.config(seed).name
 
+    def _notes(self) -> list[str]:
+        """What the stimulus left out."""
+        return []
+
     def _replay(self, seed: int) -> str:
         return self.command_for(range(seed, seed + 1))
 
@@ -60,7 +65,7 @@ class Report:
         names = (f"seed-{seed}" + (f"-{n}" if n > 1 else "") for n in count(1))
         folder = next(path for n in names if _is_free(path := self.failures_folder / n))
         heading = f"Seed {seed} fails with: {cause}\nReplay: {self._replay(seed)}\n\n"
-        with replacing_folder(folder) as staged:
+        with replacing_folder(folder, "regress") as staged:
             for name, content in self.results.evidence[seed].files.items():
                 before = heading.encode(errors="backslashreplace") if name == "report.txt" else b""
                 (staged / Path(name).name).write_bytes(before + content)
@@ -140,6 +145,7 @@ class Report:
             print("".join(f"  {line}\n" for line in self._details(seed)), end="")
         if (more := len(results.failures) - _LISTED_FAILURES) > 0:
             print(f"... and {more:,} more, which --json and --junit list")
+        print("".join(f"Note: {note}\n" for note in self._notes()), end="")
         self._print_counts(stopped)
 
     def _print_counts(self, stopped: str | None) -> None:
@@ -152,7 +158,7 @@ class Report:
 def _is_free(folder: Path) -> bool:
     """Files from an earlier run give way, unless the user has changed or added any."""
     try:
-        check_replaceable(folder)
+        check_replaceable(folder, "regress")
     except InputError:
         return False
     return True

@@ -1,20 +1,19 @@
-"""What `soc` and `run` share: a flag, and how a run is shown."""
+"""A SoC, and a run on one."""
 
+import shlex
+from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 
 from zeropoint.api.remote import SocRun
+from zeropoint.api.soc import Soc
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count
 from zeropoint.cli.reports.simulation import mismatch_json
 from zeropoint.program.program import Program
-from zeropoint.soc.boards import BAUD
-
-baud = click.option(
-    "--baud", type=int, default=BAUD, metavar="N", help=f"Of the serial port (default {BAUD})."
-)
+from zeropoint.soc.guide import UNTRIED
+from zeropoint.synth.targets import Resources
 
 _ROWS = 10
 _VALUES = 12
@@ -57,3 +56,38 @@ def print_run(run: SocRun, program: Program, clock_hz: int) -> None:
         print(f"PASS: the outputs of {count(len(rows), 'inference')} equal golden")
     else:
         print(f"FAIL: first mismatch at {run.first_mismatch}")
+
+
+def soc_json(soc: Soc, program: Program | None) -> dict[str, Any]:
+    system = soc.gateware.system
+    return {
+        "board": system.board.name,
+        "device": system.device and system.device.name,
+        "config": system.config.name,
+        "cpu": system.cpu,
+        "memory": system.memory,
+        "clock_mhz": system.board.clock_hz / 1e6,
+        "files": list(map(str, soc.files)),
+        **(run_json(soc.run, program) if soc.run and program else {"cycles": None}),
+        "cpu_cycles": soc.run and soc.run.cpu_cycles,
+        "bitstream": soc.bitstream and str(soc.bitstream),
+        "fmax_mhz": soc.fmax_mhz,
+        **(soc.used._asdict() if soc.used else dict.fromkeys(Resources._fields)),
+    }
+
+
+def print_soc(soc: Soc, program: Program | None, folder: Path, serves: bool) -> None:
+    system = soc.gateware.system
+    print(f"{folder}: {count(len(soc.files), 'file')} of {system.label}\n")
+    if soc.used and system.device:
+        rows = zip(system.device.family.labels, soc.used, system.device.capacity, strict=True)
+        print_table(("resource", ">used", ">available"), list(rows))
+        clock = system.board.clock_hz / 1e6
+        print(f"\nRouted clock rate: {soc.fmax_mhz} MHz; the board runs it at {clock:g}\n")
+    if soc.run and program:
+        print_run(soc.run, program, system.board.clock_hz)
+    elif not serves:
+        if system.device:
+            print(f"{UNTRIED} To try it, after cd {shlex.quote(str(folder))}\n")
+        for what, commands in soc.steps:
+            print(what + (":" if commands else "."), *commands, sep="\n    ")

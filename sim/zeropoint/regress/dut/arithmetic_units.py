@@ -48,6 +48,40 @@ class Mac(Unit):
     def is_output_signed(self) -> bool:
         return True
 
+    def full_range(self, key: str) -> tuple[int, int] | None:
+        codes = {"x": self.dtype, "w": self.weight_type}.get(key.removesuffix("_zero_point"))
+        if codes is not None:
+            return code_range(codes)
+        return signed_range(32) if key == "bias" else None
+
+    @property
+    def product_range(self) -> tuple[int, int]:
+        """Of the codes and zero points that it gets."""
+        operands = []
+        for key in ("x", "w"):
+            least, most = self.driven_range(key)
+            if f"{key}_zero_point" in self.wiring.input.data:
+                low, high = np.clip(self.driven_range(f"{key}_zero_point"), least, most).tolist()
+                least, most = least - high, most - low
+            operands.append((least, most))
+        products = [x * w for x in operands[0] for w in operands[1]]
+        return min(products), max(products)
+
+    def narrowings(self) -> list[str]:
+        if (acc := self.wiring.output.data["acc"]).bits >= 32:
+            return super().narrowings()
+        lowest, highest = signed_range(acc.bits)
+        products = min(
+            end // own
+            for end, own in zip((lowest, highest), self.product_range, strict=True)
+            if own
+        )
+        return [
+            *super().narrowings(),
+            f"{acc.name} has only {acc.bits} bits for acc, so sums stay within {lowest:,} to "
+            f"{highest:,}, which holds {products:,} full products",
+        ]
+
     def exchange(self, b: Builder) -> Exchange:
         ports = self.wiring.input.data
         lowest, highest = signed_range(self.wiring.output.data["acc"].bits)
@@ -125,6 +159,9 @@ class Requant(Unit):
             *("highest code", "lowest code", EXTREME_ZERO_POINT),
         ]
 
+    def full_range(self, key: str) -> tuple[int, int] | None:
+        return {"acc": signed_range(32), "shift": _SHIFTS}.get(key) or super().full_range(key)
+
     def exchange(self, b: Builder) -> Exchange:
         ports = self.wiring.input.data
         fields = {
@@ -175,7 +212,7 @@ class Requant(Unit):
     def _shift(self, b: Builder) -> int:
         """Mostly one with which the accumulator can reach every code."""
         ports = self.wiring.input.data
-        least, most = np.clip(_SHIFTS, *signed_range(ports["shift"].bits)).tolist()
+        least, most = self.driven_range("shift")
         useful = b.between(min(8 - min(ports["acc"].bits, 32), -1), 3)
         shift = b.pick((*[useful] * 7, b.between(least, most), b.between(least, most)))
         return int(np.clip(b.pick((least, most)) if b.chance(0.04) else shift, least, most))
@@ -206,7 +243,7 @@ class Relu(Unit):
 
     def exchange(self, b: Builder) -> Exchange:
         ports = self.wiring.input.data
-        bits = min(ports["code"].bits, self.wiring.output.data["code"].bits)
+        bits = ports["code"].bits
         zero_bits = min(bits, ports["zero_point"].bits)
         zero_points = self._zero_points(b, ports["zero_point"].count, zero_bits, self.dtype)
         codes = self._codes(b, (ports["code"].count,), bits)

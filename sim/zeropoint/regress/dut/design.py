@@ -17,10 +17,19 @@ from zeropoint.model.model import Model
 from zeropoint.model.tensor import Shape, Tensor
 from zeropoint.progress import Say
 from zeropoint.regress.dut.arithmetic_units import Mac, Relu, Requant
-from zeropoint.regress.dut.description import Description
+from zeropoint.regress.dut.description import (
+    Description,
+    Frames,
+    FramesFile,
+    LayerFile,
+    MacFile,
+    PoolFile,
+    ReluFile,
+    RequantFile,
+)
 from zeropoint.regress.dut.frame_units import FRAME_LIMIT, Pool, WholeLayer
 from zeropoint.regress.dut.simulator import Pauses, Simulator
-from zeropoint.regress.dut.units import Unit
+from zeropoint.regress.dut.units import Unit, signed_bits
 from zeropoint.regress.dut.wiring import Stream, Wiring, wire
 from zeropoint.sim.vectors.contents import PARAMETERS, LayerVectors, choose_layer, layer_vectors
 from zeropoint.sim.vectors.files import vector_files
@@ -29,7 +38,6 @@ from zeropoint.toolchain.user_verilog import verilate
 
 # The rule whose constants are a multiplier of 31 bits and a shift.
 DEFAULT_MATCH = Match.TFLITE_MICRO
-_CODE_TYPES = ("int8", "uint8")
 
 OpenModel = Callable[[Path, str | None], tuple[Model, Match]]  # with the match that applies
 
@@ -41,24 +49,26 @@ class Dut:
     unit: Unit
     simulator: Simulator
 
+    @property
+    def notes(self) -> list[str]:
+        """All that the stimulus leaves out, which a verdict must be read with."""
+        return [*self.unit.narrowings(), *self.unit.wiring.notes()]
+
 
 def open_dut(description: Description, match: str | None, open_model: OpenModel, say: Say) -> Dut:
     """All that can be wrong with the file shows here, and before the build where it can."""
     table, name = description.table, str(description.path)
-    stated = table.choice("match", Match) if "match" in table else None
-    rule, vectors, vectors_folder = Match(match or stated or DEFAULT_MATCH), None, None
+    rule, vectors, vectors_folder = Match(match or table.match or DEFAULT_MATCH), None, None
     arguments = description.verilator_arguments
-    if model_path := description.model_path:
-        model, rule = open_model(model_path, match or stated)
-        vectors = _vectors(description, model, rule)
+    if isinstance(table, LayerFile):
+        model, rule = open_model(description.folder / table.model, match or table.match)
+        vectors = _vectors(table, model, rule)
         vectors_folder = _write_vectors(description, vectors, say)
         arguments = (*arguments, f"-I{vectors_folder}")
     with verilate(name, description.folder, description.top, arguments, say) as verilated:
         wiring = wire(description, verilated.ports)
         unit = _unit(description, wiring, rule, vectors, say)
-        timeout = table.integer("timeout", 1, 10**9, unit.usual_timeout)
-        for note in wiring.notes():
-            say(f"{name}: {note}")
+        timeout = table.timeout or unit.usual_timeout
         executable, loads_files = verilated.build(description.top, say), verilated.loads_files
     folder = description.folder.resolve()
     simulator = Simulator(
@@ -70,9 +80,8 @@ def open_dut(description: Description, match: str | None, open_model: OpenModel,
     return Dut(description, rule, unit, simulator)
 
 
-def _vectors(description: Description, model: Model, match: Match) -> LayerVectors:
-    table = description.table
-    index = table.integer("layer", 0, 10**9, 0)
+def _vectors(table: LayerFile, model: Model, match: Match) -> LayerVectors:
+    index = table.layer
     layer = choose_layer(model, index)
     operator, source = layer.operator, layer.operator.input
     computed = [tensor for tensor in operator.operands if tensor.data is None]
@@ -83,7 +92,7 @@ def _vectors(description: Description, model: Model, match: Match) -> LayerVecto
             "out; give another",
         )
     _check_frame(table, "layer", max(source.size, layer.output.size))
-    if table.choice("type", _CODE_TYPES, source.dtype.name) != source.dtype.name:
+    if table.type not in (None, source.dtype.name):
         raise table.wrong("type", f"the layer's own, {source.dtype}, or leave it out")
     inputs = [_any_input(tensor) for tensor in model.graph.inputs]
     return layer_vectors(model, index, match, [infer(model.graph, inputs, match)])
@@ -118,57 +127,57 @@ def _check_frame(table: Table, key: str, values: int) -> None:
         )
 
 
-def _check_bits(table: Table, stream: Stream, key: str, needed: int) -> None:
+def _check_bits(table: Table, stream: Stream, key: str, needed: int, what: str) -> None:
     if (signal := stream.data[key]).bits < needed:
+        each = f" in each of {signal.count} lanes" * (signal.count > 1)
+        bits = f"{signal.bits} bit{'s' * (signal.bits > 1)}{each}"
         raise table.error(
             key,
-            f"is {quoted(signal.name)}, with {signal.bits} bits for a value that needs {needed}; "
-            "widen the port, or check lanes",
+            f"is {quoted(signal.name)}, which has {bits}, "
+            f"and {what} needs {needed}; widen the port{', or check lanes' * bool(each)}",
         )
 
 
 def _unit(
     description: Description, wiring: Wiring, match: Match, vectors: LayerVectors | None, say: Say
 ) -> Unit:
-    table, unit = description.table, description.unit
-    dtype = np.dtype(table.choice("type", _CODE_TYPES, "int8"))
-    if unit in ("requant", "layer"):
-        _check_bits(description.output, wiring.output, "code", 8)
-    if unit == "mac":
-        _check_bits(description.output, wiring.output, "acc", 8)
-        return Mac(wiring, dtype, np.dtype(table.choice("weight_type", _CODE_TYPES, dtype.name)))
-    if unit == "requant":
-        _check_bits(description.input, wiring.input, "multiplier", 31)
+    table = description.table
+    dtype = np.dtype(table.type or "int8")
+    if isinstance(table, MacFile):
+        mac = Mac(wiring, dtype, np.dtype(table.weight_type or dtype))
+        bits = signed_bits(2 * product for product in mac.product_range)
+        _check_bits(table.output, wiring.output, "acc", bits, "a sum of two full products")
+        return mac
+    _check_bits(table.output, wiring.output, "code", 8, "a code")
+    if isinstance(table, RequantFile):
+        _check_bits(table.input, wiring.input, "multiplier", 31, "a multiplier")
         return Requant(wiring, dtype, match)
-    if unit == "relu":
+    if isinstance(table, ReluFile):
         return Relu(wiring, dtype)
-    if unit == "pool":
-        shape = table.sizes("shape", "[height, width, channels]", (3,))
+    if isinstance(table, PoolFile):
+        shape = table.shape
         if min(shape[:2]) < 2:
             raise table.wrong("shape", "a height and a width of 2 or more")
         _check_frame(table, "shape", math.prod(shape))
-        return Pool(wiring, dtype, (1, *shape), _packing(description, shape, shape, say))
-    assert vectors is not None, unit
+        return Pool(wiring, dtype, (1, *shape), _packing(table, shape, shape, say))
+    assert isinstance(table, LayerFile), table.unit
+    assert vectors is not None
     source, result = vectors.layer.operator.input, vectors.layer.output
     shapes = source.shape or (1,), result.shape or (1,)
-    return WholeLayer(
-        wiring, source.dtype, source.shape, _packing(description, *shapes, say), vectors
-    )
+    return WholeLayer(wiring, source.dtype, source.shape, _packing(table, *shapes, say), vectors)
 
 
-def _packing(description: Description, source: Shape, result: Shape, say: Say) -> tuple[bool, bool]:
+def _packing(table: FramesFile, source: Shape, result: Shape, say: Say) -> tuple[bool, bool]:
     """For each side, whether a beat runs on into the next pixel. By default, if whole ones fit."""
 
-    def packs_pixels(side: Table, channels: int) -> bool:
-        lanes = description.lanes(side)
-        packing = side.choice(
-            "packing", ("pixel", "frame"), "pixel" if lanes % channels else "frame"
-        )
-        if channels % lanes and "packing" not in side:
+    def packs_pixels(side: Frames, channels: int) -> bool:
+        lanes = side.lanes or table.lanes
+        packing = side.packing or ("pixel" if lanes % channels else "frame")
+        if channels % lanes and not side.packing:
             say(
-                f"{description.path}: with {channels} channel(s) in {lanes} lanes, "
+                f"{table.source}: with {channels} channel(s) in {lanes} lanes, "
                 f'{side.label("packing")} is taken as "{packing}": each {packing} starts a new beat'
             )
         return packing == "frame"
 
-    return packs_pixels(description.input, source[-1]), packs_pixels(description.output, result[-1])
+    return packs_pixels(table.input, source[-1]), packs_pixels(table.output, result[-1])

@@ -47,10 +47,6 @@ class FrameUnit(Unit):
     def bins(self) -> Sequence[str]:
         return [f"frame of {kind}" for kind in _KINDS]
 
-    @property
-    def _bits(self) -> int:
-        return self.wiring.input.data["code"].bits
-
     def exchange(self, b: Builder) -> Exchange:
         kind, (lowest, highest) = b.pick((*_KINDS[:1] * 4, *_KINDS)), code_range(self.dtype)
         draw: dict[str, Callable[[], Array]] = {
@@ -60,7 +56,7 @@ class FrameUnit(Unit):
             "extreme codes": lambda: b.random.choice([lowest, highest], self.shape),
             "one code": lambda: np.full(self.shape, b.codes((), self.dtype)),
         }
-        frame = narrowed(draw[kind]().astype(self.dtype), self._bits)
+        frame = narrowed(draw[kind]().astype(self.dtype), self.wiring.input.data["code"].bits)
         result, rounded = self._compute(frame)
         shape = result.shape[1:] if result.shape[0] == 1 and result.ndim > 1 else result.shape
 
@@ -79,10 +75,6 @@ class FrameUnit(Unit):
 
 @dataclass(frozen=True)
 class Pool(FrameUnit):
-    @property
-    def _bits(self) -> int:
-        return min(super()._bits, self.wiring.output.data["code"].bits)
-
     @property
     def usual_timeout(self) -> int:
         return super().usual_timeout + int(np.prod(self.shape))

@@ -19,7 +19,7 @@ class DutSuite(Suite):
         return [*unit.bins, BACK_TO_BACK, INPUT_PAUSES, *[OUTPUT_WAITS] * unit.wiring.stalls_output]
 
     def kind(self, seed: int) -> str:
-        return self.dut.description.unit
+        return self.dut.description.table.unit
 
     def case(self, seed: int) -> Case:
         return random_case(seed, self.dut.simulator, self.dut.unit)

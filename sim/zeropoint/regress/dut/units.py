@@ -1,7 +1,7 @@
 """What every unit offers: random beats that fit a design's ports, and golden's beats in return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -39,6 +39,10 @@ def signed_range(bits: int) -> tuple[int, int]:
     return -half, half - 1
 
 
+def signed_bits(values: Iterable[int]) -> int:
+    return 1 + max((value if value >= 0 else ~value).bit_length() for value in values)
+
+
 def narrowed(codes: Array, bits: int) -> Array:
     """8-bit codes as ones that a port of so many bits holds."""
     return np.asarray(codes >> max(8 - bits, 0))
@@ -68,6 +72,26 @@ class Unit(ABC):
     def usual_timeout(self) -> int:
         """Cycles without a beat."""
         return 1000
+
+    def full_range(self, key: str) -> tuple[int, int] | None:
+        """The values that an input is meant to take. None if its port is known to hold them."""
+        return code_range(self.dtype) if key in ("code", "zero_point") else None
+
+    def driven_range(self, key: str) -> tuple[int, int]:
+        """Those of them that its port holds."""
+        full, bits = self.full_range(key), self.wiring.input.data[key].bits
+        assert full, key
+        least, most = signed_range(bits) if full[0] < 0 else (0, 2**bits - 1)
+        return max(least, full[0]), min(most, full[1])
+
+    def narrowings(self) -> list[str]:
+        """Where the stimulus is less than the unit's types allow, because a port is narrow."""
+        return [
+            f"{signal.name} has only {signal.bits} bit{'s' * (signal.bits > 1)} for {key}, "
+            + "so it gets {:,} to {:,}, not {:,} to {:,}".format(*self.driven_range(key), *full)
+            for key, signal in self.wiring.input.data.items()
+            if (full := self.full_range(key)) and self.driven_range(key) != full
+        ]
 
     def smaller(self, exchange: Exchange) -> Iterator[Exchange]:
         return iter(())

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from zeropoint.errors import printable, quoted
-from zeropoint.files.settings import Table, is_integer
-from zeropoint.regress.dut.description import Description
+from zeropoint.files.settings import Table
+from zeropoint.regress.dut.description import Description, DesignFile, Frames, Side
 from zeropoint.toolchain.user_verilog import Port
 
 _SIGNAL = re.compile(r"\s*([!~]?)\s*([^\s\[]+)\s*(?:\[\s*(\d{1,9})\s*(?::\s*(\d{1,9})\s*)?\])?\s*")
@@ -88,11 +88,11 @@ class Wiring:
 
 
 def wire(description: Description, ports: Mapping[str, Port]) -> Wiring:
-    finder, table, keys = _Finder(description, ports), description.table, description.keys
+    finder, table = _Finder(description, ports), description.table
     clock = finder.bit(table, "clock", driven=True)
-    reset = finder.bit(table, "reset", driven=True) if "reset" in table else None
-    source = finder.stream(description.input, keys.inputs, keys.optional, driven=True)
-    sink = finder.stream(description.output, (keys.output,), (), driven=False)
+    reset = finder.bit(table, "reset", driven=True) if table.reset is not None else None
+    source = finder.stream(table.input, driven=True)
+    sink = finder.stream(table.output, driven=False)
     if "bias" in source.data and sink.data["acc"].count == 1:
         data = {**source.data, "bias": replace(source.data["bias"], count=1)}
         source = replace(source, data=data)
@@ -109,15 +109,13 @@ class _Finder:
         self.description, self.ports = description, ports
         self.driven: dict[str, Signal] = {}  # by the label of its key
 
-    def stream(
-        self, table: Table, required: Sequence[str], optional: Sequence[str], driven: bool
-    ) -> Stream:
+    def stream(self, table: Side, driven: bool) -> Stream:
         lanes = self.description.lanes(table)
         valid = self.bit(table, "valid", driven)
-        ready = self.bit(table, "ready", not driven) if "ready" in table else None
-        keys = [*required, *(key for key in optional if key in table)]
+        ready = self.bit(table, "ready", not driven) if table.ready is not None else None
+        keys = [*table.data, *(key for key in table.optional if getattr(table, key) is not None)]
         data = {key: self._in_lanes(table, key, driven, lanes) for key in keys}
-        if self.description.keys.has_frames and "last" in table:
+        if isinstance(table, Frames) and table.last is not None:
             data["last"] = self.bit(table, "last", driven)
         return Stream(valid, ready, data, lanes)
 
@@ -131,12 +129,13 @@ class _Finder:
             )
         return signal
 
-    def ties(self, table: Table) -> tuple[tuple[Signal, int], ...]:
+    def ties(self, table: DesignFile) -> tuple[tuple[Signal, int], ...]:
         ties = []
-        for name, value in table.mapping("tie", "a table such as { enable = 1 }").items():
+        for name, value in table.tie.items():
             signal = self._find(table, f"tie.{name}", name, driven=True)
-            fits = is_integer(value) and -(1 << signal.width - 1) <= value < 1 << signal.width
-            if not (fits or isinstance(value, bool)):
+            if not (
+                isinstance(value, int) and -(1 << signal.width - 1) <= value < 1 << signal.width
+            ):
                 raise table.error(f"tie.{name}", f"needs an integer of {signal.width} bits")
             ties.append((signal, int(value)))
         return tuple(ties)
@@ -156,7 +155,9 @@ class _Finder:
         return replace(signal, count=lanes)
 
     def _named(self, table: Table, key: str, driven: bool) -> Signal:
-        return self._find(table, key, table.text(key, self._choices(driven)), driven)
+        if (text := getattr(table, key)) is None:
+            raise table.error(key, f"is missing; give {self._choices(driven)}")
+        return self._find(table, key, text, driven)
 
     def _choices(self, driven: bool) -> str:
         names = [name for name, port in self.ports.items() if port.is_input == driven]

@@ -13,6 +13,7 @@ from zeropoint.model import operators as ops
 from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
+from zeropoint.model.resampling import TransposedConv
 from zeropoint.model.tensor import Array, stack
 
 PARAMETERS = ("weights", "weight_zero_point", "bias", "multiplier", "shift")
@@ -121,6 +122,13 @@ def _missed(operator: ops.Weighted, vectors: dict[str, Vector], match: Match) ->
     return int((codes != vectors["requant"].values).sum())
 
 
+def _cut_off(operator: TransposedConv, axis: int) -> int:
+    """The positions behind the output that products land on; negative if its last get none."""
+    slide = (operator.window.y, operator.window.x)[axis - 1]
+    reached = (operator.input.shape[axis] - 1) * slide.stride + slide.extent
+    return reached - slide.before - operator.output.shape[axis]
+
+
 def _constants(layer: Layer, match: Match, vectors: dict[str, Vector]) -> dict[str, int]:
     operator = layer.operator
     constants: dict[str, int] = {}
@@ -138,15 +146,18 @@ def _constants(layer: Layer, match: Match, vectors: dict[str, Vector]) -> dict[s
         constants["WEIGHT_SIGNED"] = operator.weights.is_signed
         if "weight_zero_point" not in vectors:
             constants["WEIGHT_ZERO_POINT"] = operator.weights.codes.zero_points[0]
-    if isinstance(operator, ops.Conv):
+    if isinstance(operator, ops.Conv | TransposedConv):
         constants["GROUPS"] = operator.groups
-    if isinstance(operator, ops.Conv | ops.Pool):
+    if isinstance(operator, ops.Conv | ops.Pool | TransposedConv):
         y, x = operator.window.y, operator.window.x
         constants |= {"KERNEL_HEIGHT": y.kernel, "KERNEL_WIDTH": x.kernel}
         constants |= {"STRIDE_Y": y.stride, "STRIDE_X": x.stride}
         constants |= {"DILATION_Y": y.dilation, "DILATION_X": x.dilation}
         constants |= {"PAD_TOP": y.before, "PAD_BOTTOM": y.after}
         constants |= {"PAD_LEFT": x.before, "PAD_RIGHT": x.after}
+    if isinstance(operator, TransposedConv):
+        constants |= {"TRANSPOSED": 1, "PAD_BOTTOM": _cut_off(operator, 1)}
+        constants |= {"PAD_RIGHT": _cut_off(operator, 2)}
     constants["RELU_LOWER"], constants["RELU_UPPER"] = relu_bounds(layer, match)
     constants["POOLED"] = layer.pooling is not None
     constants |= {f"{name.upper()}_COUNT": vector.values.size for name, vector in vectors.items()}

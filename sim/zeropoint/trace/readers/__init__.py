@@ -4,7 +4,7 @@ from pathlib import Path
 
 from zeropoint.errors import InputError
 from zeropoint.files.reading import check_readable
-from zeropoint.trace.readers import analysers, memory_dump, plain, text
+from zeropoint.trace.readers import analysers, litescope, memory_dump, plain, text
 from zeropoint.trace.readers.source import Radix, Source, without_collector
 from zeropoint.trace.readers.waveform import Waveform, is_waveform
 
@@ -35,6 +35,7 @@ def open_trace(path: Path, radix: Radix | None = None, data: str | None = None) 
         return (
             analysers.read_ila(document, radix)
             or analysers.read_signaltap(document, radix)
+            or litescope.read_csv(document, radix)
             or memory_dump.read_memory_dump(document, radix)
             or plain.read_plain(document, radix, data)
         )

@@ -71,6 +71,7 @@ class Source(ABC):
         self.cut_off: str | None = None  # what shows that the file is not whole
         self.may_be_cut_off = False
         self.has_other_streams = False  # a log, of which only one stream's lines were read
+        self.sample_clock: Pick | None = None  # the format's own, with one edge for each sample
         self.all_are_data = False  # its columns have no names, and are the lanes of a beat
 
     @abstractmethod

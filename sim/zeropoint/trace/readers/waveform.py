@@ -2,6 +2,9 @@
 
 import math
 import re
+import shutil
+import tempfile
+import weakref
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -12,7 +15,7 @@ import numpy as np
 import pywellen
 
 from zeropoint.errors import InputError
-from zeropoint.trace.readers import vcd_pieces
+from zeropoint.trace.readers import litescope, vcd_pieces
 from zeropoint.trace.readers.source import Pick, Place, Signal, Source, Watch
 from zeropoint.trace.readers.wellen import UnreadableError, backwards, guarded
 from zeropoint.trace.recording import Recording
@@ -25,6 +28,7 @@ _VCD_START = re.compile(rb"\s*\$(date|version|timescale|comment|scope|var|attrbe
 _FST_START = b"\0" + (329).to_bytes(8)  # the header block, and its length
 _WHOLE_LINE = re.compile(rb"#\d+|\$end|[01xXzZ]\S+|[bBrRs]\S+\s+\S+")
 _AGAIN = "write it again, and let the simulation finish"
+_STANDARD = "write it again, or convert it with GTKWave's vcd2fst"
 
 Take = Callable[[Mapping[Any, Changes]], None]
 
@@ -57,7 +61,8 @@ def _signal(variable: Any) -> Signal:
 
 class Waveform(Source):
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = self._file = path
+        is_litescope = self._standardize()
         waveform = self._open()
         self._variables, self._positions = {}, {}
         signals = []
@@ -67,30 +72,61 @@ class Waveform(Source):
                 self._variables[signals[-1].key] = variable
                 self._positions[signals[-1].key] = position
         super().__init__(path, str(waveform.file_format), signals)
+        self.sample_clock = litescope.sample_clock(signals) if is_litescope else None
         scale = waveform.timescale
         exponent = scale.unit.to_exponent() if scale else None
         self._tick_ns = None if exponent is None else scale.factor * 10.0 ** (exponent + 9)
-        self._last_tick, self._ends_bare, self._end = 0, False, path.stat().st_size
+        self._last_tick, self._ends_bare, self._end = 0, False, self._file.stat().st_size
         if self.kind == "VCD":
             self._inspect_end(waveform.version)
         elif _ends_in_a_block(path):
             self.cut_off = "it ends in the middle of a block"
 
+    def _standardize(self) -> bool:
+        """Whether it is in LiteScope's dialect, which pywellen gets as a standard copy."""
+        with self.path.open("rb") as file:
+            if not _VCD_START.match(file.read(4096)):
+                return False
+            header = vcd_pieces.read_header(self.path)
+            if not (standard := litescope.standard_header(header)):
+                return False
+            self._file = Path(tempfile.mkdtemp(prefix="zeropoint-"), "trace.vcd")
+            weakref.finalize(self, shutil.rmtree, self._file.parent)
+            file.seek(len(header))
+            with self._file.open("wb") as copy:
+                copy.write(standard)
+                shutil.copyfileobj(file, copy)
+        return True
+
+    def _why_unreadable(self, error: UnreadableError) -> str:
+        with self._file.open("rb") as file:
+            start = file.read(4096)
+        if _VCD_START.match(start):
+            if vcd_pieces.read_header(self._file):
+                return f"has a VCD header that cannot be read ({error}); {_STANDARD}"
+            return f"is cut off, as its header has no end; {_AGAIN}"
+        if start.startswith(_FST_START):
+            why = (
+                "is cut off" if _ends_in_a_block(self._file) else "is unfinished, or cannot be read"
+            )
+            return f"{why} ({error}); {_AGAIN}"
+        if b"$" in start[:16] or _FST_START.startswith(start):
+            return f"is cut off in its first bytes; {_AGAIN}"
+        return f"is no VCD or FST waveform ({error}); check its name's ending"
+
     def _open(self) -> Any:
         try:
             with guarded():
-                return pywellen.Waveform(str(self.path), stream_only=True)
+                return pywellen.Waveform(str(self._file), stream_only=True)
         except UnreadableError as error:
-            raise InputError(
-                f"{self.path}: is cut off, or is no VCD or FST waveform ({error}); {_AGAIN}"
-            ) from None
+            raise InputError(f"{self.path}: {self._why_unreadable(error)}") from None
         except UnicodeEncodeError:
             raise InputError(f"{self.path}: the name is not UTF-8; rename the file") from None
 
     def _inspect_end(self, writer: str) -> None:
         """A VCD has no end mark, but a cut seldom falls between two lines."""
-        with self.path.open("rb") as file:
-            file.seek(max(0, self.path.stat().st_size - _TAIL_BYTES))
+        with self._file.open("rb") as file:
+            file.seek(max(0, self._file.stat().st_size - _TAIL_BYTES))
             tail = file.read().replace(b"\r", b"\n")
         ticks = [int(tick) for tick in re.findall(rb"^#(\d{1,19})\b", tail, re.MULTILINE)]
         self._last_tick = max(ticks, default=0)
@@ -160,18 +196,18 @@ class Waveform(Source):
         except UnreadableError as error:
             if not (self.cut_off or self.may_be_cut_off):
                 raise InputError(
-                    f"{self.path}: is cut off or damaged ({error}); {_AGAIN}"
+                    f"{self.path}: has value changes that cannot be read ({error}); {_STANDARD}"
                 ) from None
             self.cut_off = self.cut_off or "it ends in the middle of a line"
 
     def _read(self, signals: list[Signal], clock: Any, take: Take) -> None:
-        header = vcd_pieces.read_header(self.path) if self.kind == "VCD" else b""
+        header = vcd_pieces.read_header(self._file) if self.kind == "VCD" else b""
         names = {self._variables[signal.key].name for signal in signals}
         if not header or names & vcd_pieces.split_buses(header):
             return self._stream(signals, take)
         keys = {self._positions[signal.key]: signal.key for signal in signals}
-        spans = vcd_pieces.cut_into_spans(self.path, len(header), self._end)
-        job = vcd_pieces.Job(self.path, len(header), spans, list(keys), self._positions.get(clock))
+        spans = vcd_pieces.cut_into_spans(self._file, len(header), self._end)
+        job = vcd_pieces.Job(self._file, len(header), spans, list(keys), self._positions.get(clock))
         with closing(vcd_pieces.read_pieces(job)) as pieces:
             for piece in pieces:
                 take({keys[position]: changes for position, changes in piece.items()})

@@ -1,0 +1,84 @@
+"""What `check` says of a model."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from zeropoint.api.check import Checked
+from zeropoint.cli.output import count
+from zeropoint.program.estimate import estimate_cycles
+from zeropoint.program.program import Program
+
+
+def _memory(program: Program) -> dict[str, int]:
+    external = {region.name.lower(): size for region, size in program.region_sizes.items()}
+    return external | {"on_chip": program.on_chip_bytes}
+
+
+def _macs(program: Program) -> tuple[int, int]:
+    """In the core, and on the host."""
+    graph = program.model.graph
+    return sum(op.macs for op in graph.core_operators), sum(op.macs for op in graph.host_operators)
+
+
+def _state_bytes(program: Program) -> int:
+    return sum(state.before.nbytes for state in program.model.graph.states)
+
+
+def check_json(model: Path, checked: Checked) -> dict[str, Any]:
+    programs = checked.programs
+    fields = {
+        "unsupported": [
+            {
+                "name": entry.origin.name,
+                "op": entry.origin.type,
+                "reason": entry.reason,
+                "index": entry.origin.index,
+            }
+            for entry in checked.unsupported
+        ],
+        "warnings": checked.warnings,
+    }
+    if not programs:
+        error = f"{model}: {count(len(checked.unsupported), 'operator')} cannot run"
+        return fields | {"host_ops": [], "exact": False, "until": checked.until, "error": error}
+    memories = list(map(_memory, programs))
+    return fields | {
+        "host_ops": [op for each in programs for op in each.model.graph.host_op_types],
+        "exact": not any(program.inexact for program in programs),
+        "inexact": [vars(entry) for program in programs for entry in program.inexact],
+        "macs": sum(map(sum, map(_macs, programs))),
+        "host_macs": sum(_macs(program)[1] for program in programs),
+        "estimated_cycles": sum(map(estimate_cycles, programs)),
+        "state_bytes": sum(map(_state_bytes, programs)),
+        "config": programs[0].config.name,
+        "match": programs[0].match,
+        "memory": {region: max(each[region] for each in memories) for region in memories[0]},
+    }
+
+
+def print_program(program: Program) -> None:
+    graph, memory = program.model.graph, _memory(program)
+    layers, (core_macs, host_macs) = graph.layers, _macs(program)
+    print(
+        f"{program.model.name} runs on {program.config.name}: {count(len(layers), 'layer')}, "
+        f"{core_macs + host_macs:,} MACs, an estimated {estimate_cycles(program):,} cycles"
+    )
+    hosted = [op + f" ({n} times)" * (n > 1) for op, n in Counter(graph.host_op_types).items()]
+    share = f", with {host_macs / (core_macs + host_macs):.1%} of the MACs" if host_macs else ""
+    print(f"On the host: {', '.join(hosted) or 'nothing'}{share}")
+    if graph.states:
+        print(f"State that lasts between inferences: {_state_bytes(program):,} bytes")
+    on_chip = memory.pop("on_chip")
+    print(
+        "External memory, in bytes: "
+        f"{', '.join(f'{name} {size:,}' for name, size in memory.items())}"
+    )
+    print(f"Tensors kept on chip: {on_chip:,} of {program.config.activation_bytes:,} bytes")
+    for reason in dict.fromkeys(entry.reason for entry in program.inexact):
+        print(f"Not exact: {reason}")
+    if not program.inexact:
+        print(
+            "Exact: every requantizer, "
+            f"add and table equals {program.match} for every possible input"
+        )
