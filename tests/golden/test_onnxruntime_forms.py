@@ -10,6 +10,7 @@ from zeropoint.errors import ToolError
 from zeropoint.formats.load import parse_model
 from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.golden.network import infer
+from zeropoint.golden.rules import scope_of
 from zeropoint.model.match import Match
 from zeropoint.runtimes.oracles import run_runtime
 
@@ -136,7 +137,8 @@ def test_a_float_path_is_flagged_with_a_bound_that_holds(body, changes, cause, b
     [
         (f"{D} r = Tanh(d) {Q}", {"opset": 28}),
         (
-            f"{TWICE} r = LeakyRelu(e) y = QuantizeLinear<output_dtype=3>(r, sy)",
+            TWICE.replace("e = DequantizeLinear(p", "m = Reshape(p, rows) e = DequantizeLinear(m")
+            + " r = LeakyRelu(e) y = QuantizeLinear<output_dtype=3>(r, sy)",
             {"zw": np.int8(0), "output": "int8"},
         ),
         ("y = QLinearConv(x, s, z, w, sw, zw, sy, zy)", {"zy": np.int8(0), "output": "int8"}),
@@ -189,26 +191,9 @@ def test_where_the_runtime_leaves_the_models_meaning_there_is_no_bound(body, cha
             "misreads its axes",
         ),
         ("y = MaxPool<kernel_shape=[1,1], strides=[4,4], ceil_mode=1>(x)", {}, "one window more"),
-        (
-            "y = QLinearMatMul(x, s, z, matrix, sw, zw, sy, zy)",
-            {"matrix": np.full((16, 2), 127, np.int8), "zw": np.int8(0)},
-            "without VNNI",
-        ),
-        (
-            f"p = QLinearConv(x, s, z, w, sw, zw, s, z) "
-            f"d = DequantizeLinear(p, s, z) r = Add(d, d) {Q}",
-            {
-                "w": np.int8(CONSTANTS["w"]),
-                "zw": np.int8(0),
-                "zy": np.int8(0),
-                "sy": 0.1,
-                "output": "int8",
-            },
-            "depends on the CPU",
-        ),
     ],
 )
-def test_a_form_whose_fate_depends_on_the_cpu_or_on_its_readers_is_flagged(body, changes, cause):
+def test_a_form_whose_fate_depends_on_its_readers_is_flagged(body, changes, cause):
     (entry,) = inexact(file_of(body, **changes))
     assert cause in entry.reason
     assert entry.max_codes is None
@@ -236,9 +221,25 @@ def test_a_transposed_convolution_that_shrinks_is_flagged_for_its_readers():
         in_runtime(source)
 
 
-@pytest.mark.parametrize("product", ["MatMul", "Gemm"])
-def test_int8_weights_with_a_list_of_scales_and_no_zero_point_get_no_promise(product):
-    body = "m = Reshape(x, rows) d = DequantizeLinear(m, s, z) "
-    body += f"k = DequantizeLinear<axis=1>(matrix, sw) r = {product}(d, k) {Q}"
-    source = file_of(body, 19, matrix=np.eye(16, 2, dtype=np.int8), sw=[0.3, 0.2])
-    assert any("on every CPU" in entry.reason for entry in inexact(source))
+@pytest.mark.parametrize(
+    ("body", "opset"),
+    [
+        ("y = QLinearMatMul(x, s, z, matrix, one, zw, sy, zy)", 21),
+        *(
+            (
+                "m = Reshape(x, rows) d = DequantizeLinear(m, s, z) "
+                f"k = DequantizeLinear<axis=1>(matrix, sw, zeros) r = {product}(d, k) {Q}",
+                19,
+            )
+            for product in ("MatMul", "Gemm")
+        ),
+    ],
+)
+def test_uint8_by_int8_is_exact_for_a_cpu_with_vnni_on_any_host(body, opset):
+    changes = {"zw": np.int8(0), "zeros": np.int8([0, 0]), "one": 0.3, "sy": 100.0}
+    full = file_of(body, opset, matrix=np.full((16, 2), 127, np.int8), sw=[0.3, 0.2], **changes)
+    assert (inexact(full), distance(full)) == ((), 0)
+    narrow = file_of(body, opset, matrix=np.full((16, 2), -64, np.int8), sw=[0.3, 0.2], **changes)
+    for source, hangs_on_vnni in ((full, True), (narrow, False)):
+        platform = scope_of(parse_model(source, "m.onnx"), Match.ONNXRUNTIME).platform
+        assert ("x86-64 with VNNI" in platform, "ARM64" in platform) == (hangs_on_vnni, True)

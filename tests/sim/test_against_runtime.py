@@ -16,6 +16,7 @@ from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.match import Match
 from zeropoint.regress.model_files.plans import Plan
+from zeropoint.runtimes import oracles
 from zeropoint.runtimes.oracles import Answer, release, run_runtime
 from zeropoint.sim import demo
 from zeropoint.sim.against_runtime import compare_with_runtime
@@ -99,10 +100,123 @@ def test_tflite_micro_gets_buffers_that_follow_the_flatbuffer():
         run_runtime(plan.runtime, each.file.source, plan.file.inputs)[0] for each in (plan, inside)
     )
     assert np.array_equal(behind.outputs[0], usual.outputs[0])
-    assert (bool(behind.note), usual.note) == (True, None)
+    assert (len(behind.notes), usual.notes) == (1, ())
 
 
 def test_the_release_is_printed(cli):
     flags = ("sim", demo.MODEL, "--against-runtime")
     assert f"Equal to tflite-micro {release('tflite-micro')} " in cli(*flags).out
     assert cli(*flags, "--json").json["runtime"]["release"] == release("tflite-micro")
+
+
+def three_layers():
+    """The first and the last are flagged. The middle one makes any difference larger."""
+    layers = [conv(tensor((1, 4, 4, 1)), constant([[[[1]]]]), scale=4.0)]
+    layers += [conv(layers[0].output, constant([[[[3]]]]), scale=4.0)]
+    layers += [conv(layers[1].output, constant([[[[1]]]]), scale=8.0)]
+    program = compile_model(parse_model(write_tflite(chain(*layers)), "model"))
+    flags = Inexact(0, "the first is flagged", 1), Inexact(2, "the last is flagged", 1)
+    return replace(program, inexact=flags)
+
+
+def verdict_on_layers(program, offsets, **fields):
+    """`offsets` has for each inference how far the runtime's three results are from golden's."""
+    inputs, layers = [random_codes((1, 4, 4, 1))], program.model.graph.layers
+    run = infer(program.model.graph, inputs, program.match)
+    answers = []
+    for own in offsets:
+        shown = {
+            each.name: run.values[each.output] + n for each, n in zip(layers, own, strict=True)
+        }
+        answers.append(Answer([shown[layers[-1].name]], shown, **fields))
+    return compare_with_runtime(
+        program, [inputs] * len(offsets), answers, [run.outputs] * len(offsets)
+    )
+
+
+@pytest.mark.parametrize(
+    ("offsets", "layer", "cause", "phrase"),
+    [
+        ([(0, 0, 1)], 2, "runtime", "the last is flagged"),
+        ([(1, 3, 2)], 0, "runtime", "the first is flagged"),
+        ([(0, 1, 1)], 1, "golden", "wrong rule"),
+        ([(0, 0, 2)], 2, "golden", "wrong rule"),
+        ([(0, 0, 1), (0, 1, 0)], 1, "golden", "wrong rule"),
+    ],
+)
+def test_only_the_first_layer_that_differs_is_judged(offsets, layer, cause, phrase):
+    verdict = verdict_on_layers(program := three_layers(), offsets)
+    name = program.model.graph.layers[layer].name
+    assert (verdict.first_difference, verdict.first_mismatch.layer) == (name, name)
+    assert (verdict.cause, phrase in verdict.first_mismatch.cause) == (cause, True)
+    assert verdict_on_layers(program, [(0, 0, 0)]).first_difference is None
+
+
+def test_golden_is_not_blamed_for_another_cpu_or_build(monkeypatch):
+    assert [oracles.departure(name) for name in oracles.RUNTIMES] == [None] * 3
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    assert [bool(oracles.departure(name)) for name in oracles.RUNTIMES] == [False, True, True]
+
+    def single_rounding(*_):
+        return lambda inputs: Answer([(inputs[0] + 2) >> 2], {})
+
+    other = oracles.RUNTIMES["tflite-micro"]._replace(open=single_rounding)
+    monkeypatch.setitem(oracles.RUNTIMES, "another build", other)
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    departure = oracles.departure("another build")
+    verdict = verdict_on_layers(three_layers(), [(0, 1, 1)], departure=departure)
+    assert (verdict.cause, "TFLITE_SINGLE_ROUNDING" in verdict.first_mismatch.cause) == (
+        "runtime",
+        True,
+    )
+
+
+def test_a_final_float_within_its_bound_passes_whatever_was_flagged_before():
+    source = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        g (int8[1,2] x) => (float[1,2] y)
+        <float s = {0.02}, int8 z = {0}, int8[2,2] w = {1, 2, 3, 4}> {
+            real = DequantizeLinear(x, s, z)  k = DequantizeLinear(w, s, z)
+            sums = MatMul(real, k)  codes = QuantizeLinear(sums, s, z)
+            logits = DequantizeLinear(codes, s, z)  y = Softmax(logits)
+        }""").SerializeToString()
+    assert len(compile_model(parse_model(source, "model")).inexact) == 2
+    verdict = verdict_of(source, runtime_off=2e-7)
+    assert (verdict.first_mismatch, verdict.first_difference) == (None, None)
+
+
+@pytest.mark.parametrize("runtime", ["litert", "onnxruntime"])
+def test_inner_tensors_come_from_a_copy_with_the_same_kernels(runtime, monkeypatch):
+    codes = tensor((1, 4, 4, 2), 0.1)
+    layers = [make(ops.Quantize, tensor(codes.shape, dtype=np.float32), codes)]
+    for _ in range(2):
+        layers += [conv(layers[-1].output, constant(random_codes((2, 1, 1, 2)), 0.01), 0.3)]
+    layers += [make(ops.Dequantize, layers[-1].output, tensor(codes.shape, dtype=np.float32))]
+    source = (
+        write_tflite(chain(*layers))
+        if runtime == "litert"
+        else write_onnx(chain(*layers), fused=False)
+    )
+    model = parse_model(source, "model")
+    x = np.random.default_rng(0).uniform(-9, 9, model.graph.inputs[0].shape).astype(np.float32)
+    (answer,) = run_runtime(runtime, source, [[x]])
+    values = infer(model.graph, [x], Match(runtime)).values
+    for layer in model.graph.layers:
+        if shown := model.shown.get(layer.output):
+            assert np.array_equal(
+                answer.tensors[shown.name], shown.as_in_file(values[layer.output])
+            )
+    assert len(answer.tensors) >= 3
+
+    if runtime == "onnxruntime":  # shown as they are, int8 tensors stop its fusions
+
+        def as_they_are(model):
+            (tapped := onnx.ModelProto()).CopyFrom(model)
+            names = (n.output[0] for n in model.graph.node if n.op_type == "QuantizeLinear")
+            tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+            return tapped, set()
+
+        monkeypatch.setattr(oracles, "with_taps", as_they_are)
+        (refused,) = run_runtime(runtime, source, [[x]])
+        assert (refused.tensors, "would change its kernels" in refused.notes[-1]) == ({}, True)
+        assert np.array_equal(refused.outputs[0], answer.outputs[0])

@@ -41,7 +41,7 @@ def lstm(steps=3, units=5, batch=1, cell_scale=2.0**-12, seed=0, peepholes=False
     return write([node], [x], [y], 3, Choices("usual"))
 
 
-def runtime_outputs(source, inferences):
+def runtime_answers(source, inferences):
     answers = run_runtime("tflite-micro", source, [[x] for x in inferences], shows=False)
     return np.concatenate([answer.outputs[0] for answer in answers])
 
@@ -59,7 +59,7 @@ def test_golden_equals_the_runtime_on_many_steps(seed):
     source = lstm(30, 24, 100, scale, seed, timeMajor=time_major, cellClip=1.7 * (seed % 2))
     model = api.load_model(source)
     x = random_codes(model.graph.inputs[0].shape, seed=seed)
-    expected = runtime_outputs(source, [x])
+    expected = runtime_answers(source, [x])
     assert len(np.unique(expected)) > 100
     np.testing.assert_array_equal(api.run_golden(model, x).outputs[0], expected)
 
@@ -71,7 +71,7 @@ def test_the_rtl_gives_the_runtimes_sequence_from_a_stored_program(cli, config):
     cli("compile", "m.tflite", "--config", config, "-o", "m.zpx")
     result = cli("sim", "m.zpx", "--input", "x.npy", "--output", "y.npy", "--against-runtime")
     assert result.status == 0
-    np.testing.assert_array_equal(np.load("y.npy"), runtime_outputs(lstm(), x[:, None]))
+    np.testing.assert_array_equal(np.load("y.npy"), runtime_answers(lstm(), x[:, None]))
 
 
 def test_check_gives_the_hosts_share_and_promises_only_tflite_micros_bits(cli):
@@ -108,7 +108,7 @@ def test_the_c_driver_gives_the_runtimes_sequence_and_again_after_a_reset(firmwa
     steps = [step for n in range(3) for step in (f"load {n}", *rounds, "reset", *rounds)]
     run = firmware(programs, steps, [*x] * 6)
     assert set(run.statuses) == {OK}
-    assert run.outputs == b"".join(2 * runtime_outputs(source, x).tobytes() for source in sources)
+    assert run.outputs == b"".join(2 * runtime_answers(source, x).tobytes() for source in sources)
 
 
 @pytest.mark.ci

@@ -23,7 +23,7 @@ from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.match import Match
 from zeropoint.regress.model_files import judging, trials
-from zeropoint.regress.model_files.judging import Claim, Fault, judge, runtime_outputs
+from zeropoint.regress.model_files.judging import Claim, Fault, judge, runtime_answers
 from zeropoint.regress.model_files.plans import FORMATS, Plan, converter_plan
 from zeropoint.runtimes.isolated import RuntimeProcess
 from zeropoint.runtimes.oracles import ModelRejected, release
@@ -230,7 +230,7 @@ def test_95_percent_of_networks_in_the_converters_forms_are_exact(runtime, count
     for seed in range(count):
         plan = converter_plan(seed, runtime)
         try:
-            runtime_outputs(plan)
+            runtime_answers(plan)
         except ModelRejected:
             continue
         judgement = judge(plan, BASE)
@@ -241,3 +241,17 @@ def test_95_percent_of_networks_in_the_converters_forms_are_exact(runtime, count
     assert wrong == {}
     assert claims.total() >= 0.9 * count
     assert claims["exact"] >= 0.95 * claims.total()
+
+
+def test_a_wrong_blame_fails_the_seed(monkeypatch, check_says, conv_is_off_by):
+    check_says(("it wraps", 3))
+    conv_is_off_by(1)
+    plan, honest = plan_of("CONV_2D", "FULLY_CONNECTED"), judging.compare_with_runtime
+    assert judge(plan, BASE).fault is None
+    for name in (None, "a later layer"):
+        monkeypatch.setattr(
+            judging,
+            "compare_with_runtime",
+            lambda *a, n=name: replace(honest(*a), first_difference=n),
+        )
+        assert judge(plan, BASE).fault == Fault.BLAME

@@ -17,7 +17,7 @@ from zeropoint.runtimes.oracles import run_runtime
 X = random_codes((100, 4))
 
 
-def runtime_outputs(frames):
+def runtime_answers(frames):
     source = Path("streaming.tflite").read_bytes()
     answers = run_runtime("tflite-micro", source, [[x[None]] for x in frames], shows=False)
     return np.concatenate([answer.outputs[0] for answer in answers])
@@ -31,8 +31,8 @@ def model(cli):
 
 @pytest.mark.parametrize("command", ["golden", "sim"])
 def test_stacked_inputs_are_a_sequence_unless_the_state_is_reset(cli, model, command):
-    sequence = runtime_outputs(X[:5])
-    apart = np.concatenate([runtime_outputs([x]) for x in X[:5]])
+    sequence = runtime_answers(X[:5])
+    apart = np.concatenate([runtime_answers([x]) for x in X[:5]])
     assert (sequence[1:] != apart[1:]).any(1).all()
     checked = ["--against-runtime"] * (command == "sim")
     for flags, expected in (([], sequence), (["--reset-state"], apart)):
@@ -70,7 +70,7 @@ def test_the_c_driver_carries_it_for_100_steps_and_again_after_a_reset(firmware,
     run = firmware([program], steps, [*X, *X, X[0], X[0], X[0]])
     invalid = "an inference did not end; call zp_reset_state"
     assert run.statuses == [OK] * 203 + [ERROR_MEANINGS[ErrorCode.READ_FAILED], OK, invalid, OK, OK]
-    expected = runtime_outputs(X)
+    expected = runtime_answers(X)
     assert run.outputs == 2 * expected.tobytes() + expected[0].tobytes()
 
 

@@ -12,7 +12,7 @@ from zeropoint.runtimes.oracles import run_runtime
 from zeropoint.sim import demo
 
 
-def runtime_outputs(model, inputs):
+def runtime_answers(model, inputs):
     answers = run_runtime(
         "tflite-micro", Path(model).read_bytes(), [[x[None]] for x in inputs], shows=False
     )
@@ -28,13 +28,13 @@ def models(cli):
     shapes = {"digits": (2, 28, 28, 1), "segments": (3, 12), "state": (4, 4)}
     for name, shape in shapes.items():
         np.save(name, random_codes(shape))
-    return {name: runtime_outputs(f"{name}.tflite", np.load(f"{name}.npy")) for name in shapes}
+    return {name: runtime_answers(f"{name}.tflite", np.load(f"{name}.npy")) for name in shapes}
 
 
 @pytest.fixture
 def state_apart(models):
     """The outputs of the model with state, if each input starts from the initial one."""
-    return np.concatenate([runtime_outputs("state.tflite", [x]) for x in np.load("state.npy")])
+    return np.concatenate([runtime_answers("state.tflite", [x]) for x in np.load("state.npy")])
 
 
 @pytest.fixture

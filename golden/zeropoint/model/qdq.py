@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+KEEP_INT8 = "setting session.qdqisint8allowed to 1"  # by which it fuses int8 codes as they are
+
 
 @dataclass(frozen=True)
 class QdqPattern:
@@ -19,6 +21,16 @@ class QdqPattern:
     lists_output_scale: bool = False
     lacks_input_zero_point: bool = False
     lacks_output_zero_point: bool = False
+    # What the default session on x86-64 does with its int8 activations:
+    may_become_uint8: bool = False  # some of them, or all
+    why_int8: str | None = (
+        None  # why one may stay int8, as in "its input is a tensor that branches"
+    )
+
+    @property
+    def has_two_fates(self) -> bool:
+        """Whether only some of its int8 codes may become uint8, so that it is not fused."""
+        return self.may_become_uint8 and self.why_int8 is not None
 
     @property
     def is_direct(self) -> bool:

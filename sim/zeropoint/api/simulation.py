@@ -75,7 +75,8 @@ def simulate(
         _group_signals(Path(trace), result, say)
     if answers is None:
         return result
-    verdict = compare_with_runtime(program, batch, answers, result.inferences)
+    wrong_layer = result.first_mismatch.layer_index if result.first_mismatch else None
+    verdict = compare_with_runtime(program, batch, answers, result.inferences, wrong_layer)
     return replace(
         result, runtime=verdict, first_mismatch=result.first_mismatch or verdict.first_mismatch
     )

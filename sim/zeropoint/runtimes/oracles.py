@@ -2,9 +2,10 @@
 
 import importlib
 import importlib.metadata
+import platform
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,21 +13,34 @@ import flatbuffers
 import numpy as np
 
 from zeropoint.errors import ToolError, printable
+from zeropoint.formats.tflite.editing import with_outputs
+from zeropoint.formats.tflite.file_builder import TfliteFile
 from zeropoint.formats.tflite.flatbuffer import read_flatbuffer
-from zeropoint.model.tensor import Array
-from zeropoint.runtimes.onnx_sessions import open_session, prepare_model
+from zeropoint.model.tensor import Array, Quantization, Tensor
+from zeropoint.runtimes.onnx_sessions import Session, with_taps
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`tensors` are those that the runtime shows, by name. `note` says how it was set up."""
+    """`tensors` are those that the runtime shows, by name. `notes` say how it was set up.
+
+    `departure` says how this copy of the runtime differs from the one whose rules are known.
+    """
 
     outputs: list[Array]
     tensors: dict[str, Array]
-    note: str | None = None
+    notes: tuple[str, ...] = ()
+    departure: str | None = None
 
 
 Runner = Callable[[Sequence[Array]], Answer]
+Taps = Callable[[Sequence[Array]], tuple[list[Array], dict[str, Array]]]  # outputs, inner tensors
+
+_NOT_TAPPED = "Showing its inner tensors would change its kernels, so only outputs were compared."
+_WITHOUT_VNNI = (
+    "This CPU has no VNNI, so the default session's own kernels would saturate. They got their "
+    "weights as uint8, as session.x64quantprecision does, which gives the bits of a CPU with VNNI."
+)
 
 
 def _missing(package: str) -> ToolError:
@@ -68,10 +82,10 @@ def _with_buffers_inside(source: bytes) -> bytes:
 
 def _tflite_micro(source: bytes, shows: bool) -> Runner:
     runtime, schema = load_runtime("tflite-micro")
-    model, note = schema.Model.GetRootAs(source), None
+    model, notes = schema.Model.GetRootAs(source), list[str]()
     if any(model.Buffers(index).Offset() > 1 for index in range(model.BuffersLength())):
         source = _with_buffers_inside(source)
-        note = "It does not read buffers that follow the flatbuffer, so it got them inside."
+        notes += ["It does not read buffers that follow the flatbuffer, so it got them inside."]
     graph, shown = model.Subgraphs(0), _unique_results(source) if shows else {}
     tensors = (graph.Tensors(index) for index in range(graph.TensorsLength()))
     arena = sum(8 * int(np.prod(t.ShapeAsNumpy())) + 1024 for t in tensors) + (1 << 20)
@@ -93,14 +107,34 @@ def _tflite_micro(source: bytes, shows: bool) -> Runner:
                 name: np.array(interpreter.GetTensor(i, 0)["tensor_data"])
                 for name, i in shown.items()
             },
-            note,
+            tuple(notes),
         )
 
     return run
 
 
+def _tapped(plain: Runner, open_taps: Callable[[], Taps | None]) -> Runner:
+    """Outputs from the untouched model, and inner tensors from a copy while that gives the same."""
+    try:
+        taps = open_taps()
+    except Exception:  # the runtimes' errors have no common base
+        taps = None
+
+    def run(inputs: Sequence[Array]) -> Answer:
+        nonlocal taps
+        answer = plain(inputs)
+        if taps:
+            outputs, tensors = taps(inputs)
+            if [own.tobytes() for own in outputs] == [own.tobytes() for own in answer.outputs]:
+                return replace(answer, tensors=tensors)
+        taps = None  # its state may differ from here on
+        return replace(answer, notes=(*answer.notes, _NOT_TAPPED))
+
+    return run
+
+
 def _litert(source: bytes, shows: bool) -> Runner:
-    """The default interpreter. Asking it to keep its tensors would change its kernels."""
+    """The default interpreter. Asking it to keep its tensors would turn XNNPACK off."""
     (module,) = load_runtime("litert")
     interpreter = module.Interpreter(model_content=source, num_threads=1)
     interpreter.allocate_tensors()
@@ -112,30 +146,51 @@ def _litert(source: bytes, shows: bool) -> Runner:
         outputs = interpreter.get_output_details()
         return Answer([interpreter.get_tensor(details["index"]) for details in outputs], {})
 
-    return run
+    def open_taps() -> Taps:
+        raw = read_flatbuffer(source)
+        computed = set(raw.inputs)
+        for operator in raw.operators:
+            computed.update(operator.outputs * (not computed.isdisjoint(operator.inputs)))
+        shown = {
+            name: index
+            for name, index in _unique_results(source).items()
+            if index in computed - set(raw.outputs) and raw.tensors[index].type in ("int8", "uint8")
+        }
+        copy, count = _litert(with_outputs(source, [*shown.values()]), False), len(raw.outputs)
+
+        def taps(inputs: Sequence[Array]) -> tuple[list[Array], dict[str, Array]]:
+            outputs = copy(inputs).outputs
+            return outputs[:count], dict(zip(shown, outputs[count:], strict=True))
+
+        return taps
+
+    return _tapped(run, open_taps) if shows else run
 
 
 def _onnxruntime(source: bytes, shows: bool) -> Runner:
-    """Inner tensors come from a second session, as showing them could change the outputs."""
     _, onnx = load_runtime("onnxruntime")
     model = onnx.load_from_string(source)
-    setting, note = prepare_model(model)
-    plain, showing = open_session(model.SerializeToString(), setting), None
-    if shows:
-        taken = {output.name for output in model.graph.output}
-        quantizing = (node for node in model.graph.node if node.op_type.startswith("Q"))
-        names = [node.output[0] for node in quantizing if node.output[0] not in taken]
-        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        showing = open_session(model.SerializeToString(), setting)
+    session, names = Session(model), [port.name for port in model.graph.output]
 
     def run(inputs: Sequence[Array]) -> Answer:
-        feed = {port.name: value for port, value in zip(plain.get_inputs(), inputs, strict=True)}
-        tensors = (
-            zip(showing.get_outputs(), showing.run(None, feed), strict=True) if showing else ()
+        results = session.run(dict(zip(session.inputs, inputs, strict=True)))
+        return Answer(
+            [results[name] for name in names], {}, (_WITHOUT_VNNI,) * session.avoids_saturation
         )
-        return Answer(plain.run(None, feed), {port.name: value for port, value in tensors}, note)
 
-    return run
+    def open_taps() -> Taps | None:
+        tapped, made_unsigned = with_taps(model)
+        copy = Session(tapped)
+
+        def taps(inputs: Sequence[Array]) -> tuple[list[Array], dict[str, Array]]:
+            results = copy.run(dict(zip(session.inputs, inputs, strict=True)))
+            for name in made_unsigned & results.keys():
+                results[name] = np.asarray(results[name] ^ np.uint8(128)).view(np.int8)
+            return [results[name] for name in names], results
+
+        return taps if copy.kernels == session.kernels else None
+
+    return _tapped(run, open_taps) if shows else run
 
 
 class Runtime(NamedTuple):
@@ -185,13 +240,33 @@ def release(runtime: str) -> str:
         raise _missing(package) from None
 
 
+@cache
+def _rounds_once(runtime: str) -> bool:
+    """Whether TFLite's own kernels were built with TFLITE_SINGLE_ROUNDING: 1/4 is then 0, not 1."""
+    x, y = (Tensor(f"t{n}", (1,), np.dtype(np.int8), Quantization.of(n)) for n in (1, 4))
+    (file := TfliteFile()).add("RELU", [x], [y])
+    answer = RUNTIMES[runtime].open(file.finish([x], [y]), False)([np.ones(1, np.int8)])
+    return bool(answer.outputs[0].item() == 0)
+
+
+def departure(runtime: str) -> str | None:
+    """TFLite Micro's reference kernels are the same on every CPU."""
+    machine = platform.machine()
+    if runtime != "tflite-micro" and machine.lower() not in ("x86_64", "amd64"):
+        return f"its kernels for {machine} are not those for x86-64, for which the rules hold"
+    if RUNTIMES[runtime].format == "tflite" and _rounds_once(runtime):
+        return "it was built with TFLITE_SINGLE_ROUNDING, and the rules are of the default build"
+    return None
+
+
 def run_runtime(
     runtime: str, source: bytes, inputs: Sequence[Sequence[Array]], shows: bool = True
 ) -> list[Answer]:
     """One answer for each inference, with inner tensors if `shows`. `runtime` is in RUNTIMES."""
     try:
         runner = RUNTIMES[runtime].open(source, shows)
-        return [runner(tensors) for tensors in inputs]
+        answers = [runner(tensors) for tensors in inputs]
+        return [replace(answer, departure=departure(runtime)) for answer in answers]
     except ToolError:
         raise
     except Exception as error:  # ONNX Runtime's errors have no common base

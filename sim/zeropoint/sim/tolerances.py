@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zeropoint.golden.last_bits import float_errors, has_own_last_bits
+from zeropoint.golden.network import operands_of
 from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.movement import Movement
@@ -66,12 +67,19 @@ def _last_bits(program: Program, runs: Sequence[Mapping[Tensor, Array]]) -> dict
     return largest
 
 
+def _leaves_int32(operator: ops.Quantize, runs: Sequence[Mapping[Tensor, Array]]) -> bool:
+    limit = 2.0**31 * float(operator.output.codes.scales.min())
+    reals = (operands_of(operator, values)[0].astype(float) for values in runs)
+    return not all((np.abs(own) < limit).all() for own in reals)
+
+
 def tolerances(
-    program: Program, runs: Sequence[Mapping[Tensor, Array]] = ()
+    program: Program, runs: Sequence[Mapping[Tensor, Array]] = (), equal: Container[Tensor] = ()
 ) -> dict[Tensor, Tolerance]:
     """For each input and result. A bound on a layer lasts only through what cannot magnify it.
 
-    `runs` are golden's values in some inferences, on which the bounds of floats depend.
+    `runs` are golden's values in some inferences, on which the bounds of floats depend. The
+    `equal` tensors are known to be the runtime's, so nothing before them counts behind them.
     """
     last_bits = _last_bits(program, runs)
     graph, of_the_model = program.model.graph, []
@@ -92,8 +100,10 @@ def tolerances(
         else:
             of_the_model.append(entry)
     found = dict.fromkeys(graph.inputs, Tolerance())
-    if program.inexact:  # a state carries a difference to any later result
-        found |= {state.before: Tolerance(math.inf, program.inexact) for state in graph.states}
+    for state in graph.states if program.inexact else ():  # it carries any earlier difference
+        found[state.before] = (
+            Tolerance() if state.before in equal else Tolerance(math.inf, program.inexact)
+        )
     for operator, entries in own.items():
         before = [found.get(operand, Tolerance()) for operand in operator.operands]
         worst = max(before, key=lambda tolerance: tolerance.codes)
@@ -115,5 +125,8 @@ def tolerances(
         elif isinstance(operator, ops.Quantize) and before[0].codes and before[0].in_last_bits:
             apart = before[0].codes * before[0].step / operator.output.codes.scales.min()
             result = Tolerance(math.ceil(apart), worst.entries).plus(entries)
-        found[operator.output] = result
+        if isinstance(operator, ops.Quantize) and _leaves_int32(operator, runs):
+            reason = f"{operator.origin}: a float of 2^31 steps, or no number, has no defined code"
+            result = result.plus([Inexact(None, reason)])
+        found[operator.output] = Tolerance() if operator.output in equal else result
     return {tensor: tolerance.plus(of_the_model) for tensor, tolerance in found.items()}

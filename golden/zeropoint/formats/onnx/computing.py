@@ -201,7 +201,9 @@ def average_pool(node: Node) -> Value:
         is_fused = node.neighbours is None or (
             node.neighbours.pattern.is_direct and coding.dtype == image.dtype
         )
-        if overhangs and not is_fused:
+        if overhangs and (
+            not is_fused or (node.neighbours and node.neighbours.pattern.has_two_fates)
+        ):
             reason = "with ceil_mode, its divisor depends on whether ONNX Runtime fuses it"
             node.flag(reason, Match.ONNXRUNTIME)
         fields = {

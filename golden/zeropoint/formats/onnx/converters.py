@@ -23,7 +23,6 @@ from zeropoint.formats.onnx.node import Node, Operand, build_as
 from zeropoint.formats.onnx.values import Pending, Value, View
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import Sum
-from zeropoint.model.match import Match
 from zeropoint.model.tensor import require
 
 Converter = Callable[[Node], Value | list[Value]]
@@ -76,13 +75,6 @@ def _fused_gemm(node: Node) -> Value:
 
 
 def _fused_matmul(node: Node) -> Value:
-    source, weights = node.view(0).tensor, node.view(3).tensor
-    if node.opset >= 21 and weights.is_signed and not source.is_signed:
-        node.flag(
-            "from opset 21 on, ONNX Runtime on x86 without VNNI saturates its pairs of uint8 by "
-            "int8 products, even with session.x64quantprecision",
-            Match.ONNXRUNTIME,
-        )
     return _fused(arithmetic.matmul, (0, 3), 6, node, weight_axis=-1)
 
 

@@ -21,6 +21,7 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Shown
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Origin
+from zeropoint.model.qdq import KEEP_INT8
 from zeropoint.model.tensor import (
     CODE_TYPES,
     Array,
@@ -133,6 +134,12 @@ class _Reader:
             )
         if any(name in self._values for name in raw.outputs if name):
             reason = "its output's name is taken, so ONNX Runtime cannot run it"
+            self._notes.flag(origin, reason, Match.ONNXRUNTIME)
+        if neighbours.stops_the_session:
+            reason = (
+                "ONNX Runtime's default session may refuse the model, as it makes the int8 codes "
+                f"here uint8 and forgets their output_dtype ({KEEP_INT8} prevents that)"
+            )
             self._notes.flag(origin, reason, Match.ONNXRUNTIME)
         self._producers |= dict.fromkeys(raw.outputs, origin)
         is_computed = raw.type != "Shape" and not self._computed.isdisjoint(raw.inputs)

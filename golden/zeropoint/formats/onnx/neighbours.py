@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zeropoint.formats.onnx.protobuf import RawModel, RawNode
+from zeropoint.formats.onnx.signedness import Int8Codes
 from zeropoint.model.qdq import QdqPattern
 
 Codes = tuple[str, float, int]  # type, scale and zero point
@@ -16,6 +17,7 @@ class Neighbours:
     pattern: QdqPattern = QdqPattern()  # noqa: RUF009
     next_codes: Codes | None = None  # if every path from its result ends in these codes
     is_quantized_later: bool = False  # on any path from its result
+    stops_the_session: bool = False  # the runtime's default one, as it rewrites int8 codes
 
 
 def _codes(node: RawNode, constants: dict[str, object]) -> Codes | None:
@@ -48,6 +50,7 @@ def find_neighbours(raw: RawModel) -> list[Neighbours]:
             before |= dict.fromkeys(node.outputs, types)
             odd_before |= dict.fromkeys(node.outputs, odd_before[node.inputs[0]])
 
+    int8 = Int8Codes(raw, constants)
     readers = Counter([*raw.outputs, *(name for node in raw.nodes for name in node.inputs)])
     after: dict[str, set[str]] = defaultdict(set)
     odd_after: dict[str, set[str]] = defaultdict(set)
@@ -70,9 +73,11 @@ def find_neighbours(raw: RawModel) -> list[Neighbours]:
             lists_output_scale="listed" in odd,
             lacks_input_zero_point="bare" in odd_inputs,
             lacks_output_zero_point="bare" in odd,
+            **int8.around(node)._asdict(),
         )
-        found.append(Neighbours(pattern, codes, not quantized.isdisjoint(node.outputs)))
-        if node.type == "QuantizeLinear" or found[-1].is_quantized_later:
+        is_quantized = not quantized.isdisjoint(node.outputs)
+        found.append(Neighbours(pattern, codes, is_quantized, int8.stops_the_session(node)))
+        if node.type == "QuantizeLinear" or is_quantized:
             quantized.update(node.inputs)
         if node.type == "Shape":
             continue

@@ -87,3 +87,10 @@ def edit(source: bytes, until: Sequence[str], shapes: Mapping[str, Shape]) -> by
         patch.set_integers(graph, _OUTPUTS, [indices[name] for name in until])
         patch.keep_tables(model, _SIGNATURES, [])  # they name the outputs that were there
     return bytes(patch.content)
+
+
+def with_outputs(source: bytes, further: Sequence[int]) -> bytes:
+    """The same operators, with these tensors as outputs behind the file's own."""
+    patch, graph = _Patch(source), nested(generated("Model").GetRootAs(source), "Subgraphs", 0)
+    patch.set_integers(graph, _OUTPUTS, [*read_flatbuffer(source).outputs, *further])
+    return bytes(patch.content)

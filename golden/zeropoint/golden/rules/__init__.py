@@ -3,6 +3,8 @@
 Each runtime has a module here. The functions below ask the one that `match` names.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from zeropoint.golden import rounding
@@ -60,6 +62,24 @@ def inexact_reasons(model: Model, match: Match) -> list[Inexact]:
         for condition in rule_of(operator, match).exact_if
         if (deviation := condition(operator, context))
     ]
+
+
+class Scope(NamedTuple):
+    """What a verdict on exactness holds for."""
+
+    platform: str | None  # None for every CPU and build
+    excluded_inputs: tuple[str, ...]  # those for which the runtime has no result
+
+
+def scope_of(model: Model, match: Match) -> Scope:
+    context = Context(model)
+    excluded = (
+        f"{operator.origin}: {match} {what}"
+        for operator in model.graph.operators
+        for describe in rule_of(operator, match).fails_on
+        if (what := describe(operator, context))
+    )
+    return Scope(RUNTIMES[match].platform(context), tuple(excluded))
 
 
 def product_rescale(match: Match, first: float, second: Array, output: float) -> Rescale:

@@ -52,6 +52,7 @@ class Rule(NamedTuple):
     terms: Callable[[Any], Terms | None] = lambda _: None  # None: the sum is no integer
     # The output for each code or pair of codes. A leading axis lists what other CPUs give.
     table: Callable[[Any], Array] = absent
+    why_tables_differ: Callable[[Any], str] = absent  # if it lists several
     softmax: Callable[[Softmax, Integers], SoftmaxParts] = absent
     output_coding: Callable[[Any], Tensor] = lambda operator: operator.output
     on_raw_codes: Callable[[Any], bool] = lambda _: False  # with no zero point taken or added
@@ -59,6 +60,8 @@ class Rule(NamedTuple):
     # Named conditions. Each gives None if it holds, and else the refusal or the deviation.
     requires: Sequence[Callable[[Any, Context], str | None]] = ()
     exact_if: Sequence[Callable[[Any, Context], Deviation | None]] = ()
+    # Each describes inputs for which the runtime aborts or has no defined result, if there are any.
+    fails_on: Sequence[Callable[[Any, Context], str | None]] = ()
 
 
 class Runtime(NamedTuple):
@@ -70,6 +73,8 @@ class Runtime(NamedTuple):
     bound_code: Callable[[Operator, float], int]  # of a finite bound of the activation
     sum_rescale: Callable[[Quantization, float], Rescale] | None = None  # if not as a product
     exact_if: Sequence[Callable[[Context], Deviation | None]] = ()  # of the whole model
+    # The CPUs and builds for which the rules hold, and what the others do.
+    platform: Callable[[Context], str | None] = lambda _: None
 
     def rule(self, operator: Operator) -> Rule:
         """The rule of the operator's own class. Only a movement takes that of its base class."""

@@ -34,7 +34,7 @@ def _checked(operator: ops.Binary, context: Lowering, kernel: Kernel, given: Arr
     first, second = (all_codes(t.dtype)[wrong[0, n]] for n, t in enumerate(operator.operands))
     cause = f"for {len(wrong)} of 65,536 pairs, such as {first} and {second}"
     if not errors[0].any():
-        cause += ", depending on the CPU and on the runtime's graph rewrites"
+        cause += f", {rule_of(operator, context.match).why_tables_differ(operator)}"
     context.not_exact(cause, int(np.abs(errors).max()))
     return [kernel]
 

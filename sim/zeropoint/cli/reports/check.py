@@ -6,6 +6,8 @@ from typing import Any
 
 from zeropoint.api.check import Checked
 from zeropoint.cli.output import count
+from zeropoint.golden.rules import scope_of
+from zeropoint.model.warnings import said_once
 from zeropoint.program.estimate import estimate_cycles
 from zeropoint.program.program import Program
 
@@ -42,11 +44,14 @@ def check_json(model: Path, checked: Checked) -> dict[str, Any]:
     if not programs:
         error = f"{model}: {count(len(checked.unsupported), 'operator')} cannot run"
         return fields | {"host_ops": [], "exact": False, "until": checked.until, "error": error}
+    scopes = [scope_of(program.model, program.match) for program in programs]
     memories = list(map(_memory, programs))
     return fields | {
         "host_ops": [op for each in programs for op in each.model.graph.host_op_types],
         "exact": not any(program.inexact for program in programs),
         "inexact": [vars(entry) for program in programs for entry in program.inexact],
+        "platform": scopes[0].platform,
+        "excluded_inputs": [inputs for scope in scopes for inputs in scope.excluded_inputs],
         "macs": sum(map(sum, map(_macs, programs))),
         "host_macs": sum(_macs(program)[1] for program in programs),
         "estimated_cycles": sum(map(estimate_cycles, programs)),
@@ -77,8 +82,11 @@ def print_program(program: Program) -> None:
     print(f"Tensors kept on chip: {on_chip:,} of {program.config.activation_bytes:,} bytes")
     for reason in dict.fromkeys(entry.reason for entry in program.inexact):
         print(f"Not exact: {reason}")
+    scope = scope_of(program.model, program.match)
     if not program.inexact:
-        print(
-            "Exact: every requantizer, "
-            f"add and table equals {program.match} for every possible input"
-        )
+        inputs = "input that it has a result for" if scope.excluded_inputs else "possible input"
+        print(f"Exact: every requantizer, add and table equals {program.match} for every {inputs}")
+    for excluded in said_once(scope.excluded_inputs):
+        print(f"Not for every input: {excluded}")
+    if scope.platform:
+        print(f"This holds for {scope.platform}")

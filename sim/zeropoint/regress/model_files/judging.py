@@ -4,6 +4,7 @@ import math
 import os
 import threading
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
@@ -14,13 +15,14 @@ import numpy as np
 from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError, ToolError
 from zeropoint.formats.load import parse_model
-from zeropoint.golden.network import carry_state, infer
+from zeropoint.golden.network import Inference, carry_state, infer
 from zeropoint.isa.config import Config
 from zeropoint.model.tensor import Array, Tensor, show_shape
 from zeropoint.program.program import Program
 from zeropoint.regress.model_files.plans import Plan
 from zeropoint.runtimes.isolated import RuntimeProcess
-from zeropoint.runtimes.oracles import ModelRejected
+from zeropoint.runtimes.oracles import Answer, ModelRejected
+from zeropoint.sim.against_runtime import Culprit, RuntimeVerdict, compare_with_runtime
 from zeropoint.sim.tolerances import Tolerance, promised_codes, tolerances
 
 _SECONDS = 20  # for a runtime on one tiny file
@@ -39,6 +41,7 @@ class Fault(StrEnum):
     CANNOT_RUN = "given a promise, but the runtime cannot run it"
     BOUND = "a stated bound is broken"
     ROUNDING = "a mistake is called a rounding difference"
+    BLAME = "the first layer that differs is not the one that is blamed, or breaks its promise"
     CRASH = "zeropoint itself failed"
 
 
@@ -68,9 +71,8 @@ def runtime_process(runtime: str) -> RuntimeProcess:
     return _process(runtime, os.getpid(), threading.get_ident())
 
 
-def runtime_outputs(plan: Plan) -> list[list[Array]]:
-    answers = runtime_process(plan.runtime).run(plan.file.source, plan.file.inputs, shows=False)
-    return [answer.outputs for answer in answers]
+def runtime_answers(plan: Plan) -> list[Answer]:
+    return runtime_process(plan.runtime).run(plan.file.source, plan.file.inputs)
 
 
 def _crash(claim: Claim, error: Exception) -> Judgement:
@@ -96,14 +98,44 @@ def judge(plan: Plan, config: Config) -> Judgement:
     except Exception as error:
         return _crash(claim, error)
     try:
-        theirs = runtime_outputs(plan)
+        answers = runtime_answers(plan)
     except ModelRejected as error:
         promised = all(math.isfinite(promised_codes(entry)) for entry in program.inexact)
         return Judgement(claim, Fault.CANNOT_RUN if promised else None, error.cause, said)
     ours, allowed = [run.outputs for run in runs], tolerances(program, [run.values for run in runs])
+    theirs = [answer.outputs for answer in answers]
     fault, detail, unchecked = _compare(program, allowed, ours, theirs)
+    if not fault:
+        verdict = compare_with_runtime(program, sequence, answers, ours)
+        if detail := _wrong_blame(program, verdict, runs, answers):
+            fault = Fault.BLAME
     compared = sum(output.size for outputs in ours for output in outputs)
     return Judgement(claim, fault, detail, said, unchecked, compared, ours, theirs)
+
+
+def _wrong_blame(
+    program: Program, verdict: RuntimeVerdict, runs: Sequence[Inference], answers: Sequence[Answer]
+) -> str:
+    """Holds what `--against-runtime` says against the codes that the runtime showed."""
+    if verdict.cause == Culprit.GOLDEN:
+        return str(verdict.first_mismatch)
+    model, differing = program.model, set()
+    for run, answer in zip(runs, answers, strict=True):
+        pairs = list(zip(model.graph.outputs, run.outputs, answer.outputs, strict=True))
+        for tensor, shown in model.shown.items():
+            if shown.name in answer.tensors:
+                pairs += [
+                    (tensor, shown.as_in_file(run.values[tensor]), answer.tensors[shown.name])
+                ]
+        differing |= {t for t, a, b in pairs if not t.is_float and a.tobytes() != b.tobytes()}
+        if differing and model.graph.states:
+            break
+    earlier = set()  # the names of all operators up to the first whose codes differ
+    for operator in model.graph.operators if differing else ():
+        earlier.add(operator.origin.name)
+        if operator.output in differing and verdict.first_difference not in earlier:
+            return f"{operator.origin} differs, and {verdict.first_difference} is blamed"
+    return ""
 
 
 def _compare(

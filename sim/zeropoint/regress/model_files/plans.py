@@ -18,7 +18,7 @@ from zeropoint.regress.model_files.onnx import moves as onnx_moves
 from zeropoint.regress.model_files.onnx import resampling as onnx_resampling
 from zeropoint.regress.model_files.onnx import writer as onnx_writer
 from zeropoint.regress.model_files.onnx.step import OnnxStep
-from zeropoint.regress.model_files.steps import INT8, UINT8, Node, Recipe, Step, Value
+from zeropoint.regress.model_files.steps import BRANCHING, INT8, UINT8, Node, Recipe, Step, Value
 from zeropoint.regress.model_files.stimuli import INFERENCES, stimuli
 from zeropoint.regress.model_files.tflite import arithmetic as tflite_arithmetic
 from zeropoint.regress.model_files.tflite import computing as tflite_computing
@@ -97,7 +97,7 @@ class DrawnFile:
 
 @dataclass(frozen=True)
 class Plan:
-    """All that decides a file. Shrinking changes the fields from `kept` on."""
+    """All that decides a file. Shrinking changes the fields from `kept` to `inferences`."""
 
     seed: int
     runtime: Match
@@ -107,6 +107,7 @@ class Plan:
     without: frozenset[tuple[int, str]] = frozenset()
     longest: int = 100
     inferences: range = range(INFERENCES)
+    branching: float = BRANCHING
 
     @property
     def name(self) -> str:
@@ -126,6 +127,7 @@ class Plan:
         for index, operator in enumerate(self.operators[: self.kept.stop]):
             name = chr(ord("a") + index)
             step = kind.step(self._choices(index), name, earlier, dtype, self.longest, version)
+            step.branching = self.branching
             result = kind.recipes[operator].draw(step)
             yield step, result
             if not result.rank or not 0 < result.size <= _LARGEST:
@@ -187,7 +189,9 @@ def _is_activation(value: Value) -> bool:
     return value.data is None and value.scale is not None and value.dtype.itemsize == 1
 
 
-def _plan(seed: int, runtime: Match, lengths: Sequence[int], oddness: Sequence[float]) -> Plan:
+def _plan(
+    seed: int, runtime: Match, lengths: Sequence[int], oddness: Sequence[float], edges: bool = False
+) -> Plan:
     kind, choices = FORMATS[runtime], Choices(f"{seed}/{runtime}")
     names, weights = list(kind.recipes), [recipe.weight for recipe in kind.recipes.values()]
     chosen = choices.pick(*oddness)
@@ -196,14 +200,20 @@ def _plan(seed: int, runtime: Match, lengths: Sequence[int], oddness: Sequence[f
     operators = [choices.weighted(names, weights) for _ in range(choices.pick(*lengths))]
     if not chosen or choices.chance(0.9):  # as in real networks, these come last
         operators.sort(key=lambda name: ("softmax" in name.lower()) + 2 * (name == kind.edges[1]))
-    if choices.chance(kind.edge_share):
+    if choices.chance(kind.edge_share) or edges:
         operators = [kind.edges[0], *(name for name in operators if name not in kind.edges)]
         operators.append(kind.edges[1])
     return Plan(seed, runtime, tuple(operators), chosen, range(len(operators)))
 
 
 def random_plan(seed: int, runtime: Match) -> Plan:
-    """A few operators. In two of five files little more than ties is unusual."""
+    """A few operators. In two of five files little more than ties is unusual.
+
+    One ONNX file in four has float edges and many branches, on which the runtime's fusions depend.
+    """
+    if FORMATS[runtime] is _ONNX and Choices(f"{seed}/branches").chance(0.25):
+        plan = _plan(seed, runtime, range(2, 7), (0, 0.001, 0.001, 0.03), edges=True)
+        return replace(plan, branching=0.4)
     return _plan(seed, runtime, (1, 1, 1, 1, 2, 2, 2, 3, 4), (0.001, 0.001, 0.05, 0.08, 0.12))
 
 

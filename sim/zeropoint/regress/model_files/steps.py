@@ -13,6 +13,7 @@ from zeropoint.regress.model_files.choices import Choices
 
 INT8, UINT8, FLOAT = np.dtype(np.int8), np.dtype(np.uint8), np.dtype(np.float32)
 RESOURCE = np.dtype(object)  # the handle of a TFLite variable
+BRANCHING = 0.12  # the chance that a step reads any earlier tensor, and not the last
 _TYPICAL_CODE = 64  # the distance from the zero point that calibration aims at
 
 
@@ -98,6 +99,7 @@ class Step(Choices):
         super().__init__(*choices)
         self.earlier, self.dtype, self.longest, self.version = earlier, dtype, longest, version
         self.nodes: list[Node] = []
+        self.branching = BRANCHING
         self._name, self._count = name, 0
 
     def reshaped(self, value: Value, shape: Shape) -> Value:
@@ -161,7 +163,9 @@ class Step(Choices):
         if not self.earlier:
             return self.new_input(self.new_shape(rank or self.any_rank()), scale)
         branch = self.pick(*self.earlier)
-        value = branch if self.chance(0.12) and branch.scale is not None else self.earlier[-1]
+        value = (
+            branch if self.chance(self.branching) and branch.scale is not None else self.earlier[-1]
+        )
         value = self.quantized(value) if value.scale is None else value
         if rank in (None, value.rank):
             return value

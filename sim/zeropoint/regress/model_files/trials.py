@@ -10,7 +10,7 @@ import numpy as np
 from zeropoint.isa.config import Config
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, show_shape, stack_outputs
-from zeropoint.regress.model_files.judging import Claim, Judgement, judge, runtime_process
+from zeropoint.regress.model_files.judging import Claim, Fault, Judgement, judge, runtime_process
 from zeropoint.regress.model_files.plans import Plan, random_plan
 from zeropoint.regress.model_files.steps import Node, Value
 
@@ -30,11 +30,11 @@ class Trial:
 
 def _failure(plan: Plan, whole: Judgement, config: Config) -> tuple[Plan, Judgement] | None:
     """A bound is on one layer, so where others hide it, each step is also judged alone."""
-    if whole.fault:
+    if whole.fault and whole.fault != Fault.BLAME:
         return plan, whole
     steps = (piece for piece in plan.pieces() if len(piece.kept) == 1) if whole.unchecked else ()
     judged = ((piece, judge(piece, config)) for piece in steps)
-    return next((pair for pair in judged if pair[1].fault), None)
+    return next((pair for pair in (*judged, (plan, whole)) if pair[1].fault), None)
 
 
 def _shrink(

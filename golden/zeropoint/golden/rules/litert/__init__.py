@@ -22,7 +22,8 @@ RUNTIME = Runtime(
     product_rescale=float32_product,
     quantize=lambda reals, scales, _: np.rint(reals * (1 / scales.astype(np.float32))),
     bound_code=kernels.bound_code,
-    exact_if=[built_in.is_no_other_runtimes_file],
+    exact_if=[built_in.is_no_other_runtimes_file, conditions.reads_each_variable_once],
+    platform=conditions.platform,
     rules={
         **host.TFLITE_RULES,
         ops.Add: Rule(

@@ -1,5 +1,7 @@
 """The forms that LiteRT runs, and that its rules cover, with XNNPACK and without."""
 
+from collections import Counter
+
 import numpy as np
 
 from zeropoint.golden.rounding import float32_product, quantize_multiplier, saturate
@@ -133,3 +135,20 @@ def built_in_bounds_fit(operator: ops.Operator, context: Context) -> Deviation |
     if varying_axes(operator) or delegation.clamps(operator):
         return None
     return built_in.bounds_fit_32_bits(operator, context)
+
+
+def reads_each_variable_once(context: Context) -> Deviation | None:
+    """XNNPACK removes the copy of a variable, and then finds it at only one input of its reader."""
+    for operator in context.model.graph.operators:
+        if operator.origin.type == "READ_VARIABLE":
+            origins = Counter(reader.origin for reader in context.readers[operator.output])
+            if twice := [origin for origin, count in origins.items() if count > 1]:
+                return cannot_run(f"{twice[0]} on one variable twice", Match.TFLITE_MICRO)
+    return None
+
+
+def platform(_: Context) -> str:
+    return (
+        "LiteRT's default interpreter on x86-64; on ARM64, without XNNPACK, or in a build with "
+        "TFLITE_SINGLE_ROUNDING it has other kernels, which can round otherwise"
+    )

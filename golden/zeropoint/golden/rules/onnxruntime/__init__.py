@@ -30,17 +30,22 @@ from zeropoint.model.resampling import Bilinear, TransposedConv
 
 _RUNS = [limits.has_a_kernel_for_its_types, limits.fuses_to_a_valid_node]
 _OF_AVERAGES = [*_RUNS, limits.average_has_a_usual_ratio, float_paths.average_avoids_ties]
-_OF_PAIRS = [*_RUNS, limits.result_fits_int32]
-_OF_PRODUCTS = [*_RUNS, limits.weights_survive_conversion, float_paths.products_are_fused]
+_PAIRS = Rule(
+    why_tables_differ=kernels.why_paths_differ,
+    requires=[has_8_bit_codes],
+    exact_if=[*_RUNS, limits.result_fits_int32],
+)
+_OF_PRODUCTS = [*_RUNS, float_paths.products_are_fused]
 
 RUNTIME = Runtime(
     product_rescale=float32_product,
     quantize=lambda reals, scales, _: np.rint(reals / scales.astype(np.float32)),
     bound_code=fusion.bound_code,
-    exact_if=[limits.is_an_onnx_file, rewrites.fits_one_session, rewrites.clips_are_kept_or_idle],
+    exact_if=[limits.is_an_onnx_file, rewrites.clips_are_kept_or_idle],
+    platform=limits.platform,
     rules={
         **host.RUNTIME_RULES,
-        ops.Add: Rule(table=kernels.add, requires=[has_8_bit_codes], exact_if=_OF_PAIRS),
+        ops.Add: _PAIRS._replace(table=kernels.add),
         ops.AveragePool: Rule(average=kernels.average_pool, exact_if=_OF_AVERAGES),
         ops.Conv: Rule(of_products(float32_product), exact_if=_OF_PRODUCTS),
         ops.Dense: Rule(of_products(float32_product), exact_if=_OF_PRODUCTS),
@@ -49,9 +54,7 @@ RUNTIME = Runtime(
         ops.Lookup: Rule(unscaled, exact_if=[host.island_avoids_ties]),
         ops.MaxPool: Rule(unscaled),
         ops.Mean: Rule(average=floats.average_in_float32, exact_if=_OF_AVERAGES),
-        ops.Multiply: Rule(
-            kernels.multiply, table=kernels.products, requires=[has_8_bit_codes], exact_if=_OF_PAIRS
-        ),
+        ops.Multiply: _PAIRS._replace(rescale=kernels.multiply, table=kernels.products),
         ops.Quantize: Rule(),
         ops.Requantize: Rule(kernels.requantize, exact_if=[rewrites.is_no_second_quantization]),
         ops.Softmax: Rule(
@@ -72,7 +75,7 @@ RUNTIME = Runtime(
         ),
         MatMul: Rule(
             of_products(float32_product),
-            exact_if=[*as_dense(*_OF_PRODUCTS), arithmetic.matrices_do_not_saturate],
+            exact_if=as_dense(*_OF_PRODUCTS),
         ),
         SquaredDifference: Rule(unscaled, table=floats.pairs_in_float32),
         Sum: Rule(

@@ -1,10 +1,10 @@
-"""The conditions on ONNX Runtime's sums and matrix products."""
+"""The conditions on ONNX Runtime's sums."""
 
 import numpy as np
 
 from zeropoint.golden.rules.conditions import FLOAT32_ERROR
 from zeropoint.golden.rules.runtime import Context
-from zeropoint.model.arithmetic import MatMul, Sum
+from zeropoint.model.arithmetic import Sum
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.tensor import centred_codes
 
@@ -17,11 +17,4 @@ def sum_avoids_ties(operator: Sum, _: Context) -> Deviation | None:
     if (np.abs(np.clip(np.rint(ties / ratio), -largest, largest) * ratio - ties) <= error).any():
         cause = "because the runtime adds in float32, whose rounding decides sums on a tie"
         return Deviation(cause, 1 + int(min(error, 254)))
-    return None
-
-
-def matrices_do_not_saturate(operator: MatMul, _: Context) -> Deviation | None:
-    if operator.second.is_signed and not operator.input.is_signed:
-        cause = "because on x86 without VNNI the runtime saturates pairs of uint8 by int8 products"
-        return Deviation(cause, None)
     return None

@@ -4,13 +4,14 @@ import numpy as np
 
 from zeropoint.golden import floats
 from zeropoint.model import operators as ops
-from zeropoint.model.qdq import QdqPattern
+from zeropoint.model.qdq import KEEP_INT8, QdqPattern
 from zeropoint.model.tensor import code_range
 
 _WITH_INTEGER_KERNEL = {
     *("Add", "AveragePool", "Conv", "Gemm", "GlobalAveragePool", "LeakyRelu", "MatMul", "Mul"),
     *("Sigmoid", "Softmax"),
 }
+_MIXED = "it mixes int8 and uint8"
 _REMOVED = {"Cast", "Identity"}
 _CLAMPS = {"Clip", "Relu"}  # removed if QuantizeLinear's saturation does their work
 
@@ -37,8 +38,8 @@ def has_kernel_types(operator: ops.Operator) -> bool:
 def _certain_obstacle(operator: ops.Operator, pattern: QdqPattern) -> str | None:
     if operator.origin.type not in _WITH_INTEGER_KERNEL:
         return "it has no integer kernel"
-    if not has_kernel_types(operator):
-        return "it mixes int8 and uint8"
+    if not has_kernel_types(operator) and not pattern.may_become_uint8:
+        return _MIXED
     if "BatchNormalization" in pattern.after:
         return "BatchNormalization stands before its QuantizeLinear"
     if pattern.has_rescaled_bias:
@@ -66,6 +67,19 @@ def _possible_obstacle(operator: ops.Operator, pattern: QdqPattern) -> str | Non
         return "one of its zero points is left out"
     if pattern.has_float_bias and pattern.has_broadcast_bias:
         return "its float bias is broadcast"
+    return int8_obstacle(operator) if has_kernel_types(operator) else _MIXED
+
+
+def int8_obstacle(operator: ops.Operator) -> str | None:
+    """The default session fuses a product only on uint8 codes, and the rest only on one type."""
+    pattern = operator.qdq
+    if pattern is None or pattern.why_int8 is None:
+        return None
+    if pattern.has_two_fates or operator.origin.type in ("Conv", "MatMul"):
+        return (
+            f"{pattern.why_int8}, whose int8 codes the default session does not fuse "
+            f"({KEEP_INT8} makes it agree)"
+        )
     return None
 
 
@@ -81,3 +95,8 @@ def runs_in_float(operator: ops.Operator) -> bool:
     if operator.qdq is None:
         return not has_kernel_types(operator)
     return _certain_obstacle(operator, operator.qdq) is not None
+
+
+def follows_floats(operator: ops.Operator) -> bool:
+    """Whether golden takes the float32 path, where the runtime may take either."""
+    return runs_in_float(operator) or not has_kernel_types(operator)

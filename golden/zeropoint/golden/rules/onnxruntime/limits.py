@@ -4,8 +4,10 @@ from zeropoint.golden import floats
 from zeropoint.golden.rules.onnxruntime import fusion, kernels
 from zeropoint.golden.rules.runtime import Context
 from zeropoint.model import operators as ops
+from zeropoint.model.arithmetic import MatMul
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.match import DEFAULT_MATCH, Match
+from zeropoint.model.resampling import TransposedConv
 
 _LARGEST_STEPS = 2.0**31 - 2**10  # that convert to an int32, with room for rounding
 
@@ -33,24 +35,32 @@ def fuses_to_a_valid_node(operator: ops.Operator, _: Context) -> Deviation | Non
     if pattern is None or fusion.runs_in_float(operator):
         return None
     if pattern.lacks_output_zero_point and operator.output.is_signed:
-        return _cannot_run("what it fuses with an int8 QuantizeLinear that has no zero point")
+        return _cannot_run("it, if it fuses it with its int8 QuantizeLinear that has no zero point")
     is_listed = pattern.lists_input_scale or pattern.lists_output_scale
     if is_listed and isinstance(operator, ops.AveragePool):
         return _cannot_run("a fused AveragePool whose scales are no scalars")
     return None
 
 
-def weights_survive_conversion(operator: ops.Weighted, _: Context) -> Deviation | None:
-    """Without VNNI, int8 weights are made uint8, with one zero point if they had none.
+def _can_saturate(operator: ops.Operator) -> bool:
+    """Whether it multiplies uint8 by int8, and two neighbouring products can leave 16 bits."""
+    if not isinstance(operator, ops.Weighted | MatMul) or isinstance(operator, TransposedConv):
+        return False
+    weights = operator.second if isinstance(operator, MatMul) else operator.weights
+    is_unsigned = not operator.input.is_signed or (operator.qdq and operator.qdq.may_become_uint8)
+    largest = 128 if weights.data is None else max(-int(weights.data.min()), weights.data.max())
+    return bool(is_unsigned and weights.is_signed and 2 * 255 * int(largest) >= 2**15)
 
-    Only a fused convolution takes that beside a list of scales.
-    """
-    weights, pattern = operator.weights, operator.qdq
-    is_converted = weights.is_signed and not operator.input.is_signed
-    is_bare = pattern and pattern.lacks_input_zero_point and weights.codes.axis is not None
-    if is_converted and is_bare and (operator.origin.type != "Conv" or fusion.obstacle(operator)):
-        return _cannot_run("it on every CPU, with a list of scales and a zero point left out")
-    return None
+
+def platform(context: Context) -> str:
+    others = "on ARM64 it has other kernels, which can round otherwise"
+    if not any(map(_can_saturate, context.model.graph.operators)):
+        return f"ONNX Runtime's default session on x86-64; {others}"
+    return (
+        "ONNX Runtime's default session on x86-64 with VNNI; without VNNI it saturates sums of "
+        "uint8 by int8 products, which session.x64quantprecision prevents in most operators, and "
+        f"quantizing with reduce_range in all; {others}"
+    )
 
 
 def average_has_a_usual_ratio(operator: ops.AveragePool | ops.Mean, _: Context) -> Deviation | None:

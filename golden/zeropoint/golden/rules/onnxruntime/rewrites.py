@@ -31,20 +31,3 @@ def clips_are_kept_or_idle(context: Context) -> Deviation | None:
                     f"because the runtime may drop the clamp of {operator.origin}", None
                 )
     return None
-
-
-def fits_one_session(context: Context) -> Deviation | None:
-    """The setting against saturating uint8 by int8 does not go with that which fuses int8."""
-    operators = context.model.graph.operators
-    weighted = (each for each in operators if isinstance(each, ops.Weighted))
-    if not any(each.weights.is_signed and not each.input.is_signed for each in weighted):
-        return None
-    for operator in operators:
-        is_signed = any(tensor.is_signed for tensor in (*operator.operands, operator.output))
-        if operator.qdq and is_signed and not isinstance(operator, ops.Table):
-            cause = (
-                "because in a model that also multiplies uint8 by int8, the runtime's path for "
-                f"the int8 codes of {operator.origin} depends on the CPU"
-            )
-            return Deviation(cause, None)
-    return None

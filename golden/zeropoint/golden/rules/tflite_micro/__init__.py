@@ -18,6 +18,7 @@ RUNTIME = Runtime(
     quantize=arithmetic.quantize,
     bound_code=arithmetic.bound_code,
     exact_if=[conditions.is_no_other_runtimes_file],
+    platform=conditions.platform,
     rules={
         **host.TFLITE_RULES,
         ops.Add: Rule(
@@ -38,7 +39,7 @@ RUNTIME = Runtime(
         ops.MaxPool: Rule(unscaled, exact_if=_PLAIN),
         ops.Mean: Rule(average=arithmetic.mean, exact_if=_PLAIN),
         ops.Multiply: Rule(_PRODUCTS, requires=[has_8_bit_codes], exact_if=_PLAIN),
-        ops.Quantize: Rule(exact_if=_PLAIN),
+        ops.Quantize: Rule(exact_if=_PLAIN, fails_on=[conditions.quantize_is_undefined_on]),
         ops.Requantize: Rule(
             arithmetic.requantize, output_coding=arithmetic.output_coding, exact_if=_PLAIN
         ),
@@ -50,6 +51,7 @@ RUNTIME = Runtime(
                 conditions.softmax_fits_its_fixed_point,
                 softmax_gives_codes,
             ],
+            fails_on=[conditions.softmax_aborts_on],
         ),
         ops.Table: Rule(
             unscaled,

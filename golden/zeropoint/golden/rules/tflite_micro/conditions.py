@@ -164,3 +164,27 @@ def softmax_fits_its_fixed_point(operator: ops.Softmax, _: Context) -> Deviation
     if 1 + others * math.exp(-255 * step) >= _LARGEST_SOFTMAX_SUM:
         return cannot_run(f"it where the powers add up to {_LARGEST_SOFTMAX_SUM}", Match.LITERT)
     return None
+
+
+def softmax_aborts_on(operator: ops.Softmax, _: Context) -> str | None:
+    classes = operator.input.shape[-1]
+    if operator.output.is_float or classes < _LARGEST_SOFTMAX_SUM:
+        return None
+    return (
+        f"aborts where the powers of a row add up to {_LARGEST_SOFTMAX_SUM}, as when that many of "
+        f"its {classes:,} classes are equally likely"
+    )
+
+
+def quantize_is_undefined_on(operator: ops.Quantize, _: Context) -> str:
+    limit = 2.0**31 * operator.output.codes.scales.min()
+    return (
+        f"has no defined result for a float of magnitude {limit:.3g} or more, which is 2^31 steps"
+    )
+
+
+def platform(_: Context) -> str:
+    return (
+        "TFLite Micro's reference kernels, on any CPU; a build with TFLITE_SINGLE_ROUNDING, or a "
+        "vendor's kernels, can round otherwise"
+    )

@@ -1,6 +1,7 @@
 """From nodes to an .onnx file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,22 @@ def _port(value: Value, shape: Sequence[int | str] | None) -> Any:
     return helper.make_tensor_value_info(value.name, kind, shape)
 
 
+def _with_shared_dequantizing(nodes: Sequence[Node], outputs: Sequence[Value]) -> list[Node]:
+    """As quantizers write a tensor that branches: one DequantizeLinear has all its readers."""
+    firsts: dict[object, Value] = {}
+    same: dict[Value | None, Value] = {}
+    kept = []
+    for node in nodes:
+        if node.operator == "DequantizeLinear" and node.outputs[0] not in outputs:
+            codes, *parameters = node.inputs
+            key = codes, repr([each and each.data for each in parameters]), repr(node.attributes)
+            if (first := firsts.setdefault(key, node.outputs[0])) is not node.outputs[0]:
+                same[node.outputs[0]] = first
+                continue
+        kept.append(replace(node, inputs=[same.get(value, value) for value in node.inputs]))
+    return kept
+
+
 def write(
     nodes: Sequence[Node],
     inputs: Sequence[Value],
@@ -56,6 +73,8 @@ def write(
     choices: Choices,
 ) -> bytes:
     helper = _onnx().helper
+    if not choices.odd("a DequantizeLinear for each reader", least=0.4):
+        nodes = _with_shared_dequantizing(nodes, outputs)
     constants = dict.fromkeys(v for n in nodes for v in n.inputs if v and v.data is not None)
     raw = not choices.odd("constants in typed fields", least=0.05)
     stored, made = [_stored(value, raw) for value in constants], [_node(node) for node in nodes]

@@ -22,11 +22,14 @@ def _variable(step: TfliteStep) -> Value:
         Node("VAR_HANDLE", [], [handle], names, "VarHandleOptions", None if unset else initial)
     )
     step.add("READ_VARIABLE", [handle], earlier)
-    joined = step.like(x, (x.shape[0], earlier.shape[1] + x.shape[1], *x.shape[2:]))
-    step.add("CONCATENATION", [earlier, x], joined, "ConcatenationOptions", axis=1)
+    parts = [*[earlier] * (1 + bool(step.odd("a variable that is read twice", 2))), x]
+    joined = step.like(x, (x.shape[0], sum(part.shape[1] for part in parts), *x.shape[2:]))
+    step.add("CONCATENATION", parts, joined, "ConcatenationOptions", axis=1)
     start = step.indices([0, x.shape[1], *[0] * (x.rank - 2)])
     kept = step.add("SLICE", [joined, start, step.indices(earlier.shape)], step.like(earlier))
     step.nodes.append(Node("ASSIGN_VARIABLE", [handle, kept], [], {}))
+    if step.odd("a variable as the result", 2):
+        return earlier
     if step.odd("a read after the assignment"):
         return step.add("READ_VARIABLE", [handle], step.like(earlier))
     return step.reshaped(joined, joined.shape)
