@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from support.own_designs import describe
 from zeropoint.sim import demo
@@ -56,3 +57,10 @@ def test_an_installed_copy_runs_the_demo_a_soc_and_a_users_design(tmp_path, monk
         (["regress", "--dut", describe("relu"), "--seeds", "2"], "2 passed, 0 failed"),
     ):
         assert run("venv/bin/zeropoint", *command).splitlines()[-1].startswith(verdict), command
+
+
+def test_the_pythons_that_are_allowed_are_those_that_the_set_up_names():
+    allowed = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["requires-python"]
+    versions = list(SpecifierSet(allowed).filter(f"3.{minor}" for minor in range(30)))
+    for name in ("README.md", "Makefile", ".ci/run"):
+        assert f"Python {versions[0]} to {versions[-1]}" in (PROJECT / name).read_text(), name

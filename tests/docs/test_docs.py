@@ -19,7 +19,7 @@ from zeropoint.sim import demo
 
 PROJECT = Path(__file__).parents[2]
 DOCS = PROJECT / "docs"
-PAGES = [PROJECT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from support.firmware import OK
-from support.graphs import attention_like, program_of
 from zeropoint import api
 from zeropoint.api.config_file import load_config
 from zeropoint.isa.registers import ERROR_MEANINGS, ErrorCode
@@ -88,12 +87,8 @@ def test_its_firmware_and_c_program_run(firmware, released_c, driver):
 
 
 @pytest.mark.ci
-def test_its_driver_runs_a_new_program_that_needs_nothing_new_and_refuses_another(
-    firmware, released_c
-):
+def test_its_driver_refuses_a_new_program(firmware, released_c):
     del released_c["p0.c"]
-    plain = api.compile_model(api.load_model(STORED / "model.tflite"))
-    programs = [plain, program_of(attention_like())]
-    run = firmware(programs, ["load 1", "load 0", "infer"], X, released_c)
-    assert run.statuses == [ERROR_MEANINGS[ErrorCode.WRONG_VERSION], OK, OK]
-    assert run.outputs == Y[0].tobytes()
+    program = api.compile_model(api.load_model(STORED / "model.tflite"))
+    run = firmware([program], ["load 0"], X, released_c)
+    assert run.statuses == [ERROR_MEANINGS[ErrorCode.WRONG_VERSION]]

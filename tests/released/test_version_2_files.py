@@ -68,3 +68,16 @@ def test_its_firmware_and_c_programs_run(firmware, name, driver):
     run = firmware([program], ["load 0", *["infer"] * len(x)], x, files)
     assert run.statuses == [OK] * (1 + len(x))
     assert run.outputs == y.tobytes()
+
+
+@pytest.mark.ci
+def test_its_driver_runs_a_new_program(firmware):
+    with zipfile.ZipFile(STORED / "firmware.zip") as archive:
+        files = {own: archive.read(own).decode() for own in archive.namelist()}
+    first = STORED.with_name("0.1.0")
+    program, x = (
+        api.compile_model(api.load_model(first / "model.tflite")),
+        np.load(first / "input.npy"),
+    )
+    run = firmware([program], ["load 0", "infer", "infer"], x, files)
+    assert run.outputs == np.load(first / "expected.npy").tobytes()

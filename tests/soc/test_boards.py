@@ -3,6 +3,7 @@
 import importlib.metadata
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from zeropoint.soc import fit
 from zeropoint.soc.bitstream import synthesize
 from zeropoint.soc.boards import BOARDS, choose_system
 from zeropoint.soc.generation import generate
+from zeropoint.soc.guide import next_steps
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,9 @@ from zeropoint.soc.generation import generate
         ("sim --input x.npy", ["add --model"]),
         (f"ulx3s --cpu none --model {demo.MODEL} --input x.npy", ["zeropoint run"]),
         ("ulx3s --baud 9600", ["115,200"]),
+        ("ulx3s --baud 2500001", ["cannot make 2,500,001", "--baud 3000000"]),
+        ("ulx3s --baud 1843200", ["--baud 2000000"]),
+        ("ulx3s --baud 1450000", ["--baud 1411765"]),
     ],
 )
 def test_a_bad_choice_is_refused_before_any_work(cli, flags, phrases):
@@ -181,3 +186,27 @@ def test_yosys_maps_the_soc_and_the_estimate_is_near_its_counts(board, config, d
     estimate = fit.estimate(system)
     assert system.device.shortages(used) == []
     assert (estimate.dsps, estimate.brams) == pytest.approx((used.dsps, used.brams), rel=0.1)
+
+
+@pytest.mark.parametrize("baud", [115_200, 921_600, 1_000_000, 1_500_000, 2_000_000, 3_000_000])
+@pytest.mark.parametrize("board", ["ulx3s", "arty"])
+def test_the_upload_is_safe_from_a_megabaud_up(board, baud):
+    *_, (_, (upload,)) = next_steps(choose_system(board, BASE, baud=baud), {"firmware.bin": b""})
+    assert (f"--speed {baud} " in upload, "--safe" in upload) == (True, baud >= 1_000_000)
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(("setup", "hold"), [(0.2, 0.0), (-0.01, 0.1), (1.0, -0.1)])
+def test_the_artys_script_writes_a_bitstream_only_if_it_meets_timing(cli, setup, hold):
+    """Tcl runs it, with a stand-in for each of Vivado's commands."""
+    assert cli("soc", "--board", "arty", "--cpu", "none", "-o", "arty").status == 0
+    Path("vivado.tcl").write_text(
+        "proc unknown args {}\n"
+        f"proc get_timing_paths check {{dict get {{-setup {setup} -hold {hold}}} $check}}\n"
+        "proc get_property {name path} {return $path}\n"
+        "proc write_bitstream args {puts written}\n"
+        "source arty/zeropoint_soc.tcl\n"
+    )
+    done = subprocess.run(["tclsh", "vivado.tcl"], capture_output=True, text=True)
+    meets = min(setup, hold) >= 0
+    assert ("written" in done.stdout, "timing is missed" in done.stderr) == (meets, not meets)

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.graphs import random_codes
 from support.socs import serial_port, serving, simulated_soc
 from zeropoint import api
 from zeropoint.isa import registers
@@ -197,3 +198,25 @@ def test_a_server_that_ends_is_a_lost_link_and_its_port_is_its_own_until_then(cl
         assert process.wait(60) == 130
         with pytest.raises(api.ToolError, match="the link was lost"):
             core.run()
+
+
+def test_a_load_waits_for_few_answers(monkeypatch):
+    """Each costs a USB chip's 16 ms. At 3 Mbaud, 100 kB take 330 ms on the line."""
+    content, answers = random_codes(100_000).tobytes(), []
+    with simulated_soc() as soc, serial_port(soc) as port:
+        link = links.SerialLink(port, 3_000_000)
+        exchange = link.exchange
+        monkeypatch.setattr(
+            link, "exchange", lambda sent, n: answers.append(n) or exchange(sent, n)
+        )
+        link.write(0x4000_0000, content)
+        assert np.count_nonzero(answers) <= 7
+        assert link.read(0x4000_0000, len(content)) == content
+        link.close()
+
+
+def test_a_socs_outputs_may_go_into_its_own_folder(cli, models):
+    for _ in range(2):
+        line = "soc --board sim -o s --model state.tflite --input state.npy --output s/y.npy"
+        assert cli(*line.split()).status == 0
+        np.testing.assert_array_equal(np.load("s/y.npy"), models["state"])

@@ -86,15 +86,15 @@ def test_it_refuses_what_cannot_run_and_times_out(firmware, tmp_path):
     assert run.outputs == api.run_golden(model, x).outputs[0].tobytes()
 
 
-def test_wide_results_take_format_2_which_an_old_driver_refuses(firmware):
+def test_wide_results_run_and_a_later_format_is_refused(firmware):
     product = dense(tensor((2, 9)), constant(random_codes((5, 9))))
     codes = replace(product.output.codes, limits=(-(2**31), 2**31 - 1))
     sums = replace(product.output, dtype=np.dtype(np.int32), quantization=codes)
     program, x = program_of(chain(replace(product, output=sums))), random_codes((2, 9), seed=1)
     source = program_source(program, "p1")
     assert "/* format */ 2," in source
-    as_format_1 = source.replace("/* format */ 2,", "/* format */ 1,")
-    run = firmware([program, as_format_1], ["load 1", "load 0", "infer"], [x])
+    later = source.replace("/* format */ 2,", "/* format */ 3,")
+    run = firmware([program, later], ["load 1", "load 0", "infer"], [x])
     assert run.statuses == [ERROR_MEANINGS[ErrorCode.WRONG_VERSION], OK, OK]
     assert run.outputs == (x.astype("<i4") @ product.weights.data.T).tobytes()
 
@@ -204,3 +204,15 @@ def test_the_manuals_example_compiles(cli):
     page = (HERE.parents[1] / "docs" / "integration.md").read_text()
     Path("example.c").write_text("\n".join(re.findall(r"```c\n(.*?)```", page, re.DOTALL)))
     assert passing(f"cc {STRICT} -Iout -c example.c", ".") == ""
+
+
+def test_the_manuals_barrier_covers_devices(cli):
+    """RISC-V's is compiled. For Arm there is no compiler here, so its branch is only chosen."""
+    cli("verilog", "-o", "out", "--config", "small")
+    cli("compile", small_model(), "-o", "kws.c", "--format", "c")
+    page = (HERE.parents[1] / "docs" / "integration.md").read_text()
+    Path("example.c").write_text(re.search(r"```c\n(.*?)```", page, re.DOTALL)[1])
+    riscv = passing("riscv64-unknown-elf-gcc -ffreestanding -O2 -Iout -S -o - example.c", ".")
+    assert riscv.count("fence iorw, iorw") == 2
+    for architecture in ("__arm__", "__aarch64__"):
+        assert '"dsb sy"' in passing(f"cc -D{architecture} -Iout -E example.c", ".")

@@ -9,7 +9,7 @@ from support.firmware import OK, STRICT
 from support.graphs import chain, make, program_of, tensor
 from support.tools import passing
 from zeropoint import api
-from zeropoint.driver.program import c_format, program_source
+from zeropoint.driver.program import program_source
 from zeropoint.errors import InputError
 from zeropoint.model.movement import Transpose
 from zeropoint.program.segments import Address, HostCall, HostKernel
@@ -23,7 +23,6 @@ def calling(kernel, indices):
     listed = HostKernel("zp_int64_at"), np.int64(indices), 1
     call = HostCall(kernel, (source, *listed, target, 1, 6, np.uint32([6]), 1, 4))
     host, *others = program.segments
-    assert c_format(program) == 1
     return replace(program, segments=(replace(host, steps=(call,)), *others))
 
 
@@ -34,7 +33,7 @@ def test_a_stored_call_runs_and_one_without_a_result_gives_an_error(firmware, tm
     x = np.arange(6, dtype=np.float32)
     run = firmware([good, bad], ["load 1", "infer", "load 0", "infer"], [x, x])
     failure = "a host operator got an index out of range, or divided by 0"
-    assert (c_format(good), run.statuses) == (2, [OK, failure, OK, OK])
+    assert run.statuses == [OK, failure, OK, OK]
     assert np.frombuffer(run.outputs, np.float32).tolist() == [5, 0, 4, 3, 3, 1]
 
 

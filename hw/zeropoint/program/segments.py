@@ -53,7 +53,7 @@ Argument = Address | HostKernel | Array | int | float | None  # an array is a co
 
 @dataclass(frozen=True, eq=False)
 class HostCall:
-    """A call of a C function in the driver's `kernels/`. It needs format 2.
+    """A call of a C function in the driver's `kernels/`.
 
     Stored programs name kernels, so a released one keeps its name and its parameters.
     """

@@ -14,26 +14,20 @@ from zeropoint.driver.calls import (
 )
 from zeropoint.driver.literals import array, braced, flat_array
 from zeropoint.errors import InputError, quoted
-from zeropoint.isa.commands import COMMAND_BYTES, IMAGE_VERSION, Region
-from zeropoint.isa.encoding import header_version
+from zeropoint.isa.commands import COMMAND_BYTES, Region
 from zeropoint.model.state import State
 from zeropoint.model.tensor import Tensor
 from zeropoint.program.memory_map import region_offsets
 from zeropoint.program.program import Program
 from zeropoint.program.segments import HostCall, HostSegment, HostStep
 
-PROGRAM_HEADERS = ("zeropoint_program.h", "zeropoint_program_2.h")  # what each format adds
-_NOTES_BYTES = 64  # room for the driver's `notes`, and in its last byte the state's flag
+C_FORMAT = 2
+PROGRAM_HEADERS = ("zeropoint_program.h", "zeropoint_program_2.h")
+_NOTES_BYTES = 64  # for the driver's own use, with the state's flag in the last
 # For zp_load_in_place. C99 has no way to say it.
 _ALIGN_IMAGE = f"#ifdef __GNUC__\n__attribute__((aligned({COMMAND_BYTES})))\n#endif\n"
 _TENSOR_TYPES = ("int8", "uint8", "int32", "float32", "int64")
 _NAME_LIMIT = 200  # bytes; C99 promises only so much of a string
-
-
-def c_format(program: Program) -> int:
-    """A program that needs nothing new keeps format 1, which every driver runs."""
-    is_plain = len(program.core_segments) == 1 and header_version(program.image) == IMAGE_VERSION
-    return 1 if is_plain and not program.model.graph.states and not _calls(program) else 2
 
 
 def c_identifier(stem: str) -> str:
@@ -47,9 +41,7 @@ def program_source(program: Program, name: str) -> str:
     steps = [step for segment in host_segments for step in segment.steps]
     steps += [_reset_step(program, state) for state in graph.states]
     rows = [_step(step, f"{name}_table_{n}") for n, step in enumerate(steps)]
-    version = c_format(program)
-    first = program.segments[0]
-    before = len(first.steps) if isinstance(first, HostSegment) else 0
+    memory_bytes = program.memory_bytes + _NOTES_BYTES
     lists = {
         "inputs": ("zp_tensor", [_tensor(program, tensor) for tensor in graph.inputs]),
         "outputs": ("zp_tensor", [_tensor(program, tensor) for tensor in graph.outputs]),
@@ -58,7 +50,7 @@ def program_source(program: Program, name: str) -> str:
     offsets, _ = region_offsets(program.region_sizes)
     regions = (f"{{{at}, {program.region_sizes[region]}}}" for region, at in offsets.items())
     fields = {
-        "format": version,
+        "format": C_FORMAT,
         "image": f"{name}_image",
         "image_bytes": f"sizeof {name}_image",
         "memory_bytes": f"{name.upper()}_MEMORY_BYTES",
@@ -66,15 +58,13 @@ def program_source(program: Program, name: str) -> str:
         "regions": braced(regions),
         "input_count": len(graph.inputs),
         "output_count": len(graph.outputs),
-        "steps_before": before,
-        "steps_after": len(steps) - before,
-        **{field: f"{name}_{field}" if rows else "0" for field, (_, rows) in lists.items()},
+        "steps_before": 0,
+        "steps_after": 0,
+        "inputs": f"{name}_inputs" if graph.inputs else 0,
+        "outputs": f"{name}_outputs",
+        "steps": f"{name}_list_step",
     }
-    memory_bytes, segment_list = program.memory_bytes, []
-    if version == 2:
-        fields |= {"steps_before": 0, "steps_after": 0, "steps": f"{name}_list_step"}
-        memory_bytes, segment_list = memory_bytes + _NOTES_BYTES, _segment_list(program, name)
-    headers = (templates.fill(__package__, header) for header in PROGRAM_HEADERS[:version])
+    headers = (templates.fill(__package__, header) for header in PROGRAM_HEADERS)
     sections = [
         f"/* A zeropoint program for config 0x{program.config.fingerprint:08X}, "
         f"match {program.match}. Generated; do not edit. */",
@@ -85,7 +75,7 @@ def program_source(program: Program, name: str) -> str:
         *kernel_definitions(_calls(program)),
         *filter(None, (_table(f"{name}_table_{n}", step) for n, step in enumerate(steps))),
         *(array(kind, f"{name}_{field}", rows) for field, (kind, rows) in lists.items() if rows),
-        *segment_list,
+        *_segment_list(program, name),
         f"extern const zp_program {name}_program;\nconst zp_program {name}_program = {{\n"
         + "".join(f"    /* {field} */ {value},\n" for field, value in fields.items())
         + "};",
@@ -117,7 +107,7 @@ def _calls(program: Program) -> list[HostCall]:
 
 
 def _segment_list(program: Program, name: str) -> list[str]:
-    """Format 2's `zp_segments`, and the one step that points to it."""
+    """The `zp_segments`, and the one step that points to it."""
     rows, first, given = [], 0, set[Tensor]()
     no_ranges = [_range(program, ())] * 2
     for segment in program.segments:

@@ -7,12 +7,6 @@
 
 enum { PROGRAM, INPUT, OUTPUT, SCRATCH }; /* the regions, in the order in which they lie */
 
-/* What a program of format 2 needs between its segments. zp_device has no room for it. */
-typedef struct {
-    zp_counters totals; /* of the finished segments: the core clears its own at each start */
-    uint32_t image_address;
-} notes;
-
 static uint32_t read_register(const zp_device *device, uint32_t offset) {
     return device->hooks.read(device->hooks.context, offset);
 }
@@ -26,32 +20,16 @@ static int is_busy(const zp_device *device) {
     return (read_register(device, ZP_REG_STATUS) & ZP_STATUS_BUSY_MASK) != 0;
 }
 
-/* zp_device cannot grow. So one with a cache has these as its hooks, and the cache as their context. */
-static uint32_t forward_read(void *cache, uint32_t offset) {
-    const zp_hooks *registers = &((const zp_cache *)cache)->registers;
-    return registers->read(registers->context, offset);
-}
-
-static void forward_write(void *cache, uint32_t offset, uint32_t value) {
-    const zp_hooks *registers = &((const zp_cache *)cache)->registers;
-    registers->write(registers->context, offset, value);
-}
-
-/* NULL if none was set. */
-static const zp_cache *cache_of(const zp_device *device) {
-    return device->hooks.read == forward_read ? (const zp_cache *)device->hooks.context : NULL;
-}
-
 static uint32_t line_mask(const zp_device *device) {
-    return cache_of(device) ? cache_of(device)->hooks.line_bytes - 1 : 0;
+    return device->cache ? device->cache->hooks.line_bytes - 1 : 0;
 }
 
 typedef enum { CLEAN, INVALIDATE } cache_action;
 
 /* Acts on each line that the bytes touch. */
 static void maintain(const zp_device *device, cache_action action, const void *start, uint32_t bytes) {
-    if (cache_of(device) == NULL || bytes == 0) return;
-    const zp_cache_hooks *hooks = &cache_of(device)->hooks;
+    if (device->cache == NULL || bytes == 0) return;
+    const zp_cache_hooks *hooks = &device->cache->hooks;
     void (*const hook)(void *, const void *, uint32_t) =
         action == CLEAN ? hooks->clean : hooks->invalidate;
     const uint32_t mask = line_mask(device), before = (uint32_t)((uintptr_t)start & mask);
@@ -64,21 +42,12 @@ static uint32_t header_word(const zp_program *program, uint32_t offset) {
     return at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24;
 }
 
-/* NULL for format 1, whose segments are always the host's, the core's and the host's. */
-static const zp_segments *listed_segments(const zp_program *program) {
-    if (program->format == ZP_PROGRAM_FORMAT) return NULL;
-    return (const zp_segments *)program->steps[0].table;
+static uint32_t segment_count(const zp_device *device) {
+    return device->list ? device->list->segment_count : 3;
 }
 
-static uint32_t segment_count(const zp_program *program) {
-    const zp_segments *list = listed_segments(program);
-    return list ? list->segment_count : 3;
-}
-
-static uint32_t image_bytes_of(const zp_program *program, uint32_t segment) {
-    const zp_segments *list = listed_segments(program);
-    if (list) return list->segments[segment].image_bytes;
-    return segment == 1 ? program->image_bytes : 0;
+static const zp_segment *segment_at(const zp_device *device, uint32_t index) {
+    return (device->list ? device->list->segments : device->converted) + index;
 }
 
 static zp_range region(const zp_program *program, int index) {
@@ -91,41 +60,25 @@ static uint32_t end_of_regions(const zp_program *program) {
     return (last.offset + last.bytes + ZP_IMAGE_ALIGNMENT - 1) & ~(ZP_IMAGE_ALIGNMENT - 1);
 }
 
-/* NULL for format 1. */
-static notes *notes_of(const zp_device *device) {
-    const zp_segments *list = device->program ? listed_segments(device->program) : NULL;
-    return list ? (notes *)(void *)(device->memory + list->notes_offset) : NULL;
-}
-
 /* Not 0 if a step has failed. */
-static int run_on_host(const zp_device *device, uint32_t segment) {
-    const zp_program *program = device->program;
-    const zp_segments *list = listed_segments(program);
-    if (list) {
-        const zp_segment *own = &list->segments[segment];
-        for (uint32_t n = 0; n < own->step_count; n++) {
-            if (own->steps[n].kind != ZP_STEP_CALL) {
-                zp_run_steps(own->steps, n, 1, device->memory);
-            } else if (((const zp_call *)own->steps[n].table)->run(device->memory)) {
-                return 1;
-            }
+static int run_on_host(const zp_device *device, const zp_segment *segment) {
+    for (uint32_t n = 0; n < segment->step_count; n++) {
+        if (segment->steps[n].kind != ZP_STEP_CALL) {
+            zp_run_steps(segment->steps, n, 1, device->memory);
+        } else if (((const zp_call *)segment->steps[n].table)->run(device->memory)) {
+            return 1;
         }
-    } else if (segment == 0) {
-        zp_run_steps(program->steps, 0, program->steps_before, device->memory);
-    } else {
-        zp_run_steps(program->steps, program->steps_before, program->steps_after, device->memory);
     }
     return 0;
 }
 
 /* Runs the host's segments from this one on. Gives the next of the core's, the count, or
  * HOST_FAILED. */
-static uint32_t run_up_to_core(const zp_device *device, uint32_t segment) {
-    const zp_program *program = device->program;
-    while (segment < segment_count(program) && image_bytes_of(program, segment) == 0) {
-        if (run_on_host(device, segment++)) return HOST_FAILED;
+static uint32_t run_up_to_core(const zp_device *device, uint32_t index) {
+    while (index < segment_count(device) && segment_at(device, index)->image_bytes == 0) {
+        if (run_on_host(device, segment_at(device, index++))) return HOST_FAILED;
     }
-    return segment;
+    return index;
 }
 
 /* A line of over 64 bytes can hold the host's data beside the core's results. If it were dirty, its
@@ -135,43 +88,42 @@ static void clean_shared_line(const zp_device *device, uint32_t boundary) {
     if ((uintptr_t)at & line_mask(device)) maintain(device, CLEAN, at, 1);
 }
 
-static void clean_before(const zp_device *device, uint32_t segment) {
-    const zp_segments *list = listed_segments(device->program);
-    const zp_range given = list ? list->segments[segment].from_host : region(device->program, INPUT);
-    maintain(device, CLEAN, device->memory + given.offset, given.bytes);
+static void clean_before(const zp_device *device, const zp_segment *segment) {
+    maintain(device, CLEAN, device->memory + segment->from_host.offset, segment->from_host.bytes);
     clean_shared_line(device, device->program->regions[OUTPUT].offset);
     clean_shared_line(device, end_of_regions(device->program));
 }
 
 /* Not before the run: a host may fetch a line at any time. It has no use for the scratch region. */
-static void invalidate_after(const zp_device *device, uint32_t segment) {
-    const zp_segments *list = listed_segments(device->program);
-    const zp_range results = list ? list->segments[segment].results : region(device->program, OUTPUT);
-    maintain(device, INVALIDATE, device->memory + results.offset, results.bytes);
+static void invalidate_after(const zp_device *device, const zp_segment *segment) {
+    maintain(device, INVALIDATE, device->memory + segment->results.offset, segment->results.bytes);
 }
 
-static void start_core(zp_device *device, uint32_t segment) {
-    const zp_segments *list = listed_segments(device->program);
-    if (cache_of(device)) clean_before(device, segment);
-    if (list) {
-        const zp_segment *own = &list->segments[segment];
-        const uint32_t image_address = notes_of(device)->image_address;
-        write_register(device, ZP_REG_PROGRAM_BASE, image_address + own->image_offset);
-        write_register(device, ZP_REG_PROGRAM_SIZE, own->image_bytes);
-    }
+static void start_core(zp_device *device, uint32_t index) {
+    const zp_segment *segment = segment_at(device, index);
+    if (device->cache) clean_before(device, segment);
+    write_register(device, ZP_REG_PROGRAM_BASE, device->image_address + segment->image_offset);
+    write_register(device, ZP_REG_PROGRAM_SIZE, segment->image_bytes);
     write_register(device, ZP_REG_CYCLE_LIMIT, device->cycle_limit);
-    device->started = (int)segment + 1;
+    device->started = (int)index + 1;
     write_register(device, ZP_REG_CONTROL, ZP_CONTROL_START_MASK);
 }
 
-static void clear_totals(const zp_device *device) {
-    volatile uint32_t *words = (volatile uint32_t *)notes_of(device); /* so that no memset is needed */
-    for (size_t n = 0; words && n < sizeof(zp_counters) / sizeof *words; n++) words[n] = 0;
+/* As a compiler may clear a struct with memset. */
+static void clear(volatile void *start, size_t bytes) {
+    for (volatile uint8_t *at = (volatile uint8_t *)start; bytes--;) *at++ = 0;
+}
+
+static void clear_totals(zp_device *device) {
+    device->totals.cycles = 0;
+#define ZP_CLEAR(name, offset) device->totals.name = 0;
+    ZP_COUNTERS(ZP_CLEAR)
+#undef ZP_CLEAR
 }
 
 /* NULL for a model without state. */
 static uint8_t *state_damage(const zp_device *device) {
-    const zp_segments *list = listed_segments(device->program);
+    const zp_segments *list = device->list;
     return list && list->reset.step_count ? device->memory + list->damage_offset : NULL;
 }
 
@@ -179,8 +131,8 @@ zp_status zp_reset_state(zp_device *device) {
     if (device->program == NULL) return ZP_ERROR_NO_PROGRAM;
     if (is_busy(device)) return ZP_ERROR_BUSY;
     if (state_damage(device)) {
-        const zp_segment *reset = &listed_segments(device->program)->reset;
-        zp_run_steps(reset->steps, 0, reset->step_count, device->memory);
+        const zp_segment *reset = &device->list->reset;
+        run_on_host(device, reset);
         for (const zp_step *step = reset->steps; step < reset->steps + reset->step_count; step++) {
             if (step->to >= end_of_regions(device->program)) continue; /* the host's own state */
             maintain(device, CLEAN, device->memory + step->to, step->count);
@@ -192,17 +144,11 @@ zp_status zp_reset_state(zp_device *device) {
     return ZP_OK;
 }
 
-/* Field by field, as a compiler may assign a struct with memcpy. */
-static void copy_hooks(zp_hooks *to, const zp_hooks *from) {
-    to->read = from->read, to->write = from->write, to->context = from->context;
-}
-
 zp_status zp_identify(zp_device *device, zp_hooks hooks) {
-    copy_hooks(&device->hooks, &hooks);
-    device->version = device->config = device->cycle_limit = 0;
-    device->program = NULL;
-    device->memory = NULL;
-    device->started = 0;
+    clear(device, sizeof *device);
+    /* Field by field, as a compiler may assign a struct with memcpy. */
+    device->hooks.read = hooks.read, device->hooks.write = hooks.write;
+    device->hooks.context = hooks.context;
     if (read_register(device, ZP_REG_ID) != ZP_CORE_ID) return ZP_ERROR_NO_CORE;
     device->version = read_register(device, ZP_REG_VERSION);
     device->config = read_register(device, ZP_REG_CONFIG);
@@ -213,9 +159,7 @@ zp_status zp_set_cache(zp_device *device, zp_cache *cache, zp_cache_hooks hooks)
     if (device->version == 0) return ZP_ERROR_NO_CORE;
     if (hooks.line_bytes == 0 || hooks.line_bytes & (hooks.line_bytes - 1)) return ZP_ERROR_CACHE_LINES;
     if (is_busy(device)) return ZP_ERROR_BUSY;
-    const zp_hooks forwarding = {forward_read, forward_write, cache};
-    copy_hooks(&cache->registers, cache_of(device) ? &cache_of(device)->registers : &device->hooks);
-    copy_hooks(&device->hooks, &forwarding);
+    device->cache = cache;
     cache->hooks.clean = hooks.clean, cache->hooks.invalidate = hooks.invalidate;
     cache->hooks.context = hooks.context, cache->hooks.line_bytes = hooks.line_bytes;
     device->program = NULL;
@@ -226,32 +170,45 @@ zp_status zp_set_cache(zp_device *device, zp_cache *cache, zp_cache_hooks hooks)
 static zp_status check_program(const zp_device *device, const zp_program *program) {
     if (device->version == 0) return ZP_ERROR_NO_CORE;
     if (program == NULL) return ZP_ERROR_NO_PROGRAM;
-    if (program->format != ZP_PROGRAM_FORMAT && program->format != ZP_PROGRAM_FORMAT_2) {
-        return ZP_ERROR_WRONG_VERSION;
-    }
+    if (program->format == 0 || program->format > ZP_PROGRAM_FORMAT_2) return ZP_ERROR_WRONG_VERSION;
     if (program->image_bytes < ZP_IMAGE_ALIGNMENT || program->image_bytes > program->memory_bytes ||
         header_word(program, ZP_HEADER_MAGIC) != ZP_IMAGE_MAGIC) {
         return ZP_ERROR_BAD_IMAGE;
     }
     /* VERSION reads 1 with or without wide results. A core without them refuses at the start. */
     const uint32_t version = header_word(program, ZP_HEADER_VERSION);
-    const int is_wide = version == ZP_WIDE_IMAGE_VERSION && program->format == ZP_PROGRAM_FORMAT_2;
+    const int is_wide = version == ZP_WIDE_IMAGE_VERSION;
     if ((is_wide ? ZP_IMAGE_VERSION : version) != device->version) return ZP_ERROR_WRONG_VERSION;
     if (header_word(program, ZP_HEADER_CONFIG) != device->config) return ZP_ERROR_WRONG_CONFIG;
     return ZP_OK;
 }
 
-/* A constant that the core only reshapes stays in the image, where the host then looks for it. */
-static int host_reads_image(const zp_program *program) {
-    if (listed_segments(program)) return listed_segments(program)->host_reads_image != 0;
-    for (uint32_t n = 0; n < program->output_count; n++) {
-        if (program->outputs[n].offset < program->image_bytes) return 1;
+/* The one place that knows format 1, which lists no segments: it has the host's steps, one run of
+ * the core, and the host's steps. Gives 0 and changes nothing if the image is to stay `in_place`,
+ * and the host looks in the memory for a constant that the core only reshapes. */
+static int take_segments(zp_device *device, const zp_program *program, int in_place) {
+    if (program->format == ZP_PROGRAM_FORMAT_2) {
+        const zp_segments *list = (const zp_segments *)program->steps[0].table;
+        if (in_place && list->host_reads_image) return 0;
+        device->list = list;
+        return 1;
     }
-    for (uint32_t n = 0; n < program->steps_before + program->steps_after; n++) {
+    for (uint32_t n = 0; in_place && n < program->output_count; n++) {
+        if (program->outputs[n].offset < program->image_bytes) return 0;
+    }
+    for (uint32_t n = 0; in_place && n < program->steps_before + program->steps_after; n++) {
         const zp_step *step = &program->steps[n];
-        if (step->kind != ZP_STEP_CONSTANT && step->from < program->image_bytes) return 1;
+        if (step->kind != ZP_STEP_CONSTANT && step->from < program->image_bytes) return 0;
     }
-    return 0;
+    zp_segment *const before = device->converted, *const core = before + 1, *const after = core + 1;
+    clear(device->converted, sizeof device->converted);
+    before->steps = program->steps, before->step_count = program->steps_before;
+    core->image_bytes = program->image_bytes;
+    core->from_host = region(program, INPUT), core->results = region(program, OUTPUT);
+    after->step_count = program->steps_after;
+    if (after->step_count) after->steps = program->steps + program->steps_before;
+    device->list = NULL;
+    return 1;
 }
 
 static zp_status check_memory(const zp_device *device, const zp_memory *memory, uint32_t needed) {
@@ -275,8 +232,10 @@ static zp_status load(zp_device *device, const zp_program *program, const zp_mem
     const zp_status status = check_memory(device, memory, program->memory_bytes - first);
     if (status != ZP_OK) return status;
     if (is_busy(device)) return ZP_ERROR_BUSY;
+    if (!take_segments(device, program, first != 0)) return ZP_ERROR_NOT_IN_PLACE;
 
     device->program = program;
+    device->image_address = image_address;
     device->memory = (uint8_t *)((uintptr_t)memory->host - first);
     device->cycle_limit = program->cycle_limit;
     device->started = 0;
@@ -288,7 +247,6 @@ static zp_status load(zp_device *device, const zp_program *program, const zp_mem
     /* Not only the image: what lay here before may still be dirty. */
     maintain(device, CLEAN, memory->host, end_of_regions(program) - first);
     clear_totals(device);
-    if (notes_of(device)) notes_of(device)->image_address = image_address;
     for (int n = PROGRAM; n <= SCRATCH; n++) {
         const uint32_t address = memory->bus_address + program->regions[n].offset - first;
         write_register(device, bases[n], n == PROGRAM ? image_address : address);
@@ -307,7 +265,6 @@ zp_status zp_load_in_place(zp_device *device, const zp_program *program, zp_memo
     const zp_status status = check_program(device, program);
     if (status != ZP_OK) return status;
     if (image_address % ZP_IMAGE_ALIGNMENT) return ZP_ERROR_MISALIGNED;
-    if (host_reads_image(program)) return ZP_ERROR_NOT_IN_PLACE;
     return load(device, program, &memory, program->regions[INPUT].offset, image_address);
 }
 
@@ -348,18 +305,18 @@ zp_status zp_wait(zp_device *device, uint32_t polls) {
         const uint32_t following = (uint32_t)(started < 0 ? -started : started);
         device->started = 0;
         write_register(device, ZP_REG_CONTROL, ZP_CONTROL_ACKNOWLEDGE_MASK);
-        invalidate_after(device, following - 1);
+        invalidate_after(device, segment_at(device, following - 1));
         if (status & ZP_STATUS_ERROR_MASK) {
             return (zp_status)((status & ZP_STATUS_ERROR_MASK) >> ZP_STATUS_ERROR_SHIFT);
         }
         const uint32_t next = run_up_to_core(device, following);
-        if (next == segment_count(device->program)) {
+        if (next == segment_count(device)) {
             if (state_damage(device)) *state_damage(device) = 0;
             return ZP_OK;
         }
         if (started < 0) return ZP_ERROR_ABORTED;
         if (next == HOST_FAILED) return ZP_ERROR_BAD_OPERAND;
-        zp_read_counters(device, &notes_of(device)->totals);
+        zp_read_counters(device, &device->totals);
         start_core(device, next);
     }
 }
@@ -375,10 +332,8 @@ void zp_abort(zp_device *device) {
 }
 
 void zp_read_counters(const zp_device *device, zp_counters *counters) {
-    const zp_counters *earlier = notes_of(device) ? &notes_of(device)->totals : NULL;
     counters->command_index = read_register(device, ZP_REG_COMMAND_INDEX);
-#define ZP_READ(name, offset) \
-    counters->name = (earlier ? earlier->name : 0) + read_register(device, offset);
+#define ZP_READ(name, offset) counters->name = device->totals.name + read_register(device, offset);
     ZP_READ(cycles, ZP_REG_CYCLES)
     ZP_COUNTERS(ZP_READ)
 #undef ZP_READ

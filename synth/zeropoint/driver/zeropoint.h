@@ -34,7 +34,8 @@ typedef enum {
 } zp_status;
 
 /* All access to the core's registers; `offset` is in bytes. Neither may be reordered with the
- * host's access to zp_memory: add a barrier where needed. A cache needs a zp_cache. */
+ * host's access to zp_memory. That takes a barrier that covers devices, such as Arm's "dsb sy" or
+ * RISC-V's "fence iorw, iorw"; one between threads does not. A cache needs a zp_cache. */
 typedef struct {
     uint32_t (*read)(void *context, uint32_t offset);
     void (*write)(void *context, uint32_t offset, uint32_t value);
@@ -55,7 +56,6 @@ typedef struct {
 /* Room for zp_set_cache, which fills it in. */
 typedef struct {
     zp_cache_hooks hooks;
-    zp_hooks registers;
 } zp_cache;
 
 /* A block that both the host and the core reach. */
@@ -66,21 +66,27 @@ typedef struct {
 } zp_memory;
 
 typedef struct {
-    zp_hooks hooks;
-    uint32_t version, config; /* the core's, read by zp_identify */
-    uint32_t cycle_limit;     /* for each run of the core; set by zp_load, and may be lowered */
-    const zp_program *program;
-    uint8_t *memory;
-    int started; /* the number of the segment under way, from 1; negative once aborted */
-} zp_device;
-
-typedef struct {
     uint32_t cycles;
     uint32_t command_index; /* the command reached; after an error, look there or just before */
 #define ZP_MEMBER(name, offset) uint32_t name;
     ZP_COUNTERS(ZP_MEMBER)
 #undef ZP_MEMBER
 } zp_counters;
+
+typedef struct {
+    zp_hooks hooks;
+    uint32_t version, config; /* the core's, read by zp_identify */
+    uint32_t cycle_limit;     /* for each run of the core; set by zp_load, and may be lowered */
+    const zp_program *program;
+    /* The rest is the driver's own. */
+    uint8_t *memory;
+    int started; /* the number of the segment under way, from 1; negative once aborted */
+    const zp_cache *cache;
+    uint32_t image_address;
+    zp_counters totals; /* of the finished segments: the core clears its own at each start */
+    const zp_segments *list;  /* the program's; NULL if its segments are the converted ones */
+    zp_segment converted[3];
+} zp_device;
 
 /* Check that the hooks reach a zeropoint core. Call this first. */
 zp_status zp_identify(zp_device *device, zp_hooks hooks);

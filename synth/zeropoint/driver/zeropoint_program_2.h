@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     uint32_t segment_count;
     const zp_segment *segments;
-    uint32_t notes_offset; /* in the program's memory: what the driver keeps between segments */
+    uint32_t notes_offset; /* in the program's memory: 64 bytes for the driver's own use */
     zp_segment reset;      /* the steps that give the state its initial values */
     uint32_t damage_offset; /* in that memory: a byte that is 1 while the state is half written */
     uint32_t host_reads_image; /* not 0 if the host finds a tensor in the image */

@@ -13,6 +13,7 @@ CPUS = ("vexriscv", "none")
 MEMORIES = ("bus", "dram")
 BAUD = 115_200  # LiteX's own, and the least that the bridge is given
 FASTEST_BAUD = 3_000_000
+_BAUD_TOLERANCE = 0.02
 TOP = "zeropoint_soc"
 _XC7_BLOCK_BYTES = 4 * KIB
 
@@ -25,6 +26,12 @@ class Board:
     devices: Mapping[str, Target]  # from the smallest; the last is the default
     loader: str = ""  # openFPGALoader's name for it; {size} is the device's
     port: str = ""  # its serial port, if it is the only board
+    serial_hz: int = 0  # the rate that its FTDI chip divides
+
+    def nearest_baud(self, baud: int) -> int:
+        """The chip divides by 1, by 1.5, or by any eighths from 2 up."""
+        divisors = 1, 1.5, max(round(8 * self.serial_hz / baud) / 8, 2)
+        return min((round(self.serial_hz / n) for n in divisors), key=lambda rate: abs(rate - baud))
 
 
 def _devices(family: Family, part: str, sizes: Mapping[str, Resources]) -> dict[str, Target]:
@@ -46,6 +53,7 @@ ULX3S = Board(
     _devices(ECP5, "LFE5U-{}", _ECP5S),
     loader="ulx3s",
     port="/dev/ttyUSB0",
+    serial_hz=3_000_000,
 )
 ARTY = Board(
     "arty",
@@ -54,6 +62,7 @@ ARTY = Board(
     _devices(XC7, "{}", _ARTIXES),
     loader="arty_a7_{size}t",
     port="/dev/ttyUSB1",
+    serial_hz=12_000_000,
 )
 BOARDS = {board.name: board for board in (SIM, ULX3S, ARTY)}
 
@@ -135,6 +144,13 @@ def choose_system(
             raise InputError(f"there is no {what} {quoted(given)}; use one of {', '.join(known)}")
     check_baud(baud)
     chosen = BOARDS[board]
+    if (
+        chosen is not SIM
+        and abs((nearest := chosen.nearest_baud(baud)) / baud - 1) > _BAUD_TOLERANCE
+    ):
+        raise InputError(
+            f"the {board}'s serial chip cannot make {baud:,} baud; the nearest is --baud {nearest}"
+        )
     lacks_dram = chosen is ARTY and cpu == "none"
     if lacks_dram and memory == "dram":
         raise InputError(

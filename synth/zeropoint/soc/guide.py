@@ -9,6 +9,7 @@ from zeropoint.soc.boards import ARTY, BAUD, SIM, TOP, System, device_size
 from zeropoint.soc.firmware.build import COMPILE, EXTRACT, IMAGE, needs_maths
 
 UNTRIED = "No board has run this SoC."
+_OVERRUNS_THE_BIOS = 1_000_000  # baud, unless litex_term waits for each frame's answer
 Step = tuple[str, list[str]]  # what it does, and its commands
 
 
@@ -17,8 +18,8 @@ def _build(system: System) -> Step:
         return "Build the bitstream with Vivado", [f"vivado -mode batch -source {TOP}.tcl"]
     return 'Build the bitstream: run "zeropoint soc" again with --build, or', [
         f"yosys -s {SCRIPT}",
-        shlex.join(["nextpnr-ecp5", *route_arguments(system)]),
-        shlex.join(["ecppack", *PACK]),
+        # nextpnr fails where it misses timing, but has written its result by then.
+        f"{shlex.join(['nextpnr-ecp5', *route_arguments(system)])} && ecppack {shlex.join(PACK)}",
     ]
 
 
@@ -44,7 +45,8 @@ def next_steps(system: System, files: Mapping[str, bytes]) -> list[Step]:
     if IMAGE not in files:
         return [*steps, ('For firmware, run "zeropoint soc" again with --model', [])]
     what = 'Send the firmware: start this, then type "serialboot" at the BIOS\'s prompt'
-    return [*steps, (what, [f"litex_term {board.port} --speed {system.baud} --kernel {IMAGE}"])]
+    speed = f"--speed {system.baud}" + " --safe" * (system.baud >= _OVERRUNS_THE_BIOS)
+    return [*steps, (what, [f"litex_term {board.port} {speed} --kernel {IMAGE}"])]
 
 
 def readme(system: System, files: Mapping[str, bytes]) -> str:

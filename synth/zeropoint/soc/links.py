@@ -9,7 +9,7 @@ import struct
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,6 +21,7 @@ TIMEOUT_SECONDS = 4
 ADDRESS_BITS = 32
 _BRIDGE_WRITE, _BRIDGE_READ = 1, 2
 _BRIDGE_PATIENCE = 0.1  # seconds, after which the bridge drops a command that has not ended
+_UNCHECKED_BYTES = 16 * 1024  # 1.5 seconds at the lowest rate
 
 
 class LinkError(ToolError):
@@ -67,11 +68,16 @@ class Link(ABC):
         head = self.read(address - before, before) if before else b""
         tail = self.read(address + len(content), after) if after else b""
         whole, start = head + content + tail, address - before
+        checked = start
         for at, count in self._bursts(start, len(whole) // 4):
             words = struct.unpack_from(f"<{count}I", whole, at - start)
             self.write_words(at, words)
-            # Writes get no answer. This keeps them from piling up in front of a slow line.
-            if self.read_words(last := at + 4 * (count - 1), 1) != [words[-1]]:
+            # Writes get no answer. A read keeps them from piling up in front of a slow line, but
+            # it waits for a USB chip's latency timer, 16 ms by default.
+            last = at + 4 * (count - 1)
+            if last - checked < _UNCHECKED_BYTES and last + 4 < start + len(whole):
+                continue
+            if self.read_words(checked := last, 1) != [words[-1]]:
                 raise ToolError(
                     f"{self.name}: the memory at {last:#x} does not keep what is written to it; "
                     "check that its DRAM was set up and that nothing else uses it"
@@ -105,12 +111,12 @@ def _watching(name: str) -> Iterator[None]:
 
 
 class SerialLink(BridgeLink):
-    burst_words = 64  # 23 ms at the lowest rate, well within the bridge's patience
-
     def __init__(self, device: str, baud: int) -> None:
         import serial
 
         self.name = printable(device)
+        # A word is 40 bits on the line. A burst takes a quarter of the bridge's patience at most.
+        self.burst_words = min(int(_BRIDGE_PATIENCE / 4 * baud / 40), 255)
         try:
             waits = {"timeout": TIMEOUT_SECONDS, "write_timeout": TIMEOUT_SECONDS}
             self._port = serial.Serial(device, baud, exclusive=True, **waits)
@@ -123,6 +129,8 @@ class SerialLink(BridgeLink):
             elif isinstance(error.__context__, BlockingIOError):
                 cause, remedy = "another program has it", "close that one"
             raise InputError(f"{self.name}: cannot be opened ({cause}); {remedy}") from None
+        with suppress(AttributeError, NotImplementedError, ValueError):  # Linux and a USB chip
+            self._port.set_low_latency_mode(True)
         time.sleep(1.5 * _BRIDGE_PATIENCE)  # an earlier program may have stopped inside a command
         self._port.reset_input_buffer()
 

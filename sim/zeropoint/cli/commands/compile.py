@@ -51,11 +51,11 @@ def command(
     warn(program.all_warnings)
     version, defines = VERSION, ""
     if file_format == "c":
-        from zeropoint.driver.program import c_format, c_identifier, program_source
+        from zeropoint.driver.program import C_FORMAT, c_identifier, program_source
 
         name = c_identifier(output.stem)
         write_file(output, program_source(program, name).encode())
-        version, defines = c_format(program), f", as {name}_program"
+        version, defines = C_FORMAT, f", as {name}_program"
     else:
         api.save_program(program, output)
     if as_json:

@@ -18,6 +18,14 @@ from zeropoint.soc.memory_map import CORE_ORIGIN
 _SRAM_BYTES = 8 * KIB  # for the stack
 _ROM_BYTES = 64 * KIB  # LiteX cuts it down to the BIOS
 _L2_BYTES = 8 * KIB
+# Vivado writes a bitstream whatever its slack. LiteX formats this text, so its braces are doubled.
+_REQUIRE_TIMING = """
+foreach check {{-setup -hold}} {{
+    set slack [get_property SLACK [get_timing_paths $check]]
+    if {{$slack < 0}} {{
+        error "timing is missed ($check, $slack ns), so there is no bitstream; use a smaller config"
+    }}
+}}"""
 
 
 def _byte_streams(name: str) -> tuple[Any, ...]:
@@ -105,7 +113,9 @@ def _arty(system: System) -> Any:
     from litex_boards.targets.digilent_arty import BaseSoC
 
     assert system.device
-    return BaseSoC(variant=system.device.part, **_board_options(system))
+    soc = BaseSoC(variant=system.device.part, **_board_options(system))
+    soc.platform.toolchain.bitstream_commands.append(_REQUIRE_TIMING)
+    return soc
 
 
 _SOCS = {SIM.name: _simulated, ULX3S.name: _ulx3s, ARTY.name: _arty}
