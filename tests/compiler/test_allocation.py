@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.graphs import tensor
-from zeropoint.compiler.allocation import Staging, first_fit, largest_first
+from zeropoint.compiler.schedule.allocation import Staging, first_fit, largest_first
 
 MEMORY, STAGING = 4096, 1024
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from zeropoint.compiler.compression import bit_planes, short_records
-from zeropoint.compiler.packing import pack_records
+from zeropoint.compiler.emit.compression import bit_planes, short_records
+from zeropoint.compiler.emit.packing import pack_records
 
 
 def unpacked(packed):

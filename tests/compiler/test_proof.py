@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.graphs import chain, constant, dense, make, on_rtl, pool, program_of, shaped, tensor
-from zeropoint.compiler.scaling import fit_scaling, hardware_codes
+from zeropoint.compiler.numerics.scaling import fit_scaling, hardware_codes
 from zeropoint.golden.rounding import ExactRescale
 from zeropoint.golden.rules import product_rescale
 from zeropoint.isa.config import BASE

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from support.graphs import chain, constant, dense, make, pool, program_of, tensor
-from zeropoint.compiler.scaling import fit_scaling, hardware_codes
+from zeropoint.compiler.numerics.scaling import fit_scaling, hardware_codes
 from zeropoint.formats.onnx.writer import write_onnx
 from zeropoint.golden.rounding import MergedRescale
 from zeropoint.golden.rules import RUNTIMES

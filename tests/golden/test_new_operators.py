@@ -12,10 +12,11 @@ import pytest
 from support.graphs import chain, flat, make, on_rtl, program_of, random_codes, tensor
 from zeropoint.api.models import golden_match
 from zeropoint.compiler.compile import CompileError
-from zeropoint.compiler.host_calls import call_of
-from zeropoint.compiler.host_steps import HostPlan
-from zeropoint.compiler.lowering import LOWERINGS, moving
-from zeropoint.compiler.lowering.strided import Loop
+from zeropoint.compiler.host.calls import call_of
+from zeropoint.compiler.host.steps import HostPlan
+from zeropoint.compiler.lowering import LOWERINGS
+from zeropoint.compiler.lowering.movement import copies as moving
+from zeropoint.compiler.lowering.movement.strided import Loop
 from zeropoint.errors import InputError
 from zeropoint.formats.onnx import writer as onnx_writer
 from zeropoint.formats.stablehlo.writer import graph as stablehlo_writer
@@ -81,7 +82,7 @@ def places(kind):
     if on_host:
         found["golden/host.py"] = kind in host.run_on_host.registry or "_formula" in vars(kind)
         has_steps = kind in vars(HostPlan)["add"].dispatcher.registry
-        found["compiler/host_calls.py"] = has_steps or kind in call_of.registry
+        found["compiler/host/calls.py"] = has_steps or kind in call_of.registry
     elif not issubclass(kind, movement.Reshape):  # which moves nothing
         found["compiler/lowering/__init__.py"] = kind in LOWERINGS
     if issubclass(kind, movement.Movement):

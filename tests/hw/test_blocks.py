@@ -8,7 +8,7 @@ import pytest
 from support.commands import near_ties, requantized
 from support.graphs import flat, random_codes, window
 from support.native_blocks import run_block_natively
-from zeropoint.compiler.scaling import fit_scaling
+from zeropoint.compiler.numerics.scaling import fit_scaling
 from zeropoint.golden import tensors
 from zeropoint.golden.rounding import saturate, wrap_int32
 from zeropoint.golden.rules import product_rescale

@@ -8,7 +8,7 @@ import pytest
 
 from support.graphs import chain, constant, flat, make, on_rtl, program_of, random_codes, tensor
 from zeropoint import api
-from zeropoint.compiler.lowering.ramps import fit_ramps
+from zeropoint.compiler.numerics.ramps import fit_ramps
 from zeropoint.isa.config import BASE, SMALL
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
 from zeropoint.model.functions import Formula, Function, Term, float_constant

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from support.faulty_core import faulty_core
-from zeropoint.compiler import runs
+from zeropoint.compiler.emit import runs
 from zeropoint.isa import registers
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import BASE, SMALL

@@ -7,7 +7,7 @@ import pytest
 
 from support.graphs import chain, constant, flat, make, program_of, random_codes, shaped, tensor
 from zeropoint.compiler.compile import CompileError
-from zeropoint.compiler.lowering.long_weights import TOTAL, passes_down
+from zeropoint.compiler.lowering.resize.digits import TOTAL, passes_down
 from zeropoint.golden.network import infer
 from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.config import BASE, SMALL

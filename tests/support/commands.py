@@ -4,9 +4,10 @@ from dataclasses import astuple, dataclass, field
 
 import numpy as np
 
-from zeropoint.compiler.compression import bit_planes, short_records
-from zeropoint.compiler.packing import pack_records
-from zeropoint.compiler.scaling import Scaling, hardware_codes
+from zeropoint.compiler.emit.compression import bit_planes, short_records
+from zeropoint.compiler.emit.packing import pack_records
+from zeropoint.compiler.ir.records import Scaling
+from zeropoint.compiler.numerics.scaling import hardware_codes
 from zeropoint.golden.rounding import wrap_int32
 from zeropoint.isa.commands import (
     COMMAND_BYTES,

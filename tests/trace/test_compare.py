@@ -9,7 +9,7 @@ import pytest
 import pywellen
 
 from support.graphs import random_codes
-from zeropoint.compiler import runs
+from zeropoint.compiler.emit import runs
 from zeropoint.model.layers import STAGES
 from zeropoint.sim import demo
 from zeropoint.trace.readers import vcd_pieces

@@ -3,23 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from zeropoint.compiler.broadcasts import fold_broadcasts
-from zeropoint.compiler.constants import ConstantLoader
-from zeropoint.compiler.folding import read_through_copies, write_through_copies
-from zeropoint.compiler.generate import tile_kernel, tile_tasks
-from zeropoint.compiler.image import build_image, constants_offset
-from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.kernel_graph import KernelGraph
+from zeropoint.compiler.emit.beats import schedule_of
+from zeropoint.compiler.emit.constants import ConstantLoader
+from zeropoint.compiler.emit.generate import tile_kernel, tile_tasks
+from zeropoint.compiler.emit.image import build_image, constants_offset
+from zeropoint.compiler.emit.ordering import overlap_loads
+from zeropoint.compiler.ir.graph import KernelGraph
+from zeropoint.compiler.ir.kernel import Kernel
+from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.link import CoreCode, link
 from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering, copy_records
-from zeropoint.compiler.ordering import overlap_loads
-from zeropoint.compiler.placement import Constants, place_states, plan_memory
-from zeropoint.compiler.pruning import drop_channels
-from zeropoint.compiler.scheduling import schedule_of
-from zeropoint.compiler.selection import select_with_weights
-from zeropoint.compiler.strips import gather_strips
-from zeropoint.compiler.tiling import Size, Tile, can_pool_in_one_pass, tile_count, tiles
+from zeropoint.compiler.passes.broadcasts import fold_broadcasts
+from zeropoint.compiler.passes.channels import drop_channels
+from zeropoint.compiler.passes.copies import read_through_copies, write_through_copies
+from zeropoint.compiler.passes.selection import select_with_weights
+from zeropoint.compiler.passes.strips import gather_strips
+from zeropoint.compiler.schedule.placement import Constants, place_states, plan_memory
+from zeropoint.compiler.schedule.tiling import Size, Tile, can_pool_in_one_pass, tile_count, tiles
 from zeropoint.errors import InputError
 from zeropoint.files.reading import MIB, past_limit
 from zeropoint.golden.rules import inexact_reasons, missing_rules

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from zeropoint.compiler.host_steps import HostPlan
+from zeropoint.compiler.host.steps import HostPlan
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import Config
 from zeropoint.model.inexact import Inexact

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zeropoint.compiler.scaling import fit_scaling
+from zeropoint.compiler.numerics.scaling import fit_scaling
 from zeropoint.errors import ArgumentError
 from zeropoint.golden import arguments
 from zeropoint.golden.rules import product_rescale

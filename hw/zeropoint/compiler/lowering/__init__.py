@@ -3,21 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from zeropoint.compiler.kernel import Kernel
-from zeropoint.compiler.lowering import (
-    bilinear,
-    elementwise,
-    functions,
-    gathering,
-    matmul,
-    moving,
-    pairs,
-    pooling,
-    transposed,
-    weighted,
-)
+from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.lowering.context import Lowering
-from zeropoint.compiler.lowering.squared_difference import squared_difference
+from zeropoint.compiler.lowering.conv import matmul, transposed, weighted
+from zeropoint.compiler.lowering.elementwise import flat, functions, pairs
+from zeropoint.compiler.lowering.elementwise.squared_difference import squared_difference
+from zeropoint.compiler.lowering.movement import copies, gather
+from zeropoint.compiler.lowering.pooling import pools
+from zeropoint.compiler.lowering.resize import bilinear
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
@@ -27,30 +20,30 @@ from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import require
 
 LOWERINGS: dict[type[ops.Operator], Callable[[Any, Lowering], list[Kernel]]] = {
-    ops.Add: elementwise.by_channel(pairs.add),
-    ops.AveragePool: pooling.average_pool,
+    ops.Add: flat.by_channel(pairs.add),
+    ops.AveragePool: pools.average_pool,
     ops.Conv: weighted.conv,
     ops.Dense: weighted.dense,
-    ops.Extremum: elementwise.by_channel(pairs.extremum),
-    ops.Lookup: elementwise.table,
-    ops.MaxPool: pooling.max_pool,
-    ops.Mean: pooling.mean,
-    ops.Multiply: elementwise.by_channel(pairs.multiply),
-    ops.Requantize: elementwise.requantize,
-    ops.Table: elementwise.table,
+    ops.Extremum: flat.by_channel(pairs.extremum),
+    ops.Lookup: flat.table,
+    ops.MaxPool: pools.max_pool,
+    ops.Mean: pools.mean,
+    ops.Multiply: flat.by_channel(pairs.multiply),
+    ops.Requantize: flat.requantize,
+    ops.Table: flat.table,
     Bilinear: bilinear.bilinear,
-    Gather: gathering.gather,
+    Gather: gather.gather,
     TransposedConv: transposed.transposed_conv,
     Function: functions.function,
     MatMul: matmul.matmul,
-    SquaredDifference: elementwise.by_channel(squared_difference),
-    Sum: pooling.mean,
-    movement.Broadcast: moving.broadcast,
-    movement.Concatenate: moving.concatenate,
-    movement.Copy: moving.copy,
-    movement.Pad: moving.pad,
-    movement.Slice: moving.strided_slice,
-    movement.Transpose: moving.transpose,
+    SquaredDifference: flat.by_channel(squared_difference),
+    Sum: pools.mean,
+    movement.Broadcast: copies.broadcast,
+    movement.Concatenate: copies.concatenate,
+    movement.Copy: copies.copy,
+    movement.Pad: copies.pad,
+    movement.Slice: copies.strided_slice,
+    movement.Transpose: copies.transpose,
 }
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.packing import pack_records, with_fields
-from zeropoint.compiler.scaling import Miss, Scaling, fit_scaling, fit_wide_scaling
+from zeropoint.compiler.ir.kernel import Kernel
+from zeropoint.compiler.ir.records import UNSCALED, Records, Scaling
+from zeropoint.compiler.ir.view import View
+from zeropoint.compiler.numerics.scaling import Miss, fit_scaling, fit_wide_scaling
 from zeropoint.golden import rules
 from zeropoint.golden.rounding import DoubleRescale, Rescale
 from zeropoint.isa.config import Config
-from zeropoint.isa.modes import MacMode, Rounding
+from zeropoint.isa.modes import MacMode
 from zeropoint.model.inexact import Deviation, Inexact
 from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
@@ -21,7 +22,6 @@ from zeropoint.model.tensor import Array, Tensor, code_range, require
 
 INT32 = code_range(np.dtype(np.int32))
 CENTRED = (-255, 255)
-UNSCALED = Scaling.of(1, 0, Rounding.SINGLE_EVEN)
 KERNEL_LIMIT = 50_000
 _LISTED = 4
 
@@ -81,7 +81,7 @@ class Lowering:
         rule: Rescale | None = None,
         bias: ArrayLike = 0,
         weight_zero_point: ArrayLike = 0,
-    ) -> Array:
+    ) -> Records:
         """`reach` bounds the accumulators, bias included. The rule defaults to the operator's."""
         scaling, misses = self.fit(reach, rule)
         if misses:
@@ -117,48 +117,29 @@ class Lowering:
 
     def records_of(
         self, scaling: Scaling, bias: ArrayLike = 0, weight_zero_point: ArrayLike = 0
-    ) -> Array:
+    ) -> Records:
         bounds = rules.activation_range(self.layer.operator, self.match)
         if self.layer.relu:
             lower, upper = np.clip(bounds, *rules.activation_range(self.layer.relu, self.match))
             bounds = lower, upper
         if self.layer.output.is_wide:  # only the probes see the bounds
             bounds = code_range(np.dtype(np.int8))
-        return pack_channel_records(scaling, self.zero_points[1], bounds, bias, weight_zero_point)
+        return Records.of(scaling, self.zero_points[1], bounds, bias, weight_zero_point)
 
 
 def check_kernel_count(count: int) -> None:
     require(count <= KERNEL_LIMIT, f"it would take {count:,} passes; the limit is {KERNEL_LIMIT:,}")
 
 
-def copy_records(tensor: Tensor) -> Array:
+def copy_records(tensor: Tensor) -> Records:
     """For a helper pass that leaves this tensor's codes as they are."""
-    return pack_channel_records(UNSCALED, tensor.zero_point, code_range(tensor.dtype))
+    return Records.of(UNSCALED, tensor.zero_point, code_range(tensor.dtype))
 
 
-def unbounded(records: Array, tensor: Tensor) -> Array:
+def unbounded(records: Records, tensor: Tensor) -> Records:
     """The same records, with no activation."""
     lower, upper = code_range(tensor.dtype)
-    return with_fields(records, lower=lower, upper=upper)
-
-
-def pack_channel_records(
-    scaling: Scaling,
-    zero_point: int,
-    bounds: tuple[int, int],
-    bias: ArrayLike = 0,
-    weight_zero_point: ArrayLike = 0,
-) -> Array:
-    return pack_records(
-        bias=bias,
-        multiplier=scaling.multipliers,
-        shift=scaling.shifts,
-        rounding=scaling.roundings,
-        zero_point=zero_point,
-        lower=bounds[0],
-        upper=bounds[1],
-        weight_zero_point=weight_zero_point,
-    )
+    return records.with_fields(lower=lower, upper=upper)
 
 
 def _some(items: list[str], separator: str) -> str:

@@ -4,21 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.compiler.kernel import Kernel, View
-from zeropoint.compiler.lowering.context import (
-    INT32,
-    UNSCALED,
-    Lowering,
-    check_kernel_count,
-    pack_channel_records,
+from zeropoint.compiler.ir.kernel import Kernel
+from zeropoint.compiler.ir.records import UNSCALED, Records
+from zeropoint.compiler.ir.view import View
+from zeropoint.compiler.lowering.context import INT32, Lowering, check_kernel_count
+from zeropoint.compiler.lowering.movement.strided import (
+    Loop,
+    copy_bytes,
+    packed_strides,
+    points,
+    simplify,
 )
-from zeropoint.compiler.lowering.strided import Loop, copy_bytes, packed_strides, points, simplify
 from zeropoint.golden import rules
 from zeropoint.golden.rounding import IDENTITY
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import split_channels
-from zeropoint.model.tensor import Array, Tensor, code_range, require
+from zeropoint.model.tensor import Tensor, code_range, require
 
 _INT8 = code_range(np.dtype(np.int8))
 _EXACT_IN_FLOAT32 = 1 << 24
@@ -26,7 +28,7 @@ _ENTRIES = 256
 _COUNT = Tensor("count", (_ENTRIES,), np.dtype(np.uint8), data=np.arange(_ENTRIES, dtype=np.uint8))
 
 
-def wide_records(operator: ops.Weighted, context: Lowering) -> Array:
+def wide_records(operator: ops.Weighted, context: Lowering) -> Records:
     """The records of a product whose output is int16 or int32 codes with one scale."""
     output, zero_point = operator.output, context.zero_points[1]
     biases, weight_zero_points = operator.biases(), operator.weights.codes.zero_points
@@ -53,7 +55,7 @@ def wide_records(operator: ops.Weighted, context: Lowering) -> Array:
         zero_point == 0 or largest <= INT32[1],
         "its sums and their zero point can overflow int32, where the core wraps (golden runs it)",
     )
-    return pack_channel_records(UNSCALED, 0, _INT8, biases + zero_point, weight_zero_points)
+    return Records.of(UNSCALED, 0, _INT8, biases + zero_point, weight_zero_points)
 
 
 def narrow(operator: ops.Requantize, context: Lowering) -> list[Kernel]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.compiler.scaling import fit_scaling
+from zeropoint.compiler.numerics.scaling import fit_scaling
 from zeropoint.golden import tensors
 from zeropoint.golden.rounding import Rescale, wrap_int32
 from zeropoint.golden.rules import product_rescale

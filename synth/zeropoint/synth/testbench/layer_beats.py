@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.compiler.kernel import Kernel, View
+from zeropoint.compiler.emit.packing import pair_weights
+from zeropoint.compiler.ir.kernel import Kernel
+from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering
-from zeropoint.compiler.packing import add_to_biases, pair_weights, record_field
-from zeropoint.compiler.walks import zero_weights
+from zeropoint.compiler.schedule.walks import zero_weights
 from zeropoint.errors import InputError
 from zeropoint.golden.network import infer
 from zeropoint.hw.blocks import MacShape
@@ -100,13 +101,14 @@ def _with_pairs_taken_off(kernel: Kernel, shape: MacShape) -> Kernel:
     assert kernel.weights is not None
     weights = kernel.weights.reshape(len(kernel.weights), 1, -1)
     _, _, products = pair_weights(weights, zero_weights(kernel.records, weights), shape.columns)
-    return replace(kernel, records=add_to_biases(kernel.records, -products))
+    return replace(kernel, records=kernel.records.with_fields(bias=kernel.records.bias - products))
 
 
 def _unpack_records(kernel: Kernel, channels: Array) -> dict[str, list[int]]:
     """Each field's raw bits, for each channel."""
     rows = kernel.records[channels % len(kernel.records)]
-    return {name: record_field(rows, name).tolist() for name in RECORD.fields}
+    masks = {name: (1 << field.width) - 1 for name, field in RECORD.fields.items()}
+    return {name: (getattr(rows, name) & mask).tolist() for name, mask in masks.items()}
 
 
 def _mac_beats(

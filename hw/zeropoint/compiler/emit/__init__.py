@@ -1,0 +1,1 @@
+"""From a plan to commands, their order, the image and the order of beats."""

@@ -1,0 +1,1 @@
+"""The host's operators as steps and calls for the C driver."""

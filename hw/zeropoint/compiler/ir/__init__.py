@@ -1,0 +1,1 @@
+"""The forms that the passes hand on: views, kernels, their graph, and the plan."""

@@ -1,0 +1,1 @@
+"""Requantizer constants, tables and intervals, with their proofs."""

@@ -1,0 +1,1 @@
+"""Rewrites from kernels to kernels. None changes a result."""

@@ -1,0 +1,78 @@
+"""Tall, thin windows: their short rows gathered into strips, so that a window is one span."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from zeropoint.compiler.ir.graph import KernelGraph
+from zeropoint.compiler.ir.kernel import Kernel
+from zeropoint.compiler.ir.records import UNSCALED, Records
+from zeropoint.compiler.ir.view import View
+from zeropoint.compiler.schedule.tiling import reads_spans
+from zeropoint.isa.config import Config
+from zeropoint.model.tensor import Tensor, code_range
+from zeropoint.model.window import Slide, Window
+
+_PASS_CYCLES = 200  # to load, start and drain one more kernel
+_MEMORY_SHARE = 16  # strips that are this small a part of the memory seldom push a tensor off chip
+
+
+def gather_strips(graph: KernelGraph, config: Config) -> KernelGraph:
+    parts = (
+        _with_strips(kernel) if _pays(kernel, config) else [kernel] for kernel in graph.kernels
+    )
+    return replace(graph, kernels=[kernel for own in parts for kernel in own])
+
+
+def _with_strips(kernel: Kernel) -> list[Kernel]:
+    """One strip for each column of results, with what that column reads of each source row."""
+    assert kernel.weights is not None
+    source, window, columns = kernel.source, kernel.window, kernel.results.columns
+    width = window.x.kernel * source.channels
+    dtype = np.dtype(np.int8 if source.tensor.is_signed else np.uint8)
+    shape = (columns, source.rows, width)
+    strips = View.packed(Tensor(source.tensor.name, shape, dtype), *shape)
+    gather = replace(
+        kernel,
+        window=Window(Slide(), window.x),
+        weights=np.eye(width, dtype=np.int8).reshape(width, 1, window.x.kernel, -1),
+        records=Records.of(UNSCALED, kernel.zero_point, code_range(dtype)),
+        results=_transposed(strips),
+        target=_transposed(strips),
+        observed=(),
+    )
+    down_strips = replace(
+        kernel,
+        source=strips,
+        window=Window(Slide(), window.y),
+        weights=kernel.weights.reshape(-1, 1, window.y.kernel, width),
+        results=_transposed(kernel.results),
+        target=_transposed(kernel.target),
+    )
+    return [gather, down_strips]
+
+
+def _transposed(view: View) -> View:
+    return replace(
+        view, rows=view.columns, columns=view.rows, y_stride=view.x_stride, x_stride=view.y_stride
+    )
+
+
+def _pays(kernel: Kernel, config: Config) -> bool:
+    source, results, (height, taps) = kernel.source, kernel.results, kernel.window.kernel
+    plain = kernel.weights is not None and not kernel.pool and kernel.window.y.dilation == 1
+    if not (plain and reads_spans(kernel, source) and source.size):
+        return False
+    width = taps * source.channels
+    strips = source.rows * results.columns
+    small = config.activation_bytes // _MEMORY_SHARE
+    if strips * width > small or results.size > 2 * small or width > config.span_bytes:
+        return False
+
+    def cycles(channels: int, beats: int) -> int:
+        leaving = -(-min(channels, config.rows) // config.requant_lanes)
+        return -(-channels // config.rows) * max(beats, leaving)
+
+    spanned = -(-height * width // config.span_bytes)
+    saved = cycles(results.channels, height) - cycles(results.channels, spanned)
+    return results.rows * results.columns * saved > strips * cycles(width, 1) + _PASS_CYCLES
