@@ -95,7 +95,8 @@ def test_a_free_size_comes_from_the_input_or_from_shape(cli, free):
     cli("golden", model, *flags, "--input", "x.png", "--output", "z.npy")
     assert np.load("z.npy").size == 3 * 5 * 4
     report = cli("check", model, *flags, "--shape", ",".join(map(str, shape)), "--json").json
-    assert (report["macs"], report["exact"]) == (6 * 10 * 4 * 27, True)
+    assert report["macs"] == 6 * 10 * 4 * 27
+    assert not [entry for entry in report["inexact"] if "int8 codes" not in entry["reason"]]
 
 
 def test_a_runtime_that_cannot_resize_is_not_called_exact(cli):

@@ -98,6 +98,11 @@ CEIL_POOL = (
             {},
             0,
         ),
+        (
+            "k = DequantizeLinear(w, s, z)  f = Slice(k, back, far, zero, back) r = Conv(d, f)",
+            {},
+            0,
+        ),
     ],
 )
 def test_forms_that_are_applied_or_harmless(body, settings, within):
@@ -197,11 +202,12 @@ def test_an_operator_keeps_its_neighbours_and_its_bias():
             operator for operator in operators if operator.origin.type == "Conv" and operator.macs
         )
 
-    plain = QdqPattern(lacks_input_zero_point=True)
+    plain = QdqPattern(lacks_input_zero_point=True, why_int8="its input is an input of the model")
     assert conv_in("r = Conv(d, k)").qdq == plain
     assert conv_in("r = Conv(d, k, reals)").qdq == replace(plain, has_float_bias=True)
     body = "p = Pad(d, margins)  c = Conv(p, k)  f = Flatten(c)  r = Relu(f)"
-    assert conv_in(body).qdq == replace(plain, before=("Pad",), after=("Flatten", "Relu"))
+    neighbours = {"before": ("Pad",), "after": ("Flatten", "Relu")}
+    assert conv_in(body).qdq == replace(plain, why_int8=None, **neighbours)
     assert conv_in("r = Conv(d, k)  q = QuantizeLinear(r, s, z)").qdq.is_shared
     body = "c = Constant<value=int32[2]{1,2}>()  n = Constant<value=int32{7}>() "
     bias = conv_in(body + "b = DequantizeLinear(c, sy, n)  r = Conv(d, k, b)").bias.quantization

@@ -84,7 +84,8 @@ class Int8Codes:
             return False
         readers = self._readers[node.outputs[0]]
         is_quantized = all(reader and reader.type == _QUANTIZE for reader in readers)
-        return node.inputs[0] in self._sources and not is_quantized
+        codes = self._sources.get(node.inputs[0])
+        return codes is not None and codes not in self._constants and not is_quantized
 
     def _signed_values(self, nodes: list[RawNode]) -> Iterator[str]:
         """A float that was dequantized counts as its codes."""
