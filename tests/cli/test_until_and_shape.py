@@ -17,9 +17,9 @@ from support.graphs import chain, constant, conv, pool, random_codes, tensor
 from support.streaming import streaming_model
 from zeropoint import api
 from zeropoint.cli.main import COMMANDS, zeropoint
+from zeropoint.compiler.estimate import estimate_cycles
 from zeropoint.formats.onnx.writer import write_onnx
 from zeropoint.formats.tflite.writer import write_tflite
-from zeropoint.program.estimate import estimate_cycles
 
 
 def convolution(height, width):

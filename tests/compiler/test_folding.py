@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 
 from support.graphs import (
     chain,
@@ -15,11 +16,10 @@ from support.graphs import (
     tensor,
 )
 from zeropoint import api
+from zeropoint.compiler.estimate import estimate_cycles
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
-from zeropoint.program.estimate import estimate_cycles
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 
 X = tensor((1, 6, 5, 8), 0.1, 3)
 

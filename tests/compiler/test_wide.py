@@ -17,7 +17,7 @@ from support.graphs import (
     tensor,
 )
 from zeropoint import api
-from zeropoint.compiler.compile import CompileError
+from zeropoint.compiler.lowering.layers import CompileError
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import BASE, SMALL
 from zeropoint.isa.encoding import header_version

@@ -11,10 +11,10 @@ import pytest
 
 from support.graphs import chain, flat, make, on_rtl, program_of, random_codes, tensor
 from zeropoint.api.models import golden_match
-from zeropoint.compiler.compile import CompileError
 from zeropoint.compiler.host.calls import call_of
 from zeropoint.compiler.host.steps import HostPlan
 from zeropoint.compiler.lowering import LOWERINGS
+from zeropoint.compiler.lowering.layers import CompileError
 from zeropoint.compiler.lowering.movement import copies as moving
 from zeropoint.compiler.lowering.movement.strided import Loop
 from zeropoint.errors import InputError

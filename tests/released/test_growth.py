@@ -83,7 +83,7 @@ def assert_means_the_same(path):
 def test_a_stored_program_opens_with_a_new_config_field(stored, monkeypatch):
     classes = description.stored_classes() | {"Config": GrownConfig}
     monkeypatch.setattr(description, "stored_classes", lambda: classes)
-    monkeypatch.setattr("zeropoint.api.migration.Config", GrownConfig)
+    monkeypatch.setattr("zeropoint.api.migration.version_1.Config", GrownConfig)
     assert api.load_program(stored).config.spare_lanes == 1
     assert_means_the_same(stored)
 
@@ -99,5 +99,5 @@ def test_a_stored_program_keeps_its_layers_under_another_fusion_and_partition(st
 def test_a_program_of_version_2_needs_no_importer(tmp_path, monkeypatch):
     api.save_program(api.load_program(STORED / "base.zpx"), tmp_path / "p.zpx")
     monkeypatch.setattr(load, "import_file", lambda *_: pytest.fail("it imported the model"))
-    monkeypatch.setattr("zeropoint.api.migration.import_file", load.import_file)
+    monkeypatch.setattr("zeropoint.api.migration.version_1.import_file", load.import_file)
     assert_means_the_same(tmp_path / "p.zpx")

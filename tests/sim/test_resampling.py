@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 
 from support.graphs import chain, constant, flat, make, program_of, random_codes, shaped, tensor
-from zeropoint.compiler.compile import CompileError
+from zeropoint.compiler.lowering.layers import CompileError
 from zeropoint.compiler.lowering.resize.digits import TOTAL, passes_down
 from zeropoint.golden.network import infer
 from zeropoint.golden.rules import missing_rules
@@ -17,7 +18,6 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.window import Slide, Window
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 from zeropoint.regress.generator import Style, resampling_network
 from zeropoint.sim.device import open_device
 from zeropoint.sim.simulate import simulate

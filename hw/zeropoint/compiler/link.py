@@ -13,8 +13,7 @@ from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Tensor
 from zeropoint.model.warnings import said_once
 from zeropoint.program.memory_map import Slot, region_offsets
-from zeropoint.program.optimizations import Optimizations
-from zeropoint.program.program import Program
+from zeropoint.program.program import Options, Program
 from zeropoint.program.segments import CoreSegment
 
 
@@ -28,7 +27,6 @@ class CoreCode:
     region_sizes: Mapping[Region, int]
     slots: Mapping[Tensor, Slot]
     on_chip_bytes: int
-    optimizations: Optimizations
 
 
 def link(
@@ -38,6 +36,7 @@ def link(
     core: CoreCode,
     warnings: Sequence[str],
     inexact: Sequence[Inexact],
+    options: Options,
 ) -> Program:
     regions, end = region_offsets(core.region_sizes)
     offsets = {tensor: regions[slot.region] + slot.offset for tensor, slot in core.slots.items()}
@@ -64,5 +63,5 @@ def link(
         on_chip_bytes=core.on_chip_bytes,
         warnings=said_once(warnings),
         inexact=tuple(inexact),
-        optimizations=core.optimizations,
+        options=options,
     )

@@ -71,6 +71,11 @@ def aligned(size: int, multiple: int = COMMAND_BYTES) -> int:
     return -(-size // multiple) * multiple
 
 
+def group_size(mode: MacMode, config: Config) -> int:
+    """Channels that the array works on at once."""
+    return config.rows if mode in (MacMode.DOT, MacMode.LOOKUP) else config.depthwise_lanes
+
+
 def buffer_bytes(config: Config, buffer: Buffer) -> int:
     """Size of the address range by which LOAD sees a buffer.
 

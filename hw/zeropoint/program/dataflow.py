@@ -8,6 +8,7 @@ import numpy as np
 
 from zeropoint.errors import InputError
 from zeropoint.isa.commands import Region, Run, Store
+from zeropoint.isa.config import Config
 from zeropoint.isa.encoding import decode_commands
 from zeropoint.isa.registers import REGION_BASE
 from zeropoint.model.dataflow import Dataflow, Writes
@@ -26,7 +27,6 @@ class _Tile:
 
     nests: Sequence[Nest]
     beats: range
-    result_bytes: int = 1
 
 
 class _Stage:
@@ -66,47 +66,66 @@ def _pool_sources(before: _Tile, after: _Tile, lanes: int) -> Iterator[Array]:
         start += whole.beats(lanes)
 
 
-def _stored(store: Store, tile: _Tile, lanes: int) -> tuple[Array, Array, Array]:
-    """Each byte's offset, pool lane and plane. A STORE copies the tile that ran before it."""
-    planes, rows, row = np.ogrid[
-        : store.last_plane + 1, : store.last_row + 1, : store.last_byte + 1
-    ]
-    offsets = (store.offset + planes * store.plane_stride + rows * store.row_stride + row).ravel()
-    elements = _joined([nest.places(lanes).ravel() for nest in tile.nests])
-    used = np.flatnonzero(elements != UNUSED)
-    by_element, by_offset = used[np.argsort(elements[used])], np.argsort(offsets)
-    width = tile.result_bytes
-    by_element, plane = by_element.repeat(width), np.tile(np.arange(width), len(used))
-    places = elements[by_element] * width + plane
-    if len(places) != len(offsets) or np.ptp(offsets[by_offset] - places):
-        raise _DisagreementError
-    sources, result_planes = np.empty_like(offsets), np.empty(len(offsets), np.int8)
-    result_planes[by_offset] = plane if width > 1 else -1
-    sources[by_offset] = tile.beats.start * lanes + by_element
-    return offsets, sources, result_planes
+class _Contents:
+    """For each byte of the activation memory, the pool's lane that gave it last, and its plane."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._lanes = np.full(config.activation_bytes, UNUSED, np.int64)
+        self._planes = np.full(config.activation_bytes, -1, np.int8)
+
+    def write(self, run: Run, tile: _Tile) -> None:
+        """A run's nests are its full groups and then a narrower one, over the same pixels."""
+        lanes, width = self._config.requant_lanes, 1 << run.result_type.value
+        first, start = tile.beats.start * lanes, run.output_address
+        strides = run.output_y_stride, run.output_x_stride
+        for nest in tile.nests:
+            *groups, (rows, _), (columns, _) = nest.loops
+            loops = *groups, *zip((rows, columns), strides, strict=True)
+            places = replace(nest, start=start, loops=loops).places(lanes).ravel()
+            used = np.flatnonzero(places != UNUSED)
+            for plane in range(width):
+                addresses = (places[used] * width + plane) % len(self._lanes)
+                self._lanes[addresses] = first + used
+                self._planes[addresses] = plane if width > 1 else -1
+            first += len(places)
+            start += math.prod(count for count, _ in groups) * nest.width
+
+    def stored(self, store: Store) -> tuple[Array, Array, Array]:
+        """Each byte's offset in its region, its pool lane and its plane."""
+        planes, rows, row = np.ogrid[
+            : store.last_plane + 1, : store.last_row + 1, : store.last_byte + 1
+        ]
+        offsets = store.offset + planes * store.plane_stride + rows * store.row_stride + row
+        local = store.local_address + (planes * len(rows[0]) + rows) * store.local_row_stride + row
+        if local.max() >= len(self._lanes) or (lanes := self._lanes[local.ravel()]).min() < 0:
+            raise _DisagreementError
+        return offsets.ravel(), lanes, self._planes[local.ravel()]
 
 
 def _joined(parts: Sequence[Array]) -> Array:
     return np.concatenate([np.zeros(0, np.int64), *parts])
 
 
-def _writes(stores: Sequence[tuple[Store, _Tile]], lanes: int, bus_bytes: int) -> Writes:
-    stored = [_stored(store, tile, lanes) for store, tile in stores]
+def _writes(
+    stores: Sequence[Store], stored: Sequence[tuple[Array, Array, Array]], config: Config
+) -> Writes:
     sizes = np.array([len(offsets) for offsets, _, _ in stored], np.int64)
     ends_row = [
         np.arange(1, size + 1) % (store.last_byte + 1) == 0
-        for (store, _), size in zip(stores, sizes, strict=True)
+        for store, size in zip(stores, sizes, strict=True)
     ]
     return Writes(
-        bus_bytes,
+        config.bus_bytes,
         base_registers={REGION_BASE[region].name: REGION_BASE[region].offset for region in Region},
-        regions=np.array([list(Region).index(s.region) for s, _ in stores], np.uint8).repeat(sizes),
+        regions=np.array([list(Region).index(s.region) for s in stores], np.uint8).repeat(sizes),
         offsets=_joined([offsets for offsets, _, _ in stored]),
         lanes=_joined([sources for _, sources, _ in stored]),
         planes=_joined([planes for _, _, planes in stored]).astype(np.int8),
         ends_row=_joined(ends_row).astype(bool),
         store_starts=np.cumsum(sizes) - sizes,
-        store_sources=np.array([tile.beats[-1] for _, tile in stores], np.int64),
+        store_sources=np.array([own.max() for _, own, _ in stored], np.int64)
+        // config.requant_lanes,
     )
 
 
@@ -114,21 +133,30 @@ def _follow_commands(program: Program) -> Dataflow:
     schedule, lanes = program.schedule, program.schedule.lanes
     before, after = (_Stage(schedule.stages[stage], lanes) for stage in ("relu", "pool"))
     sources: list[Array] = []
-    stores: list[tuple[Store, _Tile]] = []
-    last_start, tile = 0, _Tile((), range(0))
+    contents, stores, stored, last_start = _Contents(program.config), [], [], 0
     for segment in program.core_segments:
         start = before.beat
-        for command in decode_commands(program.image[segment.image.start : segment.image.stop]):
+        for command in decode_commands(program.image_of(segment)):
             if isinstance(command, Store):
-                stores.append((command, tile))
+                stores.append(command)
+                stored.append(contents.stored(command))
             elif isinstance(command, Run) and not command.keep_accumulators:
                 results, pooled = _counts(command)
-                tile = replace(after.take(pooled), result_bytes=1 << command.result_type.value)
+                contents.write(command, tile := after.take(pooled))
                 sources += _pool_sources(before.take(results), tile, lanes)
         last_start = start if before.beat > start else last_start
     if len(pool_sources := _joined(sources)) != schedule.beats("pool"):
         raise _DisagreementError
-    return Dataflow(pool_sources, last_start, _writes(stores, lanes, program.config.bus_bytes))
+    return Dataflow(pool_sources, last_start, _writes(stores, stored, program.config))
+
+
+def layers_of_runs(program: Program) -> Iterator[int]:
+    """For each RUN that gives results."""
+    stage = _Stage(program.schedule.stages["acc"], program.schedule.lanes)
+    for segment in program.core_segments:
+        for command in decode_commands(program.image_of(segment)):
+            if isinstance(command, Run) and not command.keep_accumulators:
+                yield stage.take(_counts(command)[0]).nests[0].layer
 
 
 def dataflow_of(program: Program) -> Dataflow:

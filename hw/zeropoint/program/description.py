@@ -1,7 +1,7 @@
 """A program as JSON and a run of array bytes, and back.
 
-Each object is stored under its class's name, with its fields by name. A field that is added later
-needs a default that means what its absence meant.
+Each object is stored under the name of its kind, with its fields by name. A field that is added
+later needs a default that means what its absence meant.
 """
 
 import dataclasses
@@ -13,59 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.isa.commands import Region
-from zeropoint.isa.config import Config
-from zeropoint.model import arithmetic, recurrent, resampling
-from zeropoint.model.caveat import Caveat
-from zeropoint.model.checks import Check
-from zeropoint.model.fixed_point import FixedPoint
-from zeropoint.model.formulas import Operation, Unary
-from zeropoint.model.functions import Formula, Term
-from zeropoint.model.graph import Graph
-from zeropoint.model.host_operators import Statistic
-from zeropoint.model.inexact import Inexact
-from zeropoint.model.layers import Layer
-from zeropoint.model.match import Match
-from zeropoint.model.model import Model, Shown
-from zeropoint.model.operators import Bounds, Curve, Line, Operator, Origin
-from zeropoint.model.partition import Subgraph
-from zeropoint.model.qdq import QdqPattern
-from zeropoint.model.refusal import Refusal
-from zeropoint.model.schedule import Dropped, Layout, Nest, Schedule
-from zeropoint.model.state import State
-from zeropoint.model.tensor import Quantization, Tensor
-from zeropoint.model.window import Slide, Window
-from zeropoint.program.memory_map import Slot
-from zeropoint.program.optimizations import Optimizations
-from zeropoint.program.program import Program
-from zeropoint.program.segments import (
-    Address,
-    CoreSegment,
-    HostCall,
-    HostKernel,
-    HostSegment,
-    HostStep,
-)
+from zeropoint.program.stored_names import KINDS, NAMES
 
 _PLAIN = {int, bool, str, type(None)}  # most values, which JSON takes as they are
-
-
-def _with_subclasses(kind: type[Operator]) -> list[type[Operator]]:
-    return [kind, *(each for child in kind.__subclasses__() for each in _with_subclasses(child))]
-
-
-def stored_classes() -> dict[str, type]:
-    """All that a file can name. Nothing else is ever made from one."""
-    kinds = [
-        *(Program, CoreSegment, HostSegment, HostStep, Slot, Region, Config, Schedule, Nest),
-        *(Model, Shown, Check, Match, Inexact, Refusal, Graph, Subgraph, Layer, State),
-        *(Tensor, Quantization, FixedPoint, Window, Slide, Bounds, Curve, Origin, Line),
-        *(Layout, Dropped, Optimizations, Caveat, QdqPattern),
-        *(Formula, Term, arithmetic.MatMul, recurrent.LstmStep, resampling.Bilinear),
-        *_with_subclasses(Operator),
-        *(HostCall, HostKernel, Address, Unary, Operation, Statistic),
-    ]
-    return {kind.__name__: kind for kind in kinds}
 
 
 @cache
@@ -89,7 +39,7 @@ class Encoder:
         if id(value) in self._seen:
             return {"object": self._seen[id(value)][0]}
         if isinstance(value, Enum):
-            return {"enum": [type(value).__name__, value.name]}
+            return {"enum": [NAMES[type(value)], value.name]}
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": str(value)}
         if isinstance(value, float):
@@ -111,7 +61,7 @@ class Encoder:
         kind: type = type(value)
         fields = {name: self.encode(getattr(value, name)) for name in _field_names(kind)}
         self._seen[id(value)] = len(self.objects), value
-        self.objects.append([kind.__name__, fields])
+        self.objects.append([NAMES[kind], fields])
         return {"object": len(self.objects) - 1}
 
     def _append(self, content: bytes) -> tuple[int, int]:
@@ -121,7 +71,6 @@ class Encoder:
 
 def decode(objects: list[Any], data: bytes) -> Any:
     """The last of the objects, each of which may refer to those before it."""
-    classes: dict[str, Any] = stored_classes()
     made: list[Any] = []
 
     def value_of(stored: Any) -> Any:
@@ -131,7 +80,7 @@ def decode(objects: list[Any], data: bytes) -> Any:
             case {"object": index}:
                 return made[index]
             case {"enum": [kind, name]}:
-                return classes[kind][name]
+                return KINDS[kind][name]
             case {"float": text}:
                 return float(text)
             case {"pairs": pairs}:
@@ -149,5 +98,5 @@ def decode(objects: list[Any], data: bytes) -> Any:
         return stored
 
     for kind, fields in objects:
-        made.append(classes[kind](**{name: value_of(field) for name, field in fields.items()}))
+        made.append(KINDS[kind](**{name: value_of(field) for name, field in fields.items()}))
     return made[-1]

@@ -12,8 +12,15 @@ from zeropoint.model.model import Model
 from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Tensor
 from zeropoint.program.memory_map import Slot
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS, Optimizations
 from zeropoint.program.segments import CoreSegment, Segment
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a program was compiled with, besides its config and match. None changes a result."""
+
+    keep_channels: bool = False  # compute even those that are constant, or that nothing reads
+    bandwidth: float | None = None  # bytes a cycle of the memory; None for a bus word each way
 
 
 @dataclass(frozen=True)
@@ -33,11 +40,14 @@ class Program:
     on_chip_bytes: int  # of the tensors that stay in the activation memory
     warnings: tuple[str, ...]
     inexact: tuple[Inexact, ...]
-    optimizations: Optimizations = NO_OPTIMIZATIONS
+    options: Options = Options()
 
     @property
     def core_segments(self) -> list[CoreSegment]:
         return [segment for segment in self.segments if isinstance(segment, CoreSegment)]
+
+    def image_of(self, segment: CoreSegment) -> bytes:
+        return self.image[segment.image.start : segment.image.stop]
 
     def host_inputs(self, segment: CoreSegment) -> list[Tensor]:
         """The inputs that the host writes. The core itself has left the others."""
@@ -50,10 +60,12 @@ class Program:
         """The warnings, then the reason for each operator that is not exact."""
         return [*self.warnings, *dict.fromkeys(entry.reason for entry in self.inexact)]
 
-    def cycle_limit(self, latency: int = 32, stalls: float = 0.0) -> int:
+    def cycle_limit(
+        self, latency: int = 32, stalls: float = 0.0, bandwidth: float | None = None
+    ) -> int:
         """Far more than a correct run needs: a cycle for each product, a bus trip for each byte."""
         work = sum(layer.operator.work for layer in self.model.graph.layers)
         work += self.schedule.beats(STAGES[0]) * self.schedule.lanes  # with the helper passes
         traffic = len(self.image) + sum(self.region_sizes.values())
-        slowdown = (latency + 64) / (1 - stalls) / 8
+        slowdown = (latency + 64) / (1 - stalls) / 8 + 1 / (bandwidth or 8)
         return min(int((work + traffic) * slowdown) + 100_000, 2**32 - 1)

@@ -14,7 +14,7 @@ from zeropoint.program.description import Encoder, decode
 from zeropoint.program.program import Program
 
 MAGIC = b"ZPX\0"
-VERSION = 2
+VERSION = 3
 PROGRAM_LIMIT = 2048 * MIB
 # What a description that is not as we wrote it can raise.
 DESCRIPTION_ERRORS = (
@@ -53,8 +53,9 @@ def encode_program(program: Program) -> bytes:
     return _PREFIX.pack(MAGIC, VERSION, *map(len, parts), hashlib.sha256(body).digest()) + body
 
 
-def decode_program(sections: Sections, name: str) -> Program:
-    program: Any = decode(json.loads(sections.description), sections.data)
+def decode_program(sections: Sections, name: str, objects: list[Any] | None = None) -> Program:
+    """`objects` stands in for the description of an earlier version."""
+    program: Any = decode(objects or json.loads(sections.description), sections.data)
     if not isinstance(program, Program):
         raise TypeError(type(program).__name__)
     return replace(program, model=replace(program.model, name=name), image=sections.image)

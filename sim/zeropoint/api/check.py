@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zeropoint.api.models import choose_match
-from zeropoint.compiler.compile import CompileError, compile_model
+from zeropoint.compiler.compile import compile_model
+from zeropoint.compiler.lowering.layers import CompileError
 from zeropoint.errors import InputError
 from zeropoint.formats.editing import Edits
 from zeropoint.formats.load import NO_EDITS, ModelFile, import_file, load_file
 from zeropoint.isa.config import Config
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.warnings import said_once
-from zeropoint.program.optimizations import Optimizations, optimizations_for
-from zeropoint.program.program import Program
+from zeropoint.program.program import Options, Program
 
 
 @dataclass(frozen=True)
@@ -30,21 +30,18 @@ def check_model(
     config: Config,
     match: str | None,
     edits: Edits = NO_EDITS,
-    keep_channels: bool = False,
+    options: Options = Options(),  # noqa: B008
 ) -> Checked:
     file = load_file(path, edits)
-    optimizations = optimizations_for(keep_channels)
-    checked, until = _check_file(file, config, match, optimizations), list[str]()
+    checked, until = _check_file(file, config, match, options), list[str]()
     shorter = checked
     while shorter.unsupported and (until := file.ends_before(shorter.unsupported)):
         file = import_file(file.source, file.name, Edits(tuple(until)))
-        shorter = _check_file(file, config, match, optimizations)
+        shorter = _check_file(file, config, match, options)
     return replace(checked, until=tuple(until))
 
 
-def _check_file(
-    file: ModelFile, config: Config, match: str | None, optimizations: Optimizations
-) -> Checked:
+def _check_file(file: ModelFile, config: Config, match: str | None, options: Options) -> Checked:
     if not file.quantized:
         raise file.nothing_to_run()
     programs, unsupported, warnings = [], list[Refusal](), list[str]()
@@ -54,7 +51,7 @@ def _check_file(
         if model := file.remainder(imported) if refusals else file.model(imported):
             chosen = choose_match(model, match)
             try:
-                programs.append(compile_model(model, config, chosen, optimizations))
+                programs.append(compile_model(model, config, chosen, options))
                 found = programs[-1].warnings
             except CompileError as error:
                 refusals += error.refusals

@@ -1,5 +1,6 @@
 """Loading a model, and compiling it."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,11 +17,11 @@ from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.model import Model
 from zeropoint.model.refusal import describe_refusals
 from zeropoint.program import zpx
-from zeropoint.program.optimizations import optimizations_for
-from zeropoint.program.program import Program
+from zeropoint.program.program import Options, Program
 
 PathLike = str | os.PathLike[str]
 ConfigLike = str | Path | Config
+LEAST_BANDWIDTH = 0.1
 _BYTES = "the model"  # the name of one that has no file
 
 
@@ -67,16 +68,31 @@ def open_model(path: Path, match: str | None, edits: Edits) -> tuple[Model, Matc
     return model, golden_match(model, match)
 
 
+def options_for(config: Config, keep_channels: bool, bandwidth: float | None) -> Options:
+    """A memory that is as fast as the bus, or faster, is the default one."""
+    if bandwidth is not None and not LEAST_BANDWIDTH <= bandwidth < math.inf:
+        raise InputError(
+            f"a bandwidth of {bandwidth:g} bytes a cycle cannot be planned for; "
+            f"give one from {LEAST_BANDWIDTH:g} up, such as 2"
+        )
+    return Options(keep_channels, bandwidth if (bandwidth or math.inf) < config.bus_bytes else None)
+
+
 def compile_model(
     model: Model,
     *,
     config: ConfigLike = "base",
     match: str | None = None,
     keep_channels: bool = False,
+    bandwidth: float | None = None,
 ) -> Program:
-    """Compile, and prove each requantizer and add against the chosen runtime's rule."""
-    rule, optimizations = choose_match(model, match), optimizations_for(keep_channels)
-    return compile_graph(model, load_config(config), rule, optimizations)
+    """Compile, and prove each requantizer and add against the chosen runtime's rule.
+
+    `bandwidth` is the bytes a cycle of the memory to plan for; by default, a bus word.
+    """
+    chosen = load_config(config)
+    options = options_for(chosen, keep_channels, bandwidth)
+    return compile_graph(model, chosen, choose_match(model, match), options)
 
 
 def save_program(program: Program, path: PathLike) -> None:
@@ -86,10 +102,10 @@ def save_program(program: Program, path: PathLike) -> None:
 def load_program(path: PathLike) -> Program:
     sections = zpx.read_sections(Path(path))
     try:
-        if sections.version == 1:
-            from zeropoint.api.migration import program_of_version_1
+        if sections.version < zpx.VERSION:
+            from zeropoint.api.migration import migrated
 
-            return program_of_version_1(sections, str(path))
+            return migrated(sections, str(path))
         return zpx.decode_program(sections, str(path))
     except zpx.DESCRIPTION_ERRORS:
         cause = "is damaged, or from a later zeropoint (its description cannot be read)"

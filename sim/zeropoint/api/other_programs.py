@@ -3,20 +3,20 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from zeropoint.compiler.compile import compile_model
 from zeropoint.errors import InputError
 from zeropoint.isa.commands import COMMAND_BYTES
 from zeropoint.isa.encoding import decode_commands
-from zeropoint.program.optimizations import optimizations_for
 from zeropoint.program.program import Program
 from zeropoint.trace.read_check import ForeignWords, Image
 from zeropoint.trace.verdict import TraceVerdict
 
 _VARIANTS = {
-    "with --keep-channels": optimizations_for(keep_channels=True),
-    "without --keep-channels": optimizations_for(keep_channels=False),
+    "with --keep-channels": True,
+    "without --keep-channels": False,
 }
 FOREIGN_WORDS = (
     "the core read bytes that are not this program's: check the memory, "
@@ -26,8 +26,7 @@ _DAMAGED_WORDS = 1  # so few are taken for a fault of the memory
 
 
 def first_image(program: Program) -> Image:
-    span = program.core_segments[0].image
-    content = program.image[span.start : span.stop]
+    content = program.image_of(program.core_segments[0])
     return Image(content, (len(list(decode_commands(content))) + 2) * COMMAND_BYTES)
 
 
@@ -56,17 +55,17 @@ def refuse_other_program(
 def _refusal(trace: Path, program: Program, evidence: str) -> InputError:
     return InputError(
         f"{trace}: is of another program than that of {program.model.name} ({evidence}); "
-        "give the .zpx file that was run as --model"
+        "give the .zpx file that was run as --model, or the --bandwidth that it was compiled for"
     )
 
 
 def _variants(program: Program) -> Iterator[tuple[str, Program]]:
     """Those whose beats differ from the program's, and from each other's."""
     known = [program.schedule.stages]
-    for how, optimizations in _VARIANTS.items():
-        if optimizations != program.optimizations:
+    for how, keep_channels in _VARIANTS.items():
+        if (options := replace(program.options, keep_channels=keep_channels)) != program.options:
             with suppress(InputError):
-                variant = compile_model(program.model, program.config, program.match, optimizations)
+                variant = compile_model(program.model, program.config, program.match, options)
                 if variant.schedule.stages not in known:
                     known.append(variant.schedule.stages)
                     yield how, variant

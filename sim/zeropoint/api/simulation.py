@@ -6,14 +6,14 @@ from functools import cache
 from pathlib import Path
 
 from zeropoint.api.inputs import Inputs, prepare_sequence
-from zeropoint.api.models import PathLike
+from zeropoint.api.models import PathLike, options_for
 from zeropoint.api.self_checks import failed_check
 from zeropoint.compiler.compile import compile_model
+from zeropoint.compiler.estimate import estimate_cycles
 from zeropoint.errors import InputError, ZeropointError, naming_model
 from zeropoint.files.guard import guarded
 from zeropoint.files.writing import written_by_tool
 from zeropoint.formats.load import parse_model
-from zeropoint.program.estimate import estimate_cycles
 from zeropoint.program.program import Program
 from zeropoint.progress import Progress, Say, quiet
 from zeropoint.sim import simulate as engine
@@ -29,6 +29,11 @@ _COMPILE_AGAIN = (
 )
 
 
+def timing_for(program: Program, latency: int, stalls: float, bandwidth: float | None) -> Timing:
+    asked = options_for(program.config, False, bandwidth).bandwidth
+    return Timing(latency, stalls, program.options.bandwidth if bandwidth is None else asked)
+
+
 @guarded()
 def simulate(
     program: Program,
@@ -37,6 +42,7 @@ def simulate(
     harness: str = "native",
     stalls: float = 0.0,
     latency: int = 32,
+    bandwidth: float | None = None,
     seed: int = 0,
     trace: PathLike | None = None,
     against_runtime: bool = False,
@@ -45,14 +51,17 @@ def simulate(
     progress: Progress = quiet,
     cycle_progress: Progress | None = None,
 ) -> Simulation:
-    """Run the emitted Verilog on Verilator, and compare every stage of every layer with golden."""
+    """Run the emitted Verilog on Verilator, and compare every stage of every layer with golden.
+
+    The memory gives `bandwidth` bytes a cycle; by default, what the program was planned for.
+    """
     if harness not in HARNESSES:
         raise InputError(f"there is no harness {harness!r}; use {' or '.join(HARNESSES)}")
     if trace is not None and Path(trace).suffix[1:].lower() not in TRACE_FLAGS:
         raise InputError(
             f"{trace}: the name does not say which format to write; end it in .vcd or .fst"
         )
-    timing = Timing(latency, stalls)
+    timing = timing_for(program, latency, stalls, bandwidth)
     with naming_model(program.model.name):
         batch = prepare_sequence(inputs, program.model, program.match, seed, say, reset_state)
     answers = ask_runtime(program, batch) if against_runtime else None
@@ -89,7 +98,7 @@ def _is_outdated(program: Program) -> bool:
         return False
     try:
         again = parse_model(model.source, model.name)
-        fresh = compile_model(again, program.config, program.match, program.optimizations)
+        fresh = compile_model(again, program.config, program.match, program.options)
     except ZeropointError:
         return True
     return fresh.image != program.image

@@ -1,25 +1,21 @@
 """What a large model costs to compile and to simulate. It is a MobileNetV2 with random weights."""
 
 import itertools
-import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from zeropoint.bench.networks import Network
 from zeropoint.bench.speed import ZEROPOINT, run_timed
 from zeropoint.formats.tflite.writer import write_tflite
-from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
-from zeropoint.model.tensor import Quantization, Tensor
-from zeropoint.model.window import Slide, Window
 
 # Each group's expansion, channels, blocks and first stride (Sandler et al., 2018).
 _GROUPS = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1)]
 _GROUPS += [(6, 160, 3, 2), (6, 320, 1, 1)]
-_CODES = np.dtype(np.int8)
 _SIDE_STEP = 16
 
 
@@ -35,64 +31,13 @@ class LargeModel:
     sim_peak_bytes: int  # of the larger process: Python or the simulator
 
 
-class _Network:
-    def __init__(self) -> None:
-        self.operators: list[ops.Operator] = []
-        self._random = np.random.default_rng(0)
-
-    def _result(self, shape: tuple[int, ...]) -> tuple[ops.Origin, Tensor]:
-        name = f"layer {len(self.operators)}"
-        codes = Quantization.of(self._random.uniform(0.04, 0.06), -20)
-        return ops.Origin(len(self.operators), "", name), Tensor(name, shape, _CODES, codes)
-
-    def conv(
-        self, x: Tensor, channels: int, taps: int = 1, stride: int = 1, groups: int = 1
-    ) -> Tensor:
-        shape, slide = (
-            (channels, taps, taps, x.shape[3] // groups),
-            Slide.same(x.shape[1], taps, stride),
-        )
-        side = slide.outputs(x.shape[1])
-        origin, output = self._result((1, side, side, channels))
-        values = self._random.integers(-127, 128, shape).astype(_CODES)
-        scales = self._random.uniform(0.01, 0.02, channels) / math.sqrt(values[0].size)
-        weights = Tensor(f"{origin.name} weights", shape, _CODES, Quantization.of(scales), values)
-        self.operators.append(
-            ops.Conv(
-                origin=origin,
-                input=x,
-                output=output,
-                weights=weights,
-                window=Window(slide, slide),
-                groups=groups,
-                activation=ops.RELU6,
-            )
-        )
-        return output
-
-    def block(self, x: Tensor, expansion: int, channels: int, stride: int) -> Tensor:
-        wide = x.shape[3] * expansion
-        y = self.conv(x, wide) if expansion > 1 else x
-        y = self.conv(self.conv(y, wide, 3, stride, wide), channels)
-        self.operators[-1] = replace(self.operators[-1], activation=ops.UNBOUNDED)
-        if y.shape != x.shape:
-            return y
-        origin, output = self._result(x.shape)
-        self.operators.append(ops.Add(origin=origin, input=x, second=y, output=output))
-        return output
-
-
 def _mobilenet(side: int) -> Graph:
-    network, picture = (
-        _Network(),
-        Tensor("picture", (1, side, side, 3), _CODES, Quantization.of(0.05)),
-    )
-    x = network.conv(picture, 32, 3, 2)
+    network = Network((1, side, side, 3), np.random.default_rng(0))
+    x = network.conv(network.input, 32, 3, 2)
     for expansion, channels, blocks, stride in _GROUPS:
         for block in range(blocks):
-            x = network.block(x, expansion, channels, 1 if block else stride)
-    x = network.conv(x, 1280)
-    return Graph((picture,), (x,), tuple(network.operators))
+            x = network.inverted_residual(x, expansion, channels, 1 if block else stride)
+    return network.graph(network.conv(x, 1280))
 
 
 def _macs(graph: Graph) -> int:

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import click
 
 from zeropoint.api import compile_model
 from zeropoint.api.config_file import load_config
-from zeropoint.api.models import PathLike, load_unedited
+from zeropoint.api.models import PathLike, load_unedited, options_for
 from zeropoint.cli.output import warn
 from zeropoint.errors import InputError, printable, quoted
 from zeropoint.files import guard
@@ -83,13 +83,41 @@ reset_state = click.option(
     is_flag=True,
     help="Start each input from the initial state, not as a sequence.",
 )
-keep_channels = click.option(
-    "--keep-channels", is_flag=True, help="Compute even the channels that are constant or unread."
-)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
-_EDITS, _PIXEL_RANGE = "zeropoint.edits", "zeropoint.pixel_range"
+_EDITS, _PIXEL_RANGE, _PLANNING = "zeropoint.edits", "zeropoint.pixel_range", "zeropoint.planning"
+
+
+class Planning(TypedDict):
+    """The flags that change a program, and none of its results."""
+
+    keep_channels: bool
+    bandwidth: float | None
+
+
+def planning() -> Planning:
+    """Of the running command."""
+    given = click.get_current_context().meta.get(_PLANNING, {})
+    return Planning(
+        keep_channels=given.get("keep_channels", False), bandwidth=given.get("bandwidth")
+    )
+
+
+def _plan_with(context: click.Context, option: click.Parameter, value: object) -> None:
+    context.meta.setdefault(_PLANNING, {})[option.name] = value
+
+
+_planning_option = partial(click.option, expose_value=False, callback=_plan_with)
+keep_channels = _planning_option(
+    "--keep-channels", is_flag=True, help="Compute even the channels that are constant or unread."
+)
+bandwidth = _planning_option(
+    "--bandwidth",
+    type=float,
+    metavar="BYTES",
+    help="The memory's bytes a cycle, to plan for. By default a bus word.",
+)
 
 
 def _pixel_range(context: click.Context, _: click.Parameter, text: str | None) -> None:
@@ -176,38 +204,61 @@ def open_program(
     config: str | Config | None,
     match: str | None,
     warns: bool = True,
-    keep_channels: bool = False,
+    sets_memory: bool = False,
+    own_bandwidth: float | None = None,
 ) -> Program:
-    """Compile a model, or load a program and check it against the config and match asked for."""
-    wanted = load_config(config or "base")
-    if not is_program_file(path):
-        program = compile_model(
-            load_model(path, edits()), config=wanted, match=match, keep_channels=keep_channels
-        )
-    else:
+    """Compile a model, or load a program and check it against the flags.
+
+    For a command that `sets_memory` by --bandwidth, a program may be planned for another rate.
+    `own_bandwidth` is that of a command that knows its memory.
+    """
+    wanted, asked = load_config(config or "base"), planning()
+    if is_program_file(path):
         program = load_unedited(path, edits())
-        for flag, differs, own, asked in (
-            ("config", config and program.config != wanted, program.config.name, wanted.name),
-            ("match", match and program.match != match, program.match, match),
-        ):
-            if differs:
-                raise InputError(
-                    f"{path}: was compiled for {flag} {printable(own)}, not for this {asked}; "
-                    f"compile its model again with that --{flag}, or leave the flag out"
-                )
-        if keep_channels and program.schedule.dropped:
-            raise InputError(
-                f"{path}: was compiled with channels left out; "
-                "compile its model again with --keep-channels, or leave the flag out"
-            )
+        _check_flags(path, program, wanted if config else None, match, sets_memory)
+    else:
+        asked["bandwidth"] = own_bandwidth or asked["bandwidth"]
+        program = compile_model(load_model(path, edits()), config=wanted, match=match, **asked)
     warn(program.all_warnings if warns else [])
     return program
 
 
+def _check_flags(
+    path: Path, program: Program, config: Config | None, match: str | None, sets_memory: bool
+) -> None:
+    asked, word = planning(), program.config.bus_bytes
+    rates = [
+        (own.bandwidth or word) for own in (program.options, options_for(program.config, **asked))
+    ]
+    is_planned = sets_memory or asked["bandwidth"] is None or rates[0] == rates[1]
+    for flag, differs, own, other in (
+        (
+            "config",
+            config and program.config != config,
+            program.config.name,
+            config and config.name,
+        ),
+        ("match", match and program.match != match, program.match, match),
+        ("bandwidth", not is_planned, f"{rates[0]:g}", f"{rates[1]:g}"),
+    ):
+        if differs:
+            raise InputError(
+                f"{path}: was compiled for {flag} {printable(own)}, not for this {other}; "
+                f"compile its model again with that --{flag}, or leave the flag out"
+            )
+    if asked["keep_channels"] and program.schedule.dropped:
+        raise InputError(
+            f"{path}: was compiled with channels left out; "
+            "compile its model again with --keep-channels, or leave the flag out"
+        )
+
+
 def optional_program(
-    path: Path | None, config: str | None, match: str | None, keep_channels: bool = False
+    path: Path | None, config: str | None, match: str | None, own_bandwidth: float | None = None
 ) -> Program | None:
     if path is None:
         refuse_edits()
+        if planning()["bandwidth"] is not None:
+            raise InputError("--bandwidth plans a model's program; give one, or leave it out")
         return None
-    return open_program(path, config, match, keep_channels=keep_channels)
+    return open_program(path, config, match, own_bandwidth=own_bandwidth)

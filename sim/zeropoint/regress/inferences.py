@@ -127,7 +127,7 @@ class InferenceCase:
                 rig.bins[f"an inference after/{history}"] += 1
             if self.disturbance:
                 driver = Driver(device, program.image, program.region_sizes, last.base)
-                limit = program.cycle_limit(timing.latency, timing.stalls)
+                limit = program.cycle_limit(timing.latency, timing.stalls, timing.bandwidth)
                 disturb(driver, self.disturbance, self.share, traffic, cycles, limit, rig.bins)
                 last.with_other_inputs().run(device, timing, rig)
                 rig.bins[f"an inference after/{self.disturbance}"] += 1

@@ -12,6 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from zeropoint.compiler.cost import Machine
 from zeropoint.errors import InputError, SimulationError, ToolError
 from zeropoint.isa.config import Config
 from zeropoint.model.layers import STAGES
@@ -34,10 +35,14 @@ _TRANSFER = np.dtype(
 
 @dataclass(frozen=True)
 class Timing:
-    """Cycles until the memory answers, and each AXI channel's chance to stall in a cycle."""
+    """Cycles until the memory answers, and each AXI channel's chance to stall in a cycle.
+
+    Reads and writes share a `bandwidth`, in bytes a cycle, that is less than a bus word.
+    """
 
     latency: int = 32
     stalls: float = 0.0
+    bandwidth: float | None = None
 
     def __post_init__(self) -> None:
         if not LATENCIES[0] <= self.latency <= LATENCIES[1]:
@@ -83,6 +88,8 @@ class Device:
 
     def set_timing(self, timing: Timing) -> None:
         self._ask(Request.SET_TIMING, timing.latency, round(timing.stalls * protocol.STALL_SCALE))
+        cycles = Machine(self.config, timing.bandwidth).word_cycles
+        self._ask(Request.SET_WORD_TIME, round(cycles * protocol.STALL_SCALE) * (cycles > 1))
 
     def set_fault(self, address: int, size: int) -> None:
         self._ask(Request.SET_FAULT, address, size)

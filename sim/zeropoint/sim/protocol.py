@@ -31,6 +31,9 @@ class Request(IntEnum):
     WATCH_BUS = 11  # 1 or 0: whether to record the transfers on `m_axi`
     TAKE_TRANSFERS = 12  # each since the last take, as a TRANSFER
     WRITE_REGISTER_BYTE = 13  # offset of the byte, its value; one strobe is set
+    SET_WORD_TIME = (
+        14  # for which a word read or written holds the memory, in 1 / STALL_SCALE cycles
+    )
 
 
 class Channel(IntEnum):

@@ -1,6 +1,7 @@
 """Running a program on the RTL, with every stage of every layer compared with golden."""
 
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +13,6 @@ from zeropoint.golden.network import Inference, infer, run_host_part, starts_afr
 from zeropoint.isa import registers
 from zeropoint.isa.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
 from zeropoint.model.layers import Layer
-from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Array, Tensor, stack_outputs
 from zeropoint.program.memory_map import MEMORY_BASE
 from zeropoint.program.program import Program
@@ -29,7 +29,7 @@ class LayerResult:
     op: str
     fused: list[str]
     macs: int
-    cycles: int | None = None  # in the first inference, from the previous layer's last output
+    cycles: int | None = None  # in the first inference, each turn from the last output before it
     counts: dict[str, int] = field(default_factory=dict)  # of the core's counters, in those cycles
     ok: bool = True
 
@@ -84,7 +84,7 @@ def simulate(
     result = Simulation([LayerResult.of(layer) for layer in graph.layers], graph.host_op_types)
     device.set_timing(timing)
     driver = Driver(device, program.image, program.region_sizes, base)
-    limit = program.cycle_limit(timing.latency, timing.stalls)
+    limit = program.cycle_limit(timing.latency, timing.stalls, timing.bandwidth)
     from_core = [tensor for segment in program.core_segments for tensor in segment.subgraph.outputs]
     values: dict[Tensor, Array] = {}
 
@@ -118,13 +118,7 @@ def simulate(
         cycles = sum(outcome.cycles for outcome in outcomes)
         _record(result, comparison, [values[output] for output in graph.outputs], cycles)
         if number == 0:
-            firsts = (segment.subgraph.layers[:1] for segment in program.core_segments)
-            starts = {
-                graph.layers.index(first[0]): outcome.start_cycle
-                for first, outcome in zip(firsts, outcomes, strict=True)
-                if first
-            }
-            _profile(result.layers, program.schedule, starts, comparison.layer_ends, events)
+            _profile(result.layers, [own.start_cycle for own in outcomes], comparison.turns, events)
         observe(number, beats)
         del golden, beats, events  # or the next inference would double the peak memory
         advance(number + 1)
@@ -240,28 +234,21 @@ def _record(result: Simulation, comparison: Comparison, outputs: list[Array], cy
 
 
 def _profile(
-    layers: list[LayerResult],
-    schedule: Schedule,
-    starts: Mapping[int, int],
-    ends: list[int | None],
-    events: Beats,
+    layers: list[LayerResult], starts: list[int], turns: list[tuple[int, int]], events: Beats
 ) -> None:
     """Share the cycles, and what the counters counted in them, among the layers.
 
-    `starts` has the cycle at which the core was started, for the first layer of each segment.
+    `starts` has the cycles at which the core was started.
     """
+    for layer in layers:
+        layer.cycles, layer.counts = 0, dict.fromkeys(EVENTS.fields, 0)
     start = 0
-    for index, (layer, end) in enumerate(zip(layers, ends, strict=True)):
-        start = starts.get(index, start)
-        end = end if schedule.shows(index) else start
-        if end is None:
-            return
+    for index, end in turns:
+        layer, start = layers[index], max(start, starts[bisect_right(starts, end) - 1])
         first, last = np.searchsorted(events.cycles, [start, end], side="right")
         changes = slice(max(first - 1, 0), last)
         lengths = np.diff(np.maximum(events.cycles[changes], start), append=end)
         values = events.values[changes]
-        layer.counts = {
-            name: int(lengths[values >> bit.offset & 1 == 1].sum())
-            for name, bit in EVENTS.fields.items()
-        }
-        layer.cycles, start = end - start, end
+        for name, bit in EVENTS.fields.items():
+            layer.counts[name] += int(lengths[values >> bit.offset & 1 == 1].sum())
+        layer.cycles, start = (layer.cycles or 0) + end - start, end

@@ -95,12 +95,15 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Comparison:
-    """One inference. `layer_ends` is the cycle of each layer's last output."""
+    """One inference. `turns` has each stretch in which one layer runs, and its last output's cycle.
+
+    The layers of a cascade take many turns.
+    """
 
     compared: int
     first_mismatch: Mismatch | None
     wrong_layers: frozenset[int]
-    layer_ends: list[int | None]
+    turns: list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -170,6 +173,12 @@ class Comparator:
     def beats_of(self, stage: str, layer: int) -> range:
         return self._maps[stage].beats_of(layer)
 
+    def lanes_of(self, stage: str, layer: int) -> Array:
+        """[beat, lane]: whether it shows one of a layer's elements."""
+        shown = np.zeros((self.beats[stage], self._lanes), bool)
+        shown.ravel()[self._maps[stage].of_layer(layer)[0]] = True
+        return shown
+
     def _each_layer(self, stage: str) -> Iterator[tuple[Array, Array]]:
         return map(self._maps[stage].of_layer, range(len(self._layers)))
 
@@ -221,11 +230,10 @@ class Comparator:
 
         stage = next(stage for stage in reversed(STAGES) if stage in beats)
         outputs, skipped = beats[stage].cycles, beats[stage].skipped or 0
-        spans = [self.beats_of(stage, layer) for layer in range(len(self._layers))]
-        last_beats = [span.stop - 1 - skipped for span in spans]
-        ends = [int(outputs[beat]) if 0 <= beat < len(outputs) else None for beat in last_beats]
+        lasts = ((layer, stop - 1 - skipped) for layer, stop in self._maps[stage].turns)
+        turns = [(layer, int(outputs[beat])) for layer, beat in lasts if 0 <= beat < len(outputs)]
         wrong = frozenset(m.layer_index for m in found if m.layer_index is not None)
-        return Comparison(compared, earliest(found), wrong, ends)
+        return Comparison(compared, earliest(found), wrong, turns)
 
     def difference(self, seen: Beats, stage: str, layer: int, tensor: Array) -> Difference:
         lanes, elements = self._held(seen, stage, layer)

@@ -363,7 +363,7 @@ class CoreCheck:
         page, first = self._page, self._first
         page.views.inference = self._number
         page.show_layers(self._layers, beats, golden.layers)
-        page.show_timeline(found.layer_ends, self._begun_at, stop)
+        page.show_timeline(found.turns, self._begun_at, stop)
         if first and (cycle := self._cycle_to_show(first)) is not None:
             if first.stage == WRITE:
                 page.show_channels(["m_axi_aw", "m_axi_w"], cycle)

@@ -73,8 +73,8 @@ class CoreViews:
         shown = [self.shown(cycle) for cycle in cycles.tolist()]
         self.views.waves = excerpts.Waves(shown, self.shown(at), columns)
 
-    def show_timeline(self, ends: Sequence[int | None], start: int, stop: int) -> None:
-        """`ends` has the cycle of each layer's last output."""
+    def show_timeline(self, turns: Sequence[tuple[int, int]], start: int, stop: int) -> None:
+        """`turns` has each stretch of one layer, and the cycle of its last output."""
         tracks, stop = self.recording.tracks, min(stop, self.recording.cycles)
         if not stop:
             return
@@ -90,9 +90,8 @@ class CoreViews:
                 rows[f"{stem} stalled"] = self.streams[stem].stalled
         start = min(start, stop - 1)
         layers, begin = [], start
-        for index, end in enumerate(ends):
-            if end is not None:
-                layers.append((index, self.shown(begin), self.shown(end)))
-                begin = min(end + 1, stop - 1)
+        for index, end in turns:
+            layers.append((index, self.shown(begin), self.shown(end)))
+            begin = min(end + 1, stop - 1)
         span = self.shown(start), self.shown(stop - 1) + 1
         self.views.timeline = excerpts.Timeline(*span, layers, excerpts.shares(rows, start, stop))

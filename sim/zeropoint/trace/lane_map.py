@@ -16,11 +16,15 @@ class LaneMap:
         self._lanes, self._room = lanes, _KEPT_LANES
         self._kept: dict[int, tuple[Array, Array]] = {}
         self._nests: dict[int, list[tuple[int, Nest]]] = defaultdict(list)  # with their first beats
+        self.turns: list[tuple[int, int]] = []  # each stretch of one layer's beats, and its end
         beat = 0
         for nest in nests:
             if nest.observed:
                 self._nests[nest.layer].append((beat, nest))
             beat += nest.beats(lanes)
+            if self.turns and self.turns[-1][0] == nest.layer:
+                self.turns.pop()
+            self.turns.append((nest.layer, beat))
 
     def beats_of(self, layer: int) -> range:
         """From the first beat that shows one of a layer's elements to the last."""

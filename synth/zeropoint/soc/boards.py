@@ -11,6 +11,7 @@ from zeropoint.synth.targets import ECP5, TARGETS, XC7, Family, Resources, Targe
 
 CPUS = ("vexriscv", "none")
 MEMORIES = ("bus", "dram")
+_BANDWIDTHS = {"bus": 1.25, "dram": 1.5}  # of long reads in the simulated SoC
 BAUD = 115_200  # LiteX's own, and the least that the bridge is given
 FASTEST_BAUD = 3_000_000
 _BAUD_TOLERANCE = 0.02
@@ -88,6 +89,11 @@ class System:
         if self.board is SIM:
             return self.memory == "dram"
         return self.has_cpu or self.board is ULX3S
+
+    @property
+    def bandwidth(self) -> float | None:
+        """The bytes a cycle that programs are planned for. The Arty's DDR3 outruns the bus."""
+        return None if self.board is ARTY and self.memory == "dram" else _BANDWIDTHS[self.memory]
 
     @property
     def memory_bytes(self) -> int:

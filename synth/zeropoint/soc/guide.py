@@ -26,9 +26,9 @@ def _build(system: System) -> Step:
 def _run(system: System, port: str) -> str:
     known = (name for name, config in CONFIGS.items() if config == system.config)
     flags = f" --config {next(known, 'FILE.toml')}" * (system.config != BASE)
-    return f"zeropoint run MODEL --port {port}{flags}" + f" --baud {system.baud}" * (
-        system.baud != BAUD
-    )
+    flags += f" --bandwidth {system.bandwidth:g}" if system.bandwidth else ""
+    flags += f" --baud {system.baud}" * (system.baud != BAUD)
+    return f"zeropoint run MODEL --port {port}{flags}"
 
 
 def next_steps(system: System, files: Mapping[str, bytes]) -> list[Step]:

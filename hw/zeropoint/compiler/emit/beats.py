@@ -1,12 +1,12 @@
 """The schedule: the order in which the tiles' results leave each stage."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from zeropoint.compiler.emit.runs import ends_sum, target_box
+from zeropoint.compiler.emit.generate import TileRun
 from zeropoint.compiler.ir.kernel import Kernel
+from zeropoint.compiler.ir.plan import Walk
 from zeropoint.compiler.ir.view import View
-from zeropoint.compiler.schedule.tiling import Tile
-from zeropoint.compiler.schedule.walks import Walk, choose_walk
+from zeropoint.compiler.schedule.tiles import target_loops
 from zeropoint.isa.config import Config
 from zeropoint.model.layers import STAGES
 from zeropoint.model.schedule import Dropped, Layout, Nest, Schedule
@@ -14,20 +14,21 @@ from zeropoint.model.tensor import Tensor
 
 
 def schedule_of(
-    tiles: Sequence[tuple[Kernel, Tile]],
+    runs: Iterable[TileRun],
     layouts: Mapping[Tensor, Layout],
     dropped: Sequence[Dropped],
     config: Config,
 ) -> Schedule:
     nests: dict[str, list[Nest]] = {stage: [] for stage in STAGES}
-    for kernel, tile in tiles:
-        if ends_sum(kernel, tile):
-            results = kernel.results.crop(tile.y, tile.x, tile.channels)
-            walk = choose_walk(kernel, tile, config)
-            for stage in STAGES:
-                box = target_box(kernel, tile) if stage == "pool" else results
-                observed, layout = stage in kernel.observed, layouts.get(box.tensor)
-                nests[stage] += _nests(kernel, box, walk, observed, layout, config)
+    for kernel, tile, walk in runs:
+        results = kernel.results.crop(tile.y, tile.x, tile.channels)
+        boxes = dict.fromkeys(STAGES, results)
+        boxes["pool"] = kernel.target.crop(*target_loops(kernel, tile))
+        made: dict[tuple[View, bool], list[Nest]] = {}  # stages that are alike share their nests
+        for stage, box in boxes.items():
+            if (key := (box, stage in kernel.observed)) not in made:
+                made[key] = _nests(kernel, box, walk, key[1], layouts.get(box.tensor), config)
+            nests[stage] += made[key]
     stages = {stage: tuple(nests[stage]) for stage in STAGES}
     return Schedule(config.requant_lanes, stages, tuple(dropped))
 

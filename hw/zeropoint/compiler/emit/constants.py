@@ -1,135 +1,160 @@
 """Getting a tile's weights, records and table into their buffers, and none of them twice."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from zeropoint.compiler.emit import compression, packing, runs
+from zeropoint.compiler.cost import ceil_div
+from zeropoint.compiler.emit import packing
+from zeropoint.compiler.emit.image import Constants
+from zeropoint.compiler.emit.pieces import Piece, records_piece, tile_records, weights_piece
+from zeropoint.compiler.emit.runs import ConstantPlaces
 from zeropoint.compiler.emit.tasks import Access, Task
-from zeropoint.compiler.emit.transfers import Ring, copy_view, load_constant
+from zeropoint.compiler.emit.transfers import Ring, copy_view
 from zeropoint.compiler.ir.kernel import Kernel
-from zeropoint.compiler.ir.records import Records
+from zeropoint.compiler.ir.plan import Size, Tile, Walk
 from zeropoint.compiler.ir.view import View
-from zeropoint.compiler.schedule import walks
-from zeropoint.compiler.schedule.placement import Constants, MemoryPlan
-from zeropoint.compiler.schedule.tiling import Tile, reads_spans
-from zeropoint.isa.commands import RECORD_BYTES, Buffer, Load, aligned, buffer_bytes
+from zeropoint.compiler.schedule.tiles import ends_sum
+from zeropoint.isa.commands import RECORD_BYTES, Buffer, Load, Region, aligned, buffer_bytes
 from zeropoint.isa.config import Config
-from zeropoint.isa.modes import MacMode
-from zeropoint.model.tensor import Array
+
+Locate = Callable[[View], tuple[Region, View]]  # an external view, as bytes of its region
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """Bytes of the image, and the `size` of buffer that they fill."""
+class _Stored(NamedTuple):
+    """A piece in the image: its load, but for the address on chip."""
 
-    content: bytes
+    load: Load
     size: int
-    rows: int = 1
-    row_stride: int = 0
-    packed: bool = False
 
 
 class ConstantLoader:
-    """Each call adds the loads that it needs to `loads`, and what the tile will read to `reads`."""
+    """It adds the loads that a tile needs to `tasks`."""
 
-    def __init__(self, plan: MemoryPlan, constants: Constants, config: Config) -> None:
-        self._plan, self._constants, self._config = plan, constants, config
+    def __init__(
+        self, tasks: list[Task], constants: Constants, locate: Locate, config: Config
+    ) -> None:
+        self._tasks, self._constants, self._locate, self._config = tasks, constants, locate, config
         # The second weights of pairs lie where the first do, in the buffer's other half.
         self._rings = {Buffer.WEIGHTS: Ring(range(config.weight_words * config.macs))}
         for buffer in (Buffer.RECORDS, Buffer.TABLES):
             self._rings[buffer] = Ring(range(buffer_bytes(config, buffer)))
-        self._pair_products: Array | None = None  # of the sum so far, which may span tiles
-        self.loads: list[Task] = []
-        self.reads: list[Access] = []
+        self._weights: dict[Hashable, tuple[_Stored, Any]] = {}
+        self._stored: dict[Hashable, _Stored] = {}
+        self._products: Any = None  # of the pairs of the sum so far, which may span tiles
+        self._reads: list[Access] = []
 
-    def load(
-        self, kernel: Kernel, tile: Tile, source: View, inputs: list[Task]
-    ) -> runs.ConstantPlaces:
-        """`source` is the tile's input as it lies on chip, after the loads `inputs`."""
-        config, walk = self._config, walks.choose_walk(kernel, tile, self._config)
-        self.loads, self.reads = [], []
-        records = walks.tile_records(walk, kernel, tile)
-        weights, paired = None, False
+    def load(self, kernel: Kernel, tile: Tile, walk: Walk, spans: bool) -> ConstantPlaces:
+        """Arrays are known by their identity, which lasts as long as the plan."""
+        config, self._reads, weights, products = self._config, [], None, None
+        is_uniform = kernel.weights is None and len(kernel.records) == 1
+        key = (
+            id(kernel.records),
+            is_uniform
+            or (
+                id(kernel.weights),
+                kernel.window.x.stride,
+                kernel.window.y.stride,
+                tile[2:],
+                walk,
+                spans,
+            ),
+        )
         if kernel.weights is not None:
-            weights, paired = self._weights(kernel, tile, walk, source, records)
-        if self._pair_products is not None and runs.ends_sum(kernel, tile):
-            records = records.with_fields(bias=records.bias - self._pair_products)
-            self._pair_products = None
-
+            if key not in self._weights:
+                piece, products = weights_piece(kernel, tile, walk, spans, config)
+                self._weights[key] = self._store(Buffer.WEIGHTS, piece), products
+            weights, products = self._weights[key]
         if kernel.table is not None:
-            table = packing.pack_table(kernel.table, config)
-            self._load(Buffer.TABLES, _Piece(table, len(table)))
-        first_record = self._load(Buffer.RECORDS, self._records(records)) // RECORD_BYTES
-        self.loads += inputs
-        address = 0
-        if kernel.loaded is not None:
+            if (name := id(kernel.table)) not in self._stored:
+                table = packing.pack_table(kernel.table, config)
+                self._stored[name] = self._store(Buffer.TABLES, Piece(table, len(table)))
+            self._load(self._stored[name])
+        if kernel.loaded_records:
+            first_record, shared = self._load_records(kernel.loaded_records, tile), False
+        else:
+            first_record, shared = self._load_own_records(kernel, tile, walk, key, products)
+        address = self._load(weights) if weights else 0
+        if kernel.loaded:
             address = self._load_computed(kernel, kernel.loaded, tile)
-        elif weights is not None:
-            address = self._load(Buffer.WEIGHTS, weights)
-        shared = len(records) == len(kernel.records) == 1
-        return runs.ConstantPlaces(first_record, shared, address // config.macs, paired, self.reads)
+        first = first_record // RECORD_BYTES, shared, address // config.macs
+        return ConstantPlaces(*first, products is not None, self._reads)
 
-    def _records(self, records: Records) -> _Piece:
-        """One for all channels is repeated across a row of the buffer."""
-        config = self._config
-        rows = packing.pack_records(
-            **vars(records.repeated(aligned(len(records), config.depthwise_lanes)))
+    def _load_own_records(
+        self, kernel: Kernel, tile: Tile, walk: Walk, key: Hashable, products: Any
+    ) -> tuple[int, bool]:
+        """Their address, and whether one serves all channels. A sum's last tile takes pairs off."""
+        if products is not None:
+            self._products = products + (0 if self._products is None else self._products)
+        products = None
+        if ends_sum(kernel, tile):
+            products, self._products = self._products, None
+        key = key, None if products is None else products.tobytes()
+        if key not in self._stored:
+            records = tile_records(kernel, tile, walk)
+            if products is not None:
+                records = records.with_fields(bias=records.bias - products)
+            self._stored[key] = self._store(Buffer.RECORDS, records_piece(records, self._config))
+        return self._load(self._stored[key]), len(kernel.records) == 1 and products is None
+
+    def _store(self, buffer: Buffer, piece: Piece) -> _Stored:
+        length = len(piece.content) // piece.rows
+        load = Load(
+            region=Region.PROGRAM,
+            offset=self._constants.add(piece.content),
+            last_byte=length - 1,
+            last_row=piece.rows - 1,
+            row_stride=length,
+            buffer=buffer,
+            local_row_stride=piece.row_stride,
+            packed=piece.packed,
         )
-        short = compression.short_records(rows) if config.packed_constants else None
-        return _Piece(short or rows.tobytes(), rows.size, packed=short is not None)
+        return _Stored(load, piece.size)
 
-    def _weights(
-        self, kernel: Kernel, tile: Tile, walk: walks.Walk, source: View, records: Records
-    ) -> tuple[_Piece, bool]:
-        """Also whether they are paired."""
-        config, weights = self._config, walks.tile_weights(walk, kernel, tile)
-        if kernel.mode != MacMode.DOT:
-            content = packing.pack_lane_weights(weights, config)
-            words = len(content) // (config.depthwise_lanes * (walk.history + 1))
-            return _Piece(content, words * config.macs, words, config.macs), False
-        channels, rows, columns, _ = weights.shape
-        weights = weights.reshape(
-            channels, rows * (1 if reads_spans(kernel, source) else columns), -1
-        )
-        if not config.paired_products or weights.shape[2] <= config.columns:
-            content = packing.pack_dot_weights(weights, config)
-            return _Piece(content, len(content)), False
-
-        zeros = walks.zero_weights(records, weights)
-        *halves, products = packing.pair_weights(weights, zeros, config.columns)
-        first, second = (packing.pack_dot_weights(half, config) for half in halves)
-        self._pair_products = products + (0 if self._pair_products is None else self._pair_products)
-        if config.packed_constants:
-            planes = compression.bit_planes(first, second)
-            if len(planes) < 2 * len(first):
-                return _Piece(planes, len(first), packed=True), True
-        return _Piece(first + second, len(first), 2, config.weight_bytes // 2), True
-
-    def _load(self, buffer: Buffer, piece: _Piece) -> int:
-        offset, length = self._constants.add(piece.content), len(piece.content) // piece.rows
-        key = (offset, piece.rows, piece.size, piece.packed)
-        address, present = self._claim(buffer, piece.size, key)
+    def _load(self, stored: _Stored) -> int:
+        load = stored.load
+        key = load.offset, load.last_row, stored.size, load.packed
+        address, present = self._claim(load.buffer, stored.size, key)
         if not present:
-            shape = piece.rows, piece.row_stride, piece.packed
-            load = load_constant(buffer, offset, length, address, self._config, *shape)
-            if piece.packed or piece.row_stride > self._config.macs:
-                load = replace(load, writes=(self.reads[-1],))
-            self.loads.append(load)
+            self._tasks.append(Task(replace(load, local_address=address), (), (self._reads[-1],)))
         return address
+
+    def _load_records(self, records: View, tile: Tile) -> int:
+        """Those of each of the tile's pixels in turn, in whole groups."""
+        stop = tile.channels.start + aligned(len(tile.channels), self._config.rows)
+        own = range(tile.channels.start * RECORD_BYTES, stop * RECORD_BYTES)
+        box = records.crop(tile.y, tile.x, own)
+        room = aligned(box.size, self._config.depthwise_lanes * RECORD_BYTES)
+        return self._load_view(Buffer.RECORDS, box, room, None)
 
     def _load_computed(self, kernel: Kernel, words: View, tile: Tile) -> int:
         """Weights or a table that earlier kernels wrote."""
-        config, place = self._config, self._plan.places[words.tensor]
-        assert place.region is not None
-        buffer = Buffer.WEIGHTS if kernel.loads_weights else Buffer.TABLES
-        box = runs.weight_box(kernel, words, tile, config) if kernel.loads_weights else words
-        box = replace(box, offset=box.offset + place.address)
-        address, present = self._claim(buffer, box.size, box)
+        if not kernel.loads_weights:
+            return self._load_view(Buffer.TABLES, words, words.size, words)
+        box = _weight_box(kernel, words, tile, self._config)
+        return self._load_view(Buffer.WEIGHTS, box, box.size, box)
+
+    def _load_view(self, buffer: Buffer, box: View, size: int, key: Hashable) -> int:
+        address, present = self._claim(buffer, size, key)
         if not present:
-            self.loads.append(copy_view(Load, place.region, box, address, config, buffer))
+            self._tasks.append(copy_view(Load, *self._locate(box), address, buffer))
         return address
 
-    def _claim(self, buffer: Buffer, size: int, key: object) -> tuple[int, bool]:
+    def _claim(self, buffer: Buffer, size: int, key: Hashable) -> tuple[int, bool]:
         room = buffer_bytes(self._config, buffer) if buffer == Buffer.TABLES else size
         address, present = self._rings[buffer].claim(room, key)
-        self.reads.append((buffer, range(address, address + size)))
+        self._reads.append((buffer, range(address, address + size)))
         return address, present
+
+
+def _weight_box(kernel: Kernel, words: View, tile: Tile, config: Config) -> View:
+    """A tile's part of computed weights. A tile has whole sums, or else only one group."""
+    whole, word = Size.whole(kernel), config.macs
+    tap = ceil_div(whole.depth, config.columns) * word
+    groups = ceil_div(len(tile.channels), config.rows)
+    row = tile.channels.start // config.rows * whole.kernel_y + tile.kernel_y.start
+    offset = (row * whole.kernel_x + tile.kernel_x.start) * tap
+    offset += tile.depth.start // config.columns * word
+    length = ceil_div(len(tile.depth), config.columns) * word
+    size = (groups * len(tile.kernel_y), len(tile.kernel_x), length)
+    return View(words.tensor, offset, *size, whole.kernel_x * tap, tap)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zeropoint.isa.commands import RECORD, RECORD_BYTES, TABLE_ENTRIES, aligned
+from zeropoint.isa.commands import RECORD, RECORD_BYTES, TABLE_ENTRIES
 from zeropoint.isa.config import Config
 from zeropoint.model.tensor import Array
 
@@ -31,20 +31,6 @@ def pack_dot_weights(weights: Array, config: Config) -> bytes:
     _, taps, span = padded.shape
     split = padded.reshape(-1, config.rows, taps, span // config.columns, config.columns)
     return split.transpose(0, 2, 3, 4, 1).tobytes()
-
-
-def pair_weights(weights: Array, zeros: Array, columns: int) -> tuple[Array, Array, Array]:
-    """The first and the second weights of the pairs, and each channel's sum of w0 * w1.
-
-    `weights` is [channel, tap, span], and `zeros` has each channel's zero point.
-    """
-    channels, taps, span = weights.shape
-    padded = np.empty((channels, taps, aligned(span, 2 * columns)), weights.dtype)
-    padded[...] = zeros[:, None, None]
-    padded[..., :span] = weights
-    first, second = padded.reshape(channels, -1, 2, columns).transpose(2, 0, 1, 3)
-    centred = (half.astype(np.int32) - zeros[:, None, None] for half in (first, second))
-    return first, second, np.multiply(*centred).sum((1, 2), np.int64)
 
 
 def pack_lane_weights(weights: Array, config: Config) -> bytes:

@@ -1,13 +1,20 @@
-"""The RUN command of one tile, and the parts of its tensors that the tile reads and writes."""
+"""The RUN command of one tile."""
 
-import math
 from dataclasses import dataclass, replace
 
 from zeropoint.compiler.emit.tasks import Access, Task
 from zeropoint.compiler.ir.kernel import Kernel
+from zeropoint.compiler.ir.plan import Tile, Walk
 from zeropoint.compiler.ir.view import View
-from zeropoint.compiler.schedule.tiling import Tile, clip, reached, reads_spans, whole_size
-from zeropoint.compiler.schedule.walks import PLAIN, Walk, choose_walk, run_cycles
+from zeropoint.compiler.schedule.tiles import (
+    clip,
+    ends_sum,
+    reached,
+    reads_spans,
+    source_loops,
+    target_loops,
+)
+from zeropoint.compiler.schedule.walks import inner_slide, taps_read
 from zeropoint.isa.commands import OFFSET_BITS, Buffer, ResultType, Run, WeightSource
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
@@ -15,42 +22,6 @@ from zeropoint.model.tensor import require
 from zeropoint.model.window import Slide
 
 _RESULT_TYPES = {1 << kind.value: kind for kind in ResultType}
-
-
-def source_box(kernel: Kernel, source: View, tile: Tile) -> View:
-    """The part of a source that a tile reads. It is empty if the tile reads only padding."""
-    return source.crop(
-        clip(reached(kernel.window.y, tile.y, tile.kernel_y), source.rows),
-        clip(reached(kernel.window.x, tile.x, tile.kernel_x), source.columns),
-        tile.depth if kernel.mode == MacMode.DOT else tile.channels,
-    )
-
-
-def target_box(kernel: Kernel, tile: Tile) -> View:
-    def pooled(outputs: range, size: int) -> range:
-        return clip(range(outputs.start // 2, (outputs.stop + 1) // 2), size)
-
-    target = kernel.target
-    if kernel.pool is None:
-        return target.crop(tile.y, tile.x, tile.channels)
-    return target.crop(pooled(tile.y, target.rows), pooled(tile.x, target.columns), tile.channels)
-
-
-def weight_box(kernel: Kernel, words: View, tile: Tile, config: Config) -> View:
-    """A tile's part of computed weights. A tile has whole sums, or else only one group."""
-    whole, word = whole_size(kernel), config.macs
-    tap = -(-whole.depth // config.columns) * word
-    groups = -(-len(tile.channels) // config.rows)
-    row = tile.channels.start // config.rows * whole.kernel_y + tile.kernel_y.start
-    offset = (row * whole.kernel_x + tile.kernel_x.start) * tap
-    offset += tile.depth.start // config.columns * word
-    length = -(-len(tile.depth) // config.columns) * word
-    size = (groups * len(tile.kernel_y), len(tile.kernel_x), length)
-    return View(words.tensor, offset, *size, whole.kernel_x * tap, tap)
-
-
-def ends_sum(kernel: Kernel, tile: Tile) -> bool:
-    return tuple(loop.stop for loop in tile[3:]) == whole_size(kernel)[3:]
 
 
 @dataclass(frozen=True)
@@ -119,33 +90,34 @@ class ConstantPlaces:
     accesses: list[Access]
 
 
-@dataclass(frozen=True)
-class Operands:
-    """Where a tile's data lie on chip. The boxes count bytes of the activation memory."""
-
-    sources: list[View]
-    target: View
-    constants: ConstantPlaces
-
-
-def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> Task:
-    sources, target, pool = operands.sources, operands.target, kernel.pool
-    box, window, full, whole = sources[0], kernel.window, kernel.source, whole_size(kernel)
+def run_task(
+    kernel: Kernel,
+    tile: Tile,
+    walk: Walk,
+    operands: list[View],
+    constants: ConstantPlaces,
+    config: Config,
+) -> Task:
+    """`operands` are the kernel's, moved so that this tile's part lies at its place on chip."""
+    loops, pool = source_loops(kernel, tile), kernel.pool
+    sources = [view.crop(*loops) for view in operands[:-1]]
+    target = operands[-1].crop(*target_loops(kernel, tile))
+    box, window, full, results = sources[0], kernel.window, kernel.source, kernel.results
     y = _Axis.of(window.y, tile.y, tile.kernel_y, full.rows, box.y_stride, 1)
     x = _Axis.of(window.x, tile.x, tile.kernel_x, full.columns, box.x_stride, box.channels)
-    walk, constants = choose_walk(kernel, tile, config), operands.constants
     x = replace(x, stride=x.stride * walk.abreast)
     if walk.transposed:
-        y = y.sliding(walk, walk.inner(kernel), box.y_stride)
+        y = y.sliding(walk, inner_slide(walk, kernel), box.y_stride)
     elif walk.history:
-        x = x.sliding(walk, walk.inner(kernel), box.x_stride)
-    (outer, inner), (tap_rows, tap_columns) = walk.pixels(tile), walk.taps(kernel, tile)
+        x = x.sliding(walk, inner_slide(walk, kernel), box.x_stride)
+    pixels = len(tile.y), len(tile.x) // walk.abreast
+    outer, inner = reversed(pixels) if walk.transposed else pixels
+    tap_rows, tap_columns = taps_read(walk, kernel, tile.size)
     spans, final, memory = reads_spans(kernel, box), ends_sum(kernel, tile), config.activation_bytes
     # The second operand is read as one more row of the window, wherever it lies.
     distance = sources[-1].offset - box.offset
     weight_source, weights_signed, input_signed = _operand_types(kernel)
-    width = kernel.result_bytes
-    output_strides = (target.y_stride // width, target.x_stride // width * walk.abreast)
+    output_strides = (target.y_stride, target.x_stride * walk.abreast)
     outer_stride, inner_stride = reversed(output_strides) if walk.transposed else output_strides
     command = Run(
         last_channel=len(tile.channels) * walk.abreast - 1,
@@ -164,7 +136,7 @@ def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> 
         group_stride=0 if kernel.mode == MacMode.DOT else kernel.group_size(config),
         x_stride=x.stride,
         kernel_x_stride=x.kernel_stride,
-        output_address=target.offset // width % memory,
+        output_address=target.offset % memory,
         output_y_stride=outer_stride % memory,
         output_x_stride=inner_stride % memory,
         first_weight_word=constants.first_weight_word,
@@ -179,16 +151,13 @@ def run_task(kernel: Kernel, tile: Tile, operands: Operands, config: Config) -> 
         shared_records=constants.shared_records,
         keep_accumulators=not final,
         pool=pool is not None,
-        pool_pad_right=bool(pool and tile.x.stop == whole.x and pool.x.after),
-        pool_pad_below=bool(pool and tile.y.stop == whole.y and pool.y.after),
-        result_type=_RESULT_TYPES[width],
+        pool_pad_right=bool(pool and tile.x.stop == results.columns and pool.x.after),
+        pool_pad_below=bool(pool and tile.y.stop == results.rows and pool.y.after),
+        result_type=_RESULT_TYPES[kernel.result_bytes],
         paired=constants.paired,
         history=walk.history,
         transposed=walk.transposed,
     )
     reads = (*constants.accesses, *((Buffer.ACTIVATIONS, source.extent) for source in sources))
-    writes = ((Buffer.ACTIVATIONS, target.extent),) if final else ()
-    if walk != PLAIN or config.has_options:
-        return Task(command, reads, writes, run_cycles(walk, kernel, tile, config))
-    lanes = kernel.group_size(config) * (config.columns if kernel.mode == MacMode.DOT else 1)
-    return Task(command, reads, writes, math.prod(map(len, tile)) // lanes)
+    writes = ((Buffer.ACTIVATIONS, target.in_bytes().extent),) if final else ()
+    return Task(command, reads, writes)

@@ -5,7 +5,6 @@ from collections.abc import Hashable
 from zeropoint.compiler.emit.tasks import Task
 from zeropoint.compiler.ir.view import View
 from zeropoint.isa.commands import Buffer, Load, Region, Store
-from zeropoint.isa.config import Config
 
 
 class Ring:
@@ -37,7 +36,6 @@ def copy_view(
     region: Region,
     view: View,
     address: int,
-    config: Config,
     buffer: Buffer = Buffer.ACTIVATIONS,
 ) -> Task:
     """Between a view of a region and packed bytes at `address` of a buffer."""
@@ -61,33 +59,5 @@ def copy_view(
     )
     outside = ((region, view.extent),)
     inside = ((buffer, range(address, address + view.size)),)
-    cycles = rows * planes * max(4, length // config.bus_bytes)
     reads, writes = (outside, inside) if kind is Load else (inside, outside)
-    return Task(command, reads, writes, cycles)
-
-
-def load_constant(
-    buffer: Buffer,
-    offset: int,
-    length: int,
-    address: int,
-    config: Config,
-    rows: int = 1,
-    local_row_stride: int = 0,
-    packed: bool = False,
-) -> Task:
-    """`rows` pieces of `length` bytes, which follow each other in the image's constants."""
-    command = Load(
-        region=Region.PROGRAM,
-        offset=offset,
-        last_byte=length - 1,
-        last_row=rows - 1,
-        row_stride=length,
-        buffer=buffer,
-        local_address=address,
-        local_row_stride=local_row_stride,
-        packed=packed,
-    )
-    written = range(address, address + (rows - 1) * local_row_stride + length)
-    cycles = rows * max(4, length // config.bus_bytes)
-    return Task(command, (), ((buffer, written),), cycles)
+    return Task(command, reads, writes)

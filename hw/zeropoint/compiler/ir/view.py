@@ -41,11 +41,13 @@ class View:
     def crop(
         self, y: range | None = None, x: range | None = None, channels: range | None = None
     ) -> "View":
+        """Rows and columns may have steps."""
         y = range(self.rows) if y is None else y
         x = range(self.columns) if x is None else x
         channels = range(self.channels) if channels is None else channels
         offset = self.offset + y.start * self.y_stride + x.start * self.x_stride + channels.start
-        return replace(self, offset=offset, rows=len(y), columns=len(x), channels=len(channels))
+        strides = self.y_stride * y.step, self.x_stride * x.step
+        return View(self.tensor, offset, len(y), len(x), len(channels), *strides, self.as_bytes)
 
     @property
     def dtype(self) -> np.dtype[Any]:

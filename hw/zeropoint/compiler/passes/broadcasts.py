@@ -9,21 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.compiler.ir.graph import KernelGraph, named_views
+from zeropoint.compiler.ir.graph import KernelGraph
 from zeropoint.compiler.ir.kernel import Kernel
-from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.passes.copies import is_copy
-from zeropoint.isa.config import Config
+from zeropoint.compiler.schedule.tiler import Tiler
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.model.window import Window
 
-_LEAST_REPEATS = 16  # below which loading the biases takes longer than the copy
-_LONGEST_ROW = 128
-_LEAST_STAGED = 8192  # elements, below which the way through external memory takes longer
 
-
-def fold_broadcasts(graph: KernelGraph, config: Config) -> KernelGraph:
+def fold_broadcasts(graph: KernelGraph, tiler: Tiler) -> KernelGraph:
     kernels, (readers, writers) = dict(enumerate(graph.kernels)), graph.accesses()
     for root, (first, *others) in writers.items():
         copy, steps = graph.kernels[first], readers.get(root, [])
@@ -32,8 +27,9 @@ def fold_broadcasts(graph: KernelGraph, config: Config) -> KernelGraph:
             continue
         if vector in graph.states or writers.get(vector, [first])[-1] > first:
             continue
-        changed = {n: by for n in steps if (by := _by_rows(kernels[n], copy, graph, config))}
-        if len(changed) == len(steps):
+        changed = {n: by for n in steps if (by := _by_rows(kernels[n], copy, graph))}
+        before = tiler.price([copy, *(kernels[n] for n in steps)], graph)
+        if len(changed) == len(steps) and tiler.price([*changed.values()], graph) < before:
             kernels |= changed
             del kernels[first]
     return replace(graph, kernels=list(kernels.values()))
@@ -44,14 +40,14 @@ def _repeats(copy: Kernel, root: Tensor) -> bool:
     source, target = copy.source, copy.target
     return (
         (source.rows, source.x_stride, target.x_stride) == (1, 0, target.channels)
-        and source.columns >= _LEAST_REPEATS
+        and source.columns > 1
         and target.size == root.size
         and is_copy(copy)
     )
 
 
-def _by_rows(kernel: Kernel, copy: Kernel, graph: KernelGraph, config: Config) -> Kernel | None:
-    root, vector, views = graph.root(copy.target.tensor), copy.source, named_views(kernel)
+def _by_rows(kernel: Kernel, copy: Kernel, graph: KernelGraph) -> Kernel | None:
+    root, vector, views = graph.root(copy.target.tensor), copy.source, kernel.views
     names = [name for name, view in views.items() if graph.root(view.tensor) is root]
     is_flat = all(view.size == view.channels == root.size for view in views.values())
     if not (kernel.second and is_flat and kernel.window == Window() and len(kernel.records) == 1):
@@ -61,27 +57,15 @@ def _by_rows(kernel: Kernel, copy: Kernel, graph: KernelGraph, config: Config) -
     data = graph.root(vector.tensor).data
     if data is not None and kernel.mode in (MacMode.LANES, MacMode.LOOKUP):
         codes = data.ravel().view(vector.tensor.dtype)[vector.offset :][: vector.channels]
-        row = np.tile(codes, _repeats_in_a_row(vector, config))
-        return _with_constant(_in_rows(kernel, len(row)), row, is_first=names == ["source"])
-    if vector.channels < config.depthwise_lanes // 2 or root.size < _LEAST_STAGED:
-        return None
+        return _with_constant(_in_rows(kernel, len(codes)), codes, is_first=names == ["source"])
     repeated: dict[str, Any] = {names[0]: vector}
     return replace(_in_rows(kernel, vector.channels), **repeated)
-
-
-def _repeats_in_a_row(vector: View, config: Config) -> int:
-    """As few as fill the lanes best."""
-    counts = range(1, max(_LONGEST_ROW // vector.channels, 1) + 1)
-    return min(
-        (count for count in counts if vector.columns % count == 0),
-        key=lambda count: -(-count * vector.channels // config.depthwise_lanes) / count,
-    )
 
 
 def _in_rows(kernel: Kernel, length: int) -> Kernel:
     views: dict[str, Any] = {
         name: replace(view, columns=view.size // length, channels=length, x_stride=length)
-        for name, view in named_views(kernel).items()
+        for name, view in kernel.views.items()
     }
     return replace(kernel, **views)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.compiler.ir.graph import KernelGraph, named_views
+from zeropoint.compiler.ir.graph import KernelGraph
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.numerics.intervals import (
@@ -21,12 +21,13 @@ from zeropoint.compiler.numerics.intervals import (
     result_interval,
     tap_interval,
 )
+from zeropoint.compiler.schedule.tiler import Tiler
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.schedule import Dropped, Layout
 from zeropoint.model.tensor import Array, Tensor
 
 
-def drop_channels(graph: KernelGraph) -> KernelGraph:
+def drop_channels(graph: KernelGraph, _: Tiler) -> KernelGraph:
     needed, free = _families(graph)
     if not free:
         return graph
@@ -73,7 +74,7 @@ def _families(graph: KernelGraph) -> tuple[dict[Tensor, Array], bool]:
     families: dict[Tensor, set[Tensor]] = {}
     fixed = set(graph.edges | graph.states)
     for kernel in graph.kernels:
-        views = named_views(kernel)
+        views = kernel.views
         roots = {name: graph.root(view.tensor) for name, view in views.items()}
         for name, root in roots.items():
             families.setdefault(root, {root})
@@ -172,7 +173,7 @@ def _narrowed(
     intervals: Mapping[Tensor, Interval],
 ) -> Kernel:
     fields: dict[str, Any] = {}
-    for name, view in named_views(kernel).items():
+    for name, view in kernel.views.items():
         if tensor := narrow.get(root := graph.root(view.tensor)):
             steps = {
                 step: getattr(view, step) // _channels(root) * _channels(tensor)

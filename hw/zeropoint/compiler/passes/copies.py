@@ -15,7 +15,8 @@ from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.records import UNSCALED, Records
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.numerics.intervals import padded_taps
-from zeropoint.compiler.schedule.tiling import reads_spans
+from zeropoint.compiler.schedule.tiler import Tiler
+from zeropoint.compiler.schedule.tiles import reads_spans
 from zeropoint.isa.commands import OFFSET_BITS
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
@@ -135,7 +136,7 @@ def _reading_through(kernel: Kernel, name: str, origins: _Origins, config: Confi
     return replace(kernel, source=source, window=Window(y, x), fill=fill)
 
 
-def read_through_copies(graph: KernelGraph, config: Config) -> KernelGraph:
+def read_through_copies(graph: KernelGraph, tiler: Tiler) -> KernelGraph:
     """From the last copy to the first, so that a window's padding grows through a chain of them."""
     # A fill reads nothing, and must not keep its layer's input in memory.
     kernels = [
@@ -165,7 +166,7 @@ def read_through_copies(graph: KernelGraph, config: Config) -> KernelGraph:
             kernel: Kernel | None = kernels[step]
             for name in ("source", "second", "loaded"):
                 if kernel and (view := getattr(kernel, name)) and graph.root(view.tensor) is root:
-                    kernel = _reading_through(kernel, name, origins, config)
+                    kernel = _reading_through(kernel, name, origins, tiler.machine.config)
             if kernel is None:
                 break
             changed[step] = kernel
@@ -212,7 +213,7 @@ def _moved(
     return replace(kernel, **fields)
 
 
-def write_through_copies(graph: KernelGraph, config: Config) -> KernelGraph:
+def write_through_copies(graph: KernelGraph, tiler: Tiler) -> KernelGraph:
     """A tensor that is copied whole lives where it would be copied to, from the start."""
     kernels, aliases, layouts = list(graph.kernels), dict(graph.aliases), dict(graph.layouts)
     readers, writers = graph.accesses()
@@ -233,7 +234,9 @@ def write_through_copies(graph: KernelGraph, config: Config) -> KernelGraph:
             continue
         moved = Tensor(root.name, root.shape, root.dtype)
         users = {*writers[root], *readers[root]} - gone - {step}
-        changed = {n: _moved(kernels[n], graph, root, moved, copy, config) for n in users}
+        changed = {
+            n: _moved(kernels[n], graph, root, moved, copy, tiler.machine.config) for n in users
+        }
         if None in changed.values():
             continue
         for number, kernel in changed.items():

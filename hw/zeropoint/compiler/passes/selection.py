@@ -14,21 +14,22 @@ from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.lowering.movement.strided import Loop
 from zeropoint.compiler.passes.copies import is_copy
+from zeropoint.compiler.schedule.tiler import Tiler
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.tensor import Array
 from zeropoint.model.window import Slide, Window
 
-_LOAD_CYCLES = 200  # about what the weights cost
+_FEWEST_BYTES = 128  # of a copy that is worth pricing
 _LONGEST_BLOCK = 64
 _MOST_BEATS = 8  # for a block: beyond that it is no faster than the copy
 
 
-def select_with_weights(graph: KernelGraph, config: Config) -> KernelGraph:
+def select_with_weights(graph: KernelGraph, tiler: Tiler) -> KernelGraph:
     _, writers = graph.accesses()
 
     def quickest(kernel: Kernel) -> Kernel:
-        if kernel.target.channels > 1 or kernel.source.size < _LOAD_CYCLES or not is_copy(kernel):
+        if kernel.target.channels > 1 or kernel.source.size < _FEWEST_BYTES or not is_copy(kernel):
             return kernel
         # The bytes between those that it picks must have values too, or a simulator spreads X.
         root = graph.root(kernel.source.tensor)
@@ -38,25 +39,10 @@ def select_with_weights(graph: KernelGraph, config: Config) -> KernelGraph:
             or replace(kernel.results, tensor=kernel.target.tensor) != kernel.target
         ):
             return kernel
-        return min((kernel, *_candidates(kernel, config)), key=lambda own: _cycles(own, config))
+        ways = kernel, *_candidates(kernel, tiler.machine.config)
+        return min(ways, key=lambda way: tiler.price([way], graph))
 
     return replace(graph, kernels=list(map(quickest, graph.kernels)))
-
-
-def _cycles(kernel: Kernel, config: Config) -> int:
-    results = kernel.results
-    if kernel.weights is None:
-        return results.size
-    beats = kernel.window.y.kernel * -(-kernel.depth // config.columns)
-    groups = (
-        min(config.rows, results.channels - n) for n in range(0, results.channels, config.rows)
-    )
-    block = sum(max(beats, -(-group // config.requant_lanes)) for group in groups)
-    return (
-        results.rows * results.columns * block
-        + _LOAD_CYCLES
-        + kernel.weights.size // config.bus_bytes
-    )
 
 
 def _divisors(number: int) -> list[int]:

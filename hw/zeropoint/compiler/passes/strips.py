@@ -8,20 +8,22 @@ from zeropoint.compiler.ir.graph import KernelGraph
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.records import UNSCALED, Records
 from zeropoint.compiler.ir.view import View
-from zeropoint.compiler.schedule.tiling import reads_spans
+from zeropoint.compiler.schedule.tiler import Tiler
+from zeropoint.compiler.schedule.tiles import reads_spans
 from zeropoint.isa.config import Config
 from zeropoint.model.tensor import Tensor, code_range
 from zeropoint.model.window import Slide, Window
 
-_PASS_CYCLES = 200  # to load, start and drain one more kernel
 _MEMORY_SHARE = 16  # strips that are this small a part of the memory seldom push a tensor off chip
 
 
-def gather_strips(graph: KernelGraph, config: Config) -> KernelGraph:
-    parts = (
-        _with_strips(kernel) if _pays(kernel, config) else [kernel] for kernel in graph.kernels
-    )
-    return replace(graph, kernels=[kernel for own in parts for kernel in own])
+def gather_strips(graph: KernelGraph, tiler: Tiler) -> KernelGraph:
+    def cheapest(kernel: Kernel) -> list[Kernel]:
+        if not _is_thin(kernel, tiler.machine.config):
+            return [kernel]
+        return min([kernel], _with_strips(kernel), key=lambda way: tiler.price(way, graph))
+
+    return replace(graph, kernels=[part for own in graph.kernels for part in cheapest(own)])
 
 
 def _with_strips(kernel: Kernel) -> list[Kernel]:
@@ -58,21 +60,11 @@ def _transposed(view: View) -> View:
     )
 
 
-def _pays(kernel: Kernel, config: Config) -> bool:
+def _is_thin(kernel: Kernel, config: Config) -> bool:
     source, results, (height, taps) = kernel.source, kernel.results, kernel.window.kernel
     plain = kernel.weights is not None and not kernel.pool and kernel.window.y.dilation == 1
-    if not (plain and reads_spans(kernel, source) and source.size):
+    if not (plain and height > 1 and reads_spans(kernel, source) and source.size):
         return False
-    width = taps * source.channels
-    strips = source.rows * results.columns
-    small = config.activation_bytes // _MEMORY_SHARE
-    if strips * width > small or results.size > 2 * small or width > config.span_bytes:
-        return False
-
-    def cycles(channels: int, beats: int) -> int:
-        leaving = -(-min(channels, config.rows) // config.requant_lanes)
-        return -(-channels // config.rows) * max(beats, leaving)
-
-    spanned = -(-height * width // config.span_bytes)
-    saved = cycles(results.channels, height) - cycles(results.channels, spanned)
-    return results.rows * results.columns * saved > strips * cycles(width, 1) + _PASS_CYCLES
+    width, small = taps * source.channels, config.activation_bytes // _MEMORY_SHARE
+    strips = source.rows * results.columns * width
+    return strips <= small and results.size <= 2 * small and width <= config.span_bytes

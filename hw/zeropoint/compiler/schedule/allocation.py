@@ -1,57 +1,28 @@
 """Addresses for tensors, so that two that are alive at one step share no byte."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
 
 from zeropoint.isa.commands import aligned
 from zeropoint.model.tensor import Tensor
 
-Lives = Mapping[Tensor, range]  # the steps from each tensor's first use to its last
-Blocks = dict[Tensor, range]
 
-
-class Staging(NamedTuple):
-    """A step needs `size` free bytes at the memory's end, unless all of `tensors` are in it."""
-
-    tensors: set[Tensor]
-    size: int
-
-
-def _lowest_gap(size: int, taken: Iterable[range]) -> range:
+def gaps(taken: Iterable[range], memory: int) -> Iterator[range]:
+    """Between blocks that do not overlap, from the lowest up. Some may be empty."""
     address = 0
     for block in sorted(taken, key=lambda block: block.start):
-        if address + size <= block.start:
-            break
-        address = max(address, aligned(block.stop))
-    return range(address, address + size)
+        yield range(address, block.start)
+        address = block.stop
+    yield range(address, memory)
 
 
-def first_fit(lives: Lives, limit: float = math.inf) -> Blocks:
-    """In the order in which the lives start. A tensor that does not fit gets no block."""
-    blocks: Blocks = {}
+def first_fit(needs: Mapping[Tensor, tuple[range, int]], alignment: int) -> dict[Tensor, range]:
+    """Each tensor needs some bytes, from the step of its first use to that of its last."""
+    blocks: dict[Tensor, range] = {}
     alive: list[Tensor] = []
-    for tensor, life in lives.items():
-        alive = [other for other in alive if lives[other].stop > life.start]
-        block = _lowest_gap(tensor.nbytes, (blocks[other] for other in alive))
-        if block.stop <= limit:
-            blocks[tensor] = block
-            alive.append(tensor)
-    return blocks
-
-
-def largest_first(lives: Lives, stagings: Sequence[Staging], memory: int) -> Blocks:
-    """Small tensors go round the large ones, and so leave no holes between them."""
-    blocks: Blocks = {}
-    taken: list[list[range]] = [[] for _ in stagings]
-    for tensor in sorted(lives, key=lambda tensor: -tensor.nbytes):
-        life = lives[tensor]
-        block = _lowest_gap(tensor.nbytes, {other for step in life for other in taken[step]})
-        blocks[tensor] = block
-        needs = (stagings[step] for step in life)
-        if block.stop + max(size * (not own <= blocks.keys()) for own, size in needs) > memory:
-            del blocks[tensor]
-        else:
-            for step in life:
-                taken[step].append(block)
+    for tensor, (life, size) in sorted(needs.items(), key=lambda need: need[1][0].start):
+        alive = [other for other in alive if needs[other][0].stop > life.start]
+        size = aligned(size, alignment)
+        free = (gap for gap in gaps((blocks[own] for own in alive), 1 << 62) if len(gap) >= size)
+        blocks[tensor] = next(free)[:size]
+        alive.append(tensor)
     return blocks

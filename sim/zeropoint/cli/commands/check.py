@@ -2,6 +2,7 @@ from pathlib import Path
 
 from zeropoint.api.check import check_model
 from zeropoint.api.config_file import load_config
+from zeropoint.api.models import options_for
 from zeropoint.cli import options
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count, print_json
@@ -15,15 +16,14 @@ from zeropoint.formats.load import until_flags
 @options.config
 @options.match
 @options.keep_channels
+@options.bandwidth
 @options.model_edits
 @options.as_json
-def command(
-    model: Path, config: str | None, match: str | None, keep_channels: bool, as_json: bool
-) -> int:
+def command(model: Path, config: str | None, match: str | None, as_json: bool) -> int:
     """Say whether MODEL runs, with what memory, and whether it is exact."""
-    checked = check_model(
-        model, load_config(config or "base"), match, options.edits(), keep_channels
-    )
+    chosen = load_config(config or "base")
+    planning = options_for(chosen, **options.planning())
+    checked = check_model(model, chosen, match, options.edits(), planning)
     if as_json:
         print_json(bool(checked.programs), **check_json(model, checked))
     else:

@@ -39,7 +39,7 @@ def _check_flags(model: Path | None, expected: Path | None, given: dict[str, Any
             )
         needs = {"layer": "needs --stage"}
         needs |= dict.fromkeys(() if expected else _STREAM_ONLY, "needs --expected, or --stage")
-        of_model = ("input", "config", "match", "keep-channels")
+        of_model = ("input", "config", "match", "keep-channels", "bandwidth")
         needs |= dict.fromkeys(() if model else of_model, "needs --model")
         if expected:
             needs["scope"] = "picks a core; with --expected, put the path in --data"
@@ -133,6 +133,7 @@ def _compare(
 @options.config
 @options.match
 @options.keep_channels
+@options.bandwidth
 @options.model_edits
 @options.as_json
 def command(
@@ -143,7 +144,6 @@ def command(
     scope: str | None,
     config: str | None,
     match: str | None,
-    keep_channels: bool,
     as_json: bool,
     **flags: Any,
 ) -> int:
@@ -157,7 +157,8 @@ def command(
         "scope": scope,
         "config": config,
         "match": match,
-        "keep-channels": keep_channels or None,
+        "keep-channels": options.planning()["keep_channels"] or None,
+        "bandwidth": options.planning()["bandwidth"],
     }
     _check_flags(model, expected, flags | given)
     if model and flags["stage"]:
@@ -165,7 +166,7 @@ def command(
     else:
         del flags["stage"], flags["layer"]
         flags |= {name: flags[name][-1] if flags[name] else None for name in ("valid", "ready")}
-        program = options.optional_program(model, config, match, keep_channels)
+        program = options.optional_program(model, config, match)
         verdict = _compare(trace, program, inputs, expected, scope, flags)
     if as_json:
         print_json(verdict.ok, **verdict_json(verdict))

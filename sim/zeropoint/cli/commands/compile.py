@@ -3,8 +3,12 @@ from pathlib import Path
 import click
 
 from zeropoint import api
+from zeropoint.api.config_file import load_config
+from zeropoint.api.models import choose_match, options_for
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, warn
+from zeropoint.cli.reports.plan import plan_json, print_plan
+from zeropoint.compiler.compile import compile_with_plans
 from zeropoint.files.writing import write_file
 from zeropoint.formats.load import load_model
 from zeropoint.program.zpx import VERSION
@@ -27,27 +31,27 @@ from zeropoint.program.zpx import VERSION
     default="zpx",
     help="A program file, or C source for the driver.",
 )
+@click.option("--explain", is_flag=True, help="Print the plan, with each part's cycles and bytes.")
 @options.config
 @options.match
 @options.keep_channels
+@options.bandwidth
 @options.model_edits
 @options.as_json
 def command(
     model: Path,
     output: Path,
     file_format: str,
+    explain: bool,
     config: str | None,
     match: str | None,
-    keep_channels: bool,
     as_json: bool,
 ) -> int:
     """Compile MODEL into a program for the core."""
-    program = api.compile_model(
-        load_model(model, options.edits()),
-        config=config or "base",
-        match=match,
-        keep_channels=keep_channels,
-    )
+    loaded, chosen = load_model(model, options.edits()), load_config(config or "base")
+    planning = options_for(chosen, **options.planning())
+    compiled = compile_with_plans(loaded, chosen, choose_match(loaded, match), planning)
+    program = compiled.program
     warn(program.all_warnings)
     version, defines = VERSION, ""
     if file_format == "c":
@@ -69,8 +73,11 @@ def command(
             image_bytes=len(program.image),
             exact=not program.inexact,
             warnings=program.all_warnings,
+            **{"plan": plan_json(compiled)} if explain else {},
         )
     else:
+        if explain:
+            print_plan(compiled)
         print(
             f"{output}: an image of {len(program.image):,} bytes for {program.config.name}, "
             f"match {program.match}{defines}"

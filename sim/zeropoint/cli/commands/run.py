@@ -28,6 +28,7 @@ from zeropoint.cli.reports.soc import print_run, run_json
 @options.config
 @options.match
 @options.keep_channels
+@options.bandwidth
 @options.model_edits
 @options.as_json
 def command(
@@ -40,11 +41,10 @@ def command(
     reset_state: bool,
     config: str | None,
     match: str | None,
-    keep_channels: bool,
     as_json: bool,
 ) -> int:
     """Run MODEL (or a .zpx) on a SoC over its bridge, and compare the outputs with golden."""
-    program = options.open_program(model, config, match, keep_channels=keep_channels)
+    program = options.open_program(model, config, match)
     graph = program.model.graph
     if output:
         check_output_name(output, graph.outputs)

@@ -50,6 +50,7 @@ from zeropoint.sim.device import HARNESSES
 @options.config
 @options.match
 @options.keep_channels
+@options.bandwidth
 @options.model_edits
 @options.as_json
 def command(
@@ -65,7 +66,6 @@ def command(
     reset_state: bool,
     config: str | None,
     match: str | None,
-    keep_channels: bool,
     as_json: bool,
 ) -> int:
     """Run MODEL (or a .zpx) on the RTL, and compare every stage with golden."""
@@ -81,6 +81,7 @@ def command(
                 harness=harness,
                 stalls=stalls,
                 latency=latency,
+                bandwidth=options.planning()["bandwidth"],
                 seed=seed,
                 trace=trace,
                 against_runtime=against_runtime,
@@ -99,12 +100,10 @@ def command(
 
     wanted = load_config(config or "base")
     if is_program_file(model):
-        return report(
-            run(options.open_program(model, config, match, keep_channels=keep_channels)), as_json
-        )
+        return report(run(options.open_program(model, config, match, sets_memory=True)), as_json)
 
     def compile_and_run(loaded: Model) -> Run:
-        program = api.compile_model(loaded, config=wanted, match=match, keep_channels=keep_channels)
+        program = api.compile_model(loaded, config=wanted, match=match, **options.planning())
         warn(program.all_warnings)
         return run(program)
 

@@ -8,6 +8,7 @@ import click
 
 from zeropoint import api
 from zeropoint.api.array_files import check_output_name, write_outputs
+from zeropoint.api.config_file import load_config
 from zeropoint.api.soc import Soc
 from zeropoint.cli import design_options, options
 from zeropoint.cli.display import showing_progress
@@ -15,7 +16,7 @@ from zeropoint.cli.output import print_json, say
 from zeropoint.cli.reports.soc import print_soc, soc_json
 from zeropoint.errors import InputError
 from zeropoint.soc import server
-from zeropoint.soc.boards import BOARDS, CPUS, MEMORIES, SIM
+from zeropoint.soc.boards import BOARDS, CPUS, MEMORIES, SIM, choose_system
 from zeropoint.soc.simulator import SimulatedSoc
 
 
@@ -69,7 +70,6 @@ def command(
     serve: int | None,
     config: str | None,
     match: str | None,
-    keep_channels: bool,
     as_json: bool,
     **choices: Any,
 ) -> int:
@@ -79,7 +79,9 @@ def command(
             raise InputError(f'{flag} is for --board sim; for a board, see "zeropoint run"')
     if output and not model:
         raise InputError("an output is a model's; add --model, or leave --output out")
-    program = options.optional_program(model, config, match, keep_channels)
+    place = choices["device"], choices["cpu"], choices["memory"], choices["baud"]
+    system = choose_system(board, load_config(config or "base"), *place)
+    program = options.optional_program(model, config, match, system.bandwidth)
     if output and program:
         check_output_name(output, tensors := program.model.graph.outputs)
 

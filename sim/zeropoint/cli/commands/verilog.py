@@ -31,6 +31,7 @@ from zeropoint.cli.output import print_json, say
 @options.config
 @options.match
 @options.keep_channels
+@options.bandwidth
 @options.model_edits
 @options.as_json
 def command(
@@ -44,11 +45,10 @@ def command(
     reset_state: bool,
     config: str | None,
     match: str | None,
-    keep_channels: bool,
     as_json: bool,
 ) -> int:
     """Write Verilog for the core or one block; with --model, also a testbench."""
-    program = options.optional_program(model, config, match, keep_channels)
+    program = options.optional_program(model, config, match)
     files = api.export_verilog(
         output,
         config=config,

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from zeropoint.api.check import Checked
+from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count
+from zeropoint.cli.reports.simulation import short_name
+from zeropoint.compiler.estimate import Estimate, estimate
 from zeropoint.golden.rules import scope_of
 from zeropoint.model.warnings import said_once
-from zeropoint.program.estimate import estimate_cycles
 from zeropoint.program.program import Program
 
 
@@ -25,6 +27,26 @@ def _macs(program: Program) -> tuple[int, int]:
 
 def _state_bytes(program: Program) -> int:
     return sum(state.before.nbytes for state in program.model.graph.states)
+
+
+def _layers(program: Program, estimated: Estimate) -> list[dict[str, Any]]:
+    layers = zip(program.model.graph.layers, estimated.layer_cycles, strict=True)
+    return [
+        {"name": layer.name, "macs": layer.operator.macs, "estimated_cycles": cycles}
+        for layer, cycles in layers
+    ]
+
+
+def _print_layers(program: Program, estimated: Estimate) -> None:
+    rows = [
+        (number, short_name(layer.name), layer.operator.origin.type, layer.operator.macs, cycles)
+        for number, (layer, cycles) in enumerate(
+            zip(program.model.graph.layers, estimated.layer_cycles, strict=True)
+        )
+    ]
+    if rows:
+        print_table((">#", "layer", "op", ">MACs", ">estimated cycles"), rows)
+        print()
 
 
 def check_json(model: Path, checked: Checked) -> dict[str, Any]:
@@ -45,7 +67,7 @@ def check_json(model: Path, checked: Checked) -> dict[str, Any]:
         error = f"{model}: {count(len(checked.unsupported), 'operator')} cannot run"
         return fields | {"host_ops": [], "exact": False, "until": checked.until, "error": error}
     scopes = [scope_of(program.model, program.match) for program in programs]
-    memories = list(map(_memory, programs))
+    memories, estimates = list(map(_memory, programs)), list(map(estimate, programs))
     return fields | {
         "host_ops": [op for each in programs for op in each.model.graph.host_op_types],
         "exact": not any(program.inexact for program in programs),
@@ -54,7 +76,11 @@ def check_json(model: Path, checked: Checked) -> dict[str, Any]:
         "excluded_inputs": [inputs for scope in scopes for inputs in scope.excluded_inputs],
         "macs": sum(map(sum, map(_macs, programs))),
         "host_macs": sum(_macs(program)[1] for program in programs),
-        "estimated_cycles": sum(map(estimate_cycles, programs)),
+        "estimated_cycles": sum(own.cycles for own in estimates),
+        "estimated_bus_bytes": sum(own.bus_bytes for own in estimates),
+        "layers": [
+            layer for pair in zip(programs, estimates, strict=True) for layer in _layers(*pair)
+        ],
         "state_bytes": sum(map(_state_bytes, programs)),
         "config": programs[0].config.name,
         "match": programs[0].match,
@@ -65,9 +91,10 @@ def check_json(model: Path, checked: Checked) -> dict[str, Any]:
 def print_program(program: Program) -> None:
     graph, memory = program.model.graph, _memory(program)
     layers, (core_macs, host_macs) = graph.layers, _macs(program)
+    _print_layers(program, estimated := estimate(program))
     print(
         f"{program.model.name} runs on {program.config.name}: {count(len(layers), 'layer')}, "
-        f"{core_macs + host_macs:,} MACs, an estimated {estimate_cycles(program):,} cycles"
+        f"{core_macs + host_macs:,} MACs, an estimated {estimated.cycles:,} cycles"
     )
     hosted = [op + f" ({n} times)" * (n > 1) for op, n in Counter(graph.host_op_types).items()]
     share = f", with {host_macs / (core_macs + host_macs):.1%} of the MACs" if host_macs else ""
@@ -79,6 +106,8 @@ def print_program(program: Program) -> None:
         "External memory, in bytes: "
         f"{', '.join(f'{name} {size:,}' for name, size in memory.items())}"
     )
+    rate = program.options.bandwidth or program.config.bus_bytes
+    print(f"On the bus: an estimated {estimated.bus_bytes:,} bytes, at {rate:g} a cycle")
     print(f"Tensors kept on chip: {on_chip:,} of {program.config.activation_bytes:,} bytes")
     for reason in dict.fromkeys(entry.reason for entry in program.inexact):
         print(f"Not exact: {reason}")

@@ -122,6 +122,8 @@ class CoreBench:
                 self.memory.map(first, second)
             case Request.SET_TIMING:
                 self.set_timing(first, second / protocol.STALL_SCALE)
+            case Request.SET_WORD_TIME:
+                self.memory.word_time = first
             case Request.SET_FAULT:
                 self.memory.faulty = range(first, first + second)
             case Request.WRITE_MEMORY:

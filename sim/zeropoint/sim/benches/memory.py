@@ -9,7 +9,7 @@ from cocotb.simtime import get_sim_time
 from cocotb.triggers import Timer
 from cocotbext.axi import AxiBus, AxiSlave
 
-from zeropoint.sim.protocol import CLOCK_PERIOD_NS
+from zeropoint.sim.protocol import CLOCK_PERIOD_NS, STALL_SCALE
 
 
 def random_pauses(chance: float, generator: random.Random) -> Iterator[bool]:
@@ -33,6 +33,7 @@ class TimedMemory:
         self._reads_due: Queue[int] = Queue()
         self._writes_due: Queue[int] = Queue()
         self._latency = 32
+        self.word_time = self._busy_until = 0
         self.faulty = range(0)
         port = AxiSlave(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, target=self)
         reads, writes = port.read_if, port.write_if
@@ -62,9 +63,17 @@ class TimedMemory:
         dut = self._dut
         if dut.m_axi_arvalid.value and dut.m_axi_arready.value:
             for _ in range(int(dut.m_axi_arlen.value) + 1):
-                self._reads_due.put_nowait(cycle + self._latency)
+                self._reads_due.put_nowait(self._reserve(cycle))
         if dut.m_axi_wvalid.value and dut.m_axi_wready.value:
-            self._writes_due.put_nowait(cycle + self._latency)
+            self._writes_due.put_nowait(self._reserve(cycle))
+
+    def _reserve(self, cycle: int) -> int:
+        """The cycle at which a word that is asked for now is done. Reads and writes take turns."""
+        earliest = (cycle + self._latency) * STALL_SCALE
+        self._busy_until = (
+            max(self._busy_until + self.word_time, earliest) if self.word_time else earliest
+        )
+        return -(-self._busy_until // STALL_SCALE)
 
     async def read(self, address: int, size: int) -> bytes:
         return bytes(await self._when_due(self._reads_due, address, size))

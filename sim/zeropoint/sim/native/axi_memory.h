@@ -1,6 +1,7 @@
 // An AXI4 memory with the timing of docs/performance.md, which also checks the manager's side.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -23,6 +24,7 @@ class AxiMemory {
 
     uint32_t latency = 32;
     uint32_t stall_chance = 0;
+    uint32_t word_time = 0;
     uint32_t fault_address = 0;
     uint32_t fault_size = 0;
 
@@ -43,7 +45,7 @@ class AxiMemory {
     }
 
     void reset(Vtop& top) {
-        reads_.clear(), writes_.clear(), write_beats_.clear(), answers_.clear();
+        reads_.clear(), reads_due_.clear(), writes_.clear(), write_beats_.clear(), answers_.clear();
         held_ar_ = held_aw_ = held_w_ = Held{};
         r_taken_ = b_taken_ = false;
         top.m_axi_rvalid = top.m_axi_bvalid = top.m_axi_rid = top.m_axi_bid = 0;
@@ -56,7 +58,7 @@ class AxiMemory {
         top.m_axi_awready = writes_.size() + answers_.size() < kOutstanding && !stalls();
         top.m_axi_wready = !stalls();
         if (!top.m_axi_rvalid || r_taken_) {
-            top.m_axi_rvalid = !reads_.empty() && reads_.front().due <= cycle && !stalls();
+            top.m_axi_rvalid = !reads_.empty() && reads_due_.front() <= cycle && !stalls();
             if (top.m_axi_rvalid) offer_read(top, reads_.front());
         }
         if (!top.m_axi_bvalid || b_taken_) {
@@ -70,6 +72,7 @@ class AxiMemory {
         if (held_ar_.taken(top.m_axi_arvalid, top.m_axi_arready, top.m_axi_araddr, top.m_axi_arlen,
                            cycle)) {
             reads_.push_back(burst(top.m_axi_araddr, top.m_axi_arlen, top.m_axi_arsize, cycle));
+            for (uint32_t n = 0; n < reads_.back().beats; n++) reads_due_.push_back(reserve(cycle));
         }
         if (held_aw_.taken(top.m_axi_awvalid, top.m_axi_awready, top.m_axi_awaddr, top.m_axi_awlen,
                            cycle)) {
@@ -77,12 +80,14 @@ class AxiMemory {
         }
         if (held_w_.taken(top.m_axi_wvalid, top.m_axi_wready, top.m_axi_wdata,
                           top.m_axi_wstrb << 1 | top.m_axi_wlast, cycle)) {
-            write_beats_.push_back({top.m_axi_wdata, top.m_axi_wstrb, bool(top.m_axi_wlast)});
+            const bool last = top.m_axi_wlast;
+            write_beats_.push_back({top.m_axi_wdata, top.m_axi_wstrb, last, reserve(cycle)});
         }
         if (!writes_.empty() && write_beats_.size() >= writes_.front().beats) finish_write(cycle);
 
         r_taken_ = top.m_axi_rvalid && top.m_axi_rready;
         if (r_taken_) {
+            reads_due_.pop_front();
             reads_.front().address += sizeof(Word);
             if (--reads_.front().beats == 0) reads_.pop_front();
         }
@@ -98,6 +103,7 @@ class AxiMemory {
         Word data;
         uint8_t strobes;
         bool last;
+        uint64_t due;
     };
 
     struct Burst {
@@ -128,7 +134,14 @@ class AxiMemory {
         if (address % 4096 + (length + 1) * sizeof(Word) > 4096) {
             violation(cycle, "a burst crosses a 4 KiB boundary");
         }
-        return {address, length + 1, cycle + latency, {}};
+        return {address, length + 1, 0, {}};
+    }
+
+    // The cycle at which a word that is asked for now is done. Reads and writes take turns.
+    uint64_t reserve(uint64_t cycle) {
+        const uint64_t earliest = (cycle + latency) * STALL_SCALE;
+        busy_until_ = word_time ? std::max(busy_until_ + word_time, earliest) : earliest;
+        return (busy_until_ + STALL_SCALE - 1) / STALL_SCALE;
     }
 
     uint8_t* word_at(uint32_t address) {
@@ -153,7 +166,7 @@ class AxiMemory {
             write.data.push_back(write_beats_.front());
             write_beats_.pop_front();
         }
-        write.due = cycle + latency;
+        write.due = std::max(cycle + latency, write.data.back().due);
         answers_.push_back(std::move(write));
     }
 
@@ -174,6 +187,8 @@ class AxiMemory {
     uint32_t base_ = 0;
     std::vector<uint8_t> bytes_;
     std::deque<Burst> reads_, writes_, answers_;
+    std::deque<uint64_t> reads_due_;  // one for each beat
+    uint64_t busy_until_ = 0;
     std::deque<Beat> write_beats_;
     Held held_ar_, held_aw_, held_w_;
     bool r_taken_ = false, b_taken_ = false;

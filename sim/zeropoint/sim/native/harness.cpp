@@ -29,6 +29,7 @@ int main(int argc, char** argv) {
             case RESET: bench.reset(); break;
             case MAP_MEMORY: bench.memory.map(first, second); break;
             case SET_TIMING: bench.memory.latency = first, bench.memory.stall_chance = second; break;
+            case SET_WORD_TIME: bench.memory.word_time = first; break;
             case SET_FAULT: bench.memory.fault_address = first, bench.memory.fault_size = second; break;
             case WRITE_MEMORY: {
                 uint8_t* target = bench.memory.at(first, second);

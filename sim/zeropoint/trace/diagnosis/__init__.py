@@ -95,9 +95,10 @@ def diagnose_layer(
     want, used = (rows[skipped:] for rows in comparator.expected_beats(stage, golden))
     span = comparator.beats_of(stage, index)
     own = slice(max(0, span.start - skipped), max(0, span.stop - skipped))
+    of_layer = used[own] & comparator.lanes_of(stage, index)[skipped:][own]
     runs = [
         BeatRun(seen, want, used, complete, sample, shown),
-        BeatRun(seen[own], want[own], used[own], False, sample, shown),
+        BeatRun(seen[own], want[own], of_layer, False, sample, shown),
     ]
     stages = {
         own: comparator.difference(beats[own], own, index, tensor)

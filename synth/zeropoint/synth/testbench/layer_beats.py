@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.compiler.emit.packing import pair_weights
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.lowering import lower
 from zeropoint.compiler.lowering.context import Findings, Lowering
-from zeropoint.compiler.schedule.walks import zero_weights
+from zeropoint.compiler.numerics.pairs import pair_weights, zero_weights
 from zeropoint.errors import InputError
 from zeropoint.golden.network import infer
 from zeropoint.hw.blocks import MacShape
@@ -100,7 +99,7 @@ def _with_pairs_taken_off(kernel: Kernel, shape: MacShape) -> Kernel:
         return kernel
     assert kernel.weights is not None
     weights = kernel.weights.reshape(len(kernel.weights), 1, -1)
-    _, _, products = pair_weights(weights, zero_weights(kernel.records, weights), shape.columns)
+    products = pair_weights(weights, kernel.records, shape.columns).products
     return replace(kernel, records=kernel.records.with_fields(bias=kernel.records.bias - products))
 
 

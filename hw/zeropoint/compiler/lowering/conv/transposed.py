@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zeropoint.compiler.cost import ceil_div, pass_cycles
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.lowering.context import Lowering, check_kernel_count
 from zeropoint.compiler.lowering.conv.weighted import merge_groups, weighted_records
-from zeropoint.compiler.lowering.movement.strided import every
-from zeropoint.compiler.lowering.resize.phases import TILE_CYCLES
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.resampling import TransposedConv
@@ -66,10 +65,9 @@ def _joined_phases(slide: Slide, size: int, strides: int) -> Iterator[_Phase]:
 def _cycles(operator: TransposedConv, down: _Phase, across: _Phase, config: Config) -> int:
     """An estimate, for one group."""
     width, taps = map(int, across.taps.shape)
-    channels = width * operator.channels
-    words = int(down.taps.size) * -(-taps * operator.weights.shape[3] // config.columns)
-    each = max(-(-channels // config.rows) * words, -(-channels // config.requant_lanes))
-    return TILE_CYCLES + len(down.outputs) * len(across.outputs) * each
+    beats = int(down.taps.size) * ceil_div(taps * operator.weights.shape[3], config.span_bytes)
+    pixels = len(down.outputs) * len(across.outputs)
+    return pass_cycles(config, MacMode.DOT, width * operator.channels, beats, pixels)
 
 
 def _phase_pairs(operator: TransposedConv, config: Config) -> list[tuple[_Phase, _Phase]]:
@@ -111,7 +109,7 @@ def transposed_conv(operator: TransposedConv, context: Lowering) -> list[Kernel]
         for (down, across), batch in itertools.product(pairs, range(batches)):
             (rows, y), (columns, x) = down.reading(height), across.reading(width)
             image = View.image(operator.output, batch).crop(channels=outputs)
-            results, joined = every(image, down.outputs, across.outputs), len(across.taps)
+            results, joined = image.crop(down.outputs, across.outputs), len(across.taps)
             own = weights[:, down.taps[0]]
             kernels.append(
                 context.kernel(

@@ -59,12 +59,11 @@ def _within(
     strides = packed_strides(output.shape)
     loops = map(Loop, (kept.stop - kept.start for kept in region), strides, strides)
     start = sum(kept.start * stride for kept, stride in zip(region, strides, strict=True))
-    views = {name: view for name, view in vars(kernel).items() if isinstance(view, View)}
     parts = [part for part, _ in copy_views(output, output, loops, start, start)]
     for part in [View.flat(output)] if parts[0].size == output.size else parts:
         placed: dict[str, Any] = {
             name: replace(part, tensor=real.get(view.tensor, view.tensor))
-            for name, view in views.items()
+            for name, view in kernel.views.items()
         }
         yield replace(kernel, **placed)
 

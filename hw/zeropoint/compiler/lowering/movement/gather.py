@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from zeropoint.compiler.cost import drain_cycles, pass_cycles
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.records import UNSCALED
 from zeropoint.compiler.ir.view import View
@@ -21,9 +22,10 @@ from zeropoint.compiler.lowering.context import (
 )
 from zeropoint.compiler.lowering.movement.progressions import Progression, nested, splits
 from zeropoint.compiler.lowering.movement.strided import Loop, copy_views, packed_strides, simplify
-from zeropoint.compiler.lowering.resize.phases import TILE_CYCLES, Resampling
+from zeropoint.compiler.lowering.resize.phases import Resampling
 from zeropoint.golden.resampling import Taps
 from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
 from zeropoint.model.gather import Gather, Picks, picked_shape, shrinking_first
 from zeropoint.model.tensor import Array, Shape, Tensor
 
@@ -51,15 +53,16 @@ def _nests(source: Shape, target: Shape, pieces: Pieces) -> Iterator[tuple[list[
 
 def _cost(passes: list[Pass], config: Config) -> tuple[int, int]:
     """Estimated cycles, and the number of kernels."""
-    beats = kernels = 0
+    cycles = kernels = 0
     for each in passes:
         for loops, *_ in _nests(*each):
             simple = simplify(loops)
             channels = simple.pop().length if simple and simple[-1][1:] == (1, 1) else 1
             lengths = sorted(loop.length for loop in simple)
-            beats += math.prod(lengths) * -(-channels // config.requant_lanes)
-            kernels += math.prod(lengths[:-2])
-    return beats + TILE_CYCLES * kernels, kernels
+            count, pixels = math.prod(lengths[:-2]), math.prod(lengths[-2:])
+            cycles += count * pass_cycles(config, MacMode.LANES, channels, 1, pixels)
+            kernels += count
+    return cycles, kernels
 
 
 def _along(shape: Shape, axis: int, indices: Array, config: Config) -> Pass:
@@ -77,7 +80,7 @@ def _passes(shape: Shape, picks: Picks, config: Config) -> list[Pass]:
     pieces = {axis: own for *_, each in apart for axis, own in each.items()}
     together: list[Pass] = [(shape, picked_shape(shape, picks), pieces)]
     cheapest = apart or together
-    if TILE_CYCLES * math.prod(map(len, pieces.values())) < _cost(cheapest, config)[0]:
+    if drain_cycles(config) * math.prod(map(len, pieces.values())) < _cost(cheapest, config)[0]:
         cheapest = min(together, cheapest, key=lambda passes: _cost(passes, config))
     check_kernel_count(_cost(cheapest, config)[1])
     return cheapest

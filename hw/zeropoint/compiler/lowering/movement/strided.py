@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.view import View
-from zeropoint.compiler.lowering.context import Lowering, check_kernel_count, copy_records
-from zeropoint.model.tensor import Quantization, Shape, Tensor
+from zeropoint.compiler.lowering.context import Lowering, check_kernel_count
+from zeropoint.model.tensor import Shape, Tensor
 
 
 class Loop(NamedTuple):
@@ -20,12 +20,6 @@ class Loop(NamedTuple):
 
 def packed_strides(shape: Shape) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def every(image: View, rows: range, columns: range) -> View:
-    """The pixels in these rows and columns, which may have steps."""
-    y_stride, x_stride = image.y_stride * rows.step, image.x_stride * columns.step
-    return replace(image.crop(rows, columns), y_stride=y_stride, x_stride=x_stride)
 
 
 def broadcast_loops(source: Shape, target: Shape) -> Iterator[Loop]:
@@ -102,7 +96,6 @@ def copy_bytes(
     target_start: int = 0,
 ) -> list[Kernel]:
     """Helper passes that lay a tensor's bytes out anew. `target` is signed if `source` is."""
-    records = copy_records(Tensor(target.name, (), target.dtype, Quantization.of(1)))
     views = copy_views(source, target, loops, source_start, target_start)
     as_bytes = source.dtype.itemsize > 1
-    return [context.helper(replace(a, as_bytes=as_bytes), b, records=records) for a, b in views]
+    return [Kernel.copy(context.index, replace(one, as_bytes=as_bytes), two) for one, two in views]

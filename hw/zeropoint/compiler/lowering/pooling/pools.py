@@ -11,7 +11,7 @@ from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.lowering.context import INT32, Lowering, check_kernel_count
 from zeropoint.compiler.lowering.movement.strided import Loop, packed_strides, points, simplify
 from zeropoint.compiler.lowering.pooling.mean_ties import follow_ties
-from zeropoint.compiler.schedule.tiling import clip, reached
+from zeropoint.compiler.schedule.tiles import clip, reached
 from zeropoint.golden import rules
 from zeropoint.golden.rounding import RawSumRescale
 from zeropoint.isa.modes import MacMode

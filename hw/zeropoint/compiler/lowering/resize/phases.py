@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zeropoint.compiler.cost import ceil_div, drain_cycles, run_work
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.records import Records
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.lowering.context import Lowering, check_kernel_count
 from zeropoint.compiler.lowering.movement.progressions import Progression, splits
-from zeropoint.compiler.lowering.movement.strided import every
 from zeropoint.golden.resampling import Taps
 from zeropoint.isa.config import Config
 from zeropoint.isa.modes import MacMode
@@ -26,7 +26,6 @@ from zeropoint.model.tensor import Array, Shape
 from zeropoint.model.window import Slide, Window
 
 MOST_WEIGHT = 255
-TILE_CYCLES = 55  # about what the pipeline takes to drain
 _WIDEST_BLOCK = 64  # in values, which is also the most that it may read
 
 
@@ -144,19 +143,18 @@ class Resampling:
         return self.shape[0] * len(self.downs) * len(self.acrosses)
 
     def cycles(self, config: Config) -> int:
-        """An estimate."""
+        """An estimate, without making the kernels."""
         total, channels = 0, self.shape[3]
         heights = Counter[int]()
         for down in self.downs:
             heights[down.weights.shape[1]] += len(down.outputs)
         for across, (height, rows) in itertools.product(self.acrosses, heights.items()):
-            (pixels, taps), group = across.weights.shape, config.depthwise_lanes
-            if across.mode == MacMode.DOT:
-                taps, group = -(-taps * channels // config.columns), config.rows
-            widths = (min(group, left) for left in range(pixels * channels, 0, -group))
-            beats = sum(max(height * taps, -(-n // config.requant_lanes)) for n in widths)
-            total += rows * len(across.outputs) * beats
-        return self.shape[0] * total + TILE_CYCLES * self.kernel_count
+            (pixels, taps), count = across.weights.shape, rows * len(across.outputs)
+            beats = (
+                ceil_div(taps * channels, config.span_bytes) if across.mode == MacMode.DOT else taps
+            )
+            total += run_work(config, across.mode, pixels * channels, height * beats, count).steps
+        return int(self.shape[0] * total + drain_cycles(config) * self.kernel_count)
 
     def kernels(self, context: Lowering, records: Callable[[int], Records]) -> list[Kernel]:
         """The layer's. `records` gets the number by which a kernel's weights were divided."""
@@ -178,7 +176,7 @@ class Resampling:
             kernels.append(
                 context.kernel(
                     View(operator.input, offset, height, width, depth, y_stride, x_stride),
-                    replace(every(results, down.outputs, across.outputs), channels=len(weights)),
+                    replace(results.crop(down.outputs, across.outputs), channels=len(weights)),
                     mode=across.mode,
                     window=Window(y, x),
                     weights=None

@@ -22,8 +22,7 @@ from zeropoint.model.partition import Subgraph, edges
 from zeropoint.model.schedule import Nest, Schedule
 from zeropoint.model.tensor import Tensor
 from zeropoint.program.memory_map import Slot
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS
-from zeropoint.program.program import Program
+from zeropoint.program.program import Options, Program
 from zeropoint.program.zpx import Sections
 
 
@@ -48,11 +47,11 @@ def program_of_version_1(sections: Sections, name: str) -> Program:
         region_sizes={Region[key]: size for key, size in stored["region_sizes"].items()},
         slots={tensor: Slot(Region[region], int(offset)) for tensor, (region, offset) in places},
         on_chip_bytes=stored["on_chip_bytes"],
-        optimizations=NO_OPTIMIZATIONS,
     )
     model = replace(model, graph=replace(model.graph, stored_subgraphs=subgraphs))
     inexact = [Inexact(layer, reason) for layer, reason in stored["inexact"]]
-    return link(model, config, Match(stored["match"]), code, stored["warnings"], inexact)
+    findings = stored["warnings"], inexact
+    return link(model, config, Match(stored["match"]), code, *findings, Options(keep_channels=True))
 
 
 def _partition(graph: Graph) -> tuple[Subgraph, ...]:
