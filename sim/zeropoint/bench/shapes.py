@@ -7,7 +7,7 @@ import numpy as np
 
 from zeropoint.bench.networks import Network
 from zeropoint.model.graph import Graph
-from zeropoint.model.tensor import Tensor
+from zeropoint.model.tensor import Tensor, UnsupportedError
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class _Draw:
         self._random = random
 
     def pick(self, choices: Sequence[T]) -> T:
-        return choices[self._random.integers(len(choices))]
+        return choices[int(self._random.integers(len(choices)))]
 
     def chance(self, probability: float) -> bool:
         return bool(self._random.random() < probability)
@@ -152,7 +152,10 @@ def drawn(seed: int, number: int, is_worthwhile: Callable[[Graph], bool]) -> Dra
     shares = np.array([share for share, _ in KINDS.values()])
     kind = list(KINDS)[random.choice(len(KINDS), p=shares / shares.sum())]
     while True:
-        network, output, text = KINDS[kind][1](_Draw(random))
+        try:
+            network, output, text = KINDS[kind][1](_Draw(random))
+        except UnsupportedError:  # a tensor is far too large
+            continue
         if _is_in_bounds(graph := network.graph(output)) and is_worthwhile(graph):
             sizes = (
                 "x".join(map(str, own.shape[len(own.shape) > 2 :]))

@@ -98,7 +98,7 @@ def _run(seed: int, config: Config, timing: Timing, number: int) -> Case:
         run.cycles[0],
         estimate_cycles(program),
         *lower_bound(graph, Machine(config, timing.bandwidth)),
-        run.first_mismatch and str(run.first_mismatch),
+        str(run.first_mismatch) if run.first_mismatch else None,
     )
 
 

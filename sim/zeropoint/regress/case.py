@@ -74,18 +74,20 @@ def pick(random: Random, choices: Sequence[T]) -> T:
 
 def random_timing(random: Random) -> Timing:
     latency = pick(random, (2, 8, 32, 100, int(random.integers(2, 64))))
-    return Timing(latency, pick(random, (0.0, 0.0, 0.0, 0.1, 0.1, 0.5, 0.5, 0.8)))
+    stalls = pick(random, (0.0, 0.0, 0.0, 0.1, 0.1, 0.5, 0.5, 0.8))
+    return Timing(latency, stalls, pick(random, (None,) * 7 + (2.5,)))
 
 
 def plainer(timing: Timing) -> Iterator[Timing]:
-    if timing.stalls:
+    if timing.stalls or timing.bandwidth:
         yield Timing(timing.latency)
     if timing.latency > 2:
-        yield Timing(2, timing.stalls)
+        yield Timing(2, timing.stalls, timing.bandwidth)
 
 
 def show_timing(timing: Timing) -> str:
-    return f"latency {timing.latency}, stalls {timing.stalls:g}"
+    rate = f", bandwidth {timing.bandwidth:g}" if timing.bandwidth else ""
+    return f"latency {timing.latency}, stalls {timing.stalls:g}{rate}"
 
 
 def fewer(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:

@@ -32,6 +32,7 @@ class Job:
     program: Program
     inputs: Sequence[Array]
     base: int = MEMORY_BASE
+    features: frozenset[str] = frozenset()  # the bins of its plan
 
     def run(self, device: Device, timing: Timing, rig: Rig) -> tuple[Traffic, int]:
         """Returns its traffic and its cycles."""
@@ -62,6 +63,7 @@ class Job:
             )
 
         traffic.sample(bins)
+        bins.update(self.features)
         sample_values(program, beats[0], bins)
         reached = device.read_register(registers.COMMAND_INDEX.offset).value
         sample_commands(program.image, reached, program.config, bins)
@@ -85,7 +87,7 @@ class Job:
         ):
             model = replace(program.model, graph=network.graph, shown={}, checks=())
             try:
-                compiled = compile_model(model, program.config, program.match)
+                compiled = compile_model(model, program.config, program.match, program.options)
             except InputError:
                 continue
             if lay_out(compiled.region_sizes, self.base)[1].stop <= 2**32:

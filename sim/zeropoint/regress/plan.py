@@ -9,6 +9,7 @@ from zeropoint.isa.modes import MacMode
 from zeropoint.isa.registers import Activity, ErrorCode
 from zeropoint.model.match import Match
 from zeropoint.model.operators import Curve
+from zeropoint.regress import plan_bins
 from zeropoint.regress.disturbances import Disturbance
 from zeropoint.regress.sampling import ENDED_WELL, MOSTLY_UNSATURATED, RUN_FLAGS
 from zeropoint.sim.protocol import Channel
@@ -138,6 +139,13 @@ def features(
                 "last beat of a sum": _FILLS,
                 "tile edges": ("padding above", "padding on the left", "one pixel", "widest pool"),
             },
+        ),
+        Feature(
+            "Cascades, phases and partial sums",
+            ("cascade",),
+            ("compiler/test_cascades.py::test_", "compiler/test_cliffs.py::test_"),
+            "the plans of the programs that were compared",
+            {"cascades": plan_bins.CASCADES, "tilings": plan_bins.TILINGS},
         ),
         Feature(
             "Paired products, depthwise taps and packed constants",

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from zeropoint.compiler.compile import compile_model
+from zeropoint.compiler.compile import compile_with_plans
 from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.config import CONFIGS, Config
 from zeropoint.model.calibration import input_codes
@@ -14,7 +14,7 @@ from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, Tensor
-from zeropoint.program.program import Program
+from zeropoint.program.program import Options, Program
 from zeropoint.regress import generator
 from zeropoint.regress.blocks import random_beats
 from zeropoint.regress.bus import random_base
@@ -22,11 +22,14 @@ from zeropoint.regress.case import Case, Random, pick, random_timing
 from zeropoint.regress.copies import random_copies
 from zeropoint.regress.corruption import CorruptCase, random_damage
 from zeropoint.regress.disturbances import Disturbance
+from zeropoint.regress.generator import cascades
 from zeropoint.regress.generator.arithmetic import arithmetic_network
 from zeropoint.regress.generator.beats import least_exponent
+from zeropoint.regress.generator.states import streaming_network
 from zeropoint.regress.inferences import InferenceCase, Job
+from zeropoint.regress.plan_bins import plan_bins
 from zeropoint.regress.register_accesses import random_accesses
-from zeropoint.regress.streaming import StreamingCase, streaming_network
+from zeropoint.regress.streaming import StreamingCase
 
 MODELS = "models"  # the one kind of a suite that has the user's
 RUNTIME = "runtime"  # model files in their runtimes: no RTL, so it is never mixed with other kinds
@@ -51,7 +54,9 @@ class _Draw:
 
     def job(self, network: generator.Network) -> Job:
         model = Model("a random network", "random", b"", network.graph)
-        return self.placed(compile_model(model, self.config, self.match), network.inputs)
+        options = Options(bandwidth=pick(self.random, (None, None, None, 2.0, 0.5)))
+        compiled = compile_with_plans(model, self.config, self.match, options)
+        return replace(self.placed(compiled.program, network.inputs), features=plan_bins(compiled))
 
     def placed(self, program: Program, inputs: list[Array]) -> Job:
         return Job(program, inputs, random_base(self.random, program.region_sizes))
@@ -99,11 +104,24 @@ def _sequence(draw: _Draw) -> Case:
     return draw.case(*(jobs[index] for index in draw.random.permutation(len(jobs))))
 
 
-def _streaming(draw: _Draw) -> Case:
-    graph, frames = streaming_network(draw.seed(), draw.style())
-    program = draw.job(generator.Network(graph, frames[0])).program
-    reset_at = int(draw.random.integers(len(frames)))
-    return StreamingCase(program, frames, reset_at, random_timing(draw.random))
+def _frames(draw: _Draw, graph: Graph, frames: list[list[Array]]) -> Case:
+    job, reset_at = (
+        draw.job(generator.Network(graph, frames[0])),
+        int(draw.random.integers(len(frames))),
+    )
+    return StreamingCase(job.program, frames, reset_at, random_timing(draw.random), job.features)
+
+
+def _cascade(draw: _Draw) -> Case:
+    arguments, way = (draw.seed(), draw.style(), draw.config), draw.random.random()
+    if way < 0.15:
+        return _frames(draw, *cascades.cascade_with_state(*arguments))
+    make = cascades.long_sum_network if way < 0.35 else cascades.cascade_network
+    # These are long, so they run once, and on a memory that seldom stalls.
+    timing = random_timing(draw.random)
+    return InferenceCase(
+        (draw.job(make(*arguments)),), replace(timing, stalls=min(timing.stalls, 0.1))
+    )
 
 
 def _corrupt(draw: _Draw) -> Case:
@@ -114,18 +132,19 @@ def _corrupt(draw: _Draw) -> Case:
 
 # Each kind's share of the seeds, in percent, and what makes one.
 KINDS: dict[str, tuple[int, Callable[[_Draw], Case]]] = {
-    "layer": (15, lambda draw: draw.case(draw.network(range(1, 2)))),
+    "layer": (14, lambda draw: draw.case(draw.network(range(1, 2)))),
     "pruned": (2, lambda d: d.case(d.job(generator.pruned_network(d.seed(), d.style(), d.match)))),
-    "network": (14, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
+    "network": (13, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
     "folded": (2, lambda d: d.case(d.job(generator.folded_network(d.seed(), d.style())))),
     "ties": (10, _ties),
     "options": (6, _options),
     "saturation": (6, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
-    "boundary": (9, _boundary),
+    "boundary": (8, _boundary),
     "wide": (4, _wide),
     "resampling": (4, _resampling),
     "sequence": (3, _sequence),
-    "streaming": (3, _streaming),
+    "streaming": (3, lambda d: _frames(d, *streaming_network(d.seed(), d.style()))),
+    "cascade": (3, _cascade),
     "arithmetic": (4, lambda d: d.case(d.job(arithmetic_network(d.seed(), d.style())))),
     "copies": (7, lambda draw: random_copies(draw.random, draw.config)),
     "corrupt": (6, _corrupt),

@@ -91,10 +91,10 @@ class Generator:
         """Makes room for a band. When the buffer is full, what it carries moves to its start."""
         root, new = buffer.root, buffer.pace.part(band, buffer.extent)
         held, before = buffer.pace.part(band, buffer.extent, buffer.carry), self._bases.get(root)
-        if new and loading:
+        if loading and held and (new or before is None):
             self._bases[root] = loading.claim(len(held))[0] - held.start
             self._copy_span(Load, root, held)
-        elif new and (before is None or before + new.stop > buffer.space.stop):
+        elif not loading and new and (before is None or before + new.stop > buffer.space.stop):
             self._bases[root] = buffer.space.start - held.start
             if before is not None and held.start < new.start:
                 self._move(before + held.start, buffer.space.start, new.start - held.start, layer)

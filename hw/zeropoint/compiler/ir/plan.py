@@ -106,7 +106,7 @@ class RollingBuffer:
 
 @dataclass(frozen=True)
 class Cascade:
-    """Steps that run in turns, a band each. A kernel that runs alone has one band."""
+    """Steps that run in turns, a band each. A kernel alone is one step, or one for each phase."""
 
     steps: Sequence[Step]
     cycles: float

@@ -66,7 +66,7 @@ def verify_plan(plan: Plan, graph: KernelGraph, config: Config) -> None:
             for own in cascade.buffers
         }
         for step, own in enumerate(cascade.steps):
-            rings = (s.staging for s in (cascade.steps if own.pace else [own]))
+            rings = (s.staging for s in (cascade.steps if cascade.buffers else [own]))
             blocks = [plan.resident[root] for root in alive]
             blocks += [ring for staging in rings for ring in staging if ring]
             for buffer in cascade.buffers:

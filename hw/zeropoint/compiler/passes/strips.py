@@ -9,12 +9,10 @@ from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.records import UNSCALED, Records
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.schedule.tiler import Tiler
-from zeropoint.compiler.schedule.tiles import reads_spans
 from zeropoint.isa.config import Config
+from zeropoint.isa.modes import MacMode
 from zeropoint.model.tensor import Tensor, code_range
 from zeropoint.model.window import Slide, Window
-
-_MEMORY_SHARE = 16  # strips that are this small a part of the memory seldom push a tensor off chip
 
 
 def gather_strips(graph: KernelGraph, tiler: Tiler) -> KernelGraph:
@@ -61,10 +59,7 @@ def _transposed(view: View) -> View:
 
 
 def _is_thin(kernel: Kernel, config: Config) -> bool:
-    source, results, (height, taps) = kernel.source, kernel.results, kernel.window.kernel
-    plain = kernel.weights is not None and not kernel.pool and kernel.window.y.dilation == 1
-    if not (plain and height > 1 and reads_spans(kernel, source) and source.size):
-        return False
-    width, small = taps * source.channels, config.activation_bytes // _MEMORY_SHARE
-    strips = source.rows * results.columns * width
-    return strips <= small and results.size <= 2 * small and width <= config.span_bytes
+    """Whether several rows of its window would fit into one beat, or nearly."""
+    source, (height, taps) = kernel.source, kernel.window.kernel
+    plain = kernel.mode == MacMode.DOT and kernel.weights is not None and not kernel.pool
+    return plain and height > 1 and source.size > 0 and taps * source.channels <= config.span_bytes

@@ -91,7 +91,7 @@ def box_work(
     view, channels = view.in_bytes(), channels * view.dtype.itemsize
     by_rows = (channels == view.x_stride) | (columns <= 1)
     at_once = by_rows & ((columns * channels == view.y_stride) | (rows <= 1))
-    count = np.where(at_once, 1, np.where(by_rows, rows, rows * columns))
+    count = np.where(at_once, 1, np.maximum(np.where(by_rows, rows, rows * columns), 1))
     strides = view.y_stride * (view.rows > 1), view.x_stride * (view.columns > 1)
     return copy_work(machine, count, rows * columns * channels / count, math.gcd(*strides))
 
@@ -149,7 +149,7 @@ class Candidates:
         return np.where(self.walk == 0, self._beats(PLAIN, self.size), others[self.walk])
 
     @cached_property
-    def _sum_beats(self) -> Array:
+    def _sum_beats(self) -> Number:
         whole, config = self._whole, self.machine.config
         beats = self._tile_beats * math.prod(whole[3:]) / math.prod(self.size[3:])
         apart = sum_beats(PLAIN, self.kernel, whole, False, config)
@@ -335,12 +335,12 @@ class Candidates:
         One that fills over a third may find the last kernel's in its way.
         """
         counts, work = self._counts, Work()
-        sweeps = np.where(self.channels_outer, 1, counts.y * counts.x) * self.setting.repeats
+        sweeps = np.where(self.channels_outer, 1, counts.y * counts.x * self.setting.repeats)
         record_share = self._tile_records / self.machine.config.channel_records
         weights, records, table = self.constants
         for loads, share, most_times in (
             (weights, self._weight_share, sweeps),
-            (records, record_share, 1 if self.kernel.loaded_records else sweeps),
+            (records, record_share, self.setting.repeats if self.kernel.loaded_records else sweeps),
             (table, 0, 1),
         ):
             if np.any(loads.commands):

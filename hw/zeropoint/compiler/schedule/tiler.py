@@ -10,7 +10,7 @@ import numpy as np
 from zeropoint.compiler.cost import Machine, Work, ceil_div
 from zeropoint.compiler.ir.graph import KernelGraph
 from zeropoint.compiler.ir.kernel import Kernel
-from zeropoint.compiler.ir.plan import Cascade, Size, Step, Tiling
+from zeropoint.compiler.ir.plan import Cascade, Pace, Size, Step, Tiling
 from zeropoint.compiler.schedule.frontier import Frontier, Option
 from zeropoint.compiler.schedule.phases import phase_splits
 from zeropoint.compiler.schedule.pricing import MOST_COUNT, Candidates, Setting, footprints
@@ -46,7 +46,15 @@ def shape_of(kernel: Kernel) -> Hashable:
         for name, view in kernel.views.items()
     )
     constants = kernel.weights is None, kernel.table_entries, len(kernel.records) > 1
-    return kernel.mode, kernel.window, kernel.pool, kernel.result_bytes, *constants, *views
+    windows = kernel.window, kernel.fill == kernel.zero_point, kernel.pool
+    return kernel.mode, *windows, kernel.result_bytes, *constants, *views
+
+
+def _by_shape(kernels: Sequence[Kernel]) -> dict[Hashable, list[Kernel]]:
+    alike = defaultdict[Hashable, list[Kernel]](list)
+    for kernel in kernels:
+        alike[shape_of(kernel)].append(kernel)
+    return alike
 
 
 @lru_cache(maxsize=1024)
@@ -79,7 +87,8 @@ class Tiler:
         self._alone: dict[Hashable, tuple[Candidates, Frontier]] = {}
         self._banded: dict[Hashable, Banded] = {}
         self._shape_of = lru_cache(maxsize=256)(shape_of)
-        self._splits = lru_cache(maxsize=4)(self._split)
+        # The kernel itself, and each split into phases: a part of each shape, and their count.
+        self._splits: dict[Hashable, list[list[tuple[Hashable, Kernel, int]]]] = {}
 
     def price(self, kernels: Sequence[Kernel], graph: KernelGraph) -> float:
         """For a pass that has a choice, before it is known which tensors stay on chip."""
@@ -99,7 +108,7 @@ class Tiler:
     def least(self, kernel: Kernel) -> Work:
         """The work of a kernel that has all of its operands on chip, in its best tiling."""
         candidates, frontier = self._priced(
-            kernel, shape_of(kernel), Setting((False,) * len(kernel.operands))
+            kernel, self._shape_of(kernel), Setting((False,) * len(kernel.operands))
         )
         best = frontier.within(0)
         return candidates.work_of(best[0]) if best else Work(steps=1, runs=1)
@@ -111,31 +120,23 @@ class Tiler:
 
     def alone(self, kernel: Kernel, setting: Setting, room: int) -> Option | None:
         """The cheapest way to run a kernel by itself in that much free activation memory."""
-        options = (self._in_parts(parts, setting, room) for parts in self._splits(kernel))
-        return min(filter(None, options), key=lambda option: option.price, default=None)
-
-    def _split(self, kernel: Kernel) -> list[dict[Hashable, list[Kernel]]]:
-        """The kernel itself, and each split into phases, with its parts by shape."""
-        splits = []
-        for parts in ([kernel], *phase_splits(kernel)):
-            splits.append(alike := defaultdict[Hashable, list[Kernel]](list))
-            for part in parts:
-                alike[shape_of(part)].append(part)
-        return list(splits)
-
-    def _in_parts(
-        self, parts: dict[Hashable, list[Kernel]], setting: Setting, room: int
-    ) -> Option | None:
-        price, chosen = 0.0, []
-        for shape, kernels in parts.items():
-            candidates, frontier = self._priced(
-                kernels[0], shape, setting._replace(repeats=len(kernels))
-            )
-            if not (best := frontier.within(room)):
-                return None
-            price += best[1]
-            chosen.append((kernels, candidates, best[0]))
-        return Option(price, partial(self._placed, chosen))
+        if (shape := self._shape_of(kernel)) not in self._splits:
+            splits = ([kernel], *phase_splits(kernel))
+            self._splits[shape] = [
+                [(shape, parts[0], len(parts)) for shape, parts in _by_shape(own).items()]
+                for own in splits
+            ]
+        options = []
+        for number, split in enumerate(self._splits[shape]):
+            priced = [
+                self._priced(part, own, setting._replace(repeats=n)) for own, part, n in split
+            ]
+            best = [found for _, frontier in priced if (found := frontier.within(room))]
+            if len(best) == len(priced):
+                chosen = [(own[0], index) for own, (index, _) in zip(priced, best, strict=True)]
+                place = partial(self._placed, kernel, number, chosen)
+                options.append(Option(sum(price for _, price in best), place))
+        return min(options, key=lambda option: option.price, default=None)
 
     def _priced(
         self, kernel: Kernel, shape: Hashable, setting: Setting
@@ -148,9 +149,14 @@ class Tiler:
             self._alone[key] = candidates, Frontier(np.sum(candidates.rings, 0), prices)
         return self._alone[key]
 
-    def _placed(self, chosen: list[tuple[list[Kernel], Candidates, int]], room: range) -> Cascade:
-        steps, cycles, words = [], 0.0, 0.0
-        for kernels, candidates, index in chosen:
+    def _placed(
+        self, kernel: Kernel, split: int, chosen: list[tuple[Candidates, int]], room: range
+    ) -> Cascade:
+        alike = (
+            list(_by_shape([*phase_splits(kernel)][split - 1]).values()) if split else [[kernel]]
+        )
+        steps, bands, cycles, words = [], 0, 0.0, 0.0
+        for kernels, (candidates, index) in zip(alike, chosen, strict=True):
             tiling, sizes = candidates.tiling(index), [int(own[index]) for own in candidates.rings]
             # Room for one more tile of each operand lets the DMA work further ahead.
             staged = candidates.setting.staged
@@ -159,10 +165,15 @@ class Tiler:
                 sizes = (more + sizes).tolist()
             ends = np.cumsum([room.start, *sizes]).tolist()
             rings = tuple(range(*ends[n : n + 2]) if own else None for n, own in enumerate(staged))
-            steps += [Step(kernel, tiling, rings) for kernel in kernels]
+            # Phases take turns, so that they share each tile of weights while it is on chip.
+            channels = kernel.results.channels
+            share = tiling.size.channels if tiling.channels_outer and split else channels
+            pace = Pace(-bands * share, share) if split else None
+            steps += [Step(part, tiling, rings, 2, pace) for part in kernels]
+            bands += ceil_div(channels, share)
             work = candidates.work_of(index)
             cycles, words = cycles + work.cycles(self.machine), words + work.bus_words(self.machine)
-        return Cascade(steps, float(cycles), float(words * self.machine.config.bus_bytes))
+        return Cascade(steps, float(cycles), float(words * self.machine.config.bus_bytes), bands)
 
     def _candidates_alone(self, kernel: Kernel, setting: Setting) -> Candidates:
         whole, config = Size.whole(kernel), self.machine.config
@@ -177,7 +188,11 @@ class Tiler:
             )
         channels = _lengths(whole.channels, kernel.group_size(config), 1.35)
         has_weights = kernel.weights is not None or kernel.loads_weights
-        orders = (0, 1) if has_weights and len(ys) * len(xs) > 1 and len(channels) > 1 else (0,)
+        orders = (
+            (0, 1)
+            if has_weights and len(ys) * len(xs) * setting.repeats > 1 and len(channels) > 1
+            else (0,)
+        )
         copies = (2, 1) if is_staged else (2,)
         grid = _product(
             ys, xs, channels, *np.array(whole[3:])[:, None], range(len(walks)), orders, copies

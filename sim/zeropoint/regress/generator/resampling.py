@@ -59,12 +59,21 @@ def transposed_conv(b: Builder, x: Tensor) -> Tensor:
     )
 
 
+def _nearest_picks(b: Builder, x: Tensor) -> Picks:
+    sizes = enumerate(_new_sizes(b, x), 1)
+    return {axis: np.arange(size) * x.shape[axis] // size for axis, size in sizes}
+
+
+def nearest(b: Builder, x: Tensor) -> Tensor:
+    picks = _nearest_picks(b, x)
+    return b.add(Gather, x, picked_shape(x.shape, picks), x.quantization, picks=picks)
+
+
 def _picks(b: Builder, x: Tensor) -> Picks:
     """Those of a nearest resize, a mirror padding, a tile, or any."""
     shape, kind = x.shape, b.between(0, 3)
     if kind == 0:
-        sizes = enumerate(_new_sizes(b, x), 1)
-        return {axis: np.arange(size) * shape[axis] // size for axis, size in sizes}
+        return _nearest_picks(b, x)
     if kind == 1:
         margins = [(b.between(0, 3), b.between(0, 3)) for _ in shape[1:]]
         return mirroring(x, [(0, 0), *margins], b.pick(_MIRRORS))
