@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 
 from support.graphs import (
     chain,
@@ -58,7 +57,7 @@ def folded(graph):
 
 def speedup(graph):
     assert not folded(graph)
-    plain = program_of(graph, optimizations=NO_OPTIMIZATIONS)
+    plain = program_of(graph, passes=())
     return estimate_cycles(plain) / estimate_cycles(program_of(graph))
 
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from support.graphs import chain, constant, conv, program_of, tensor
-from zeropoint.compiler import compile as compiler
+from zeropoint.compiler.emit import runs, segments
 from zeropoint.errors import InputError
 from zeropoint.model.graph import Graph
 
 
 @pytest.fixture(autouse=True)
 def no_tiles(monkeypatch):
-    monkeypatch.setattr(compiler, "tile_tasks", lambda *_: pytest.fail("a tile was made"))
+    monkeypatch.setattr(runs, "run_task", lambda *_: pytest.fail("a tile was made"))
 
 
 def widening(x):
@@ -26,6 +26,6 @@ def test_too_much_memory_is_refused_with_its_size():
 
 
 def test_too_many_tiles_are_refused_with_their_count(monkeypatch):
-    monkeypatch.setattr(compiler, "TILE_LIMIT", 100)
-    with pytest.raises(InputError, match=r"need \d{3} tiles in this config; the limit is 100"):
+    monkeypatch.setattr(segments, "TILE_LIMIT", 10)
+    with pytest.raises(InputError, match=r"need \d\d tiles in this config; the limit is 10"):
         program_of(chain(widening(tensor((1, 128, 128, 1)))))

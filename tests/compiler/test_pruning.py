@@ -18,7 +18,6 @@ from support.graphs import (
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
-from zeropoint.program.optimizations import optimizations_for
 
 X = tensor((1, 4, 4, 2))
 CODES = random_codes(X.shape)
@@ -104,7 +103,7 @@ def test_an_output_keeps_every_channel_and_a_layer_at_least_one():
 def test_keep_channels_computes_them_all():
     first = pointwise(X, [[1, 2], [0, 0]])
     graph = chain(first, pointwise(first.output, [[1, 1]]))
-    schedule = program_of(graph, optimizations=optimizations_for(keep_channels=True)).schedule
+    schedule = program_of(graph, keep_channels=True).schedule
     nests = [nest for nest in schedule.stages["acc"] if nest.layer == 0]
     shown = {element for nest in nests for element in nest.elements(schedule.lanes).ravel()}
     assert shown >= set(range(first.output.size))

@@ -12,7 +12,6 @@ from zeropoint.isa.encoding import decode_commands, header_version
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.window import Slide, Window
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 from zeropoint.regress.generator import Style, layers
 from zeropoint.regress.generator.builder import Builder
 from zeropoint.regress.generator.networks import finish
@@ -53,11 +52,9 @@ def test_a_depthwise_window_slides_along_the_longer_side(shape, kernel, stride, 
 
 
 @pytest.mark.parametrize(("depthwise", "channels", "lanes"), [(True, 4, 16), (False, 2, 4)])
-def test_pixels_with_few_channels_go_abreast_unless_pinned(depthwise, channels, lanes):
+def test_pixels_with_few_channels_go_abreast(depthwise, channels, lanes):
     model = convolution((8, 16, channels), channels, (3, 3), depthwise=depthwise)
     assert [run.last_channel + 1 for run in runs_of(model, BASE)] == [lanes]
-    pinned = runs_of(model, BASE, optimizations=NO_OPTIMIZATIONS)
-    assert [run.last_channel + 1 for run in pinned] == [channels]
 
 
 def test_a_tall_window_on_one_channel_becomes_one_span():

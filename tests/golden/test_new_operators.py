@@ -31,7 +31,7 @@ from zeropoint.model.host_operators import L2Normalize, PlainOperator
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.recurrent import LstmCell, LstmHidden, LstmStep
-from zeropoint.program.description import stored_classes
+from zeropoint.program.stored_names import NAMES
 from zeropoint.trace.diagnosis import LayerRun
 
 PROJECT = Path(__file__).parents[2]
@@ -52,9 +52,9 @@ NOT_DRAWN = {"Lookup"}  # the tests of StableHLO files have it
 ONLY_IN_FILES = {*PlainOperator.__subclasses__(), L2Normalize, LstmCell, LstmHidden}
 
 
-def operator_classes():
-    kinds = (kind for kind in stored_classes().values() if issubclass(kind, ops.Operator))
-    return [kind for kind in kinds if kind not in BASES]
+def operator_classes(base=ops.Operator):
+    kinds = (kind for child in base.__subclasses__() for kind in (child, *operator_classes(child)))
+    return [kind for kind in dict.fromkeys(kinds) if kind not in BASES]
 
 
 @cache
@@ -79,6 +79,7 @@ def places(kind):
         for format, absent in NOT_IMPORTED.items()
         if name not in absent and (kind not in ONLY_IN_FILES or format != "stablehlo")
     }
+    found["program/stored_names.py"] = kind in NAMES
     if on_host:
         found["golden/host.py"] = kind in host.run_on_host.registry or "_formula" in vars(kind)
         has_steps = kind in vars(HostPlan)["add"].dispatcher.registry
@@ -194,7 +195,11 @@ def test_a_rule_alone_gives_an_operator_no_result(new_class, monkeypatch):
 
 def test_a_movement_needs_only_its_importers_and_its_lowering(mirror, monkeypatch):
     importers = [f"formats/{format}/converters.py" for format in NOT_IMPORTED]
-    assert list(places(mirror)) == [*importers, "compiler/lowering/__init__.py"]
+    assert list(places(mirror)) == [
+        *importers,
+        "program/stored_names.py",
+        "compiler/lowering/__init__.py",
+    ]
 
     def lower(operator, context):
         return moving._copy(context, operator.input, [Loop(6, -1, 1)], source_start=5)

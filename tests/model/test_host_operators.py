@@ -17,7 +17,6 @@ from zeropoint.isa.config import BASE
 from zeropoint.model import formulas
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Tensor
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 from zeropoint.regress.model_files.judging import Claim, judge
 from zeropoint.regress.model_files.plans import FORMATS, Plan
 from zeropoint.runtimes.oracles import run_runtime
@@ -92,7 +91,7 @@ def test_an_index_that_only_the_cores_fault_puts_out_of_range_is_a_mismatch():
         chain.then("ARG_MAX", index := plain((1,), np.int32), axis, options="ArgMaxOptions")
         chain.last = floats([10, 20, 30])
         model = chain.then("GATHER", plain((1,)), index).model()
-        return compile_model(model, optimizations=NO_OPTIMIZATIONS)
+        return compile_model(model, passes=())
 
     faulty = replace(program(np.eye(4)), image=program(np.eye(4)[::-1]).image)
     mismatch = api.simulate(faulty, np.int8([[9, 1, 2, 3]])).first_mismatch

@@ -22,7 +22,7 @@ import numpy as np
 from zeropoint import api
 from zeropoint.cli.main import run, zeropoint
 from zeropoint.driver import sources
-from zeropoint.program.description import stored_classes
+from zeropoint.program.stored_names import KINDS
 
 MODEL = Path(__file__).parent / "0.1.0" / "model.tflite"
 OWN_RTL = Path(__file__).parent / "0.2.0" / "own_rtl.zip"
@@ -154,7 +154,7 @@ def hardware():
 
 def stored_names():
     """A field that is added without a default changes what its class needs."""
-    for name, kind in stored_classes().items():
+    for name, kind in KINDS.items():
         if isinstance(kind, enum.EnumType):
             yield from (f"stored {name}.{member.name}" for member in kind)
         elif dataclasses.is_dataclass(kind):

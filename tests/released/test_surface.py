@@ -1,10 +1,19 @@
 """Every public call, flag, JSON key, port and register of a release is still there."""
 
+import re
 from pathlib import Path
 
 import pytest
 
 from released.surface import surface
+from zeropoint.api.migration.version_2 import stored_name
+
+
+def migrated(line):
+    """A name of a version 2 program file as it is now. Its optimizations have become options."""
+    if "stored Optimizations" in line or line == "stored Program.optimizations":
+        return None
+    return re.sub(r"^stored (\w+)", lambda found: f"stored {stored_name(found[1])}", line)
 
 
 @pytest.mark.ci
@@ -17,4 +26,5 @@ def test_nothing_that_was_released_has_gone_or_changed():
     assert len(recorded) > 1000
     # Firmware only gives these room. The stored firmware uses the members that are its to use.
     recorded = {line for line in recorded if not line.endswith(("} zp_device;", "} zp_cache;"))}
+    recorded = set(filter(None, map(migrated, recorded)))
     assert sorted(recorded - set(surface())) == []

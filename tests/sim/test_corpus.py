@@ -49,7 +49,7 @@ def test_each_model_gives_its_expected_file_and_equals_its_runtime(cli, corpus, 
     if name in CYCLES_WITH_COPIES:
         assert report["cycles"][0] <= 1.01 * CYCLES_WITH_COPIES[name]
     estimate = cli("check", files(corpus, name)[0], "--json").json["estimated_cycles"]
-    assert estimate == pytest.approx(report["cycles"][0], rel=0.1)
+    assert estimate == pytest.approx(report["cycles"][0], rel=0.05)
     assert report["runtime"]["tensors"] or name == "presence"  # TFLite Micro cannot keep its 74
 
 
@@ -148,3 +148,30 @@ def test_a_bias_with_the_wrong_axis_is_accepted_with_a_warning(cli, corpus):
     report = cli("check", files(corpus, "person_detect")[0], "--json").json
     assert report["ok"]
     assert "names axis 3" in report["warnings"][0]
+
+
+# The large models of docs/performance.md on base-x2: cycles, and bytes on the bus.
+LARGE = {
+    "large/mobilenet_v2_035_160": (413_379, 651_688),
+    "large/mobilenet_v2_224": (3_156_343, 5_620_696),
+    "wanted/face_landmarks": (905_641, 1_233_000),
+    "wanted/movenet": (2_955_582, 4_290_056),
+    "wanted/palm_detection": (9_227_383, 14_784_624),
+}
+
+
+@pytest.mark.parametrize(
+    "command", ["check", pytest.param("bench", marks=pytest.mark.long)], ids=["estimate", "count"]
+)
+@pytest.mark.parametrize("name", LARGE)
+def test_no_large_model_has_got_slower_or_moves_more(cli, corpus, name, command):
+    flags = "--config", "base-x2", "--match", "litert" if "movenet" in name else "tflite-micro"
+    report = cli(command, corpus / f"{name}.tflite", *flags, "--json").json
+    if command == "bench":
+        (own,) = report["models"]
+        figures = own["cycles"], own["bytes_read"] + own["bytes_written"]
+    else:
+        figures = report["estimated_cycles"], report["estimated_bus_bytes"]
+    assert report["ok"]
+    assert figures[0] <= 1.01 * LARGE[name][0]
+    assert figures[1] <= 1.05 * LARGE[name][1]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from zeropoint.program.optimizations import NO_OPTIMIZATIONS
 
 from support.graphs import chain, constant, flat, make, program_of, random_codes, shaped, tensor
 from zeropoint.compiler.lowering.layers import CompileError
@@ -203,7 +202,7 @@ def cycles_on_chip(layer, shape, config):
         corner = dict.fromkeys((1, 2), np.zeros(1, int))
         graph = chain(*operators, gather(operators[-1].output, corner))
         # With its optional passes, the compiler would leave out what the slice does not read.
-        cycles = run(graph, random_codes(shape), config=config, optimizations=NO_OPTIMIZATIONS)[1]
+        cycles = run(graph, random_codes(shape), config=config, passes=())[1]
         return operators[-1], cycles
 
     (operator, total), (_, ends) = between_ends(lambda x: [layer(x)]), between_ends(lambda x: [])

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from zeropoint.compiler.compile import compile_model
+from zeropoint.compiler.compile import PASSES, compile_model
 from zeropoint.golden.network import infer
 from zeropoint.isa.config import BASE
 from zeropoint.model import operators as ops
@@ -13,7 +13,7 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.model.window import Slide, Window
-from zeropoint.program.optimizations import ALL_OPTIMIZATIONS
+from zeropoint.program.program import Options
 from zeropoint.sim.device import open_device
 from zeropoint.sim.simulate import simulate
 
@@ -80,8 +80,10 @@ def attention_like():
     return chain(scores, shares, mixed, total)
 
 
-def program_of(graph, match=Match.TFLITE_MICRO, config=BASE, optimizations=ALL_OPTIMIZATIONS):
-    return compile_model(Model("test", "tflite", b"", graph), config, match, optimizations)
+def program_of(graph, match=Match.TFLITE_MICRO, config=BASE, passes=PASSES, **options):
+    return compile_model(
+        Model("test", "tflite", b"", graph), config, match, Options(**options), passes
+    )
 
 
 def shaped(graph, *values):

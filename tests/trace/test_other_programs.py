@@ -11,7 +11,7 @@ from zeropoint import api
 from zeropoint.compiler.compile import compile_model
 from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.model.movement import Pad
-from zeropoint.program.optimizations import optimizations_for
+from zeropoint.program.program import Options
 
 X = random_codes((1, 5, 5, 4))
 BIAS = 1234
@@ -32,9 +32,9 @@ def source():
 
 @pytest.fixture(scope="module")
 def programs():
-    variants = {"default": optimizations_for(False), "kept": optimizations_for(True)}
+    variants = {"default": Options(), "kept": Options(keep_channels=True)}
     model = api.load_model(source())
-    return {name: compile_model(model, optimizations=own) for name, own in variants.items()}
+    return {name: compile_model(model, options=own) for name, own in variants.items()}
 
 
 def test_the_commands_say_what_is_left_out_and_ask_for_the_program(cli, tmp_path):
