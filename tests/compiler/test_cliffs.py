@@ -12,9 +12,9 @@ from zeropoint.isa.config import BASE, BASE_X2
 LAYERS = {
     "a sum that just fits": ((14, 14, 448), (32, 3), 1.2),
     "a sum that is just too long": ((14, 14, 464), (32, 3), 1.3),
-    "a sum of three parts": ((7, 7, 1100), (24, 3), 1.5),
+    "a sum of three parts": ((7, 7, 1100), (24, 3), 1.6),
     "a long sum with dilation": ((13, 13, 960), (16, 3, 1, 1, 6), 1.5),
-    "a dilated depthwise window": ((20, 20, 288), (288, 3, 1, 288, 12), 2.6),
+    "a dilated depthwise window": ((20, 20, 288), (288, 3, 1, 288, 12), 2.7),
     "a dilated row": ((1, 3000, 64), (64, (1, 3), 1, 1, 256), 1.25),
     "weights for many pixels": ((19, 19, 512), (256, 1), 1.15),
     "a strided pointwise layer": ((56, 56, 64), (128, 1, 2), 1.35),

@@ -109,7 +109,7 @@ GRAPHS = {
         make(ops.Requantize, tensor((70_001,)), tensor((70_001,), 1.5))
     ),
     "tiles that are all padding": far_padding,
-    "a branch that waits off chip": residual,
+    "a branch that waits": residual,
     "more axes than loops": five_axis_transpose,
 }
 
@@ -121,6 +121,9 @@ def test_tiled_layers_equal_golden_at_every_stage(build):
     assert len(np.unique(output)) > 1 or isinstance(graph.operators[0], ops.MaxPool)
 
 
-def test_only_tensors_that_do_not_fit_leave_the_chip():
-    assert program_of(residual(), config=SMALL).region_sizes[Region.SCRATCH] >= 2 * 36_000
-    assert program_of(residual()).region_sizes[Region.SCRATCH] == 0
+def test_only_a_tensor_that_does_not_fit_and_is_needed_whole_leaves_the_chip():
+    first = conv_of((1, 60, 50, 3), 12, 3, same=True)
+    graph = chain(first, make(ops.Mean, first.output, tensor((1, 12), 100), axes=(1, 2)))
+    assert program_of(graph, config=SMALL).region_sizes[Region.SCRATCH] == 36_000
+    assert program_of(graph).region_sizes[Region.SCRATCH] == 0
+    assert program_of(residual(), config=SMALL).region_sizes[Region.SCRATCH] == 0

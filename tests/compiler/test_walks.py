@@ -47,8 +47,8 @@ def beats(run):
     ],
 )
 def test_a_depthwise_window_slides_along_the_longer_side(shape, kernel, stride, expected):
-    (run,) = runs_of(convolution(shape, shape[2], kernel, stride, depthwise=True), BASE_X2)
-    assert (beats(run), run.history, run.transposed) == expected
+    runs = runs_of(convolution(shape, shape[2], kernel, stride, depthwise=True), BASE_X2)
+    assert {(beats(run), run.history, run.transposed) for run in runs} == {expected}
 
 
 @pytest.mark.parametrize(("depthwise", "channels", "lanes"), [(True, 4, 16), (False, 2, 4)])
@@ -58,7 +58,7 @@ def test_pixels_with_few_channels_go_abreast(depthwise, channels, lanes):
 
 
 def test_a_tall_window_on_one_channel_becomes_one_span():
-    _, run = runs_of(convolution((40, 8, 1), 32, (10, 4), 2), BASE_X2)
+    *_, run = runs_of(convolution((40, 8, 1), 32, (10, 4), 2), BASE_X2)
     assert (beats(run), run.last_span_byte + 1) == (1, 40)
 
 

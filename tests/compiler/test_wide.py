@@ -89,7 +89,7 @@ def test_wide_results_are_tiled_and_stored(operator, dtype):
     assert np.abs(golden.outputs[0].astype(int)).max() > 1000
 
 
-@pytest.mark.parametrize(("rows", "region"), [(3, None), (170, Region.SCRATCH)])
+@pytest.mark.parametrize(("rows", "region"), [(3, None), (210, Region.SCRATCH)])
 def test_int32_results_stay_in_the_cores_memory_until_they_are_narrowed(rows, region):
     sums = widened(random_dense(rows, 9, 41), np.int32)
     graph = chain(sums, make(ops.Requantize, sums.output, tensor(sums.output.shape, 300, 5)))

@@ -81,8 +81,7 @@ def assert_means_the_same(path):
 
 
 def test_a_stored_program_opens_with_a_new_config_field(stored, monkeypatch):
-    classes = description.stored_classes() | {"Config": GrownConfig}
-    monkeypatch.setattr(description, "stored_classes", lambda: classes)
+    monkeypatch.setitem(description.KINDS, "config", GrownConfig)
     monkeypatch.setattr("zeropoint.api.migration.version_1.Config", GrownConfig)
     assert api.load_program(stored).config.spare_lanes == 1
     assert_means_the_same(stored)

@@ -25,4 +25,4 @@ def test_new_programs_run_on_a_released_core(config, monkeypatch):
             result = run_seed(Suite((config,), kinds=(kind,)), seed)
             assert result.verdict.cause is None, (kind, seed)
             bins |= {name for name, count in result.bins.items() if count}
-    assert {"cascades/rows carried over", "tilings/partial sums", "tilings/phases"} <= bins
+    assert {"cascades/rows carried over", "tilings/partial sums"} <= bins

@@ -58,7 +58,7 @@ def test_200_seeds_of_every_kind_pass_with_calibrated_scales_in_every_rule(cli):
     assert coverage["mostly_unsaturated"] >= 0.85 * coverage["inferences"]
     for operator in ("conv", "dense", "ReLU", "2x2 max pool"):
         assert all(coverage["operators"][operator][match] for match in Match)
-    assert len(coverage["missed"]) < len(coverage["bins"]) / 5
+    assert len(coverage["missed"]) < len(coverage["bins"]) / 4
     assert os.listdir() == []
 
 

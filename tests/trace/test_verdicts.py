@@ -35,9 +35,9 @@ def two_segments():
 
 
 def spilling():
-    """The tensor between the two layers is too large for the `small` core."""
-    first = graphs.conv(tensor((1, 40, 45, 1)), constant(random_codes((14, 1, 1, 1))), 150)
-    last = graphs.conv(first.output, constant(random_codes((2, 1, 1, 14), seed=1)), 5e4, stride=8)
+    """The tensor between the two layers is too large for the `small` core, and is needed whole."""
+    first = graphs.conv(tensor((1, 40, 45, 1)), constant(random_codes((19, 1, 1, 1))), 150)
+    last = graphs.make(ops.Mean, first.output, tensor((1, 19), 20), axes=(1, 2))
     return graphs.chain(first, last)
 
 
@@ -110,13 +110,13 @@ def test_a_spilled_tensor_is_checked_at_bases_of_any_alignment(tmp_path, monkeyp
     monkeypatch.setattr(driver, "lay_out", lay_out)
     run = Run(tmp_path, spilling(), stalls=0.3)
     trace = run.trace.without("probe_acc", "probe_requant", "probe_relu", "m_axi_b")
-    assert run.program.region_sizes[Region.SCRATCH] == 40 * 45 * 14
+    assert run.program.region_sizes[Region.SCRATCH] == 40 * 45 * 19
     trace = trace[np.r_[: len(trace), [-1] * 40]]
     for port in [port for port in trace.ports if port.startswith("m_axi_aw")]:
         trace = trace.changed(port, slice(40, None), trace.ports[port][:-40])
     assert trace.beats("m_axi_w")[0] < trace.beats("m_axi_aw")[0]  # as AXI allows
     verdict = run.compare(trace)
-    assert (verdict.ok, verdict.written) == (True, 40 * 45 * 14 + 5 * 6 * 2)
+    assert (verdict.ok, verdict.written) == (True, 40 * 45 * 19 + 19)
 
     part = trace[trace.beats("m_axi_w")[1001] :][:3000]
     verdict = run.compare(part, align=True)

@@ -60,6 +60,8 @@ class _Found:
 
 
 def search(graph: KernelGraph, tiler: Tiler) -> Plan:
+    if not graph.kernels:
+        return Plan([], {}, 0)
     state: _State | None = _Search(graph, tiler).run()
     cascades, resident, peak = [], Blocks(), 0
     while state and state.before and state.cascade:
