@@ -6,29 +6,30 @@ state follows from an earlier one by one kernel alone, or by a cascade of some l
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 
 import numpy as np
 
-from zeropoint.compiler.cost import Machine, Work, least_byte_price
+from zeropoint.compiler.cost import least_byte_price
 from zeropoint.compiler.ir.graph import KernelGraph
 from zeropoint.compiler.ir.plan import Cascade, Plan
 from zeropoint.compiler.schedule.allocation import gaps
-from zeropoint.compiler.schedule.cascades import Bands
-from zeropoint.compiler.schedule.chains import Chain, Shared, Sliced, chain_of
+from zeropoint.compiler.schedule.chains import Sliced
 from zeropoint.compiler.schedule.frontier import Option
 from zeropoint.compiler.schedule.pricing import WIDEST_RESULT, Setting
+from zeropoint.compiler.schedule.stretches import Frontiers, Stretch
+from zeropoint.compiler.schedule.survey import NEARBY, Survey
 from zeropoint.compiler.schedule.tiler import Tiler
 from zeropoint.isa.commands import aligned
-from zeropoint.model.tensor import Array, Tensor
+from zeropoint.model.tensor import Tensor
 
 _CHEAPEST_SETS = 4  # of resident tensors that are followed; as many more that hold fewer bytes
 _LAYOUTS = 2  # of each set
 _MOST_LAYERS = 24  # in a cascade
 _MOST_KERNELS = 160
-_SHORT = 3  # layers in a cascade that is tried wherever it starts and ends
+_MOST_ENDS = 6  # tensors that a cascade shares with other layers
 _MARGIN = 1.01  # about what a cascade's bands add to its kernels' least price
 _PATIENCE = 7  # layers by which a cascade may grow without getting any better
 
@@ -78,74 +79,12 @@ def _span(cascade: Cascade) -> int:
     return max(own.stop for own in spaces) - min(own.start for own in spaces)
 
 
-@cache
-@lru_cache(maxsize=256)
-def _floor(work: Work, machine: Machine) -> float:
-    """A price that no cascade gets a kernel below."""
-    return float(work._replace(waiting=0, alone=0, constant_cycles=0).price(machine))
-
-
-def _ahead(works: Sequence[Work], machine: Machine) -> list[int]:
-    """For each kernel, the bus cycles that later ones lack, less those that earlier ones spare it.
-
-    Constants load only as far ahead as the weight buffer reaches.
-    """
-    most = machine.config.weight_bytes // machine.config.bus_bytes * machine.word_cycles
-    spare = [
-        own.array_cycles(machine) - own.bus_words(machine) * machine.word_cycles for own in works
-    ]
-
-    def carried(amounts: list[float]) -> list[float]:
-        sums = itertools.accumulate(
-            amounts, lambda so_far, own: min(max(so_far + own, 0), most), initial=0.0
-        )
-        return list(sums)[:-1]
-
-    lacking = carried([-own for own in reversed(spare)])[::-1]
-    ahead = (
-        int(later - earlier * (own < 0))
-        for later, earlier, own in zip(lacking, carried(spare), spare, strict=True)
-    )
-    # Kernels of one shape share their prices if they also agree in this, so it is rounded.
-    return [own >> (drop := max(own.bit_length() - 2, 6)) << drop for own in ahead]
-
-
 class _Search:
     def __init__(self, graph: KernelGraph, tiler: Tiler) -> None:
-        self._graph, self._tiler, self._kernels = graph, tiler, graph.kernels
+        self._survey, self._tiler, self._kernels = Survey(graph, tiler), tiler, graph.kernels
         self._memory = tiler.machine.config.activation_bytes
-        self._staged = graph.always_staged(graph.kernels)
-        self._lives, (_, self._writers) = graph.lives(), graph.accesses()
-        self._inner = self._writers.keys() - graph.edges - graph.states - self._staged
-        self._tight, self._humps = self._find_tight(), self._find_humps()
-        least = [tiler.least(kernel) for kernel in graph.kernels]
-        self._floors = np.cumsum([0, *(_floor(work, tiler.machine) for work in least)]).tolist()
-        self._byte_price = least_byte_price(tiler.machine)
-        self._ahead = _ahead(least, tiler.machine)
         self._sliced = cache(lambda step: Sliced.of(self._kernels[step], graph))
-
-    def _bytes_alive(self, overhang: int) -> Array:
-        """At each kernel, or with an `overhang` of 1, between it and the one before."""
-        changes = np.zeros(len(self._kernels) + 1, np.int64)
-        for root in self._inner:
-            changes[self._lives[root].start + overhang] += root.nbytes
-            changes[self._lives[root].stop] -= root.nbytes
-        return np.cumsum(changes)
-
-    def _find_humps(self) -> set[int]:
-        """The starts of layers that far more bytes cross than a start nearby on either side."""
-        layers = [kernel.layer for kernel in self._kernels]
-        starts = np.flatnonzero(np.diff(layers, prepend=-1, append=-1))
-        crossing = np.pad(self._bytes_alive(1)[starts], _SHORT - 1, "edge")
-        nearby = np.lib.stride_tricks.sliding_window_view(crossing, 2 * _SHORT - 1)
-        least = np.maximum(nearby[:, : _SHORT - 1].min(1), nearby[:, _SHORT:].min(1))
-        return set(starts[nearby[:, _SHORT - 1] > 1.5 * least].tolist())
-
-    def _find_tight(self) -> set[Tensor]:
-        """The roots that may not get room on chip: the others leave half of it free."""
-        crowded = np.append(0, np.cumsum(2 * self._bytes_alive(0) > self._memory))
-        lives = ((root, self._lives[root]) for root in self._inner)
-        return {root for root, life in lives if crowded[life.stop] > crowded[life.start]}
+        self._frontiers: Frontiers = {}
 
     def run(self) -> _State:
         kernels, states, starts = self._kernels, {0: [_State(0, {})]}, [0]
@@ -159,104 +98,53 @@ class _Search:
         return states[len(kernels)][0]
 
     def _alone(self, step: int, resident: frozenset[Tensor], room: int) -> Option | None:
-        kernel = self._kernels[step]
-        staged = tuple(self._graph.root(view.tensor) not in resident for view in kernel.operands)
-        setting = Setting(staged, step == 0, step == len(self._kernels) - 1, self._ahead[step])
-        return self._tiler.alone(kernel, setting, room)
+        staged = tuple(root not in resident for root in self._survey.roots(range(step, step + 1)))
+        setting = Setting(
+            staged, step == 0, step == len(self._kernels) - 1, self._survey.ahead[step]
+        )
+        return self._tiler.alone(self._kernels[step], setting, room)
 
     def _add_cascades(
         self, found: _Found, states: dict[int, list[_State]], starts: list[int], end: int
     ) -> None:
-        """Those that end here, from the shortest on."""
-        sliced, failures = list[Sliced](), 0
-        for start, stop in reversed(list(itertools.pairwise([*starts, end]))):
-            if end - start > _MOST_KERNELS or (sliced and not self._ties_on(range(start, stop))):
+        """Those that end here, from the shortest on. A long one starts and ends at no hump."""
+        survey, sliced, failures = self._survey, list[Sliced](), 0
+        layers = reversed(list(itertools.pairwise([*starts, end])))
+        for more, (start, stop) in enumerate(layers):
+            is_long, steps, gains = more > NEARBY, range(start, end), found.gains
+            if len(steps) > _MOST_KERNELS or (is_long and end in survey.humps):
                 return
-            if None in (more := list(map(self._sliced, range(start, stop)))):
+            own = list(map(self._sliced, range(start, stop)))
+            if None in own or (sliced and not survey.ties_on(range(start, stop))):
                 return
-            sliced, steps, gains = [*filter(None, more), *sliced], range(start, end), found.gains
-            is_short = self._kernels[end - 1].layer - self._kernels[start].layer < _SHORT
-            if not is_short and end in self._humps:
-                return
-            if len(sliced) > 1 and (is_short or start not in self._humps):
-                chain = cache(partial(chain_of, sliced, self._staged))
-                choose = partial(self._in_bands, cache(partial(self._bands, chain, steps)))
-                self._follow(
-                    states[start],
-                    steps,
-                    choose,
-                    found,
-                    _MARGIN * (self._floors[end] - self._floors[start]),
-                )
+            sliced = [*filter(None, own), *sliced]
+            if len(sliced) > 1 and not (is_long and start in survey.humps):
+                stretch = Stretch(steps, sliced, survey, self._tiler, self._frontiers)
+                self._follow(states[start], steps, stretch.best, found)
             if (failures := 0 if found.gains > gains else failures + 1) > _PATIENCE:
                 return
 
-    def _ties_on(self, layer: range) -> bool:
-        """Whether a layer has a tensor that later ones need too, and that may not stay on chip."""
-        views = (view for step in layer for view in self._kernels[step].operands)
-        roots = {self._graph.root(view.tensor) for view in views}
-        off_chip = (own for own in roots if own in self._tight or own not in self._inner)
-        return any(self._lives[root].stop > layer.stop for root in off_chip)
-
-    def _in_bands(
-        self,
-        bands_for: Callable[[frozenset[Tensor]], Bands | None],
-        resident: frozenset[Tensor],
-        room: int,
-    ) -> Option | None:
-        bands = bands_for(resident)
-        return bands.within(room) if bands else None
-
-    def _bands(
-        self, make_chain: Callable[[], Chain | None], steps: range, resident: frozenset[Tensor]
-    ) -> Bands | None:
-        if not (chain := make_chain()):
-            return None
-        outside = [own for own in chain.shared if own.root not in resident]
-        buffered = [own for own in outside if self._can_roll(own, steps)]
-        if not buffered or any(own.writers and own.is_read for own in {*outside} - {*buffered}):
-            return None
-        written = (own.root for own in buffered if own.writers)
-        stored = {root for root in written if not self._is_private(root, steps)}
-        return Bands(
-            chain, self._graph, buffered, stored, resident, self._tiler, self._ahead[steps[-1]]
-        )
-
-    def _can_roll(self, shared: Shared, steps: range) -> bool:
-        """A buffer holds every byte of its rows, so they must all be written in the cascade."""
-        if not shared.writers:
-            return True
-        root, writers = shared.root, self._writers[shared.root]
-        targets = [self._kernels[step].target for step in writers if step in steps]
-        is_covered = sum(view.size for view in targets) == len(shared.extent)
-        is_own = len(targets) == len(writers) or not shared.is_read
-        return (
-            is_covered
-            and is_own
-            and all(view.dtype.itemsize == 1 for view in targets)
-            and root.data is None
-        )
-
-    def _is_private(self, root: Tensor, steps: range) -> bool:
-        life = self._lives[root]
-        return root in self._inner and steps.start <= life.start and life.stop <= steps.stop
-
-    def _follow(
-        self, states: list[_State], steps: range, choose: Choose, found: _Found, floor: float = 0
-    ) -> None:
-        """Adds what follows from these states by these kernels, whose price is at least `floor`."""
-        views = (view for step in steps for view in self._kernels[step].operands)
-        roots = dict.fromkeys(self._graph.root(view.tensor) for view in views)
-        outer = [root for root in roots if len(steps) == 1 or not self._is_private(root, steps)]
-        fresh = [root for root in outer if root in self._inner and self._lives[root].start in steps]
+    def _follow(self, states: list[_State], steps: range, choose: Choose, found: _Found) -> None:
+        """Adds what follows from these states by these kernels."""
+        survey, is_cascade = self._survey, len(steps) > 1
+        roots = dict.fromkeys(survey.roots(steps))
+        ends = [root for root in roots if not (is_cascade and survey.is_private(root, steps))]
+        if len(ends) > _MOST_ENDS:
+            return
+        fresh = [
+            root for root in ends if root in survey.inner and survey.lives[root].start in steps
+        ]
+        floor, byte_price = _MARGIN * survey.floor(steps), least_byte_price(self._tiler.machine)
         for state in states:
             for placed in self._placements(state.blocks, fresh):
                 blocks = state.blocks | placed
-                later = {r: b for r, b in blocks.items() if self._lives[r].stop > steps.stop}
-                moved = sum(root.nbytes for root in outer if root not in blocks)
-                least = state.price + floor + moved * self._byte_price
-                if floor and least > found.least.get(frozenset(later), np.inf):
-                    continue
+                later = {r: b for r, b in blocks.items() if survey.lives[r].stop > steps.stop}
+                if is_cascade:  # pricing one takes long, so first see whether it could win
+                    moved = sum(root.nbytes for root in ends if root not in blocks)
+                    if state.price + floor + moved * byte_price > found.least.get(
+                        frozenset(later), np.inf
+                    ):
+                        continue
                 room = max(gaps(blocks.values(), self._memory), key=len)
                 if option := choose(frozenset(roots.keys() & blocks.keys()), len(room)):
                     cascade = partial(option.place, room)
@@ -264,7 +152,7 @@ class _Search:
 
     def _placements(self, blocks: Blocks, fresh: list[Tensor]) -> Iterator[Blocks]:
         """All of the fresh roots or one, at the memory's start or at its end; or none."""
-        if self._tight.isdisjoint(fresh):
+        if self._survey.tight.isdisjoint(fresh):
             placed = self._fitted(blocks, fresh, at_end=False)
             if placed is not None and self._leaves_half(placed):
                 yield placed
@@ -303,9 +191,8 @@ class _Search:
             held, size = frozenset(state.blocks), sum(map(len, state.blocks.values()))
             most = _CHEAPEST_SETS * (2 if size < least else 1)
             layout = frozenset(state.blocks.items())
-            if layout not in layouts and (
-                0 < sets[held] < _LAYOUTS or (held not in sets and len(sets) < most)
-            ):
+            is_wanted = sets[held] < _LAYOUTS if held in sets else len(sets) < most
+            if is_wanted and layout not in layouts:
                 kept.append(state)
                 layouts.add(layout)
                 sets[held] += 1

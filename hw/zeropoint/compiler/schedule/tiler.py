@@ -50,11 +50,11 @@ def shape_of(kernel: Kernel) -> Hashable:
     return kernel.mode, *windows, kernel.result_bytes, *constants, *views
 
 
-def _by_shape(kernels: Sequence[Kernel]) -> dict[Hashable, list[Kernel]]:
+def _by_shape(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
     alike = defaultdict[Hashable, list[Kernel]](list)
     for kernel in kernels:
         alike[shape_of(kernel)].append(kernel)
-    return alike
+    return list(alike.values())
 
 
 @lru_cache(maxsize=1024)
@@ -86,9 +86,14 @@ class Tiler:
         self.machine = machine
         self._alone: dict[Hashable, tuple[Candidates, Frontier]] = {}
         self._banded: dict[Hashable, Banded] = {}
-        self._shape_of = lru_cache(maxsize=256)(shape_of)
+        self._numbers: dict[Hashable, int] = {}
+        self.shape_number = lru_cache(maxsize=256)(self._number_of)
         # The kernel itself, and each split into phases: a part of each shape, and their count.
         self._splits: dict[Hashable, list[list[tuple[Hashable, Kernel, int]]]] = {}
+
+    def _number_of(self, kernel: Kernel) -> int:
+        """A shape is slow to hash, and its number is not."""
+        return self._numbers.setdefault(shape_of(kernel), len(self._numbers))
 
     def price(self, kernels: Sequence[Kernel], graph: KernelGraph) -> float:
         """For a pass that has a choice, before it is known which tensors stay on chip."""
@@ -108,7 +113,7 @@ class Tiler:
     def least(self, kernel: Kernel) -> Work:
         """The work of a kernel that has all of its operands on chip, in its best tiling."""
         candidates, frontier = self._priced(
-            kernel, self._shape_of(kernel), Setting((False,) * len(kernel.operands))
+            kernel, self.shape_number(kernel), Setting((False,) * len(kernel.operands))
         )
         best = frontier.within(0)
         return candidates.work_of(best[0]) if best else Work(steps=1, runs=1)
@@ -120,10 +125,10 @@ class Tiler:
 
     def alone(self, kernel: Kernel, setting: Setting, room: int) -> Option | None:
         """The cheapest way to run a kernel by itself in that much free activation memory."""
-        if (shape := self._shape_of(kernel)) not in self._splits:
+        if (shape := self.shape_number(kernel)) not in self._splits:
             splits = ([kernel], *phase_splits(kernel))
             self._splits[shape] = [
-                [(shape, parts[0], len(parts)) for shape, parts in _by_shape(own).items()]
+                [(self.shape_number(parts[0]), parts[0], len(parts)) for parts in _by_shape(own)]
                 for own in splits
             ]
         options = []
@@ -152,9 +157,7 @@ class Tiler:
     def _placed(
         self, kernel: Kernel, split: int, chosen: list[tuple[Candidates, int]], room: range
     ) -> Cascade:
-        alike = (
-            list(_by_shape([*phase_splits(kernel)][split - 1]).values()) if split else [[kernel]]
-        )
+        alike = _by_shape([*phase_splits(kernel)][split - 1]) if split else [[kernel]]
         steps, bands, cycles, words = [], 0, 0.0, 0.0
         for kernels, (candidates, index) in zip(alike, chosen, strict=True):
             tiling, sizes = candidates.tiling(index), [int(own[index]) for own in candidates.rings]
@@ -231,7 +234,7 @@ class Tiler:
 
     def banded(self, kernel: Kernel, axis: int, setting: Setting) -> Banded:
         """In a cascade a tile is a band of whole rows, with some of the channels."""
-        key = self._shape_of(kernel), axis, setting
+        key = self.shape_number(kernel), axis, setting
         if key not in self._banded:
             self._banded[key] = self._in_bands(kernel, axis, setting)
         return self._banded[key]

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from zeropoint.compiler.ir.graph import KernelGraph
 from zeropoint.compiler.ir.plan import Cascade, Pace, RollingBuffer, Size, Step
 from zeropoint.compiler.schedule.allocation import first_fit
 from zeropoint.compiler.schedule.chains import Chain, Link, Shared
-from zeropoint.compiler.schedule.frontier import Frontier, Option
+from zeropoint.compiler.schedule.frontier import Frontier
 from zeropoint.compiler.schedule.pricing import MOST_COUNT, ConstantLoads, Setting, footprints
 from zeropoint.compiler.schedule.tiler import BAND_COUNTS, Tiler
 from zeropoint.isa.modes import MacMode
@@ -58,11 +57,7 @@ class Bands:
         prices = self._work.price(self._machine, ahead)
         prices = np.where(len(chain.units) >= BAND_COUNTS, prices, np.inf)
         rooms, prices = np.broadcast_arrays(sum(lengths, peak * self._units), prices + 0 * _COPIES)
-        self._frontier = Frontier(rooms.ravel(), prices.ravel())
-
-    def within(self, room: int) -> Option | None:
-        best = self._frontier.within(room)
-        return Option(best[1], partial(self._placed, best[0])) if best else None
+        self.frontier = Frontier(rooms.ravel(), prices.ravel())
 
     def _band_size(self, link: Link, units: Number) -> Size:
         sliced, lengths = link.sliced, list(Size.whole(link.sliced.kernel))
@@ -141,7 +136,8 @@ class Bands:
         )
         return work._replace(waiting=sum(waits) * overflows[2] * BAND_COUNTS)
 
-    def _placed(self, index: int, room: range) -> Cascade:
+    def placed(self, index: int, room: range) -> Cascade:
+        """A candidate of the frontier, laid out in free activation memory."""
         chain, shape = self._chain, (len(_COPIES), len(BAND_COUNTS))
         chosen = np.unravel_index(index, shape)
         units, end = int(self._units[chosen[1]]), room.start
