@@ -44,6 +44,9 @@ class Table(msgspec.Struct, kw_only=True, frozen=True):
     def error(self, key: str, cause: str) -> InputError:
         return InputError(f"{self.source}: {self.label(key)} {cause}")
 
+    def missing(self, key: str) -> InputError:
+        return self.error(key, f"is missing; give {_remedy(_keys(type(self))[key])}")
+
     def wrong(self, key: str, remedy: str | None = None) -> InputError:
         return _wrong(self, key, getattr(self, key), remedy or _remedy(_keys(type(self))[key]))
 

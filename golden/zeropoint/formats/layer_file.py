@@ -21,6 +21,7 @@ from zeropoint.files.settings import (
 )
 from zeropoint.formats.npy import read_npy
 from zeropoint.model import operators as ops
+from zeropoint.model.fixed_point import FixedPoint, ShiftRounding
 from zeropoint.model.graph import Graph
 from zeropoint.model.tensor import (
     TENSOR_LIMIT,
@@ -38,6 +39,7 @@ VERSION = 1
 TEXT_LIMIT = 4 * MIB
 _ARRAY_LIMIT = 4 * TENSOR_LIMIT  # a file may hold int8 codes as wider integers
 _INT32 = np.dtype(np.int32)
+_MOST = {"multiplier": 2**32 - 1, "right_shift": 63}  # with which a product fits 64 bits
 _WEIGHT_AXES = {
     "conv": "[output channels, height, width, {channels}]",
     "depthwise": "[a multiple of {channels}, height, width, 1], or TFLite's [1, height, width, it]",
@@ -50,7 +52,7 @@ _Numbers = Annotated[Any, wanted("numbers, or the name of an .npy file")]
 
 class _Coding(Table, kw_only=True, frozen=True):
     type: Literal["int8", "uint8"] | None = None
-    scale: _Numbers
+    scale: _Numbers = None
     zero_point: _Numbers = 0
 
 
@@ -60,6 +62,12 @@ class _Input(_Coding, kw_only=True, frozen=True):
 
 class _Weights(_Coding, kw_only=True, frozen=True):
     values: _Numbers
+
+
+class _Output(_Coding, kw_only=True, frozen=True):
+    multiplier: _Numbers = None
+    right_shift: _Numbers = None
+    rounding: ShiftRounding | None = None
 
 
 class _LayerFile(Table, kw_only=True, frozen=True):
@@ -74,7 +82,7 @@ class _LayerFile(Table, kw_only=True, frozen=True):
     bias: _Numbers = None
     input: _Input
     weights: _Weights
-    output: _Coding
+    output: _Output
 
 
 def _sizes(given: int | Shape) -> Shape:
@@ -113,6 +121,7 @@ class _Reader:
         self.weights, self.output = table.weights, table.output
 
     def operators(self) -> list[ops.Operator]:
+        self._check_arithmetic()
         source = self._activations(self.input, "input", self._input_shape(), "int8")
         weights = self._weights(source)
         channels = weights.shape[0]
@@ -122,6 +131,7 @@ class _Reader:
             "weights": weights,
             "bias": self._bias(source, weights),
             "activation": ops.RELU if self.table.relu else ops.UNBOUNDED,
+            "rescale": self._rescale(channels),
         }
         pooled = self.table.pool
         if self.op == "dense":
@@ -138,6 +148,40 @@ class _Reader:
         groups = source.shape[3] // weights.shape[3]
         conv = ops.Conv(output=output, window=window, groups=groups, **fields)
         return [conv, self._pool(output)] if pooled else [conv]
+
+    def _check_arithmetic(self) -> None:
+        """It is given by three scales, or by integers."""
+        output = self.output
+        integers = [key for key in (*_MOST, "rounding") if getattr(output, key) is not None]
+        for table in (self.input, self.weights, output):
+            if integers and table.scale is not None:
+                raise table.error(
+                    "scale",
+                    f"and {output.label(integers[0])} both say how sums are scaled; give the three "
+                    "scales, or multiplier, right_shift and rounding",
+                )
+            if not integers and table.scale is None:
+                raise table.error(
+                    "scale",
+                    "is missing; give it in all three tables, or multiplier, right_shift and "
+                    "rounding in [output]",
+                )
+        for key in ("right_shift", "rounding") if integers else ():
+            if key not in integers:
+                raise output.missing(key)
+
+    def _rescale(self, channels: int) -> FixedPoint | None:
+        if not self.output.rounding:
+            return None
+        columns = [np.array(1)]
+        for key, most in _MOST.items():
+            if getattr(self.output, key) is not None:
+                values = self._whole(self.output, key, 0, most)
+                self._check_channels(self.output, key, values, channels)
+                columns.append(values)
+        multipliers, shifts = np.broadcast_arrays(*map(np.atleast_1d, columns[-2:]))
+        pairs = tuple(multipliers.tolist()), tuple(shifts.tolist())
+        return FixedPoint(*pairs, rounding=self.output.rounding)
 
     def _input_shape(self) -> Shape:
         """With the batch in front."""
@@ -224,33 +268,45 @@ class _Reader:
             window=Window(Slide(2, 2), Slide(2, 2)),
         )
 
-    def _quantization(self, table: Table, dtype: np.dtype[Any], channels: int) -> Quantization:
-        scales = self._array(table, "scale")
+    def _quantization(self, table: _Coding, dtype: np.dtype[Any], channels: int) -> Quantization:
+        scales = self._scales(table, channels)
         with np.errstate(over="ignore"):
             stored = scales.astype(np.float32)
         if (bad := scales[~(np.isfinite(stored) & (stored > 0))]).size:
             raise table.error("scale", f"holds {bad[0]:g}; give a positive number within float32")
         zero_points = self._integers(table, "zero_point", dtype)
         for key, values in (("scale", scales), ("zero_point", zero_points)):
-            if values.ndim > 1 or values.size not in (1, channels):
-                each = f", or {channels}: one for each output channel" if channels > 1 else ""
-                raise table.error(
-                    key, f"has shape {show_shape(values.shape)}; give one number{each}"
-                )
+            self._check_channels(table, key, values, channels)
         return Quantization.of(np.resize(scales, max(scales.size, zero_points.size)), zero_points)
 
+    def _scales(self, table: _Coding, channels: int) -> Array:
+        """With integers, the weights' scales stand for their ratios, and the others are 1."""
+        if table.scale is not None:
+            return self._array(table, "scale")
+        if table is not self.weights or not (stated := self._rescale(channels)):
+            return np.array(1.0)
+        return np.asarray(np.maximum(stated.multipliers, 1) / 2.0 ** np.array(stated.shifts))
+
+    def _check_channels(self, table: Table, key: str, values: Array, channels: int) -> None:
+        if values.ndim > 1 or values.size not in (1, channels):
+            each = f", or {channels}: one for each output channel" if channels > 1 else ""
+            raise table.error(key, f"has shape {show_shape(values.shape)}; give one number{each}")
+
     def _integers(self, table: Table, key: str, dtype: np.dtype[Any]) -> Array:
-        values, (lowest, highest) = self._array(table, key), code_range(dtype)
+        other = "" if dtype == _INT32 else f", or change {table.label('type')}"
+        values = self._whole(table, key, *code_range(dtype), f", which is outside {dtype}", other)
+        return values.astype(dtype)
+
+    def _whole(
+        self, table: Table, key: str, lowest: int, highest: int, why: str = "", other: str = ""
+    ) -> Array:
+        values = self._array(table, key)
         if values.dtype.kind == "f" and values.size:
             raise table.error(key, "holds floats; quantize them, and give the integers")
         if (outside := values[(values < lowest) | (values > highest)]).size:
-            other = "" if dtype == _INT32 else f", or change {table.label('type')}"
-            raise table.error(
-                key,
-                f"holds {outside[0]}, which is outside {dtype}; "
-                f"keep it from {lowest} to {highest}{other}",
-            )
-        return values.astype(dtype)
+            remedy = f"keep it from {lowest} to {highest}{other}"
+            raise table.error(key, f"holds {outside[0]}{why}; {remedy}")
+        return values
 
     def _array(self, table: Table, key: str) -> Array:
         value = getattr(table, key)

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.fixed_point import FixedPoint, ShiftRounding
 from zeropoint.model.tensor import Array, Quantization, code_range
 
 Integers = NDArray[np.int64]
@@ -64,9 +64,26 @@ def quantize_multiplier(real: float) -> tuple[int, int]:
     return (0, 0) if exponent < -31 else (multiplier, exponent)
 
 
+def shift_right(values: Array, shifts: ArrayLike, rounding: ShiftRounding) -> Array:
+    """values / 2**shifts, of int64 or of Python's integers. No step overflows."""
+    shifts = np.asarray(shifts).astype(np.result_type(np.asarray(values), np.int64))
+    if rounding is ShiftRounding.FLOOR:
+        return np.asarray(values >> shifts)
+    if rounding in (ShiftRounding.TOWARD_ZERO, ShiftRounding.HALF_AWAY):
+        upward = (
+            ShiftRounding.HALF_UP if rounding is ShiftRounding.HALF_AWAY else ShiftRounding.FLOOR
+        )
+        return np.asarray(np.sign(values) * shift_right(np.abs(values), shifts, upward))
+    drops, but_one = np.minimum(shifts, 1), np.maximum(shifts - 1, 0)
+    halves = values >> but_one
+    nearest = (halves >> drops) + (halves & drops)
+    if rounding is ShiftRounding.HALF_EVEN:
+        nearest = nearest - (halves << but_one == values) * (halves & nearest & drops)
+    return np.asarray(nearest)
+
+
 def shift_right_half_away(values: Integers, shift: ArrayLike) -> Integers:
-    half = (np.int64(1) << np.asarray(shift, np.int64)) >> 1
-    return np.asarray(np.sign(values) * ((np.abs(values) + half) >> shift))
+    return shift_right(values, shift, ShiftRounding.HALF_AWAY)
 
 
 def multiply_by_quantized(
@@ -232,15 +249,16 @@ class RawSumRescale(Rescale):
 
 @dataclass(frozen=True)
 class StatedRescale(Rescale):
-    """TOSA's RESCALE. With a single rounding it is also TensorFlow's."""
+    """TOSA's RESCALE, which with one rounding is also TensorFlow's; or a design's own rule."""
 
     stated: FixedPoint
 
     def __call__(self, accumulators: Array, zero_point: int) -> Integers:
         values, shifts = accumulators.astype(np.int64), np.array(self.stated.shifts)
         nudge = np.where(values < 0, -(2**30), 2**30) * (self.stated.rounds_twice & (shifts > 31))
-        rounded = values * np.array(self.stated.multipliers) + (1 << shifts - 1) + nudge
-        return np.asarray((rounded >> shifts) + zero_point)
+        products = values * np.array(self.stated.multipliers) + nudge
+        rounding = self.stated.rounding or ShiftRounding.HALF_UP
+        return shift_right(products, shifts, rounding) + zero_point
 
     def ratios(self) -> list[Fraction]:
         pairs = zip(self.stated.multipliers, self.stated.shifts, strict=True)
@@ -271,7 +289,7 @@ class StepRescale(Rescale):
 
     def __call__(self, accumulators: Array, zero_point: int) -> Integers:
         product = accumulators.astype(np.int64) * self.multiplier
-        return ((product + (1 << self.shift - 1)) >> self.shift) + zero_point
+        return shift_right(product, self.shift, ShiftRounding.HALF_UP) + zero_point
 
     def ratios(self) -> list[Fraction]:
         return [Fraction(self.multiplier, 1 << self.shift)]

@@ -43,6 +43,7 @@ KINDS: dict[str, Any] = {
     "caveat": caveat.Caveat,
     "check": checks.Check,
     "fixed_point": fixed_point.FixedPoint,
+    "shift_rounding": fixed_point.ShiftRounding,
     "unary": formulas.Unary,
     "operation": formulas.Operation,
     "formula": functions.Formula,

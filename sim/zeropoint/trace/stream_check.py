@@ -29,7 +29,7 @@ from zeropoint.trace.handshake import Handshake
 from zeropoint.trace.lanes import Layout, is_signed, split_word, value_bits
 from zeropoint.trace.latency import Placed
 from zeropoint.trace.readers.source import Pick, Source
-from zeropoint.trace.stream_ports import StreamPorts
+from zeropoint.trace.stream_ports import StreamPorts, possible_valids
 from zeropoint.trace.verdict import LayerView, TraceVerdict, Views, first_failure
 
 _MOST_STACKED = 1 << 19  # values of all inferences that a hint is worked out from
@@ -93,6 +93,28 @@ class StreamCheck:
         self._overdue: Mismatch | None = None
         self._expect(target)
         self._unaligned = self._align() if aligns and len(self._got) else None
+        if ports.lacks_valid:
+            self._note_no_valid()
+
+    def _note_no_valid(self) -> None:
+        source, layout, count = self._source, self._layout, len(self._got)
+        flags = [signal for signal in source.signals if source.is_flag(signal)]
+        if count == layout.beats and not flags:
+            return  # a plain list of values
+        note = f"no valid was found for {self._whose('the data')}, so every cycle counts as a beat"
+        if count != layout.beats:
+            note += f": {count:,}, where the tensor has {layout.beats:,}"
+
+            def holds_tensor(beats: int) -> bool:
+                return Layout.nearest(self._tensor.shape, layout.lanes, beats).beats == beats
+
+            if fitting := possible_valids(source, self._ports, flags, holds_tensor):
+                note += f"; the right count comes with {printable(' or '.join(fitting), 300)}"
+        stage = f"{self.target.stage}=" * (self.target.subject != Target.subject)
+        source.notes.append(f"{note}; name one with --valid {stage}SIGNAL")
+
+    def _whose(self, alone: str) -> str | None:
+        return alone if self.target.subject == Target.subject else self.target.stage
 
     def _expect(self, target: Target) -> None:
         self.target, self._tensor = target, np.atleast_1d(target.tensor)
@@ -196,7 +218,7 @@ class StreamCheck:
         names = ", ".join(printable(str(pick)) for pick in list(self._data.values())[:4])
         names += ", ..." * (len(self._data) > 4)
         lanes = f", as {layout.lanes} lanes of {bits} bits, lowest first" * (layout.lanes > 1)
-        whose = "the data" if self.target.subject == Target.subject else self.target.stage
+        whose = self._whose("the data")
         self._source.notes.insert(0, f"{whose} is {names}{lanes}")
         if layout.padded > layout.row:
             self._source.notes.append(
@@ -224,7 +246,7 @@ class StreamCheck:
             return cause
         self._start, self._layout, self._want, self._used = found.start, layout, want, used
         first = list(element_index(layout.element(found.start, 0), tensor))
-        whose = "the capture" if self.target.subject == Target.subject else self.target.stage
+        whose = self._whose("the capture")
         note = f"aligned: {whose} starts at element {first}"
         note += ", or at another that fits as well" * (found.places > 1)
         note += ", and runs on into a repeat of the tensor" * (found.start + len(got) > len(want))

@@ -1,9 +1,11 @@
 """Choosing one stream's signals: those that the user names, and the rest by their usual names."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from zeropoint.errors import InputError, printable
+from zeropoint.trace.handshake import Handshake
 from zeropoint.trace.readers.source import Pick, Signal, Source
 from zeropoint.trace.signals import (
     find_clock,
@@ -21,6 +23,7 @@ _INPUT = re.compile(r"(s\d*|i|in|input)(_.*)?|.*_(i|in)|din")
 _FLAG = re.compile(r"(valid|ready|vld|rdy)$", re.IGNORECASE)
 _LANE = re.compile(r"(.*?)\[?(\d{1,4})\]?")
 _RESET = re.compile(r"(?:i_|sys_|[ms]_axis?_)?a?(?:rst|reset)(_?n|_b|_l)?(?:_?i)?")
+_MOST_FLAGS = 200
 _WORDS = {"valid": ("valid", "vld"), "ready": ("ready", "rdy")}
 
 
@@ -42,6 +45,7 @@ class StreamPorts:
     data: list[tuple[Signal, range]]
     flags: dict[str, Pick]  # of valid, ready and reset, those that there are
     clock: Pick | None
+    lacks_valid: bool = False  # none was named, and none was found
 
 
 def _find_data(source: Source, name: str | None, flag: str) -> list[tuple[Signal, range]]:
@@ -112,4 +116,24 @@ def find_stream(source: Source, names: Names, data_flag: str = "--data") -> Stre
     for role, pick in (*flags.items(), ("clock", clock)):
         if pick and pick != source.sample_clock and getattr(names, role) is None:
             source.notes.append(f"{role} is {printable(str(pick))}; --{role} none leaves it out")
-    return StreamPorts(data, flags, clock)
+    return StreamPorts(data, flags, clock, names.valid is None and "valid" not in flags)
+
+
+def possible_valids(
+    source: Source, ports: StreamPorts, flags: list[Signal], is_right: Callable[[int], bool]
+) -> list[str]:
+    """Those of the one-bit signals, or of their inverses, that give a right count of beats."""
+    scope, used = ports.data[0][0].scope, [*ports.flags.values(), ports.clock]
+    nearest_first = sorted(flags, key=lambda signal: signal.scope != scope)
+    nets = {signal.key: signal for signal in reversed(nearest_first[:_MOST_FLAGS])}
+    for pick in filter(None, used):
+        nets.pop(pick.signal.key, None)
+    picks = [Pick(signal, 1, inverted=low) for low in (False, True) for signal in nets.values()]
+    recording = source.record({str(pick): pick for pick in picks} | ports.flags, ports.clock)
+    tracks = recording.tracks
+
+    def beats(name: str) -> int:
+        handshake = Handshake({}, tracks[name], tracks.get("ready"), tracks.get("reset"))
+        return len(handshake.follow(0, recording.cycles))
+
+    return sorted(name for name in map(str, picks) if (count := beats(name)) and is_right(count))

@@ -18,7 +18,7 @@ from zeropoint.model.inexact import Deviation, Inexact
 from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.operators import Operator
-from zeropoint.model.tensor import Array, Tensor, code_range, require
+from zeropoint.model.tensor import Array, Tensor, UnsupportedError, code_range, require
 
 INT32 = code_range(np.dtype(np.int32))
 CENTRED = (-255, 255)
@@ -90,6 +90,11 @@ class Lowering:
                 + f"accumulators {_some([str(value) for value in miss.accumulators], ', ')}"
                 for miss in misses
             ]
+            if (stated := self.layer.operator.rescale) and stated.rounding:
+                raise UnsupportedError(
+                    f"no constants of the core, which rounds to the nearest, give rounding = "
+                    f'"{stated.rounding}" at {places[0]}, though they can give "half-up"'
+                )
             self.not_exact(f"at {_some(places, '; ')}", max(miss.max_codes for miss in misses))
         return self.records_of(scaling, bias, weight_zero_point)
 

@@ -23,6 +23,7 @@ from zeropoint.golden.rounding import (
     clamp,
 )
 from zeropoint.isa.modes import Rounding
+from zeropoint.model.fixed_point import ShiftRounding
 from zeropoint.model.tensor import Array, code_range
 
 MOST_SHIFT = 63
@@ -112,7 +113,7 @@ def _candidates(rule: Rescale) -> Iterator[Scaling]:
         modes = np.full_like(shifts, Rounding.DOUBLE.value)
         yield Scaling(np.array(rule.multipliers), shifts, modes)
         return
-    if isinstance(rule, StatedRescale):
+    if isinstance(rule, StatedRescale) and rule.stated.rounding in (None, ShiftRounding.HALF_UP):
         mode = Rounding.DOUBLE if rule.stated.rounds_twice else Rounding.SINGLE_UP
         shifts = np.array(rule.stated.shifts)
         yield Scaling(np.array(rule.stated.multipliers), shifts, np.full_like(shifts, mode.value))

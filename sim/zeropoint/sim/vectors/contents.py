@@ -10,13 +10,14 @@ from zeropoint.golden import rules, tensors
 from zeropoint.golden.network import Inference, operands_of
 from zeropoint.golden.rounding import Rescale, quantize_multiplier
 from zeropoint.model import operators as ops
+from zeropoint.model.fixed_point import ShiftRounding
 from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.resampling import TransposedConv
 from zeropoint.model.tensor import Array, stack
 
-PARAMETERS = ("weights", "weight_zero_point", "bias", "multiplier", "shift")
+PARAMETERS = ("weights", "weight_zero_point", "bias", "multiplier", "shift", "right_shift")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class LayerVectors:
     vectors: dict[str, Vector]
     constants: dict[str, int]
     warnings: list[str]
+
+    @property
+    def rounding(self) -> ShiftRounding | None:
+        """That of a layer with arithmetic of its own, in which `match` has no say."""
+        stated = self.layer.operator.rescale
+        return stated.rounding if stated else None
 
 
 def choose_layer(model: Model, index: int) -> Layer:
@@ -87,7 +94,7 @@ def layer_vectors(
     for stage in STAGES:
         if (values := [getattr(run.layers[index], stage) for run in inferences])[0] is not None:
             vectors[stage] = _activations(values)
-    if isinstance(operator, ops.Weighted) and (missed := _missed(operator, vectors, match)):
+    if "shift" in vectors and (missed := _missed(operator, vectors, match)):
         warnings.append(
             f"multiplier and shift, rounded as {match} rounds, miss {missed:,} of the values in "
             "requant, whose rule they cannot express; with --match tflite-micro they are the rule"
@@ -103,18 +110,23 @@ def _activations(frames: Sequence[Array]) -> Vector:
 
 
 def _parameters(operator: ops.Weighted, weights: Array, match: Match) -> dict[str, Vector]:
-    ratios = rules.rescale(operator, match).ratios()
-    multipliers, shifts = np.array([quantize_multiplier(float(ratio)) for ratio in ratios]).T
-    by_channel = {"bias": operator.biases(), "multiplier": multipliers, "shift": shifts}
+    by_channel: dict[str, Array] = {"bias": operator.biases().astype(np.int32)}
+    if (stated := operator.rescale) and stated.rounding:
+        by_channel["multiplier"] = np.array(stated.multipliers, np.uint32)
+        by_channel["right_shift"] = np.array(stated.shifts, np.uint32)
+    else:
+        ratios = rules.rescale(operator, match).ratios()
+        pairs = np.array([quantize_multiplier(float(ratio)) for ratio in ratios], np.int32)
+        by_channel["multiplier"], by_channel["shift"] = pairs.T
     vectors = {"weights": Vector(weights, "OHWI" if weights.ndim == 4 else "OI")}
     if len(set(zero_points := operator.weights.codes.zero_points)) > 1:
         vectors["weight_zero_point"] = Vector(zero_points.astype(weights.dtype), "O")
     for name, values in by_channel.items():
-        vectors[name] = Vector(np.broadcast_to(values, operator.channels).astype(np.int32), "O")
+        vectors[name] = Vector(np.broadcast_to(values, operator.channels).copy(), "O")
     return vectors
 
 
-def _missed(operator: ops.Weighted, vectors: dict[str, Vector], match: Match) -> int:
+def _missed(operator: ops.Operator, vectors: dict[str, Vector], match: Match) -> int:
     """How many codes a design would get wrong from the files alone."""
     rule = rule_of_constants(match, vectors["multiplier"].values, vectors["shift"].values)
     output = operator.output

@@ -59,7 +59,8 @@ FORMATS: dict[str, Callable[[str, Array], list[str]]] = {
 
 def _heading(contents: LayerVectors) -> str:
     """It has no text from the model, whose names could end a comment."""
-    return f"Layer {contents.index} with the rounding of {contents.match}, written by zeropoint."
+    rule = contents.rounding or f"of {contents.match}"
+    return f"Layer {contents.index} with the rounding {rule}, written by zeropoint."
 
 
 def _verilog_include(contents: LayerVectors) -> Iterator[str]:
@@ -96,6 +97,7 @@ def _manifest(contents: LayerVectors, file_format: str) -> str:
         "name": contents.layer.name,
         "op": contents.layer.operator.origin.type,
         "match": contents.match,
+        **({"rounding": contents.rounding} if contents.rounding else {}),
         "format": file_format,
         "files": files,
         "constants": contents.constants,

@@ -6,18 +6,16 @@ from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from zeropoint import mistakes
 from zeropoint.golden import rules, tensors
 from zeropoint.golden.operators import Stages
 from zeropoint.golden.rounding import (
-    DoubleRescale,
-    Rescale,
-    round_half_away,
-    saturate,
     to_integers,
     wrap_int32,
 )
+from zeropoint.mistakes import pools, relus, requantizers
+from zeropoint.mistakes.widths import misread
 from zeropoint.model import operators as ops
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Pad
@@ -28,19 +26,18 @@ from zeropoint.model.tensor import (
     UnsupportedError,
     all_codes,
     centred_codes,
+    code_range,
     require,
 )
 from zeropoint.model.window import Window
 from zeropoint.trace.comparator import Difference
-from zeropoint.trace.diagnosis.layer_run import LayerRun, Scaling
+from zeropoint.trace.diagnosis.layer_run import LayerRun
 from zeropoint.trace.diagnosis.order import GROUPS, channels_first, reversed_groups
 
 Tries = Iterator[tuple[str, Stages]]  # each form of a mistake: its words, and what it gives
+Family = Callable[[requantizers.Requantizer], mistakes.Tries]
 _SCALES_TRIED = 8
-
-
-def _show(codes: Array) -> str:
-    return str(codes.min()) if codes.min() == codes.max() else f"{codes.min()} to {codes.max()}"
+_OWN = "another rounding: {}"  # than the one that a layer states
 
 
 def _other_sign(values: Array) -> Array:
@@ -49,7 +46,7 @@ def _other_sign(values: Array) -> Array:
 
 
 def _misread(values: Array) -> str:
-    return "signed read as unsigned" if values.dtype == np.int8 else "unsigned read as signed"
+    return misread(code_range(values.dtype))
 
 
 def _recoded(tensor: Tensor, other_sign: bool = False, centred: bool = True) -> Tensor:
@@ -95,13 +92,14 @@ def _zero_point_not_subtracted(run: LayerRun) -> Tries:
             yield words, _with(run, raw, raw_weights, padding)
 
 
-def _zero_point_not_added(run: LayerRun) -> Tries:
-    if scaling := run.scaling:
-        codes = scaling.each(lambda sums, rule, _: rule(sums, 0), np.int64)
-        yield (
-            f"the output's zero point ({_show(scaling.zero_points)}) not added",
-            run.with_requant(codes),
-        )
+def _in_requantizer(run: LayerRun, family: Family, form: str = "{}") -> Tries:
+    for words, codes in family(run.requantizer) if run.requantizer else ():
+        yield form.format(words), run.with_requant(codes)
+
+
+def _in_relu(run: LayerRun, family: Callable[[relus.Clamp], mistakes.Tries]) -> Tries:
+    for words, codes in family(run.clamp):
+        yield words, run.with_relu(codes.astype(run.golden.relu.dtype))
 
 
 def _padding_with_zero(run: LayerRun) -> Tries:
@@ -160,18 +158,16 @@ def _sign_of_codes_alone(run: LayerRun) -> Tries:
 
 
 def _sign_of_results(run: LayerRun) -> Tries:
-    golden, dtype, words = run.golden, run.golden.requant.dtype, _misread(run.golden.requant)
-    other, (lower, upper) = _other_sign(golden.requant), _other_sign(run.bounds)
-    in_relu, raised = f"{words}, in the ReLU's comparison", np.asarray(np.maximum(other, lower))
-    yield in_relu, run.with_relu(np.asarray(np.minimum(raised, upper)).view(dtype))
-    yield in_relu, run.with_relu(np.minimum(raised.view(dtype), run.bounds[1]))
+    golden, dtype = run.golden, run.golden.requant.dtype
+    require(dtype in CODE_TYPES, "they are not 8-bit codes")
+    yield from _in_relu(run, relus.signs)
     if pooling := run.layer.pooling:
-        pooled = tensors.max_pool(_other_sign(golden.relu), pooling.window).view(dtype)
-        yield f"{words}, in the pool's comparison", replace(golden, pool=pooled)
+        least = 0 if dtype == np.int8 else 128  # as the other sign reads it
+        taps = [tap for _, _, tap in tensors.taps(golden.relu, pooling.window, least)]
+        for words, pooled in pools.signs(np.array(taps), code_range(dtype)):
+            yield words, replace(golden, pool=pooled.astype(dtype))
+    yield from _in_requantizer(run, requantizers.signs)
     if scaling := run.scaling:
-        for moved in (0, scaling.zero_points.astype(other.dtype) - scaling.zero_points):
-            codes = saturate(scaling.codes() + moved, other.dtype).view(dtype)
-            yield f"{words}, in the saturation", run.with_requant(codes)
         steps = to_integers(np.rint(scaling.accumulators.astype(np.uint32) * scaling.multipliers))
         codes = np.where(scaling.accumulators < 0, steps + scaling.zero_points, scaling.codes())
         yield "signed read as unsigned, in the accumulator", run.with_requant(codes)
@@ -193,10 +189,6 @@ def _input_order(run: LayerRun) -> Tries:
             yield words, run.run(run.operator, [other.reshape(codes.shape), *others], run.match)
 
 
-def _from_steps(run: LayerRun, scaling: Scaling, steps: Array) -> Stages:
-    return run.with_requant(to_integers(steps) + scaling.zero_points)
-
-
 def _other_rounding(run: LayerRun) -> Tries:
     """Runtimes that agree on this layer are named together."""
     results: list[tuple[list[str], Stages]] = []
@@ -213,41 +205,13 @@ def _other_rounding(run: LayerRun) -> Tries:
     for names, stages in results:
         rule = " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
         yield f"another runtime's rounding: that of --match {rule}, not {run.match}", stages
-    if scaling := run.scaling:
-        scaled = scaling.accumulators * scaling.multipliers
-        for ties, steps in (
-            ("upward", np.floor(scaled + 0.5)),
-            ("away from zero", round_half_away(scaled)),
-        ):
-            words = f"another runtime's rounding: once, with ties {ties}, not as {run.match}"
-            yield words, _from_steps(run, scaling, steps)
-
-
-def _first_half(_: Array, rule: Rescale, __: int) -> ArrayLike:
-    """What the first of two roundings adds, in steps of the output."""
-    exponents = np.array(rule.exponents if isinstance(rule, DoubleRescale) else 0)
-    return np.where(exponents < 0, 2.0 ** (exponents - 1), 0)
+    form = f"another runtime's rounding: {{}}, not as {run.match}"
+    yield from _in_requantizer(run, requantizers.other_ties, _OWN if run.operator.rescale else form)
 
 
 def _truncation(run: LayerRun) -> Tries:
-    if not (scaling := run.scaling):
-        return
-    scaled, negative = scaling.accumulators * scaling.multipliers, scaling.accumulators < 0
-    # Where a rule rounds twice, the first rounding may be there while the second is not.
-    for half in (0.0, scaling.each(_first_half, np.float64)):
-        whole = np.floor(np.abs(scaled) + half)
-        for way, steps in (
-            ("down", np.floor(scaled + half)),
-            ("toward zero", np.where(negative, -whole, whole)),
-            ("down", np.where(negative, -whole - 1, whole)),  # the magnitude's bits, inverted
-        ):
-            yield f"truncation ({way}) in place of rounding", _from_steps(run, scaling, steps)
-
-
-def _wrapping(run: LayerRun) -> Tries:
-    if run.scaling:
-        codes = run.scaling.codes().astype(run.golden.requant.dtype)
-        yield "wrapping in place of saturation", run.with_requant(codes)
+    form = _OWN if run.operator.rescale else "{} in place of rounding"
+    return _in_requantizer(run, requantizers.truncations, form)
 
 
 def _one_scale(run: LayerRun, right_channels: list[int]) -> Tries:
@@ -270,16 +234,7 @@ def _one_scale(run: LayerRun, right_channels: list[int]) -> Tries:
 
 
 def _relu_against_zero(run: LayerRun) -> Tries:
-    codes, (lower, upper) = run.golden.requant, run.bounds
-    words = f"ReLU against 0 in place of {_show(lower)}"
-    words += ", which for uint8 is no ReLU at all" * (codes.dtype == np.uint8)
-    yield words, run.with_relu(np.clip(codes, 0, upper))
-    if codes.dtype == np.int8:  # for uint8, the first is the same as the last
-        yield words, run.with_relu(np.minimum(np.where(codes < 0, lower, codes), upper))
-        yield (
-            f"no ReLU, which should clamp at {_show(lower)} and {_show(upper)}",
-            run.with_relu(codes),
-        )
+    return _in_relu(run, relus.against_zero)
 
 
 def arithmetic_mistakes(run: LayerRun, seen: Mapping[str, Difference]) -> list[str]:
@@ -290,21 +245,21 @@ def arithmetic_mistakes(run: LayerRun, seen: Mapping[str, Difference]) -> list[s
 
     wrong = list(seen.values())[-1].wrong
     right_channels = np.flatnonzero(~wrong.reshape(-1, wrong.shape[-1]).any(0)).tolist()
-    mistakes: tuple[Callable[[LayerRun], Tries], ...] = (
+    families: tuple[Callable[[LayerRun], Tries], ...] = (
         _zero_point_not_subtracted,
         _padding_with_zero,
         lambda run: chain(_sign_of_operands(run), _sign_of_codes_alone(run)),
         _input_order,
         _other_rounding,
         _truncation,
-        _wrapping,
-        _zero_point_not_added,
+        lambda run: _in_requantizer(run, requantizers.wrapping),
+        lambda run: _in_requantizer(run, requantizers.lost_zero_points),
         lambda run: _one_scale(run, right_channels),
         _relu_against_zero,
         _sign_of_results,
     )
     found: list[str] = []
-    for mistake in mistakes:
+    for mistake in families:
         if found and mistake is _sign_of_results:
             break  # it can do what a wrap or a ReLU does, in a longer way
         with suppress(UnsupportedError):  # the operator has no such form

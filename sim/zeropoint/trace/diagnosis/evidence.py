@@ -1,7 +1,7 @@
 """What a trace shows of one layer, against which each supposed mistake is tried."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,7 +18,6 @@ from zeropoint.trace.diagnosis.linear import LinearLayer
 
 LEAST_WRONG = 3  # values that a mistake must explain, as fewer could be chance
 _GLANCE = 8  # codes
-Tries = Iterator[tuple[str, Array]]  # each form of a mistake: its words, and what it gives
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from zeropoint.mistakes import Tries
 from zeropoint.model.tensor import UnsupportedError
 from zeropoint.trace.diagnosis import clamps, operands, pools, scalings, solved_sums, widths
 from zeropoint.trace.diagnosis.arithmetic import arithmetic_mistakes
-from zeropoint.trace.diagnosis.evidence import LEAST_WRONG, Evidence, Tries
+from zeropoint.trace.diagnosis.evidence import LEAST_WRONG, Evidence
 from zeropoint.trace.diagnosis.layer_run import Scaling
 from zeropoint.trace.diagnosis.linear import LinearLayer
 
@@ -35,7 +36,7 @@ _RANKS: tuple[tuple[Family, ...], ...] = (
         ("acc", widths.accumulator_widths),
         _of_scaling(scalings.additions),
         _of_scaling(scalings.late_biases),
-        ("pool", pools.pools),
+        ("pool", pools.poolings),
     ),
     (
         _of_sums(operands.paddings),
@@ -43,7 +44,7 @@ _RANKS: tuple[tuple[Family, ...], ...] = (
         _of_scaling(scalings.multipliers),
         _of_scaling(scalings.narrow_inputs),
         _of_scaling(clamps.saturations),
-        ("relu", clamps.relus),
+        ("relu", clamps.activations),
     ),
 )
 _SOLVED: tuple[tuple[Family, ...], ...] = (

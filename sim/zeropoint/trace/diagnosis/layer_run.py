@@ -12,13 +12,15 @@ from zeropoint.golden import pairs, rules, tensors
 from zeropoint.golden.network import Inference, operands_of
 from zeropoint.golden.operators import Stages, run_operator
 from zeropoint.golden.rounding import Rescale, saturate, wrap_int32
+from zeropoint.mistakes.relus import Clamp
+from zeropoint.mistakes.requantizers import Requantizer
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import Channel, split_channels
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Reshape
-from zeropoint.model.tensor import Array, Shape, UnsupportedError, stack
+from zeropoint.model.tensor import Array, Shape, UnsupportedError, code_range, stack
 from zeropoint.trace.comparator import Mismatch
 
 
@@ -132,6 +134,29 @@ class LayerRun:
         if self.layer.relu:
             bounds = np.clip(bounds, *rules.activation_range(self.layer.relu, self.match))
         return np.moveaxis(bounds, -1, 0)
+
+    @cached_property
+    def requantizer(self) -> Requantizer | None:
+        """With multipliers of 32 bits, which hold every runtime's own."""
+        if not (scaling := self.scaling):
+            return None
+        exponents = np.frexp(scaling.multipliers)[1].astype(np.int64)
+        shifts = np.clip(32 - exponents, 0, 63)
+        multipliers = np.minimum(np.rint(np.ldexp(scaling.multipliers, shifts)), 2**32 - 1)
+        return Requantizer(
+            scaling.accumulators.astype(np.int64),
+            multipliers.astype(np.int64),
+            shifts,
+            np.clip(-exponents, 0, 31),
+            scaling.zero_points,
+            code_range(self.golden.requant.dtype),
+            lambda sums: replace(scaling, accumulators=sums).codes(),
+        )
+
+    @property
+    def clamp(self) -> Clamp:
+        codes, (lower, upper) = self.golden.requant, self.bounds.astype(np.int64)
+        return Clamp(codes.astype(np.int64), lower, upper, code_range(codes.dtype))
 
     def run(self, operator: ops.Operator, operands: Sequence[Array], match: Match) -> Stages:
         """The layer, with `operator` in the place of its own."""

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from zeropoint.mistakes import Tries
+from zeropoint.mistakes.orders import order_words, usual_orders
+from zeropoint.mistakes.widths import wrapped
 from zeropoint.model.tensor import Array, code_range
 from zeropoint.model.window import Window
-from zeropoint.trace.diagnosis.evidence import Evidence, Tries
+from zeropoint.trace.diagnosis.evidence import Evidence
 from zeropoint.trace.diagnosis.linear import LinearLayer
-from zeropoint.trace.diagnosis.permutations import order_words, usual_orders
-from zeropoint.trace.diagnosis.widths import wrapped
 
 _LAYOUTS = ("OIHW", "HWIO", "HWOI", "IHWO", "IOHW", "OIWH")
 _MOST_OFFSET = 2

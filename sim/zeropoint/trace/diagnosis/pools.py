@@ -1,26 +1,15 @@
 """Which function of which pixels a 2x2 pool took."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from zeropoint.golden.rounding import round_half_away
+from zeropoint.mistakes import Tries, pools
 from zeropoint.model.tensor import Array, code_range
-from zeropoint.trace.diagnosis.evidence import Evidence, Tries
-
-Pixel = tuple[int, int]  # from the window's upper left
+from zeropoint.trace.diagnosis.evidence import Evidence
 
 _WINDOW = ((0, 0), (0, 1), (1, 0), (1, 1))
-_CORNERS = dict(
-    zip(_WINDOW, ("upper left", "upper right", "lower left", "lower right"), strict=True)
-)
-_SIDES = {
-    "upper row": ((0, 0), (0, 1)),
-    "lower row": ((1, 0), (1, 1)),
-    "left column": ((0, 0), (1, 0)),
-    "right column": ((0, 1), (1, 1)),
-}
 _REACH = 2  # pixels around the window that are looked at
 
 
@@ -37,34 +26,6 @@ def _pixels(
         return np.asarray(moved[:, : shape[1], : shape[2]])
 
     return lambda pixels: np.array([at(*pixel) for pixel in pixels])
-
-
-def _functions(pixels: Array, zero_point: int, dtype: np.dtype) -> Tries:
-    yield "the minimum", pixels.min(0)
-    for middle in (0, zero_point):
-        mean = pixels.mean(0) - middle
-        for rounded in (np.floor(mean), np.trunc(mean), np.floor(mean + 0.5), np.rint(mean)):
-            yield "the average", rounded + middle
-        yield "the average", round_half_away(mean) + middle
-        total = (pixels - middle).sum(0) + middle
-        yield "the sum", np.clip(total, *code_range(dtype))
-        yield "the sum", total.astype(dtype)
-        farthest = np.abs(pixels - middle).argmax(0)[None]
-        yield "the largest magnitude", np.take_along_axis(pixels, farthest, 0)[0]
-    if len(pixels) > 2:
-        yield "the second largest", np.sort(pixels, 0)[-2]
-        yield "the bitwise or", np.bitwise_or.reduce(pixels)
-
-
-def _parts() -> Iterator[tuple[str, tuple[Pixel, ...]]]:
-    for side, pixels in _SIDES.items():
-        yield f"only the {side} of each window", pixels
-    for pixel, corner in _CORNERS.items():
-        yield f"only the {corner} pixel of each window", (pixel,)
-    for pixel, corner in _CORNERS.items():
-        yield f"each window without its {corner} pixel", tuple(set(_WINDOW) - {pixel})
-    for pixels in (((0, 0), (1, 1)), ((0, 1), (1, 0))):
-        yield f"only the {' and '.join(_CORNERS[p] for p in pixels)} pixels of each window", pixels
 
 
 def _other_windows(codes: Array, evidence: Evidence) -> Tries:
@@ -95,17 +56,14 @@ def _other_windows(codes: Array, evidence: Evidence) -> Tries:
         )
 
 
-def pools(evidence: Evidence) -> Tries:
+def poolings(evidence: Evidence) -> Tries:
     run, own = evidence.run, evidence.difference
     if not run.layer.pooling or not np.ptp(own.got[own.seen].astype(np.int64)):
         return
     codes, right = run.golden.relu.astype(np.int64), run.golden.pool.astype(np.int64)
-    coding = run.layer.output.zero_point, run.golden.relu.dtype
-    take = _pixels(codes, right.shape, "edge")
-    for name, values in _functions(take(_WINDOW), *coding):
-        yield f"a pool that takes {name} in place of the maximum", values
-    for words, pixels in _parts():
-        yield f"a pool that takes {words}", take(pixels).max(0)
+    coding = run.layer.output.zero_point, code_range(run.golden.relu.dtype)
+    pixels = _pixels(codes, right.shape, "edge")(_WINDOW)
+    yield from pools.other_functions(pixels, *coding)
     least = int(own.got[own.seen].min())
     if "relu" in evidence.seen or least == 0:
         yield f"a pool whose maximum starts at {least}", np.maximum(right, least)
@@ -121,6 +79,5 @@ def pools(evidence: Evidence) -> Tries:
     yield from ((words, np.maximum.accumulate(right, axis)) for axis in (1, 2))
     for words, values in _other_windows(codes, evidence):
         yield f"a pool with {words}", values
-    for words, pixels in _parts():
-        for name, values in _functions(take(pixels), *coding) if len(pixels) > 1 else ():
-            yield f"a pool that takes {name} of {words}", values
+    yield from pools.functions_of_parts(pixels, *coding)
+    yield from pools.narrow_buffers(pixels, coding[1])

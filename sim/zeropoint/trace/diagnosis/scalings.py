@@ -7,12 +7,12 @@ import numpy as np
 
 from zeropoint.golden import rules
 from zeropoint.golden.rounding import quantize_multiplier, to_integers
+from zeropoint.mistakes import Tries, requantizers
+from zeropoint.mistakes.orders import order_of, order_words, usual_orders
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import Array, code_range
-from zeropoint.trace.diagnosis.evidence import Evidence, Tries
+from zeropoint.trace.diagnosis.evidence import Evidence
 from zeropoint.trace.diagnosis.layer_run import Scaling
-from zeropoint.trace.diagnosis.permutations import order_of, order_words, usual_orders
-from zeropoint.trace.diagnosis.widths import narrowed, wrapped
 
 _MOST_SHIFT = 4
 _FEW = 3  # channels that are named one by one
@@ -45,42 +45,29 @@ def _roundings(evidence: Evidence, scaling: Scaling, multipliers: Array) -> list
 
 
 def additions(scaling: Scaling, evidence: Evidence) -> Tries:
-    operator, sums, codes = evidence.run.operator, scaling.accumulators, scaling.codes()
-    zero_points, name = scaling.zero_points, "the output's zero point"
-    yield f"{name} subtracted in place of added", codes - 2 * zero_points
-    yield f"{name} added twice", codes + zero_points
-    yield f"{name} added before the scaling", _of_sums(scaling, sums + zero_points) - zero_points
-    yield (
-        f"the input's zero point in place of {name}",
-        codes - zero_points + operator.input.zero_point,
-    )
-    yield "rounding up in place of to the nearest", _rounded(scaling, np.ceil)
-    away = _rounded(scaling, lambda steps: np.sign(steps) * np.ceil(np.abs(steps)))
-    yield "rounding away from zero in place of to the nearest", away
-    for way, rounding in (
-        ("downward", lambda steps: np.ceil(steps - 0.5)),
-        ("toward zero", lambda steps: np.sign(steps) * np.ceil(np.abs(steps) - 0.5)),
-    ):
-        yield f"rounding once, with ties {way}", _rounded(scaling, rounding)
+    own, source = evidence.run.requantizer, evidence.run.operator.input
+    assert own
+    yield from requantizers.misplaced_zero_points(own)
+    words = "the input's zero point in place of the output's zero point"
+    yield words, own.codes - own.zero_points + source.zero_point
+    for words, codes in requantizers.roundings_up(own):
+        yield f"{words} in place of to the nearest", codes
 
 
 def late_biases(scaling: Scaling, evidence: Evidence) -> Tries:
     operator, sums, zero_points = evidence.run.operator, scaling.accumulators, scaling.zero_points
     if not isinstance(operator, ops.Weighted):
         return
-    bias, words = operator.biases(), "the bias added after the scaling's shift, not before it"
+    bias = operator.biases()
     unbiased = _of_sums(scaling, sums - bias)
+    if "acc" in evidence.seen:  # which is right, and so has the bias
+        yield "the bias added again in the requantizer", _of_sums(scaling, sums + bias)
+        yield "the bias subtracted again in the requantizer", unbiased
+    words = "the bias added after the scaling's shift, not before it"
     yield words, unbiased + bias
     yield words, np.clip(unbiased, *code_range(operator.output.dtype)) + bias
     words = "the bias scaled on its own, and added after the rounding"
     yield words, unbiased + _of_sums(scaling, 0 * sums + bias) - zero_points
-    if "acc" in evidence.seen:
-        yield "the bias added again in the requantizer", _of_sums(scaling, sums + bias)
-        yield "the bias subtracted again in the requantizer", unbiased
-
-
-def _rounded(scaling: Scaling, rounding: Callable[[Array], Array]) -> Array:
-    return to_integers(rounding(scaling.accumulators * scaling.multipliers)) + scaling.zero_points
 
 
 def multipliers(scaling: Scaling, evidence: Evidence) -> Tries:
@@ -114,15 +101,12 @@ def multipliers(scaling: Scaling, evidence: Evidence) -> Tries:
             yield from ((words, codes) for codes in _roundings(evidence, scaling, used))
 
 
-def narrow_inputs(scaling: Scaling, evidence: Evidence) -> Tries:
-    for words, sums in narrowed(scaling.accumulators) if "acc" in evidence.seen else ():
-        yield f"{words} on its way into the requantizer", _of_sums(scaling, sums)
-    codes = scaling.codes()
-    for bits in (9, 10, 12, 16):
-        yield f"wrapping at {bits} bits before the saturation", wrapped(codes, bits)
-    steps, dtype = codes - scaling.zero_points, np.dtype(np.int8)
-    words = "saturation before the zero point is added"
-    yield words, np.clip(steps, *code_range(dtype)) + scaling.zero_points
+def narrow_inputs(_: Scaling, evidence: Evidence) -> Tries:
+    own = evidence.run.requantizer
+    assert own
+    if "acc" in evidence.seen:
+        yield from requantizers.narrow_sums(own)
+    yield from requantizers.narrow_steps(own)
 
 
 @dataclass(frozen=True)
@@ -209,7 +193,11 @@ def fitted(scaling: Scaling, evidence: Evidence) -> Tries:
         return
     curves, own = _Curves.of(scaling, evidence), evidence.difference
     errors = (own.got.astype(np.int64) - own.expected)[own.wrong]
-    for step in dict.fromkeys((int(errors.min()), int(errors.max()))):
+    # Where golden's codes are clamped, only those before the clamp show how far the design is.
+    free = (curves.least - evidence.before_pool(scaling.codes()).reshape(curves.sums.shape))[
+        curves.least == curves.most
+    ]
+    for step in dict.fromkeys(map(int, (errors.min(), errors.max(), *free[:1]))):
         if np.sum(curves.least == curves.most) >= _WRONG_FOR_EACH:
             before = int(scaling.zero_points.flat[0])
             words = f"an output zero point of {before + step} in place of {before}"
@@ -234,7 +222,8 @@ def fitted(scaling: Scaling, evidence: Evidence) -> Tries:
 
     def offset_words(offsets: Array, used: Array) -> str:
         listed = _listed(channels, lambda c: f"{offsets[c]:+} ({offsets[c] * used[c]:+.1f} codes)")
-        return f"an offset to the sums, as from a wrong bias, of about {listed}"
+        cause = "inside the requantizer" if "acc" in evidence.seen else "as from a wrong bias"
+        return f"an offset to the sums, {cause}, of about {listed}"
 
     offsets = offsets_for(right)
     yield offset_words(offsets, right), codes(right, sums + offsets)

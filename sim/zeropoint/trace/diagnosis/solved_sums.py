@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from zeropoint.mistakes import Tries
+from zeropoint.mistakes.orders import order_of, order_words
 from zeropoint.model import operators as ops
 from zeropoint.model.tensor import Array
-from zeropoint.trace.diagnosis.evidence import LEAST_WRONG, Evidence, Tries
+from zeropoint.trace.diagnosis.evidence import LEAST_WRONG, Evidence
 from zeropoint.trace.diagnosis.linear import LinearLayer
-from zeropoint.trace.diagnosis.permutations import order_of, order_words
 
 _SPARE = 4  # equations beyond the unknowns, so that a solution is no accident
 _MOST_TERMS = 1200  # for a full solution

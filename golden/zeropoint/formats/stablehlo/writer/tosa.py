@@ -9,7 +9,7 @@ from zeropoint.formats.stablehlo.writer.tensors import wide_tensor, with_storage
 from zeropoint.formats.stablehlo.writer.text import Function, Value, storage
 from zeropoint.golden.rounding import fixed_point_of
 from zeropoint.model import operators as ops
-from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.fixed_point import TOSA_SHIFTS, FixedPoint, ShiftRounding
 from zeropoint.model.tensor import Array, Quantization, Tensor, require
 
 _HEADROOM = 2**20  # of an add's operands, as in TFLite
@@ -27,7 +27,13 @@ class Tosa(Quantized):
         self._rounds_twice = rounds_twice
 
     def check(self, operator: ops.Operator) -> None:
-        """It can say every rescale that a model states."""
+        if stated := operator.rescale:
+            require(
+                stated.rounding in (None, ShiftRounding.HALF_UP)
+                and max(stated.multipliers) < 2**31
+                and all(shift in TOSA_SHIFTS for shift in stated.shifts),
+                "tosa.rescale has ties upward, multipliers of 31 bits and shifts of 1 to 62",
+            )
 
     def _rescale(self, value: Value, rule: FixedPoint, source: Tensor, output: Tensor) -> Value:
         """TOSA has uint8 only beside int8, and zero points only on 8 bits."""
