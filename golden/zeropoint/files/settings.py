@@ -83,13 +83,17 @@ def read_table(
     source: str,
     prefix: str = "",
     outer_keys: Sequence[str] = (),
+    other_keys: Sequence[str] = (),
 ) -> T:
-    """`outer_keys` belong above the first table, and are easily typed below it."""
+    """`outer_keys` belong above the first table, and are easily typed below it.
+
+    `other_keys` are this table's too, and the caller reads them.
+    """
     place, keys = Table(source=source, prefix=prefix), _keys(kind)
     given, values = lowercase_keys(fields, source, prefix), {}
     for key in given:
-        if key not in keys:
-            remedy = f"the keys here are {', '.join(keys)}"
+        if key not in keys and key not in other_keys:
+            remedy = f"the keys here are {', '.join([*keys, *other_keys])}"
             remedy = "move it above the first [table]" if key in outer_keys else remedy
             raise InputError(f"{source}: has the unknown key {quoted(prefix + key)}; {remedy}")
     for key, field in keys.items():

@@ -20,6 +20,7 @@ COMMANDS = (
     "compile",
     "golden",
     "sim",
+    "draft",
     "regress",
     "compare",
     "vectors",
@@ -106,5 +107,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout = open_standard_output()
     status = run(sys.argv[1:])
-    gc.freeze()  # or Python searches all modules for garbage as it exits: 0.1 s of CPU
+    if "pyslang" not in sys.modules:  # which would report what is frozen as leaked
+        gc.freeze()  # or Python searches all modules for garbage as it exits: 0.1 s of CPU
     sys.exit(status)

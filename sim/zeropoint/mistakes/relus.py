@@ -19,6 +19,11 @@ class Clamp:
     lower: Array
     upper: Array
     limits: Limits
+    name: str | None = None  # of a lower bound that changes from beat to beat
+
+    @property
+    def lowest(self) -> str:
+        return self.name or show(self.lower)
 
     def below(self, values: Array | int, limit: Array | int) -> Array:
         """With these values in place of the codes under a limit."""
@@ -26,7 +31,7 @@ class Clamp:
 
 
 def against_zero(own: Clamp) -> Tries:
-    words, is_signed = f"ReLU against 0 in place of {show(own.lower)}", own.limits[0] < 0
+    words, is_signed = f"ReLU against 0 in place of {own.lowest}", own.limits[0] < 0
     if not is_signed:
         yield f"{words}, which for unsigned codes is no ReLU at all", own.below(0, 0)
         return
@@ -36,7 +41,7 @@ def against_zero(own: Clamp) -> Tries:
 
 
 def absent(own: Clamp) -> Tries:
-    yield f"no ReLU, which should clamp at {show(own.lower)} and {show(own.upper)}", own.codes
+    yield f"no ReLU, which should clamp at {own.lowest} and {show(own.upper)}", own.codes
 
 
 def signs(own: Clamp) -> Tries:
@@ -49,7 +54,7 @@ def signs(own: Clamp) -> Tries:
 
 def other_bounds(own: Clamp, least: int, most: int, name: str = "a ReLU", known: str = "") -> Tries:
     """`least` and `most` are the extremes that the design gave. `known` says what `least` is."""
-    codes, lower, upper = own.codes, show(own.lower), show(own.upper)
+    codes, lower, upper = own.codes, own.lowest, show(own.upper)
     yield f"a ReLU without its upper bound, {upper}", np.maximum(codes, own.lower)
     words = f"{name} that clamps from below at {least}{known} in place of {lower}"
     yield words, np.clip(codes, least, own.upper)
@@ -70,7 +75,7 @@ def other_functions(own: Clamp, wrong_code: int) -> Tries:
         leaked = lower + (codes - lower >> bits)
         yield f"a leaky ReLU, with a slope of 1/{1 << bits}", own.below(leaked, lower)
     for limit in (lower, lower + 1):
-        words = f"a ReLU that gives {wrong_code} in place of {show(lower)}"
+        words = f"a ReLU that gives {wrong_code} in place of {own.lowest}"
         yield words, own.below(wrong_code, limit)
-    words = f"a ReLU that subtracts the zero point ({show(lower)}), and does not add it again"
+    words = f"a ReLU that subtracts the zero point ({own.lowest}), and does not add it again"
     yield words, np.clip(codes - lower, 0, own.limits[1])

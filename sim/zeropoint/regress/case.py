@@ -1,7 +1,8 @@
 """What every kind of case offers, and the simulators that it runs on."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,15 @@ from zeropoint.synth.ports import Fields
 T = TypeVar("T")
 Random = np.random.Generator
 Bins = Counter[str]
+_PARTICULARS = re.compile(r'0x[0-9a-f]+|-?\d[\d,.]*|"[^"]*"|\([^)]*\)|\[[^]]*\]')
+
+
+class Failure(SimulationError):
+    """Two cases fail in the same `way` if theirs are equal. By default it is the cause's words."""
+
+    def __init__(self, cause: str, way: tuple[Hashable, ...] = ()) -> None:
+        super().__init__(cause)
+        self.way = way or (_PARTICULARS.sub("", cause),)
 
 
 @dataclass
@@ -29,6 +39,7 @@ class Rig:
     seed: int
     say: Say = lambda _: None
     trace: Path | None = None
+    coverage: Path | None = None  # of a user's design
     bins: Bins = field(default_factory=Counter)
     compared: int = 0
 
@@ -63,9 +74,9 @@ class Case(Protocol):
         """A summary, then lines with the details."""
 
 
-def expect(condition: object, cause: str) -> None:
+def expect(condition: object, cause: str, way: tuple[Hashable, ...] = ()) -> None:
     if not condition:
-        raise SimulationError(cause)
+        raise Failure(cause, way)
 
 
 def pick(random: Random, choices: Sequence[T]) -> T:

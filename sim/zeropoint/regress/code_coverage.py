@@ -1,32 +1,22 @@
-"""Verilator's line and toggle coverage of the emitted Verilog."""
+"""Verilator's line and toggle coverage of our Verilog, or of the user's."""
 
 import re
-import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from zeropoint.errors import SimulationError, ToolError
-from zeropoint.isa.config import Config
-from zeropoint.progress import Say
-from zeropoint.regress.block_runs import BlockRun, run_block
-from zeropoint.regress.blocks import BlockCase
-from zeropoint.regress.case import Rig
-from zeropoint.regress.suite import Suite
-from zeropoint.sim.device import Device, Timing, open_device
-from zeropoint.synth.designs import Design
-from zeropoint.synth.ports import Fields
+from zeropoint.errors import ToolError
 
 # Lines that are not counted, by a pattern for their text.
 EXCLUSIONS = {
     r"initial ": "a register's initial value runs in every simulation, so it could never be missed",
 }
 _POINT = re.compile(
-    r"\x01l\x02(\d+)\x01(?:n\x02(\d+))?.*?page\x02v_(\w+)/([^\x01]*)\x01o\x02([^\x01']*).*' (\d+)$"
+    r"\x01f\x02([^\x01]*)\x01l\x02(\d+)\x01(?:n\x02(\d+))?"
+    r".*?page\x02v_(\w+)/([^\x01]*)\x01o\x02([^\x01']*).*' (\d+)$"
 )
 
 
@@ -34,6 +24,7 @@ class Point(NamedTuple):
     """A block, one way through a condition, or one bit's change in one direction."""
 
     module: str
+    file: str
     line: int
     column: str
     name: str
@@ -52,6 +43,7 @@ class Share(NamedTuple):
 
 class MissedLine(NamedTuple):
     module: str
+    file: str
     line: int
     ways: str
     text: str
@@ -61,64 +53,77 @@ class MissedLine(NamedTuple):
 class CodeCoverage:
     """A line is hit only if all of its points are: for an `if`, both ways."""
 
-    design: Design
+    label: str
     points: Mapping[Point, bool]
+    texts: Mapping[str, Sequence[str]]  # each file's lines
+    flags: str | None = None  # with which `verilog` writes it, if it is ours
 
     @classmethod
-    def read(cls, design: Design, path: Path) -> "CodeCoverage":
-        with path.open(errors="replace") as file:
-            found = [match.groups() for line in file if (match := _POINT.search(line))]
+    def read(
+        cls, path: Path, label: str, text_of: Callable[[str], str], flags: str | None = None
+    ) -> "CodeCoverage":
+        lines = path.read_text(errors="replace").split("\n") if path.exists() else []
+        found = [match.groups() for line in lines if (match := _POINT.search(line))]
         if not found:
             raise ToolError(
-                f"Verilator's coverage file for {design.label} is in no form that zeropoint knows; "
+                f"Verilator's coverage file for {label} is in no form that zeropoint knows; "
                 'take that Verilator off PATH, and "zeropoint regress" installs one that works'
             )
-        points = {
-            Point(module, int(line), column, name, kind == "toggle"): count != "0"
-            for line, column, kind, module, name, count in found
-        }
-        return cls(design, points)
+        points: dict[Point, bool] = {}
+        for file, line, column, kind, module, name, count in found:
+            point = Point(module, file, int(line), column, name, kind == "toggle")
+            points[point] = points.get(point, False) or count != "0"
+        texts = {file: text_of(file).split("\n") for file in {point.file for point in points}}
+        return cls(label, points, texts, flags)
 
     def merged(self, other: "CodeCoverage") -> "CodeCoverage":
         return replace(self, points={p: hit or other.points[p] for p, hit in self.points.items()})
 
     @cached_property
-    def _source(self) -> list[str]:
-        return ["", *map(str.strip, self.design.verilog().splitlines())]
-
-    @cached_property
-    def _missed_ways(self) -> dict[tuple[str, int], list[str]]:
+    def _missed_ways(self) -> dict[tuple[str, str, int], list[str]]:
         """For each line that has a point, with the excluded ones."""
-        lines: dict[tuple[str, int], list[str]] = {}
+        lines: dict[tuple[str, str, int], list[str]] = {}
         for point, hit in self.points.items():
             if not point.is_toggle:
-                lines.setdefault(point[:2], []).extend([] if hit else [point.name])
-        return dict(sorted(lines.items(), key=lambda entry: entry[0][1]))
+                lines.setdefault(point[:3], []).extend([] if hit else [point.name])
+        return dict(sorted(lines.items(), key=lambda entry: entry[0][1:]))
 
-    def _excuse(self, line: int) -> str | None:
-        text = self._source[line]
+    def _text(self, file: str, line: int) -> str:
+        return "".join(self.texts[file][line - 1 : line]).strip()
+
+    def _excuse(self, file: str, line: int) -> str | None:
+        text = self._text(file, line)
         return next((why for pattern, why in EXCLUSIONS.items() if re.match(pattern, text)), None)
 
     @property
     def excluded(self) -> dict[str, int]:
         """How many lines, by reason."""
-        return Counter(filter(None, (self._excuse(line) for _, line in self._missed_ways)))
+        return Counter(filter(None, (self._excuse(*place[1:]) for place in self._missed_ways)))
 
     @property
     def missed(self) -> list[MissedLine]:
         return [
-            MissedLine(module, line, ", ".join(ways), self._source[line])
-            for (module, line), ways in self._missed_ways.items()
-            if ways and not self._excuse(line)
+            MissedLine(module, file, line, ", ".join(ways), self._text(file, line))
+            for (module, file, line), ways in self._missed_ways.items()
+            if ways and not self._excuse(file, line)
         ]
+
+    @property
+    def still_bits(self) -> dict[str, list[str]]:
+        """By module, the bits that did not change in both directions."""
+        found: dict[str, dict[str, None]] = {}
+        for point, hit in self.points.items():
+            if point.is_toggle and not hit:
+                found.setdefault(point.module, {})[re.sub(r":\d->\d", "", point.name)] = None
+        return {module: list(names) for module, names in found.items()}
 
     @cached_property
     def modules(self) -> dict[str, tuple[Share, Share]]:
         """Each module's lines and toggles."""
         lines = Counter(
             (module, not ways)
-            for (module, line), ways in self._missed_ways.items()
-            if not self._excuse(line)
+            for (module, file, line), ways in self._missed_ways.items()
+            if not self._excuse(file, line)
         )
         toggles = Counter((p.module, hit) for p, hit in self.points.items() if p.is_toggle)
 
@@ -135,54 +140,3 @@ class CodeCoverage:
     @property
     def toggles(self) -> Share:
         return Share(*map(sum, zip(*(own for _, own in self.modules.values()), strict=True)))
-
-
-@dataclass(kw_only=True)
-class _CountingRig(Rig):
-    """Cases share a core, with a reset between them, as it takes a second to write its counts."""
-
-    stack: ExitStack
-    folder: Path
-    files: list[tuple[Design, Path]] = field(default_factory=list)
-    devices: dict[Config, Device] = field(default_factory=dict)
-
-    def _file(self, design: Design) -> Path:
-        self.files.append((design, self.folder / f"{len(self.files)}.dat"))
-        return self.files[-1][1]
-
-    @contextmanager
-    def core(self, config: Config, timing: Timing) -> Iterator[Device]:
-        if config not in self.devices:
-            file = self._file(Design(config))
-            opened = open_device(config, seed=self.seed, say=self.say, coverage=file)
-            self.devices[config] = self.stack.enter_context(opened)
-        device = self.devices[config]
-        device.reset()
-        device.set_timing(timing)
-        device.watch_bus()
-        yield device
-
-    def block(
-        self, design: Design, inputs: Mapping[str, Sequence[Fields]], stalls: tuple[float, float]
-    ) -> BlockRun:
-        return run_block(design, inputs, *stalls, self.seed, None, self.say, self._file(design))
-
-
-def count_code(suite: Suite, seeds: Sequence[int], say: Say) -> list[CodeCoverage]:
-    """Run seeds that have passed again, on builds that count."""
-    with tempfile.TemporaryDirectory(prefix="zeropoint-") as name:
-        with ExitStack() as stack:
-            rig = _CountingRig(seeds[0], say, stack=stack, folder=Path(name))
-            for rig.seed in seeds:
-                case = suite.case(rig.seed)
-                # The pipeline holds all four blocks, so one more build counts their stall logic.
-                if isinstance(case, BlockCase) and case.design.block != "pipeline":
-                    continue
-                try:
-                    case.run(rig)
-                except SimulationError as error:
-                    raise SimulationError(
-                        f"seed {rig.seed} passes alone, but fails on the build that counts "
-                        f"coverage, after seeds {seeds[0]} and up: {error}"
-                    ) from None
-        return [CodeCoverage.read(design, file) for design, file in rig.files]

@@ -11,7 +11,7 @@ import numpy as np
 from zeropoint.errors import InputError
 from zeropoint.program.dataflow import dataflow_of
 from zeropoint.progress import Say
-from zeropoint.regress.case import Case, Rig
+from zeropoint.regress.case import Case, Failure, Rig
 from zeropoint.regress.inferences import InferenceCase, Job
 from zeropoint.regress.results import Evidence, attempt
 from zeropoint.regress.suite import Suite
@@ -21,15 +21,15 @@ _WAVEFORM = "waveform.vcd"
 _LARGEST_WAVEFORM = 256 << 20
 
 
-def shrink(case: Case, seed: int, say: Say) -> Case:
-    """Take the first smaller case that still fails, until none does."""
+def shrink(case: Case, failure: Failure, seed: int, say: Say) -> Case:
+    """Take the first smaller case that still fails in the same way, until none does."""
     candidates = case.smaller()
     for _ in range(MOST_ATTEMPTS):
         try:
             candidate = next(candidates)
         except Exception:  # there is none, or the fault keeps the compiler from making it
             break
-        if attempt(candidate, Rig(seed, say)) is not None:
+        if (found := attempt(candidate, Rig(seed, say))) and found.way == failure.way:
             case, candidates = candidate, candidate.smaller()
     return case
 
@@ -41,20 +41,24 @@ def investigate(suite: Suite, seed: int, say: Say) -> Evidence:
         return Evidence(
             "the case could not be made", {"report.txt": traceback.format_exc().encode()}
         )
-    case = shrink(original, seed, say)
+    failure = attempt(original, Rig(seed, say))
+    case = shrink(original, failure, seed, say) if failure else original
+    hint = suite.hint(seed, str(failure), say) if failure else None
     files = {}
     with tempfile.TemporaryDirectory(prefix="zeropoint-") as folder:
         trace = Path(folder) / _WAVEFORM
         cause = attempt(case, Rig(seed, say, trace)) or "it passed when it was run again"
         lines = ["Shrunk to:", *case.describe(), "", f"Which fails with: {cause}", ""]
+        lines[:0] = [f"Hint: {hint}", ""] if hint else []
+        trace = next(Path(folder).glob(f"{trace.stem}.*"), trace)  # Icarus writes FST
         if trace.exists() and trace.stat().st_size > _LARGEST_WAVEFORM:
             lines += [f"Its waveform has {trace.stat().st_size >> 20:,} MiB, too many to keep.", ""]
         elif trace.exists():
-            files[_WAVEFORM] = trace.read_bytes()
+            files[trace.name] = trace.read_bytes()
             if isinstance(case, InferenceCase) and len(case.jobs) == 1 and not case.disturbance:
                 files |= _inference_files(case.jobs[0], trace)
     lines += ["The seed's own case:", *original.describe(), ""]
-    return Evidence(case.describe()[0], files | {"report.txt": "\n".join(lines).encode()})
+    return Evidence(case.describe()[0], files | {"report.txt": "\n".join(lines).encode()}, hint)
 
 
 def _inference_files(job: Job, trace: Path) -> dict[str, bytes]:

@@ -48,7 +48,9 @@ class Job:
         )
         rig.compared += result.compared
         hints = "".join(f"; {hint}" for hint in result.hints[:1])
-        expect(result.ok, f"{printable(program.model.name)}: {result.first_mismatch}{hints}")
+        found = result.first_mismatch
+        way = (found.cause, found.stage) if found else ()
+        expect(result.ok, f"{printable(program.model.name)}: {found}{hints}", way)
 
         traffic = Traffic.take(device)
         traffic.check(lay_out(program.region_sizes, self.base)[0], program.region_sizes)

@@ -1,6 +1,7 @@
 """A regression's results as JUnit XML, and its coverage as one page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 from xml.etree import ElementTree
 
@@ -8,6 +9,7 @@ import jinja2
 
 from zeropoint.errors import printable
 from zeropoint.regress.code_coverage import Share
+from zeropoint.regress.plan import Feature
 from zeropoint.regress.results import Results
 
 _LONGEST_TEXT = 10_000
@@ -61,10 +63,48 @@ def bins_hit(results: Results, names: Sequence[str]) -> Share:
     return Share(sum(results.bins[name] > 0 for name in names), len(names))
 
 
-def coverage_page(results: Results, command: str) -> bytes:
+@dataclass(frozen=True)
+class Section:
+    """One feature on the page: its bins with their hits, in groups."""
+
+    name: str
+    groups: Mapping[str, Mapping[str, int]]
+    origin: Feature | None = None
+
+    @property
+    def share(self) -> Share:
+        hits = [count for bins in self.groups.values() for count in bins.values()]
+        return Share(sum(map(bool, hits)), len(hits))
+
+
+def planned_sections(results: Results) -> list[Section]:
+    """Without the features of kinds that no seed ran."""
+    ran, bins = {results.suite.kind(verdict.seed) for verdict in results.verdicts}, results.bins
+    return [
+        Section(
+            own.name,
+            {
+                group: {n: bins[f"{group}/{n}"] for n in names}
+                for group, names in own.groups.items()
+            },
+            own,
+        )
+        for own in results.plan
+        if ran & set(own.kinds) or (results.suite.programs and bins_hit(results, own.bins).hit)
+    ]
+
+
+def coverage_page(
+    results: Results, command: str, sections: Sequence[Section], notes: Sequence[str] = ()
+) -> bytes:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"number": "{:,}".format, "hit": lambda names: bins_hit(results, names)}
+    environment.filters["number"] = "{:,}".format
+    total = Share(sum(own.share.hit for own in sections), sum(own.share.total for own in sections))
     template = environment.from_string((files(__package__) / "coverage.html").read_text("utf-8"))
-    return template.render(results=results, command=printable(command, _LONGEST_TEXT)).encode()
+    command = printable(command, _LONGEST_TEXT)
+    page = template.render(
+        results=results, command=command, sections=sections, total=total, notes=notes
+    )
+    return page.encode(errors="replace")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from zeropoint.errors import InputError, SimulationError, ToolError
 from zeropoint.progress import Say
-from zeropoint.regress.case import Bins, Case, Rig
+from zeropoint.regress.case import Bins, Case, Failure, Rig
 from zeropoint.regress.code_coverage import CodeCoverage
 from zeropoint.regress.model_files.judging import Claim, Fault
 from zeropoint.regress.model_files.trials import Trial, run_trial
@@ -29,6 +29,7 @@ class Evidence:
 
     shrunk: str
     files: dict[str, bytes]
+    hint: str | None = None  # where the cause has none
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Results:
     bins: Bins = field(default_factory=Counter)
     compared: int = 0
     evidence: dict[int, Evidence] = field(default_factory=dict)
-    code: dict[str, CodeCoverage] = field(default_factory=dict)  # by the design's summary
+    code: dict[str, CodeCoverage] = field(default_factory=dict)  # by the design
     counted_seeds: int = 0
 
     @property
@@ -62,7 +63,10 @@ class Results:
 
     @property
     def plan(self) -> list[Feature]:
-        return features(self.suite.configs, self.suite.matches)
+        """Without the features of kinds that the run was told to leave out."""
+        suite = self.suite
+        every = features(suite.configs, suite.matches)
+        return [own for own in every if suite.programs or set(own.kinds) & set(suite.kinds)]
 
     @property
     def planned_bins(self) -> dict[str, int]:
@@ -88,12 +92,12 @@ def cause_of(error: Exception) -> str:
     return str(error) if known else f"zeropoint itself failed: {error!r}"
 
 
-def attempt(case: Case, rig: Rig) -> str | None:
+def attempt(case: Case, rig: Rig) -> Failure | None:
     """Why the case fails, or None."""
     try:
         case.run(rig)
     except Exception as error:
-        return cause_of(error)
+        return error if isinstance(error, Failure) else Failure(cause_of(error))
     return None
 
 
@@ -114,7 +118,7 @@ def run_seed(suite: Suite, seed: int, say: Say = lambda _: None) -> SeedRun:
         return _run_model_file(suite, seed)
     began, rig = time.perf_counter(), Rig(seed, say)
     try:
-        cause = attempt(suite.case(seed), rig)
+        cause = str(failure) if (failure := attempt(suite.case(seed), rig)) else None
     except Exception as error:
         cause = cause_of(error)
     verdict = Verdict(seed, cause, time.perf_counter() - began)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from zeropoint.progress import Progress, Say
-from zeropoint.regress.code_coverage import count_code
+from zeropoint.regress.code_coverage import CodeCoverage
+from zeropoint.regress.counting import count_code
 from zeropoint.regress.evidence import investigate
 from zeropoint.regress.model_files.trials import shrunk_files
-from zeropoint.regress.pools import Pool
+from zeropoint.regress.pools import Pool, Task
 from zeropoint.regress.results import Evidence, Results, cause_of, run_seeds
 from zeropoint.regress.suite import Suite
 
@@ -36,6 +37,7 @@ def run_regression(
     batch: int = 1,
     counted: int = 0,
     progress: Progress = lambda *_: None,
+    count: Task[Sequence[int], list[CodeCoverage]] = count_code,
 ) -> None:
     """Fills `results` as it goes, so they are there however it ends.
 
@@ -57,9 +59,9 @@ def run_regression(
         progress(len(results.evidence), len(failed))
 
     passed = sorted(verdict.seed for verdict in results.verdicts if verdict.cause is None)[:counted]
-    for together, coverages in pool(count_code, _batches(passed, _COUNTED_TOGETHER)):
+    for together, coverages in pool(count, _batches(passed, _COUNTED_TOGETHER)):
         for coverage in coverages:
-            earlier = results.code.get(key := coverage.design.summary, coverage)
+            earlier = results.code.get(key := f"{coverage.label} {coverage.flags}", coverage)
             results.code[key] = earlier.merged(coverage)
         results.counted_seeds += len(together)
         progress(results.counted_seeds, len(passed))

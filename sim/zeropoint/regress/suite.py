@@ -15,6 +15,7 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.program.program import Options, Program
+from zeropoint.progress import Say
 from zeropoint.regress import generator
 from zeropoint.regress.blocks import random_beats
 from zeropoint.regress.bus import random_base
@@ -185,6 +186,10 @@ class Suite:
         return self.kinds[
             np.random.default_rng([seed, 0]).choice(len(shares), p=shares / shares.sum())
         ]
+
+    def hint(self, seed: int, cause: str, say: Say) -> str | None:
+        """What further runs show of a failure."""
+        return None
 
     def case(self, seed: int) -> Case:
         draw = _Draw(np.random.default_rng([seed, 1]), self.config(seed), self.match(seed))

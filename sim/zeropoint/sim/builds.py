@@ -15,9 +15,8 @@ from zeropoint.toolchain.verilator import build_simulator, cocotb_flags, require
 TRACE_FLAGS = {"vcd": "--trace", "fst": "--trace-fst"}
 COVERAGE = "coverage"  # in place of a trace format: a build that counts lines and toggles
 COVERAGE_FILE = "coverage.dat"  # which such a build writes into its working folder as it ends
-_RECORDING = {name: [flag] for name, flag in TRACE_FLAGS.items()} | {
-    COVERAGE: ["--trace", "--coverage-line", "--coverage-toggle", "--coverage-max-width", "1024"]
-}
+COUNTING_FLAGS = ["--trace", "--coverage-line", "--coverage-toggle", "--coverage-max-width", "1024"]
+_RECORDING = {name: [flag] for name, flag in TRACE_FLAGS.items()} | {COVERAGE: COUNTING_FLAGS}
 _BUILT: dict[object, Path] = {}
 _NATIVE = Path(__file__).with_name("native")
 # Little logic follows the inputs, so evaluating it costs less than looking for changes in them.

@@ -10,6 +10,7 @@ from zeropoint.cli.display import print_table
 from zeropoint.cli.output import print_json
 from zeropoint.errors import ToolError
 from zeropoint.toolchain import cache, conda, fpga, litex, riscv, verilator
+from zeropoint.toolchain.hdl import runners
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,11 @@ def _findings() -> list[Finding]:
         _verilator(),
         Finding("C++ compiler", "simulation", verilator.find_compiler(), build_tools, True),
         Finding("make", "simulation", shutil.which("make"), build_tools, True),
-        Finding("libpython", "--harness cocotb", libpython, "apt install libpython3-dev"),
+        Finding("libpython", "--harness cocotb, --dut", libpython, "apt install libpython3-dev"),
+        *(
+            Finding(program, f'--dut with simulator = "{name}"', runners.version(name) or None, how)
+            for name, (program, _, how) in runners.PROGRAMS.items()
+        ),
         _package("onnx", ".onnx models"),
         _package("iree-base-compiler", ".mlir models"),
         *(_package(name, "--against-runtime") for name in runtimes),

@@ -22,6 +22,8 @@ from zeropoint.model.match import Match
 from zeropoint.program.zpx import is_program_file
 from zeropoint.regress import KINDS, Results, Suite
 from zeropoint.regress.cluster import cluster_pool
+from zeropoint.regress.counting import count_code
+from zeropoint.regress.dut.suite import count_design
 from zeropoint.regress.model_files.plans import FORMATS
 from zeropoint.regress.pools import Pool, local_pool
 from zeropoint.regress.runner import run_regression
@@ -107,7 +109,7 @@ def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: 
 @options.command("regress")
 @click.argument("models", nargs=-1, type=options.PATH, metavar="[MODEL]...")
 @click.option(
-    "--dut", type=options.PATH, metavar="FILE.toml", help="Test your own Verilog, described there."
+    "--dut", type=options.PATH, metavar="FILE.toml", help="Test your own RTL, described there."
 )
 @click.option(
     "--seeds",
@@ -208,11 +210,12 @@ def command(
             "--kind": kinds,
             "--inferences": inferences,
             "--config": config,
+            "--scheduler": scheduler,
         }
-        others |= {"--coverage": coverage, "--scheduler": scheduler}
         if given := [name for name, value in others.items() if value]:
             raise InputError(f"{given[0]} does not apply to the design of --dut; leave one out")
         suite = open_design(dut, match, options.edits(), say)
+        coverage_seeds *= suite.counts_code
     else:
         suite = _suite(models, config, match, kinds, inferences)
     chosen = range(first, first + seeds)
@@ -238,7 +241,8 @@ def command(
     try:
         with opening as pool, showing_progress("regression") as progress:
             counted = coverage_seeds if coverage else 0
-            run_regression(results, chosen, pool, batch, counted, progress)
+            count = count_design if dut else count_code
+            run_regression(results, chosen, pool, batch, counted, progress, count)
     except KeyboardInterrupt:
         report.give(as_json, "interrupted")
         return INTERRUPTED

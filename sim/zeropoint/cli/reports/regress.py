@@ -14,7 +14,7 @@ from zeropoint.files.writing import write_file
 from zeropoint.regress import Results
 from zeropoint.regress.code_coverage import CodeCoverage
 from zeropoint.regress.plan import OPERATORS
-from zeropoint.regress.reports import bins_hit, coverage_page, junit_xml
+from zeropoint.regress.reports import Section, bins_hit, coverage_page, junit_xml, planned_sections
 from zeropoint.regress.sampling import ENDED_WELL, MOSTLY_UNSATURATED
 
 _LISTED_FAILURES = 10
@@ -44,7 +44,10 @@ class Report:
             xml = junit_xml(results, self._design, self._details, stopped, self._notes())
             write_file(self.junit, xml)
         if self.coverage:
-            write_file(self.coverage, coverage_page(results, self.command_for(self.seeds)))
+            command = self.command_for(self.seeds)
+            write_file(
+                self.coverage, coverage_page(results, command, self._sections(), self._notes())
+            )
         if as_json:
             why = {"error": stopped} if stopped else {}
             print_json(not results.failures and not stopped, **self._json(), **why)
@@ -53,6 +56,9 @@ class Report:
 
     def _design(self, seed: int) -> str:
         return self.results.suite.config(seed).name
+
+    def _sections(self) -> list[Section]:
+        return planned_sections(self.results)
 
     def _notes(self) -> list[str]:
         """What the stimulus left out."""
@@ -74,6 +80,7 @@ class Report:
     def _details(self, seed: int) -> list[str]:
         lines = [f"replay: {self._replay(seed)}"]
         if evidence := self.results.evidence.get(seed):
+            lines[:0] = [f"hint: {evidence.hint}"] if evidence.hint else []
             lines.append(f"shrunk to: {evidence.shrunk}")
         if seed in self._kept:
             lines.append(f"kept in: {self._kept[seed]}")
@@ -93,6 +100,7 @@ class Report:
                 "kind": results.suite.kind(seed),
                 "config": self._design(seed),
                 "shrunk": results.evidence[seed].shrunk if seed in results.evidence else None,
+                "hint": results.evidence[seed].hint if seed in results.evidence else None,
                 "folder": str(self._kept[seed]) if seed in self._kept else None,
             }
             for failure in results.failures
@@ -125,8 +133,7 @@ class Report:
             missed = [name for name, hits in bins.items() if not hits]
             listed = f"; not hit: {'; '.join(missed)}" if 0 < len(missed) <= _LISTED_BINS else ""
             print(f"\nFunctional bins: {bins_hit(results, list(bins))}{listed}")
-        for _, code in sorted(results.code.items()):
-            print(f"{code.design.label}: lines {code.lines}, toggles {code.toggles}")
+        self._print_code()
         if inferences := results.bins[ENDED_WELL]:
             print(
                 f"In {results.bins[MOSTLY_UNSATURATED]:,} of {inferences:,} inferences, "
@@ -135,6 +142,10 @@ class Report:
         configs = dict.fromkeys(results.suite.config(v.seed) for v in results.verdicts)
         names = ", ".join(printable(c.name) for c in results.suite.configs if c in configs)
         print(f"{results.compared:,} values compared on {names or 'no config'}.")
+
+    def _print_code(self) -> None:
+        for _, code in sorted(self.results.code.items()):
+            print(f"{code.label}: lines {code.lines}, toggles {code.toggles}")
 
     def _print(self, stopped: str | None) -> None:
         results = self.results
@@ -166,7 +177,7 @@ def _is_free(folder: Path) -> bool:
 
 def _code_json(code: CodeCoverage) -> dict[str, Any]:
     return {
-        "design": code.design.label,
+        "design": code.label,
         "lines": code.lines._asdict(),
         "toggles": code.toggles._asdict(),
         "excluded": code.excluded,

@@ -1,179 +1,155 @@
-"""A case for the user's design, and the verdict on what the design made of it."""
+"""A case for the user's design: its beats, and how they are offered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
-from zeropoint.errors import SimulationError
+from zeropoint.model.tensor import Array
 from zeropoint.regress.case import Rig, fewer
-from zeropoint.regress.dut.roundings import Rounding, fitting_rules
-from zeropoint.regress.dut.simulator import Pauses, Run, Simulator
-from zeropoint.regress.dut.units import Beat, Exchange, Unit, show_beat
-from zeropoint.regress.generator.builder import Builder, Style
+from zeropoint.regress.dut.dice import Dice, Values, in_beats
+from zeropoint.regress.dut.hints import Findings, other_latency
+from zeropoint.regress.dut.keys import Groups
+from zeropoint.regress.dut.observation import WRONG_VALUE, Observation
+from zeropoint.regress.dut.script import Manner, Pauses, Script, write_script
+from zeropoint.regress.dut.simulator import Simulator
+from zeropoint.regress.dut.units.unit import LAST, Unit, show_beat
+from zeropoint.sim.benches.steps import RESET
 
 BACK_TO_BACK, INPUT_PAUSES, OUTPUT_WAITS = "back to back", "input pauses", "output waits"
+HINT = ", and "  # in a cause, between the count of wrong values and what would fit
 _NONE = Pauses()
 _STALLS = (_NONE, Pauses(0.3), Pauses(0.7), Pauses(0.05, 40))
 _FEWEST_BEATS = 300
-_FEWEST_FOR_A_RULE = 16  # values; many rules fit a few
+_ENOUGH_BEATS = 20_000  # for three sums or more, though a unit asks for many
+_STEADY_BEATS = (1, 40)  # between two chances for the steady inputs to change
 _LISTED_BEATS = 2000
 
 
 @dataclass(frozen=True)
 class DutCase:
+    """A smaller case has some `rows` of the beats that were drawn."""
+
     simulator: Simulator
     unit: Unit
-    exchanges: tuple[Exchange, ...]
+    drawn: Values
+    groups: Array  # each drawn beat's sum or frame
+    idles: Array  # cycles before each
+    rows: Array
     stalls: tuple[Pauses, Pauses]  # of the input, and of the output
+    manner: Manner
+    gives_hints: bool = True
 
-    @property
-    def inputs(self) -> list[Beat]:
-        return [beat for exchange in self.exchanges for beat in exchange.inputs]
+    @cached_property
+    def values(self) -> Values:
+        ends = np.append(np.diff(self.groups[self.rows]) > 0, True)[:, None]
+        return {key: own[self.rows] for key, own in self.drawn.items()} | {LAST: ends * 1}
 
-    @property
-    def outputs(self) -> list[Beat]:
-        return [beat for exchange in self.exchanges for beat in exchange.outputs]
+    @cached_property
+    def expected(self) -> Array:
+        return self.unit.reference(self.values)
+
+    def observe(self, rig: Rig) -> Observation:
+        idles = self.idles[self.rows] * (self.stalls[0] != _NONE)
+        script = write_script(self.unit, self.values, idles, self.manner, rig.seed)
+        run = self.simulator.run(
+            script, len(self.expected), self.stalls[1], rig.seed, rig.trace, rig.coverage
+        )
+        return Observation(self.unit, self.values, script, run, self.expected)
+
+    def opening(self) -> Script:
+        """Only the first step."""
+        script = write_script(self.unit, self.values, self.idles, self.manner, 0)
+        words = {handle: own[:1] for handle, own in script.words.items()}
+        return replace(script, kinds=np.array([RESET]), awaited=script.awaited[:1], words=words)
 
     def run(self, rig: Rig) -> None:
-        run = self.simulator.run(self.inputs, len(self.outputs), self.stalls, rig.seed, rig.trace)
-        got = [self._unpack(words) for words in run.outputs]
-        if cause := self._wrong_beat(run, got) or self._broken_rule(run, got):
-            raise SimulationError(cause)
-        rig.compared += sum(len(beat[self._key]) for beat in self.outputs)
-        rig.bins.update(name for exchange in self.exchanges for name in exchange.bins)
-        gaps = np.diff(run.taken)
+        seen = self.observe(rig)
+        if failure := seen.failure(self.groups[self.rows]):
+            if self.gives_hints and failure.way[0] == WRONG_VALUE and (hint := _sure_hint(seen)):
+                failure.args = (f"{failure}{HINT}{hint}",)
+            raise failure
+        rig.compared += int(self.unit.used(self.expected).sum())
+        bins = self.unit.bins(self.values, self.expected)
+        rig.bins.update({name: int(np.sum(hits)) for name, hits in bins.items()})
+        gaps = np.diff(seen.taken)
         rig.bins[BACK_TO_BACK] += int((gaps == 1).sum())
         rig.bins[INPUT_PAUSES] += int((gaps > 1).sum())
-        rig.bins[OUTPUT_WAITS] += run.waits
+        rig.bins[OUTPUT_WAITS] += seen.run.waits
 
     def smaller(self) -> Iterator["DutCase"]:
-        for exchanges in fewer(self.exchanges):
-            yield replace(self, exchanges=exchanges)
+        case, groups = replace(self, gives_hints=False), self.groups[self.rows]
+        for kept in fewer(tuple(np.unique(groups))):
+            yield replace(case, rows=self.rows[np.isin(groups, kept)])
         for stalls in ((_NONE, self.stalls[1]), (self.stalls[0], _NONE)):
             if stalls != self.stalls:
-                yield replace(self, stalls=stalls)
-        for index, exchange in enumerate(self.exchanges):
-            before, after = self.exchanges[:index], self.exchanges[index + 1 :]
-            for shorter in self.unit.smaller(exchange):
-                yield replace(self, exchanges=(*before, shorter, *after))
+                yield replace(case, stalls=stalls)
+        for group in np.unique(groups):
+            rows = self.rows[groups == group]
+            for beats in self.unit.smaller(replace(self, rows=rows).values):
+                yield replace(case, rows=np.union1d(self.rows[groups != group], rows[beats]))
 
     def describe(self) -> list[str]:
         summary = (
-            f"{self.simulator.top}, input beats {len(self.inputs):,}, "
+            f"{self.simulator.sources.top}, input beats {len(self.rows):,}, "
             "input stalls {}, output stalls {}".format(*self.stalls)
         )
-        beats = (
-            f"{side} {show_beat(beat)}"
-            for exchange in self.exchanges
-            for side, own in (("in ", exchange.inputs), ("out", exchange.outputs))
-            for beat in own
-        )
+        beats = self._beats()
         lines = list(islice(beats, _LISTED_BEATS))
         return [summary, *lines, *["..."] * (next(beats, None) is not None)]
 
-    @property
-    def _key(self) -> str:
-        """Of the output's values."""
-        return next(iter(self.unit.wiring.output.data))
+    def _beats(self) -> Iterator[str]:
+        keys = [key for key in self.unit.wiring.input.data if key in self.values]
+        causes = self.unit.causes(self.values)
+        for beat in range(len(self.rows)):
+            yield f"in  {show_beat({key: self.values[key][beat] for key in keys})}"
+            for results in self.expected[causes == beat]:
+                yield f"out {show_beat({self.unit.result: results})}"
 
-    def _unpack(self, words: Sequence[str]) -> Beat:
-        signals = self.unit.wiring.output.data.items()
-        return {
-            key: signal.unpack(int(word, 16), self.unit.is_output_signed and key != "last")
-            for (key, signal), word in zip(signals, words, strict=True)
-        }
 
-    def _wrong_beat(self, run: Run, got: Sequence[Beat]) -> str | None:
-        """The first one that comes too early, or with a wrong value."""
-        output, beat, first_input = self.unit.wiring.output, 0, 0
-        for exchange in self.exchanges:
-            began, values = run.taken[first_input : first_input + 1], 0
-            for right in exchange.outputs[: len(got) - beat]:
-                cycle = run.given[beat]
-                if not began or cycle < began[0]:
-                    return (
-                        f"{output.valid.name} gives output beat {beat} at cycle {cycle}, before "
-                        "its input was taken; a beat is doubled, or a register is not reset"
-                    )
-                for key, signal in output.data.items():
-                    pairs = enumerate(zip(right[key], got[beat][key], strict=False))
-                    for lane, (expected, actual) in pairs:
-                        if expected != actual:
-                            name = f"lane {lane} of " * (signal.count > 1) + signal.name
-                            return (
-                                f"{name} is {actual}, expected {expected}, in output beat {beat} "
-                                f"at cycle {cycle}, {exchange.place(values + lane)}"
-                                f"{self._extent(got)}"
-                            )
-                beat, values = beat + 1, values + len(right[self._key])
-            first_input += len(exchange.inputs)
-        return None
+def _sure_hint(seen: Observation) -> str | None:
+    """One that takes no further run."""
+    if latency := other_latency(seen):
+        return latency
+    findings = Findings.of([seen])
+    fitting = findings.fitting() if findings.is_enough and not seen.has_unknowns else []
+    return f"all fit {fitting[0]}" if len(fitting) == 1 else None
 
-    def _extent(self, got: Sequence[Beat]) -> str:
-        """How many values are wrong, and the rounding rules that give them all."""
-        pairs = [
-            pair
-            for right, given in zip(self.outputs, got, strict=False)
-            for pair in zip(right[self._key], given[self._key], strict=False)
-        ]
-        expected, actual = np.array(pairs, object).T
-        if not (wrong := int((expected != actual).sum())):
-            return ""
-        extent = f"; {wrong:,} of {len(pairs):,} values differ"
-        rounders = [exchange.rounded for exchange in self.exchanges if exchange.rounded]
 
-        def reproduces(rounding: Rounding) -> bool:
-            values = np.concatenate([rounded(rounding) for rounded in rounders])
-            return np.array_equal(values[: len(actual)], actual)
-
-        if rounders and len(pairs) >= _FEWEST_FOR_A_RULE and (rules := fitting_rules(reproduces)):
-            return f"{extent}, and all fit another rounding rule: {', or '.join(rules)}"
-        return extent
-
-    def _broken_rule(self, run: Run, got: Sequence[Beat]) -> str | None:
-        output = self.unit.wiring.output
-        where = f"at cycle {run.cycle}, in output beat {len(got)}"
-        if run.fault is None:
-            return None
-        if run.fault == "timeout":
-            return self._timeout(run, got)
-        return {
-            "changed": f"{' or '.join(signal.name for signal in output.data.values())} changed "
-            f"while stalled, with valid high and ready low, {where}",
-            "dropped": f"{output.valid.name} dropped while stalled, before ready took the beat, "
-            f"{where}",
-            "extra": f"{output.valid.name} gives a beat too many at cycle {run.cycle}: "
-            f"the inputs make only {len(self.outputs):,}",
-        }[run.fault]
-
-    def _timeout(self, run: Run, got: Sequence[Beat]) -> str:
-        wiring = self.unit.wiring
-        sides = ("input", run.taken, self.inputs), ("output", run.given, got)
-        lasts = [
-            f"the last {side} beat was at cycle {cycles[-1]} ({show_beat(beats[len(cycles) - 1])})"
-            if cycles
-            else f"there was no {side} beat"
-            for side, cycles, beats in sides
-        ]
-        unnamed = f"; held at 0: {', '.join(wiring.unnamed)}" if wiring.unnamed else ""
-        return (
-            f"timed out after {self.simulator.timeout:,} cycles without a beat, having taken "
-            f"{len(run.taken):,} of {len(self.inputs):,} and given {len(got):,} of "
-            f"{len(self.outputs):,}; {', and '.join(lasts)}{unnamed}"
+def draw_beats(unit: Unit, random: np.random.Generator) -> tuple[Values, Array]:
+    """With each beat's sum or frame."""
+    dice, has_groups = (
+        Dice(random, unit.counts, unit.ranges, unit.steady),
+        issubclass(unit.stimulus, Groups),
+    )
+    parts, sizes = list[Values](), list[int]()
+    while sum(sizes) < _FEWEST_BEATS or len(parts) < (
+        unit.fewest_groups if sum(sizes) < _ENOUGH_BEATS else 3
+    ):
+        if unit.may_idle and dice.chance(0.6):
+            dice.held.clear()
+        part = unit.draw(
+            dice, int(dice.between(_STEADY_BEATS, ())) if unit.steady else _FEWEST_BEATS
         )
+        sizes.append(max(map(len, part.values())))
+        parts.append(in_beats(part, sizes[-1]))
+    drawn = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    return drawn, np.arange(len(sizes)).repeat(sizes) if has_groups else np.arange(sum(sizes))
 
 
-def random_case(seed: int, simulator: Simulator, unit: Unit) -> DutCase:
-    """The kinds of stall take turns, so 16 seeds in a row hold every pair."""
-    random, kinds = np.random.default_rng([seed, 1]), len(_STALLS)
-    exchanges, beats = list[Exchange](), 0
-    while beats < _FEWEST_BEATS or len(exchanges) < unit.fewest_exchanges:
-        style = Style(dtype=unit.dtype.type, saturates=random.random() < 0.3)
-        exchanges.append(unit.exchange(Builder(int(random.integers(2**32)), style)))
-        beats += len(exchanges[-1].inputs)
-    stalls = _STALLS[seed % kinds], _STALLS[(seed + seed // kinds + 1) % kinds]
-    if not unit.wiring.stalls_output:
-        stalls = stalls[0], _NONE
-    return DutCase(simulator, unit, tuple(exchanges), stalls)
+def random_case(seed: int, simulator: Simulator, unit: Unit, turn: int = 0) -> DutCase:
+    """The kinds of stall take turns, so 16 seeds in a row hold every pair.
+
+    Another `turn` gives other values under the same stalls.
+    """
+    random, kinds, wiring = np.random.default_rng([seed, 1, turn]), len(_STALLS), unit.wiring
+    drawn, groups = draw_beats(unit, random)
+    stalls = (
+        _STALLS[seed % kinds] if wiring.input.valid else _NONE,
+        _STALLS[(seed + seed // kinds + 1) % kinds] if wiring.stalls_output else _NONE,
+    )
+    idles, limits = stalls[0].before_beats(random, len(groups)), unit.limits
+    manner = Manner(unit.steady, limits.gap, getattr(limits, "pause", None), limits.idle)
+    return DutCase(simulator, unit, drawn, groups, idles, np.arange(len(groups)), stalls, manner)

@@ -1,149 +1,23 @@
-"""The TOML file that describes a design under test."""
+"""Reading the TOML file that describes a design under test."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
-
-from msgspec import Meta, field
+from typing import Any, Literal, TypeVar
 
 from zeropoint.errors import InputError, printable, quoted
 from zeropoint.files.reading import MIB, check_readable, read_file
-from zeropoint.files.settings import (
-    Positive,
-    Table,
-    check_version,
-    lowercase_keys,
-    parse_toml,
-    read_table,
-    wanted,
-)
-from zeropoint.model.match import Match
+from zeropoint.files.settings import Table, check_version, lowercase_keys, parse_toml, read_table
+from zeropoint.regress.dut.keys import UNFILLED, VERSION, DesignFile, Side, Stimulus
+from zeropoint.regress.dut.units import UNITS, Unit
+from zeropoint.toolchain.hdl.runners import languages
+from zeropoint.toolchain.hdl.sources import Sources, Value, is_vhdl
 
-VERSION = 1
+T = TypeVar("T", bound=Table)
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
-_SIZED_NUMBER = re.compile(r"\d+'s?[bodh][0-9a-f_]+", re.IGNORECASE)
-_NOT_VERILOG = (".vhd", ".vhdl", ".c", ".cc", ".cpp", ".cxx", ".sp", ".a", ".o", ".so", ".xci")
-
-# One that must be there is missed only once the design's ports can be listed in the error.
-_Signal = Annotated[str, wanted("the name of a port, in quotes")] | None
-_Lanes = Annotated[int, Meta(ge=1, le=1024)]
-_CodeType = Literal["int8", "uint8"] | None
-_Values = Annotated[Mapping[str, Any], wanted("a table such as { WIDTH = 8 }")]
-
-
-class Side(Table, kw_only=True, frozen=True):
-    """[input] or [output]. Its `data` signals must be there, and its `optional` ones may."""
-
-    data: ClassVar[tuple[str, ...]]
-    optional: ClassVar[tuple[str, ...]] = ()
-
-    valid: _Signal = None
-    ready: _Signal = None
-
-
-class _Codes(Side, kw_only=True, frozen=True):
-    data: ClassVar[tuple[str, ...]] = ("code",)
-
-    code: _Signal = None
-
-
-class Frames(_Codes, kw_only=True, frozen=True):
-    last: _Signal = None
-    lanes: _Lanes | None = None
-    packing: Literal["pixel", "frame"] | None = None
-
-
-class _MacInput(Side, kw_only=True, frozen=True):
-    data, optional = ("x", "w", "last"), ("x_zero_point", "w_zero_point", "bias")
-
-    x: _Signal = None
-    w: _Signal = None
-    last: _Signal = None
-    x_zero_point: _Signal = None
-    w_zero_point: _Signal = None
-    bias: _Signal = None
-
-
-class _Sums(Side, kw_only=True, frozen=True):
-    data: ClassVar[tuple[str, ...]] = ("acc",)
-
-    acc: _Signal = None
-
-
-class _RequantInput(_Sums, kw_only=True, frozen=True):
-    data = ("acc", "multiplier", "shift", "zero_point")
-
-    multiplier: _Signal = None
-    shift: _Signal = None
-    zero_point: _Signal = None
-
-
-class _ReluInput(_Codes, kw_only=True, frozen=True):
-    data = ("code", "zero_point")
-
-    zero_point: _Signal = None
-
-
-class DesignFile(Table, kw_only=True, frozen=True):
-    version: int = VERSION
-    unit: str
-    match: Match | None = None
-    sources: Annotated[str | tuple[str, ...], wanted("a list of Verilog files")]
-    includes: Annotated[str | tuple[str, ...], wanted("a list of folders")] = ()
-    defines: _Values = field(default_factory=dict)
-    top: Annotated[str, wanted("the name of the top module")]
-    parameters: _Values = field(default_factory=dict)
-    clock: _Signal = None
-    reset: _Signal = None
-    tie: Annotated[Mapping[str, Any], wanted("a table such as { enable = 1 }")] = field(
-        default_factory=dict
-    )
-    lanes: _Lanes = 1
-    timeout: Annotated[int, Meta(ge=1, le=10**9)] | None = None
-    input: Side
-    output: Side
-    type: _CodeType = None
-
-
-class MacFile(DesignFile, kw_only=True, frozen=True):
-    input: _MacInput
-    output: _Sums
-    weight_type: _CodeType = None
-
-
-class RequantFile(DesignFile, kw_only=True, frozen=True):
-    input: _RequantInput
-    output: _Codes
-
-
-class ReluFile(DesignFile, kw_only=True, frozen=True):
-    input: _ReluInput
-    output: _Codes
-
-
-class FramesFile(DesignFile, kw_only=True, frozen=True):
-    input: Frames
-    output: Frames
-
-
-class PoolFile(FramesFile, kw_only=True, frozen=True):
-    shape: Annotated[tuple[Positive, Positive, Positive], wanted("[height, width, channels]")]
-
-
-class LayerFile(FramesFile, kw_only=True, frozen=True):
-    model: Annotated[str, wanted("the name of a model or a layer file")]
-    layer: Annotated[int, Meta(ge=0, le=10**9)] = 0
-
-
-UNITS: dict[str, type[DesignFile]] = {
-    "mac": MacFile,
-    "requant": RequantFile,
-    "relu": ReluFile,
-    "pool": PoolFile,
-    "layer": LayerFile,
-}
+_NOT_HDL = (".c", ".cc", ".cpp", ".cxx", ".sp", ".a", ".o", ".so", ".xci")
+_VHDL_STANDARDS = (1987, 1993, 2002, 2008)
 
 
 class _Unit(Table, kw_only=True, frozen=True):
@@ -154,17 +28,13 @@ class _Unit(Table, kw_only=True, frozen=True):
 class Description:
     """The file with its keys checked. Signals are looked up once the design's ports are known."""
 
-    path: Path
+    unit: type[Unit]
     table: DesignFile
-    top: str
-    verilator_arguments: tuple[str, ...]  # with paths from the file's folder
-
-    @property
-    def folder(self) -> Path:
-        return self.path.parent
-
-    def lanes(self, side: Side) -> int:
-        return (side.lanes if isinstance(side, Frames) else None) or self.table.lanes
+    input: Side
+    output: Side
+    stimulus: Stimulus
+    sources: Sources
+    simulator: str
 
 
 def read_description(path: Path) -> Description:
@@ -173,68 +43,103 @@ def read_description(path: Path) -> Description:
     check_version(fields, name, VERSION)
     if "op" in fields:
         raise InputError(f'{path}: describes a layer, not a design; name it in "model" of one')
-    unit = read_table(_Unit, {"unit": fields.get("unit")}, name).unit
-    table = read_table(UNITS[unit], fields | {"unit": unit}, name)
+    if unfilled := list(_unfilled(fields)):
+        raise InputError(
+            f'{path}: still has "{UNFILLED}" for {printable(", ".join(unfilled), 200)}; '
+            "fill in each, as its comment says"
+        )
+    kind = read_table(_Unit, {"unit": fields.get("unit")}, name).unit
+    unit = UNITS[kind]
+    table = read_table(unit.file, fields | {"unit": kind}, name)
+
+    def inner(kind: type[T], key: str, own_keys: list[str]) -> T:
+        outer = unit.file.__struct_fields__
+        return read_table(kind, getattr(table, key), name, f"{key}.", outer, own_keys)
+
+    ranged = [operand.key for operand in unit.inputs if not operand.is_flag]
+    sources = _sources(table, path)
+    return Description(
+        unit,
+        table,
+        inner(unit.side, "input", [operand.key for operand in unit.inputs]),
+        inner(unit.side, "output", [operand.key for operand in unit.outputs]),
+        inner(unit.stimulus, "stimulus", ranged),
+        sources,
+        _simulator(table, sources),
+    )
+
+
+def _unfilled(fields: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in fields.items():
+        if isinstance(value, Mapping):
+            yield from _unfilled(value, f"{prefix}{key}.")
+        elif value == UNFILLED or (isinstance(value, list) and UNFILLED in value):
+            yield prefix + key
+
+
+def check_source(folder: Path, source: str) -> None:
+    if source.lower().endswith(_NOT_HDL):
+        raise InputError(f"{quoted(source)}: is no Verilog, SystemVerilog or VHDL; give only those")
+    check_readable(folder / source, "source")
+
+
+def _sources(table: DesignFile, path: Path) -> Sources:
     if not _IDENTIFIER.fullmatch(top := table.top.strip()):
         raise table.wrong("top")
-    if isinstance(table, LayerFile):
-        _paths(table, "model")
-    sources, includes = _sources(table, path.parent), _paths(table, "includes")
-    for include in includes:
+    if table.vhdl_standard not in _VHDL_STANDARDS:
+        raise table.wrong("vhdl_standard")
+    if not (files := _paths(table, "sources")):
+        raise table.wrong("sources")
+    for file in files:
+        try:
+            check_source(path.parent, file)
+        except InputError as error:
+            raise table.error("sources", f"names {error}") from None
+    for include in (includes := _paths(table, "includes")):
         if not (path.parent / include).is_dir():
             raise table.error("includes", f"has {quoted(include)}, which is no folder; correct it")
-    folders = dict.fromkeys([*includes, *(str(Path(source).parent) for source in sources), "."])
-    arguments = (
-        *(f"-I{folder}" for folder in folders),
-        *(f"-D{name}={value}" for name, value in _values(table, "defines").items()),
-        *(f"-G{name}={_literal(value)}" for name, value in _values(table, "parameters").items()),
-        *(f"./{source}" if source[0] in "+-" else source for source in sources),
+    for key in ("includes", "defines") if all(map(is_vhdl, files)) else ():
+        if getattr(table, key):
+            raise table.error(key, "is for Verilog, and the sources are VHDL; leave it out")
+    defines = {k: int(v) if isinstance(v, bool) else v for k, v in _values(table, "defines")}
+    parameters = dict(_values(table, "parameters"))
+    folder = path.parent.absolute()
+    return Sources(
+        str(path), folder, files, top, includes, defines, parameters, table.vhdl_standard
     )
-    return Description(path, table, top, arguments)
+
+
+def _simulator(table: DesignFile, sources: Sources) -> str:
+    name = (table.simulator or ("ghdl" if sources.is_vhdl else "verilator")).strip().lower()
+    if name == "verilator" and not any(map(is_vhdl, sources.files)):
+        return name  # without the time that it takes to import cocotb's runner
+    if name not in (known := languages()):
+        raise table.wrong("simulator", f"one of {', '.join(known)}")
+    needed = {"vhdl" if is_vhdl(file) else "verilog" for file in sources.files}
+    for language in needed - set(known[name]):
+        able = ", ".join(other for other, own in known.items() if needed <= set(own))
+        raise table.error(
+            "sources",
+            f"has {'VHDL' if language == 'vhdl' else 'Verilog'}, which {name} does not take; "
+            f"as simulator give one of {able}",
+        )
+    return name
 
 
 def _paths(table: DesignFile, key: str) -> tuple[str, ...]:
     """A list, or one alone."""
     given: str | tuple[str, ...] = getattr(table, key)
-    paths = (given,) if isinstance(given, str) else given
-    if not all(path and path.isprintable() for path in paths):
+    found = (given,) if isinstance(given, str) else given
+    if not all(path and path.isprintable() for path in found):
         raise table.wrong(key, "names of files or folders, with / between folders")
-    return paths
+    return found
 
 
-def _sources(table: DesignFile, folder: Path) -> tuple[str, ...]:
-    if not (sources := _paths(table, "sources")):
-        raise table.wrong("sources")
-    for source in sources:
-        if source.lower().endswith(_NOT_VERILOG):
-            raise table.error(
-                "sources", f"has {quoted(source)}; give only Verilog or SystemVerilog"
-            )
-        try:
-            check_readable(folder / source, "source")
-        except InputError as error:
-            raise table.error("sources", f"names {error}") from None
-    return sources
-
-
-def _values(table: DesignFile, key: str) -> Mapping[str, int | float | str]:
-    values: Mapping[str, Any] = getattr(table, key)
-    for name, value in values.items():
+def _values(table: DesignFile, key: str) -> Iterator[tuple[str, Value]]:
+    for name, value in getattr(table, key).items():
         is_text = isinstance(value, str) and value.isprintable()
         if not _IDENTIFIER.fullmatch(name) or not (is_text or isinstance(value, int | float)):
             raise table.error(
                 key, f"has {printable(f'{name} = {value}')}; give a name a number or a string"
             )
-    return {
-        name: int(value) if isinstance(value, bool) else value for name, value in values.items()
-    }
-
-
-def _literal(value: int | float | str) -> str:
-    """A parameter's value in Verilog. Verilator takes a plain number for one of 32 bits."""
-    if isinstance(value, str):
-        escaped = value.replace("\\", "\\\\").replace('"', '\\"')
-        return value if _SIZED_NUMBER.fullmatch(value) else f'"{escaped}"'
-    if isinstance(value, int) and not -(2**31) <= value < 2**31:
-        return f"64'sh{int(value) % 2**64:x}"
-    return str(value)
+        yield name, value

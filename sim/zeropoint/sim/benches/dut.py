@@ -1,14 +1,13 @@
-"""The cocotb bench of a user's design: one stream in and one out, on any ports.
+"""The cocotb bench of a user's design. It plays a script of steps, and notes what comes out.
 
-It starts once for each case, so it imports little. Inputs change as the clock falls, and all is
-sampled just before it rises.
+Inputs change as the clock falls, and all is sampled just before it rises. A step lasts until the
+design has taken its beat, if it has one, and has given the results that it waits for.
 """
 
 import faulthandler
 import json
 import os
 import random
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,41 +15,30 @@ from typing import Any
 import cocotb
 from cocotb.triggers import Timer
 
+from zeropoint.sim.benches.steps import BEAT, RESET
+
 HALF_PERIOD_NS = 5
-RESET_CYCLES = 16
-SETTLING_CYCLES = 4  # with no input, for a design that synchronizes its reset
 QUIET_CYCLES = 100  # after the last beat, in which no other may come
 _WATCHED_CYCLES = 64  # which may take the job's `hang_seconds`
+_LEVELS = {"0": 0, "1": 1, "L": 0, "H": 1}
 
-Signal = dict[str, Any] | None
+Job = dict[str, Any]
 
 
-class _Pins:
-    """The design's ports. Several signals can share one."""
+class UnreachableError(Exception):
+    """The simulator does not show a port as its type says."""
 
-    def __init__(self, dut: Any, unnamed: list[str]) -> None:
-        self._dut, self._changed = dut, set(unnamed)
-        self._values: dict[str, int] = defaultdict(int)
 
-    def drive(self, signal: Signal, value: int) -> None:
-        if signal:
-            port, low, ones = signal["port"], signal["low"], (1 << signal["width"]) - 1
-            bits = (~value if signal["inverted"] else value) & ones
-            word = self._values[port] & ~(ones << low) | bits << low
-            self._values[port] = word
-            self._changed.add(port)
-
-    def apply(self) -> None:
-        for port in self._changed:
-            self._dut[port].value = self._values[port]
-        self._changed.clear()
-
-    def read(self, signal: Signal) -> int:
-        """A ready that the design does not have is high."""
-        if not signal:
-            return 1
-        value = int(self._dut[signal["port"]].value) >> int(signal["low"])
-        return (~value if signal["inverted"] else value) & (1 << int(signal["width"])) - 1
+def _handle(dut: Any, path: list[Any], width: int | None) -> Any:
+    try:
+        handle = dut[path[0]]
+        for index in path[1:]:
+            handle = handle[index]
+        if width is None or len(str(handle.value)) == width:
+            return handle
+    except (LookupError, AttributeError, TypeError, ValueError):
+        pass
+    raise UnreachableError(path[0])
 
 
 def _pauses(stalls: tuple[float, int], generator: random.Random) -> Iterator[bool]:
@@ -63,94 +51,108 @@ def _pauses(stalls: tuple[float, int], generator: random.Random) -> Iterator[boo
 
 
 class _Bench:
-    def __init__(self, dut: Any, job: dict[str, Any]) -> None:
-        self.job, self.pins = job, _Pins(dut, job["unnamed"])
-        self.source, self.sink = job["input"], job["output"]
-        self.beats = [[int(word, 16) for word in beat] for beat in job["beats"]]
-        self.noise = random.Random(f"noise {job['seed']}")
-        self.half_period = Timer(HALF_PERIOD_NS, "ns")
+    def __init__(self, dut: Any, job: Job) -> None:
+        self.job, self.half_period = job, Timer(HALF_PERIOD_NS, "ns")
+        self.inputs = [_handle(dut, *own) for own in job["inputs"]]
+        self.outputs = [_handle(dut, *own) for own in job["outputs"]]
+        self.words: list[int | None] = [None] * len(self.inputs)
         self.cycle = 0
-        self.result: dict[str, Any] = {"taken": [], "given": [], "outputs": [], "waits": 0}
+        self.result: dict[str, Any] = {"ends": [], "given": [], "outputs": [], "waits": 0}
 
-    def offer(self, beat: list[int] | None) -> None:
-        """While valid is low the data is that of some other beat, which the design must ignore."""
-        self.pins.drive(self.source["valid"], beat is not None)
-        idle = self.noise.choice(self.beats) if self.beats else [0] * len(self.source["data"])
-        for signal, word in zip(self.source["data"], beat or idle, strict=True):
-            self.pins.drive(signal, word)
+    def drive(self, words: list[int], flipped: list[list[int]]) -> None:
+        if flipped:
+            words = words.copy()
+            for port, bit in flipped:
+                words[port] ^= 1 << bit
+        for port, word in enumerate(words):
+            if word != self.words[port]:
+                self.inputs[port].value = self.words[port] = word
 
-    async def half_cycle(self, clock: int) -> None:
-        if not clock and not self.cycle % _WATCHED_CYCLES:
+    def read(self, fields: list[list[int]]) -> list[str]:
+        """The bits of each field, the highest first."""
+        texts, found = dict[int, str](), []
+        for port, low, width in fields:
+            if port not in texts:
+                value = self.outputs[port].value
+                texts[port] = f"{value % 2**64:064b}" if isinstance(value, int) else str(value)
+            found.append(texts[port][-low - width : -low or None])
+        return found
+
+    def levels(self, flag: list[list[Any]]) -> set[bool | None]:
+        """Of a flag's signals. None is for an X."""
+        fields, inverted = flag
+        bits = map(_LEVELS.get, self.read(fields))
+        return {
+            None if bit is None else bit != low for bit, low in zip(bits, inverted, strict=True)
+        }
+
+    async def rise(self, words: list[int], flipped: list[list[int]]) -> None:
+        if not self.cycle % _WATCHED_CYCLES:
             faulthandler.dump_traceback_later(self.job["hang_seconds"], exit=True)
-        self.pins.drive(self.job["clock"], clock)
-        self.pins.apply()
+        self.drive(words, flipped + self.job["clock"])
         await self.half_period
-        self.cycle += clock
+        self.cycle += 1
 
-    async def reset(self) -> None:
-        for signal, value in self.job["ties"]:
-            self.pins.drive(signal, value)
-        self.offer(None)
-        self.pins.drive(self.sink["ready"], 1)
-        self.pins.drive(self.job["reset"], 1)
-        for clock in [0, 1] * RESET_CYCLES:
-            await self.half_cycle(clock)
-        self.pins.drive(self.job["reset"], 0)
-
-    async def stream(self) -> str | None:
+    async def play(self) -> str | None:
         """Runs to the end, or to the first broken rule, which it returns."""
-        job, pins, result = self.job, self.pins, self.result
-        input_pauses, output_pauses = (
-            _pauses(job["stalls"][side], random.Random(f"{side} {job['seed']}"))
-            for side in ("input", "output")
-        )
-        offering, held, quiet, longest_quiet = False, None, 0, 0
+        job, result = self.job, self.result
+        steps, ends, given, due = job["steps"], result["ends"], result["given"], job["due"]
+        pauses = _pauses(job["stalls"], random.Random(f"output {job['seed']}"))
+        held, quiet, longest_quiet = None, 0, 0
         while True:
-            left = len(self.beats) - len(result["taken"])
-            done = not left and len(result["given"]) == job["outputs"]
-            if done and quiet >= QUIET_CYCLES + longest_quiet:
+            is_played = len(ends) == len(steps)
+            words, kind, awaited = steps[-1] if is_played else steps[len(ends)]
+            done = is_played and (due is None or len(given) >= due)
+            if done and (not job["counts_beats"] or quiet >= QUIET_CYCLES + longest_quiet):
                 return None
             if not done and quiet >= job["timeout"]:
                 return "timeout"
-            settled = self.cycle >= RESET_CYCLES + SETTLING_CYCLES
-            if not offering:
-                offering = left > 0 and settled and not next(input_pauses)
-                self.offer(self.beats[-left] if offering else None)
-            ready = done or not settled or not next(output_pauses)
-            pins.drive(self.sink["ready"], ready)
-            await self.half_cycle(0)
+            ready = done or kind == RESET or not next(pauses)
+            flipped = [] if ready else job["output_ready"]
+            self.drive(words, flipped)
+            await self.half_period
 
-            valid = pins.read(self.sink["valid"])
-            words = [pins.read(signal) for signal in self.sink["data"]] if valid else None
-            if held is not None and words != held:
-                return "changed" if valid else "dropped"
-            held = None if ready else words
-            result["waits"] += held is not None
             moved = False
-            if offering and pins.read(self.source["ready"]):
-                result["taken"].append(self.cycle)
-                offering, moved = False, True
-            if words is not None and ready:
-                result["given"].append(self.cycle)
-                result["outputs"].append([f"{word:x}" for word in words])
-                moved = True
-                if len(result["given"]) > job["outputs"]:
-                    return "extra"
-            if moved:
+            if kind != RESET:
+                valid = self.levels(job["output_valid"]) or {True}
+                taken = self.levels(job["input_ready"]) if kind == BEAT else set()
+                if None in valid or None in taken:
+                    return "unknown valid" if None in valid else "unknown ready"
+                if len(valid) > 1:
+                    return "split"
+                data = self.read(job["data"]) if True in valid else None
+                if held is not None and data != held:
+                    return "dropped" if data is None else "changed"
+                held = None if ready else data
+                result["waits"] += held is not None
+                if data is not None and ready:
+                    given.append(self.cycle)
+                    result["outputs"].append(data)
+                    moved = due is not None
+                    if job["counts_beats"] and len(given) > due:
+                        return "extra"
+            waits = is_played or len(given) < awaited or (kind == BEAT and False in taken)
+            if not waits:
+                ends.append(self.cycle)
+            if moved or (kind == BEAT and not waits):
                 quiet, longest_quiet = 0, max(quiet, longest_quiet)
-            elif ready and (offering or not left):  # our own pauses are not the design's time
+            elif ready and waits:  # our own pauses are not the design's time
                 quiet += 1
-            await self.half_cycle(1)
+            await self.rise(words, flipped)
 
 
 @cocotb.test()
-async def stream_beats(dut: Any) -> None:
+async def play_script(dut: Any) -> None:
     folder = Path(os.environ["ZEROPOINT_BENCH"])
-    bench = _Bench(dut, json.loads((folder / "job.json").read_text()))
-    await bench.reset()
-    fault = await bench.stream()
+    job = json.loads((folder / "job.json").read_bytes())
+    faulthandler.dump_traceback_later(job["hang_seconds"], exit=True)
+    try:
+        bench = _Bench(dut, job)
+    except UnreachableError as error:
+        (folder / "unreachable").write_text(str(error))
+        return
+    fault = await bench.play()
     result = bench.result | {"fault": fault, "cycle": bench.cycle}
-    for clock in (1, 0):  # so that the waveform shows the last edge
-        await bench.half_cycle(clock)
+    await bench.half_period  # so that the waveform shows the last change
     faulthandler.cancel_dump_traceback_later()
     (folder / "result.json").write_text(json.dumps(result))

@@ -23,7 +23,7 @@ from zeropoint.trace.diagnosis.pattern import error_pattern
 from zeropoint.trace.diagnosis.permutations import reordered
 from zeropoint.trace.diagnosis.widths import stuck_bits
 
-__all__ = ["Diagnosis", "LayerRun", "diagnose", "diagnose_layer"]
+__all__ = ["Diagnosis", "LayerRun", "diagnose", "diagnose_layer", "value_mistakes"]
 
 MOST_HINTS = 3
 
@@ -48,12 +48,12 @@ def diagnose(
     *_, difference = stages.values()
     found = next(filter(None, map(order_mistakes, runs)), []) + blanked_lag(runs[-1])
     if difference.wrong.any() and not difference.unknown.any():
-        found = _with_value_mistakes(found, stages, layer)
+        found = value_mistakes(found, stages, layer)
     hints = tuple(f"{subject} {words}" for words in found[:MOST_HINTS])
     return Diagnosis(hints, error_pattern(difference))
 
 
-def _with_value_mistakes(
+def value_mistakes(
     of_order: list[str], stages: Mapping[str, Difference], layer: LayerRun | None
 ) -> list[str]:
     """Those of the simplest kind that has any."""

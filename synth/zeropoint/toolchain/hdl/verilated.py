@@ -1,11 +1,11 @@
-"""The user's own Verilog through Verilator: its ports, and a simulator for cocotb."""
+"""The user's own Verilog through Verilator: a simulator for cocotb."""
 
 import ast
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from zeropoint.errors import InputError, ToolError
 from zeropoint.files import guard
 from zeropoint.progress import Say
 from zeropoint.toolchain import cache
+from zeropoint.toolchain.hdl.sources import Sources
 from zeropoint.toolchain.process import first_error
 from zeropoint.toolchain.verilator import (
     EXECUTABLE,
@@ -32,23 +33,11 @@ _FLAGS = (
     *("--timescale-override", "1ns/1ns", "--x-initial", "unique", "--x-assign", "unique"),
 )
 _OPTIMISE = ("OPT_FAST=-Og", "OPT_GLOBAL=-O0")  # Python sets the pace, so a quick build is best
-_MAIN = "cocotb_main.cpp"
+_MAIN = Path(__file__).with_name("forking_main.cpp")
+MACROS = ("VERILATOR", "verilator", "SYSTEMVERILOG")  # that it defines
 _USER_FOLDERS = re.compile(rb"^VM_USER_DIR = .*?\n\n", re.MULTILINE | re.DOTALL)
-_PORT = re.compile(r"VL_(INOUT|IN|OUT)(?:8|16|64|W)?\(&(?:__SYM__)?(\w+),(-?\d+),(-?\d+)")
 _SOURCE = re.compile(rb'^S [^"]*(?:"[^"]*" )?"(.*)"$', re.MULTILINE)
 _STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*"')
-_ESCAPED = re.compile(r"__0([0-9A-Fa-f]{2})")
-
-
-@dataclass(frozen=True)
-class Port:
-    is_input: bool
-    high: int
-    low: int
-
-    @property
-    def width(self) -> int:
-        return self.high - self.low + 1
 
 
 @dataclass(frozen=True)
@@ -57,11 +46,6 @@ class Verilated:
 
     verilator: Verilator
     objects: Path
-    ports: Mapping[str, Port]
-
-    @property
-    def loads_files(self) -> bool:
-        return any(b"VL_READMEM" in path.read_bytes() for path in self.objects.glob("*.cpp"))
 
     def build(self, description: str, say: Say) -> Path:
         """The executable. The cache's key is the C++, so an edit to any included file counts."""
@@ -79,20 +63,24 @@ class Verilated:
 
 
 @contextmanager
-def verilate(
-    name: str, folder: Path, top: str, arguments: Sequence[str], say: Say
-) -> Iterator[Verilated]:
-    """Verilator runs in `folder`, and writes nothing there. `name` is the file for errors."""
+def verilate(sources: Sources, say: Say, more_flags: Sequence[str] = ()) -> Iterator[Verilated]:
+    """Verilator runs in the sources' folder, and writes nothing there."""
     from cocotb_tools import config
 
-    verilator = require_verilator(say)
+    verilator, name, folder = require_verilator(say), sources.name, sources.folder
+    arguments = (
+        *("--public-flat-rw", "--top-module", sources.top, *more_flags),
+        *(f"-I{own}" for own in sources.include_folders),
+        *(f"-D{macro}={value}" for macro, value in sources.defines.items()),
+        *(f"-G{parameter}={value}" for parameter, value in sources.literals.items()),
+        *(f"./{file}" if file[0] in "+-" else file for file in sources.files),
+    )
     with tempfile.TemporaryDirectory(prefix="zeropoint-") as scratch:
         objects, log = Path(scratch, OBJECTS), Path(scratch, "verilator.log")
-        flags = [*cpp_flags(verilator, objects), *_FLAGS, *cocotb_flags(), _MAIN]
+        flags = [*cpp_flags(verilator, objects), *_FLAGS, *cocotb_flags(), _MAIN.name]
+        flags += ["-LDFLAGS", "-ldl"]
         try:
-            verilator.run(
-                [*flags, "--public-flat-rw", "--top-module", top, *arguments], folder, log
-            )
+            verilator.run([*flags, *arguments], folder, log)
         except ToolError:
             if "%Error" not in log.read_text(errors="replace"):
                 raise
@@ -100,7 +88,9 @@ def verilate(
                 f"{name}: Verilator cannot compile the design: {first_error(log)}; "
                 "correct that, or the file's sources, top or parameters"
             ) from None
-        shutil.copyfile(config.share_dir / "lib" / "verilator" / "verilator.cpp", objects / _MAIN)
+        main = config.share_dir / "lib" / "verilator" / "verilator.cpp"
+        shutil.copyfile(main, objects / "cocotb_main.h")
+        shutil.copyfile(_MAIN, objects / _MAIN.name)
         # The user's folder is no part of the cache's key, and make must not look there.
         makefile = objects / "Vtop.mk"
         makefile.write_bytes(_USER_FOLDERS.sub(b"", makefile.read_bytes()))
@@ -108,7 +98,7 @@ def verilate(
             guard.add_input(folder / path)
         for listing in objects.glob("*.dat"):  # of times and scratch paths
             listing.unlink()
-        yield Verilated(verilator, objects, _ports((objects / "Vtop.h").read_text()))
+        yield Verilated(verilator, objects)
 
 
 def _files_read(objects: Path) -> Iterator[str]:
@@ -118,12 +108,3 @@ def _files_read(objects: Path) -> Iterator[str]:
         if b"VL_READMEM" in text or b"VL_FOPEN" in text:
             names += [ast.literal_eval(f"b{own.decode()}") for own in _STRING.findall(text)]
     return (os.fsdecode(name) for name in names if name and b"\0" not in name)
-
-
-def _ports(header: str) -> dict[str, Port]:
-    return {
-        _ESCAPED.sub(lambda code: chr(int(code[1], 16)), name): Port(
-            direction != "OUT", int(high), int(low)
-        )
-        for direction, name, high, low in _PORT.findall(header)
-    }

@@ -1,0 +1,1 @@
+"""The user's own Verilog and VHDL: its ports, and its builds for cocotb."""
