@@ -108,12 +108,13 @@ class _Writer:
         for key, comment in _ASKED.get(self.name, {}).items():
             yield self.line(key, UNFILLED, comment)
         codes = found.input.get("x") or found.input.get("code") or found.output.get("code")
-        own = self._code_type(found.output.get("code") or codes)
+        own = self._code_type(codes)
         if self.name != "layer":
             yield self.line("type", str(own or CodeType()), "of the codes; or unsigned, as uint8")
         if (weights := self._code_type(found.input.get("w"))) not in (None, own):
             yield self.line("weight_type", str(weights))
-        if self.name != "layer" and codes and (lanes := self._packed_lanes(codes, own)) > 1:
+        is_sized = None not in self.module.parameters.values()
+        if is_sized and self.name != "layer" and codes and (lanes := self._packed_lanes(codes)) > 1:
             yield self.line("lanes", lanes, "by the ports' widths")
         if "shift" in found.input:
             yield self.line("match", "tflite-micro", "the runtime whose rounding it follows")
@@ -126,9 +127,11 @@ class _Writer:
             has_relu |= self.name != "requant" and "zero_point" in found.input
             yield self.line("relu", has_relu, "whether results below the zero point become it")
 
-    def _packed_lanes(self, codes: Ports, own: CodeType | None) -> int:
-        is_one = len(codes) == 1 and len(wires_of(codes[0])) == 1
-        return width(codes[0]) // 8 if is_one and not own and not width(codes[0]) % 8 else 1
+    def _packed_lanes(self, codes: Ports) -> int:
+        """A vector that is too wide for one code is taken for bytes."""
+        widest = max((codes, self.found.input.get("w", codes)), key=lambda own: width(own[0]))
+        is_one, bits = len(widest) == len(wires_of(widest[0])) == 1, width(widest[0])
+        return bits // 8 if is_one and bits > 16 and not bits % 8 else 1
 
     def _ties(self) -> Iterator[str]:
         spare = [port for port in self.found.spare if port.direction == "input" and port.type]

@@ -97,8 +97,10 @@ def _guess_values(
             named = [port for port in ports if port.type == first.type]
             found.take(table, operand.key, named)
         elif named:
-            needs_two = operand.key == "w" and len(ports) == 2
-            found.take(table, operand.key, named[-1:] if needs_two else _lanes_of(named[0], ports))
+            lanes = _lanes_of(named[0], ports)
+            lacks = any(o.default is None and o.key not in table for o in operands if o != operand)
+            # Two ports that differ by a number are two operands, if there is no other.
+            found.take(table, operand.key, lanes[:1] if lacks and lanes == ports else lanes)
     for operand in reversed(operands):
         ports = found.left(driven, bits=False)
         ports = [port for port in ports if not is_setting(port)] or ports

@@ -27,6 +27,7 @@ _FEW_LANES = 16  # that are tried one by one
 _MOST_VALUES = 1 << 16  # of an input that is tried in other forms
 _MOST_CYCLES = 2  # by which an input is early or late
 _MOST_STEP = 4  # by which a shift is off
+_MOST_SHARE = 0.8  # of all values, in a part that says something of the wrong ones
 _CHANCE = 1e-6  # that wrong values gather in a part of a range for no reason
 
 
@@ -244,7 +245,8 @@ class Findings:
 
     def _gathered(self, inside: Array, words: str) -> tuple[float, str]:
         """The logarithm of the chance that all wrong results lie in this part."""
-        return int(self._wrong.any(1).sum()) * math.log(inside.mean()), words
+        share = inside.mean()
+        return int(self._wrong.any(1).sum()) * math.log(share) * (share < _MOST_SHARE), words
 
     def _parts_of_range(self, key: str) -> Iterator[tuple[float, str]]:
         own = self.values[key][self.unit.causes(self.values)]

@@ -1,6 +1,6 @@
 """The ports of a Verilog or SystemVerilog module, from the slang compiler."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ class Parsed:
         modules = {
             name: module
             for name, module in self._declarations().items()
-            if module.header.ports and str(module.header.ports).strip() != "()"
+            if module.header.ports and len(getattr(module.header.ports, "ports", [".*"]))
         }
         for module in modules.values():
             note = {syntax.SyntaxKind.HierarchyInstantiation: lambda n: used.add(n.type.valueText)}
@@ -85,7 +85,7 @@ class Parsed:
         if not bodies or any(own.type.isError for own in symbols if hasattr(own, "type")):
             raise self._error(next(own for own in compilation.getAllDiagnostics() if own.isError()))
         parameters = {
-            own.name: None if own.name in unset else str(own.value)
+            own.name: None if own.name in unset else _text(own.value.__str__)
             for own in bodies[0].parameters
             if isinstance(own, ast.ParameterSymbol) and not own.isLocalParam
         }
@@ -95,11 +95,19 @@ class Parsed:
         manager = self._manager
         place = manager.getFullyOriginalLoc(diagnostic.location)
         file = f"{Path(manager.getFileName(place)).name}:{manager.getLineNumber(place)}"
-        cause = pyslang.DiagnosticEngine(manager).formatMessage(diagnostic)
+        cause = _text(lambda: pyslang.DiagnosticEngine(manager).formatMessage(diagnostic))
         return InputError(
             f"{self._sources.name}: the design's ports cannot be read: "
             f"{printable(f'{file}: {cause}', 300)}; correct that, or add the source that it needs"
         )
+
+
+def _text(written: Callable[[], str]) -> str:
+    """Sources come in any encoding, and slang's bindings take all for UTF-8."""
+    try:
+        return written()
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="replace")
 
 
 def _without_default(module: Any) -> list[str]:

@@ -107,6 +107,10 @@ class Frames(Unit):
         return np.tile(self._out >= 0, (len(results) // len(self._out), 1))
 
     @property
+    def steadiable(self) -> list[str]:
+        return [key for key in super().steadiable if key != "code"]
+
+    @property
     def may_idle(self) -> bool:
         return bool(self.wiring.input.valid)
 

@@ -254,6 +254,10 @@ class Requant(Activated):
         for bits in widths.too_few_bits(own.products):
             steps = shift_right(widths.wrapped(own.products, bits), own.shifts, rounding)
             yield f"a product that wraps at {bits} bits", steps + own.zero_points
+        needed = max(own.products.max(), -own.products.min()).bit_length()
+        for bits in range(needed + 1, 2 * needed + 2) if own.products.min() < 0 else ():
+            steps = shift_right(own.products % (1 << bits), own.shifts, rounding)
+            yield "a logical shift in place of an arithmetic one", steps + own.zero_points
         if self.rounding:
             late = values | {"multiplier": np.ones((1, 1), np.int64)}
             products = (own.sums - values["bias"]) * own.multipliers + values["bias"]

@@ -232,15 +232,21 @@ class Unit(ABC):
             )
         return asked
 
+    @property
+    def steadiable(self) -> list[str]:
+        return [key for key in self.ranges if key in self.wiring.input.data]
+
     @cached_property
     def steady(self) -> tuple[str, ...]:
         given = self.limits.steady
         keys = tuple(key.strip().lower() for key in ((given,) if isinstance(given, str) else given))
-        signals = [key for key in self.ranges if key in self.wiring.input.data and key != "code"]
+        signals = self.steadiable
         for key in keys:
             if key not in signals:
                 choices = f"give some of {', '.join(signals)}" if signals else "leave it out"
-                raise self.limits.error("steady", f"has {quoted(key)}, which cannot be; {choices}")
+                raise self.limits.error(
+                    "steady", f"has {quoted(key)}, which is no signal that can be held; {choices}"
+                )
         return keys
 
     def need_bits(self, side: str, key: str, needed: int, what: str, remedy: str = "") -> None:
