@@ -47,6 +47,7 @@ class _Transfer:
     left: float  # cycles, were nothing in its way
     density: float  # bus words a cycle
     uses_port: bool  # of the activation memory
+    burst_words: float
 
 
 @dataclass
@@ -67,6 +68,7 @@ class Timeline:
         self.bus_words = float((2 + _QUEUED_COMMANDS) * machine.command_words)
         self._channels: dict[type, _Channel] = {Load: _Channel(), Store: _Channel()}
         self._steps_end, self._port_use = 0.0, dict[type, float]()
+        self._lead, self._steps = 0.0, 1.0  # of the latest run
         self._paces = dict[type, float]()  # the share of its speed that each busy channel has
         self._fetch = machine.command_words * machine.word_cycles
         self._arrivals = deque(_START + n * self._fetch for n in range(_QUEUED_COMMANDS))
@@ -112,8 +114,9 @@ class Timeline:
         self.issued[kind] += 1
         if isinstance(command, Run):
             steps, reads, writes = work_of_run(command, machine)
-            self._steps_end = self.now + steps
+            idle, self._steps_end = self.now - self._steps_end, self.now + steps
             self._port_use = {Load: writes / steps, Store: reads / steps}
+            self._lead, self._steps = idle * (1 - 1 / machine.word_cycles), steps
             self.finishes[Run].append(self._steps_end + self._drain)
         else:
             self._queue(command, self._channels[kind])
@@ -126,13 +129,15 @@ class Timeline:
 
     def _queue(self, copy: Load | Store, channel: _Channel) -> None:
         cycles, words = work_of_copy(copy, self._machine)
+        rows = (copy.last_row + 1) * (copy.last_plane + 1)
+        burst_words = words / rows / math.ceil(words / rows / cost.BURST_WORDS)
         channel.transfers.append(
-            _Transfer(cycles, words / cycles, copy.buffer == Buffer.ACTIVATIONS)
+            _Transfer(cycles, words / cycles, copy.buffer == Buffer.ACTIVATIONS, burst_words)
         )
         channel.backlog += cycles
         self.bus_words += words
         # The DMA is free once the last row's turn has come, with the open bursts ahead of it.
-        row = cycles / (copy.last_row + 1) / (copy.last_plane + 1)
+        row = cycles / rows
         burst = min(row, cost.BURST_WORDS * self._machine.word_cycles)
         channel.room = row + max(cost.OPEN_BURSTS * burst - _FETCH_LATENCY, 0)
 
@@ -154,11 +159,20 @@ class Timeline:
             if channel.transfers:
                 first, pace = channel.transfers[0], 1.0
                 if first.uses_port and self.now < self._steps_end - MOMENT:
-                    pace = float(_pace_beside(self._port_use[kind], first.density))
+                    # Between runs a copy gets ahead of a slow memory, as far as its bursts reach.
+                    lead = min(self._lead, cost.OPEN_BURSTS * first.burst_words) / self._steps
+                    pace = float(_pace_beside(self._port_use[kind] - lead, first.density))
                 paces[kind], demand = pace, demand + pace * first.density
-        if (word_cycles := self._machine.word_cycles) > 1 and demand * word_cycles > 1:
-            paces = {kind: pace / (demand * word_cycles) for kind, pace in paces.items()}
-        self._paces = paces
+        is_short = (word_cycles := self._machine.word_cycles) > 1 and demand * word_cycles > 1
+        self._paces = self._shared(paces) if is_short and len(paces) > 1 else paces
+
+    def _shared(self, paces: dict[type, float]) -> dict[type, float]:
+        """A slow memory serves open bursts in turn, so the channel with longer ones gets more."""
+        load, store = (self._channels[kind].transfers[0] for kind in (Load, Store))
+        words = 1 / self._machine.word_cycles
+        fair = words * load.burst_words / (load.burst_words + store.burst_words)
+        reads = min(max(fair, words - paces[Store] * store.density), paces[Load] * load.density)
+        return {Load: reads / load.density, Store: (words - reads) / store.density}
 
     def step(self, limit: float) -> None:
         """Goes on to `limit`, or until the end of a copy or a run changes the others' pace."""
