@@ -34,7 +34,7 @@ FAULTS = {
     "requant": ("fit another rounding rule: one rounding with ties upward$", "code is"),
     "relu": ("!code_n is .* for code", "before its input was taken|a beat too many"),
     "pool": (r"out_code is 0, expected -\d+.* of the frame's", "out_|a beat too many"),
-    "layer": ("rule: rounding at bit 31 and then truncation", "out_code is|before its input"),
+    "layer": ("fit rounding at bit 31 and then truncation", "out_code is|before its input"),
 }
 # Each costs a build, so `make test` has two.
 QUICK = [("requant", True, 4), ("layer", False, 1)]
@@ -85,11 +85,11 @@ def test_a_failure_is_shrunk_kept_and_replayed(cli):
 def test_the_same_design_in_another_folder_is_not_built_again(cli):
     paths = requantizer(), requantizer(folder="elsewhere")
     first, second = (open_design(path, None).dut.simulator for path in paths)
-    assert first.executable == second.executable
+    assert first.build == second.build
 
 
 def test_the_rule_of_another_match_is_named(cli):
-    assert first_failure(requantizer(), "tflite-micro").endswith('rule: match = "exact"')
+    assert 'rule: match = "exact"' in first_failure(requantizer(), "tflite-micro")
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_an_edit_to_an_included_file_is_not_missed(cli):
         ({"input": {"acc": "sum"}}, ['input.acc is "sum"', "clk, rst", "multiplier"]),
         ({"output": {"code": "acc"}}, ["output.code", "an input", "out_valid"]),
         ({"input": {"shift": None}}, ["input.shift is missing"]),
-        ({"input": {"bias": "acc"}}, ['unknown key "input.bias"']),
+        ({"input": {"offset": "acc"}}, ['unknown key "input.offset"']),
         ({"output": {"top": "x"}}, ["above the first"]),
         ({"input": {"valid": "fault"}}, ["input.valid", "3 bits"]),
         ({"input": {"shift": "acc[5:0]"}}, ["input.shift and input.acc both drive acc"]),
@@ -146,11 +146,11 @@ def test_an_edit_to_an_included_file_is_not_missed(cli):
         ({"input": {"multiplier": "multiplier[15:0]"}}, ["16 bits", "needs 31"]),
         ({"lanes": 3}, ["80 bits are not 3 lanes"]),
         ({"reset": None}, ["reset is missing", "rst"]),
-        ({"unit": "softmax"}, ["layer, mac, pool, relu, requant"]),
+        ({"unit": "softmax"}, ["layer, mac, max, pool, relu, requant"]),
         ({"match": "caffe"}, ["tflite-micro"]),
         ({"version": 2}, ["version 2"]),
         ({"sources": ["gone.v"]}, ["gone.v", "no such file"]),
-        ({"sources": ["unit.vhd"]}, ["only Verilog"]),
+        ({"sources": ["unit.cpp"]}, ["no Verilog, SystemVerilog or VHDL"]),
         ({"top": "other"}, ["%Error", "other"]),
         ({"parameters": {"DEPTH": 1}}, ["%Error", "DEPTH"]),
     ],

@@ -2,22 +2,13 @@
 
 import re
 import shlex
+import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
 
-PROJECT = Path(__file__).parents[2]
-RELU = """
-module relu (input clk, rst_n, s_valid, m_ready, input [15:0] s_data,
-             output s_ready, m_valid, output [7:0] m_data);
-    assign {s_ready, m_valid} = {m_ready, s_valid};
-    assign m_data = $signed(s_data[7:0]) < $signed(s_data[15:8]) ? s_data[15:8] : s_data[7:0];
-endmodule
-"""
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)
+from support.own_designs import STYLES, blocks, manual_designs
 
 
 def test_the_readme_shows_a_layers_four_stages_in_ten_lines(capsys):
@@ -30,13 +21,26 @@ def test_the_readme_shows_a_layers_four_stages_in_ten_lines(capsys):
     assert printed.split("[[")[1].split()[0] == "-71"
 
 
-@pytest.mark.parametrize("command", [0, 1, pytest.param(2, marks=pytest.mark.long)])
-def test_the_pages_commands_run_on_its_files(cli, command):
-    for name, text in zip(
-        ("layer.toml", "dut.toml"), blocks("docs/own-rtl.md", "toml"), strict=True
-    ):
-        Path(name).write_text(text)
-    Path("relu.v").write_text(RELU)
-    (commands,) = blocks("docs/own-rtl.md", "sh")
-    result = cli(*shlex.split(commands.splitlines()[command], comments=True)[1:])
+def commands(number):
+    lines = blocks("docs/own-rtl.md", "sh")[number].splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+def test_the_shortest_path_leads_from_a_source_to_a_verdict(cli):
+    shutil.copy(STYLES / "scaler.sv", ".")
+    draft, regress = commands(0)
+    assert cli(*draft).status == 0
+    cli(*regress).assert_refused("dut.toml", 'still has "?" for rounding, latency')
+    text = Path("dut.toml").read_text().replace('latency = "?"', "latency = 2")
+    Path("dut.toml").write_text(text := text.replace('rounding = "?"', 'rounding = "half-up"'))
+    drafted = tomllib.loads(text)
+    assert {key: drafted[key] for key in manual_designs()["scaler"]} == manual_designs()["scaler"]
+    result = cli(*regress)
+    assert (result.status, "3 passed" in result.out) == (0, True), result.out + result.err
+
+
+@pytest.mark.parametrize("command", commands(1))
+def test_the_layer_file_gives_stages_and_vectors(cli, command):
+    Path("layer.toml").write_text(blocks("docs/own-rtl.md", "toml")[-1])
+    result = cli(*command)
     assert result.status == 0, result.out + result.err

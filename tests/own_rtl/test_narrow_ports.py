@@ -27,7 +27,8 @@ PORTS = {
 
 def with_bits(unit, side, key, bits):
     signal = getattr(open_design(describe(unit)).dut.unit.wiring, side).data[key]
-    name = f"{'!' * signal.inverted}{signal.port}[{signal.low + bits - 1}:{signal.low}]"
+    (wire,) = signal.wires
+    name = f"{'!' * wire.inverted}{wire.handle.path[0]}[{wire.low + bits - 1}:{wire.low}]"
     return describe(unit, **{side: {key: name}}), name
 
 

@@ -16,12 +16,12 @@ TFLITE += ["micro_speech", "magic_wand", "presence", "mobilenet_v1_025"]
 ONNX = ["digits_qdq_int8", "digits_qdq_symmetric", "digits_qop_uint8"]
 # The figures of docs/performance.md.
 CYCLES = {
-    "base": {"kws": 56_908, "resnet8": 209_866, "vww": 104_657, "anomaly": 37_642},
-    "large": {"kws": 20_277, "resnet8": 56_389, "vww": 46_701, "anomaly": 37_535},
-    "base-x2": {"kws": 27_389, "resnet8": 109_338, "vww": 52_025, "anomaly": 26_800},
-    "large-x2": {"kws": 9_960, "resnet8": 38_158, "vww": 26_673, "anomaly": 26_663},
+    "base": {"kws": 56_916, "resnet8": 209_750, "vww": 104_223, "anomaly": 37_642},
+    "large": {"kws": 20_285, "resnet8": 55_832, "vww": 46_662, "anomaly": 37_481},
+    "base-x2": {"kws": 27_397, "resnet8": 109_222, "vww": 51_688, "anomaly": 26_813},
+    "large-x2": {"kws": 9_968, "resnet8": 34_968, "vww": 26_362, "anomaly": 26_744},
 }
-CYCLES_WITH_COPIES = {"mobilenet_v1_025": 323_655, "presence": 7_561_174}  # folded, on base
+CYCLES_WITH_COPIES = {"mobilenet_v1_025": 313_306, "presence": 7_454_408}  # folded, on base
 
 
 def files(corpus, name):
@@ -152,11 +152,11 @@ def test_a_bias_with_the_wrong_axis_is_accepted_with_a_warning(cli, corpus):
 
 # The large models of docs/performance.md on base-x2: cycles, and bytes on the bus.
 LARGE = {
-    "large/mobilenet_v2_035_160": (413_379, 651_688),
-    "large/mobilenet_v2_224": (3_156_343, 5_620_696),
-    "wanted/face_landmarks": (905_641, 1_233_000),
-    "wanted/movenet": (2_955_582, 4_290_056),
-    "wanted/palm_detection": (9_227_383, 14_784_624),
+    "large/mobilenet_v2_035_160": (413_609, 651_688),
+    "large/mobilenet_v2_224": (3_157_985, 5_620_696),
+    "wanted/face_landmarks": (906_143, 1_233_000),
+    "wanted/movenet": (2_956_458, 4_290_056),
+    "wanted/palm_detection": (9_228_826, 14_784_624),
 }
 
 

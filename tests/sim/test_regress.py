@@ -103,7 +103,7 @@ def test_a_failure_is_replayed_shrunk_and_kept_whatever_the_models_name(cli, pad
 def test_a_random_network_shrinks_to_one_small_layer(padding_is_0):
     suite = Suite((BASE,), kinds=("network",))
     seed = next(seed for seed in range(20) if run_seed(suite, seed).verdict.cause)
-    case = shrink(suite.case(seed), seed, print)
+    case = shrink(suite.case(seed), attempt(suite.case(seed), Rig(seed)), seed, print)
     (step,) = case.jobs
     (operator,) = step.program.model.graph.operators
     assert operator.output.size <= 16
@@ -137,7 +137,7 @@ def test_a_wrong_beat_of_a_block_is_named():
     case = Suite((BASE,), kinds=("block",)).case(0)
     first = next(exchange for exchange in case.exchanges if exchange.outputs)
     wrong = replace(first, outputs=[[code ^ 1 for code in beat] for beat in first.outputs])
-    assert "beat 0 differs" in attempt(replace(case, exchanges=(wrong,)), Rig(0))
+    assert "beat 0 differs" in str(attempt(replace(case, exchanges=(wrong,)), Rig(0)))
 
 
 def test_a_crash_of_the_compiler_fails_only_its_seed(cli, monkeypatch):
@@ -204,7 +204,7 @@ def test_a_line_is_hit_only_if_it_went_both_ways_in_some_run(tmp_path):
                 for (kind, line, name), count in zip(points, counts, strict=True)
             )
         )
-        return CodeCoverage.read(design, tmp_path / "c.dat")
+        return CodeCoverage.read(tmp_path / "c.dat", "core", lambda _: design.verilog())
 
     merged = run(1, 0, 0, 10, 0, 5, 0).merged(run(1, 3, 0, 0, 2, 5, 0))
     assert (merged.lines, merged.toggles) == ((1, 2), (1, 2))

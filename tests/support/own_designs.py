@@ -1,10 +1,14 @@
 """Files that describe the designs in tests/own_rtl/designs, and a layer for them."""
 
 import json
+import re
 import shutil
+import tomllib
 from pathlib import Path
 
-DESIGNS = Path(__file__).parents[1] / "own_rtl" / "designs"
+PROJECT = Path(__file__).parents[2]
+DESIGNS = PROJECT / "tests" / "own_rtl" / "designs"
+STYLES = DESIGNS.with_name("styles")  # the designs of the manual's examples
 
 LAYER = {
     "op": "conv",
@@ -75,3 +79,19 @@ def describe(design, ready=True, fault=0, folder="my design", **changes):
         readies = {"input": {"ready": "in_ready"}, "output": {"ready": "out_ready"}}
         fields = changed(fields, defines={"READY": 1}, **readies)
     return write_toml(Path(folder, "dut.toml"), changed(fields, **changes))
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)
+
+
+def manual_designs():
+    files = map(tomllib.loads, blocks("docs/own-rtl.md", "toml"))
+    return {fields["top"]: fields for fields in files if "top" in fields}
+
+
+def style(name, fault=0, **changes):
+    """One of the manual's design files, beside its source."""
+    shutil.copytree(STYLES, ".", dirs_exist_ok=True)
+    faulty = {"parameters": {"FAULT": fault}} if fault else {}
+    return write_toml("dut.toml", changed(manual_designs()[name], **faulty | changes))

@@ -140,3 +140,25 @@ def test_each_stage_may_name_its_valid(run):
 def test_bad_flags_are_refused(run, flags, phrases):
     capture()
     run(*flags, stages={}).assert_refused(*phrases)
+
+
+def test_a_hint_never_blames_a_stage_that_was_cleared(run):
+    stages = DESIGN.stages()
+    unextended = np.rint(stages["acc"] * DESIGN.scales) + DESIGN.y_zero % 256
+    shifted = np.rint((stages["acc"] + 2000) * DESIGN.scales) + DESIGN.y_zero
+    for codes, hint in ((unextended, "sign"), (shifted, "inside the requantizer")):
+        save_capture("t.csv", stages | {"requant": codes.clip(-128, 127)}, NAMES)
+        result = run("--json", stages={stage: SIGNALS[stage] for stage in ("acc", "requant")})
+        assert states(result) == ["equal", "wrong"]
+        assert hint in result.json["hints"][0]
+        assert "wrong bias" not in result.out
+
+
+def test_with_no_valid_the_signals_that_give_the_right_count_are_listed(run):
+    path = capture()
+    path.write_text(path.read_text().replace("_valid", "_go"))
+    (note,) = [
+        own for own in run("--json", stages={"pool": "pooled_data"}).json["notes"] if "valid" in own
+    ]
+    assert "no valid was found for pool, so every cycle counts as a beat" in note
+    assert "the right count comes with pooled_go;" in note

@@ -156,6 +156,7 @@ class _Writer:
                 yield self.signal(own.key, ports[own.key], own.about)
             elif own.key in needed:
                 constant = ", or a number that is built in" * (own.default is not None)
+                constant *= not own.is_flag
                 yield from _comment(f"One of {choices}{constant}:")
                 yield self.line(own.key, UNFILLED, own.about)
             elif own.key.endswith("zero_point") and (self.name in ("mac", "requant", "relu")):

@@ -14,7 +14,8 @@ class Vector:
     is_signed: bool | None = None  # where its type says so
     is_integer: bool = False  # a simulator takes it as a number, and not as bits
     limits: tuple[int, int] | None = None  # of a VHDL integer
-    members: Mapping[str, tuple[int, "Type"]] = field(default_factory=dict)  # with the lowest bit
+    # Each with its lowest bit.
+    members: Mapping[str, tuple[int, "Type"]] = field(default_factory=dict, hash=False)
 
     @property
     def width(self) -> int:

@@ -39,8 +39,15 @@ class Mac(Unit):
         Operand("x_zero_point", "the activations' zero point", "zx|xzp|zp|zero|offset", 0, (4, 8)),
         Operand("w_zero_point", "the weights' zero point", "zw|wzp", 0, (4, 8)),
         Operand("bias", "added to each sum", "bias", 0, (8, 32)),
-        Operand(LAST, "high with a sum's last beat", "t?last|eop", 0, (1, 1), is_flag=True),
-        Operand("first", "high with a sum's first beat", "first|sop|init", 0, is_flag=True),
+        Operand(
+            LAST,
+            "high with a sum's last beat; or name first or clear",
+            "t?last|eop",
+            0,
+            (1, 1),
+            is_flag=True,
+        ),
+        Operand("first", "high with a sum's first beat", "first|sop|init|start", 0, is_flag=True),
         Operand("clear", "high for a cycle before each sum", "clear|clr", 0, is_flag=True),
     )
     outputs = (
