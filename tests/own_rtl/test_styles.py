@@ -60,7 +60,7 @@ def test_each_style_passes_and_hits_every_bin(cli, name, changes):
         pytest.param("scaler", 5, ICARUS, "a ReLU, which relu = true states", marks=ci),
         pytest.param("clamp", 1, ICARUS, "ReLU against 0", marks=ci),
         pytest.param("dot", 1, {}, "wraps at 18 bits", marks=ci),
-        pytest.param("largest", 1, {}, "the maximum of", marks=ci),
+        pytest.param("largest", 1, {}, "without its lower right pixel", marks=ci),
     ],
 )
 def test_a_failure_says_what_would_fit(cli, name, fault, changes, hint):

@@ -93,7 +93,7 @@ class DutCase:
 
     def describe(self) -> list[str]:
         summary = (
-            f"{self.simulator.sources.top}, input beats {len(self.rows):,}, "
+            f"{self.unit.table.top.strip()}, input beats {len(self.rows):,}, "
             "input stalls {}, output stalls {}".format(*self.stalls)
         )
         beats = self._beats()

@@ -18,7 +18,7 @@ from zeropoint.regress.dut.simulator import VERILATOR, Simulator
 from zeropoint.regress.dut.units.unit import OpenModel, Setup, Unit
 from zeropoint.regress.dut.wiring import wire
 from zeropoint.sim.builds import COUNTING_FLAGS
-from zeropoint.toolchain.hdl import runners, verilated, vhdl
+from zeropoint.toolchain.hdl import flat_top, runners, verilated, vhdl
 from zeropoint.toolchain.hdl.ports import Module
 from zeropoint.toolchain.hdl.sources import Sources, is_vhdl
 
@@ -52,12 +52,12 @@ def open_dut(description: Description, match: str | None, open_model: OpenModel,
     unit = description.unit(Setup(table, description.stimulus, folder, match, open_model, say))
     if unit.files and not sources.is_vhdl:
         sources = replace(sources, includes=(*sources.include_folders, str(unit.files)))
-    with _compiled(name, sources, say) as (module, build):
+    with _compiled(name, sources, say) as (module, built, build):
         _check_parameters(description, module)
         sides = (description.input, unit.inputs), (description.output, unit.outputs)
         unit.connect(wire(table, sides, module), say)
         draw_beats(unit, np.random.default_rng(0))  # which shows limits that leave no values
-        simulator = Simulator(name, sources, build(), unit.wiring, unit.timeout, unit.files)
+        simulator = Simulator(name, built, build(), unit.wiring, unit.timeout, unit.files)
     # A file that it cannot load, or a port out of reach, is bad input. All else is a seed's.
     with suppress(SimulationError):
         simulator.run(random_case(0, simulator, unit).opening(), 0, Pauses(), 0)
@@ -65,14 +65,16 @@ def open_dut(description: Description, match: str | None, open_model: OpenModel,
 
 
 @contextmanager
-def _compiled(name: str, sources: Sources, say: Say) -> Iterator[tuple[Module, Callable[[], Path]]]:
-    """The design's ports, and what builds its simulator."""
+def _compiled(
+    name: str, sources: Sources, say: Say
+) -> Iterator[tuple[Module, Sources, Callable[[], Path]]]:
+    """The design's ports, the sources that are simulated, and what builds them."""
     from zeropoint.toolchain.hdl import verilog
 
     if name == VERILATOR:
         with verilated.verilate(sources, say) as own:
             module = verilog.Parsed(sources, verilated.MACROS).module(sources.top)
-            yield module, lambda: own.build(sources.top, say)
+            yield module, sources, lambda: own.build(sources.top, say)
         return
     runners.require_simulator(name, sources.name)
     files = [sources.path(file) for file in sources.files if is_vhdl(file)]
@@ -82,7 +84,8 @@ def _compiled(name: str, sources: Sources, say: Say) -> Iterator[tuple[Module, C
     for file in files:
         guard.add_input(file)
     module = vhdl.module(sources, sources.top) if sources.is_vhdl else parsed.module(sources.top)
-    yield module, lambda: runners.build(name, sources, files)
+    built = flat_top.with_flat_top(sources, module) if name == "ghdl" else sources
+    yield module, built, lambda: runners.build(name, built, files)
 
 
 def _check_parameters(description: Description, module: Module) -> None:

@@ -15,7 +15,7 @@ from zeropoint.regress.dut.script import Pauses, Script
 from zeropoint.regress.dut.signals import Handle, Signal, Wire
 from zeropoint.regress.dut.wiring import Wiring
 from zeropoint.sim import builds
-from zeropoint.toolchain.hdl import runners
+from zeropoint.toolchain.hdl import flat_top, runners
 from zeropoint.toolchain.hdl.sources import Sources
 from zeropoint.toolchain.process import first_error
 
@@ -98,7 +98,14 @@ class Simulator:
             return fields(wires), [wire.inverted for wire in wires]
 
         def reached(handles: Any) -> list[Any]:
-            return [(own.path, None if own.integer else own.width) for own in handles]
+            is_flat = self.sources.top == flat_top.TOP
+            return [
+                (
+                    [flat_top.port_name(own.path)] if is_flat else own.path,
+                    None if own.integer else own.width,
+                )
+                for own in handles
+            ]
 
         columns = []
         for handle, words in script.words.items():

@@ -48,6 +48,9 @@ class Port:
     name: str
     direction: Literal["input", "output", "inout"]
     type: Type | None
+    # In VHDL: how one scalar of it is selected, with {} for each index, and that scalar's type.
+    selector: str = ""
+    scalar: str = ""
 
     def serves(self, driven: bool) -> bool:
         return self.direction != ("output" if driven else "input")

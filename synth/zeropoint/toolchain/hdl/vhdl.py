@@ -18,6 +18,7 @@ _DIRECTION = re.compile(r"^[+`]-(\w+) \[port (\w+)\]", re.MULTILINE)
 _OBJECT = re.compile(r"^  ghdl_rtik_(port|generic), [^;]*; (\w+): (.*?) := (.*)", re.MULTILINE)
 _TYPE = re.compile(r"^ +ghdl_rtik_(?:sub)?type_[^:]+: (\w+) is (.*)", re.MULTILINE)
 _RANGE = re.compile(r"(-?\d+) (?:down)?to (-?\d+)")
+_INDICES = re.compile(r"\((-?\d[^)]*)\)")
 _SIGNED = {"signed": True, "sfixed": True, "unsigned": False, "ufixed": False}
 _ERROR = re.compile(r"^(?!.*:(?:warning|note):)(?:\S.*:\d+:\d+:|\S*ghdl\S*:) ?\S.*", re.MULTILINE)
 _BITS = ("std_logic", "std_ulogic", "bit", "boolean")
@@ -74,7 +75,7 @@ def module(sources: Sources, top: str, unset: tuple[str, ...] = ()) -> Module:
             parameters[name] = None if name in unset else value
         else:
             direction: Any = {"in": "input", "inout": "inout"}.get(directions[name], "output")
-            ports.append(Port(name, direction, _type(text, types)))
+            ports.append(Port(name, direction, *_type(text, types)))
     return Module(top, tuple(ports), parameters, ignores_case=True)
 
 
@@ -89,11 +90,13 @@ def _without_value(sources: Sources, top: str) -> tuple[str, ...]:
     return tuple(name for name in names if name not in given)
 
 
-def _type(text: str, types: Mapping[str, str]) -> Type | None:
+def _type(text: str, types: Mapping[str, str]) -> tuple[Type | None, str, str]:
     """It follows the names of types down to a bit or an integer, noting ranges on its way."""
-    ranges, names = list[tuple[int, int]](), list[str]()
+    ranges, names, selector = list[tuple[int, int]](), list[str](), ""
     while True:
         ranges += [(int(left), int(right)) for left, right in _RANGE.findall(text)]
+        for indices in _INDICES.findall(text):
+            selector += f"({', '.join('{}' for _ in _RANGE.findall(indices))})"
         name = text.rpartition(" of ")[2].split()[0]
         if name in (*_BITS, "integer") or name in names or name not in types:
             break
@@ -109,7 +112,7 @@ def _type(text: str, types: Mapping[str, str]) -> Type | None:
         bits = max(most, ~least, 1).bit_length() + (least < 0)
         kind = Vector(bits - 1, 0, least < 0, True, (least, most))
     else:
-        return None
+        return None, "", ""
     for left, right in reversed(ranges):
         kind = ArrayType(left, right, kind, is_packed=False)
-    return kind
+    return kind, selector, name
