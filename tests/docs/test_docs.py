@@ -70,7 +70,8 @@ def test_the_readmes_commands_run(cli, own_files):
     commands = [
         shlex.split(line, comments=True)[1:] for line in lines if line.startswith("zeropoint")
     ]
-    assert [cli(*command).status for command in commands] == [0] * 6
+    # test_manual.py follows the last two, which need a design and an edit between them.
+    assert [cli(*command).status for command in commands[:-2]] == [0] * 6
 
 
 def test_the_api_example_runs(own_files):

@@ -200,7 +200,7 @@ def test_a_line_is_hit_only_if_it_went_both_ways_in_some_run(tmp_path):
     def run(*counts):
         (tmp_path / "c.dat").write_text(
             "".join(
-                f"C '\1l\2{line}\1page\2v_{kind}/top\1o\2{name}\1h\2top' {count}\n"
+                f"C '\1f\2design.v\1l\2{line}\1page\2v_{kind}/top\1o\2{name}\1h\2top' {count}\n"
                 for (kind, line, name), count in zip(points, counts, strict=True)
             )
         )
