@@ -12,7 +12,7 @@ from amaranth.hdl._ast import Assign
 from amaranth.hdl._xfrm import StatementTransformer, ValueTransformer
 from amaranth.lib import wiring
 
-from zeropoint.synth.emit import to_verilog
+from zeropoint.synth.verilog import to_verilog
 
 
 class Scope:

@@ -1,9 +1,11 @@
 """Small pieces that the blocks and the core share: lanes, buffers and RAM."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Shape, ShapeLike, Signal, Value
+from amaranth import Cat, Const, Format, Module, Mux, Shape, ShapeCastable, ShapeLike, Signal, Value
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
@@ -13,6 +15,29 @@ from amaranth.utils import exact_log2
 def codes(count: int) -> data.ArrayLayout:
     """8-bit codes as raw bits; a `signed` flag beside them says how to read them."""
     return data.ArrayLayout(8, count)
+
+
+@dataclass(frozen=True)
+class Named(ShapeCastable):
+    """The shape of a field that holds an enum, whose names the Verilog then has too."""
+
+    enum: type[Enum]
+    width: int | None = None
+
+    def as_shape(self) -> Shape:
+        return Shape.cast(self.width or self.enum)
+
+    def const(self, init: Any) -> Const:
+        return Const(Const.cast(init or 0).value, self.as_shape())
+
+    def from_bits(self, raw: int) -> int:
+        return raw
+
+    def format(self, value: Value, _: str) -> Format.Enum:
+        return Format.Enum(value, self.enum, name=self.enum.__name__)
+
+    def __call__(self, value: Value) -> Value:
+        return value
 
 
 def optional(present: bool, **members: Any) -> dict[str, Any]:
@@ -53,16 +78,17 @@ def mask_through(last: Value, count: int) -> Value:
 
 
 def wire(m: Module, name: str, value: Value) -> Signal:
-    """A named signal for a value that is used twice. Amaranth would emit its logic for each use."""
+    """A name for a value. Without one, the Verilog spells it out wherever it is used."""
     signal = Signal(value.shape(), name=name)
     m.d.comb += signal.eq(value)
     return signal
 
 
-def rotate_down(m: Module, value: Value, amount: Value, step: int) -> Value:
+def rotate_down(m: Module, name: str, value: Value, amount: Value, step: int) -> Value:
     """`value`, rotated toward bit 0 by `amount` steps of `step` bits."""
     for position, bit in enumerate(amount):
-        value = wire(m, "rotated", Mux(bit, value.rotate_right(step << position), value))
+        distance = step << position
+        value = wire(m, f"{name}_by{distance}", Mux(bit, value.rotate_right(distance), value))
     return value
 
 

@@ -1,5 +1,6 @@
 """A builder of register pipelines."""
 
+from collections.abc import Callable
 from typing import Any
 
 from amaranth import Module, Signal, Value
@@ -18,20 +19,23 @@ class PipelineBuilder:
     rests in between, in an FPGA and in a simulator.
     """
 
-    def __init__(self, m: Module, advance: Value | None = None, **inputs: Any) -> None:
-        self._m = m
+    def __init__(
+        self, m: Module, advance: Value | None = None, prefix: str = "", **inputs: Any
+    ) -> None:
+        """`prefix` keeps its names apart from those of another pipeline in the module."""
+        self._m, self._prefix = m, prefix
         self._advance = advance
         self._values: dict[str, tuple[Any, int]] = {}
         self._valid: dict[int, Value] = {}
         self._enables: dict[int, Value] = {}
-        self._valid_source: PipelineBuilder | None = None
+        self._loads: Callable[[int], Value] | None = None
         self._skips_from = 0
         self.depth = 0
         self.add(**inputs)
 
-    def skip_bubbles(self, valid_source: "PipelineBuilder | None" = None) -> None:
-        """From the current stage on. `valid_source` has the `valid`, if this pipeline has none."""
-        self._valid_source, self._skips_from = valid_source or self, self.depth
+    def skip_bubbles(self, loads: Callable[[int], Value] | None = None) -> None:
+        """From the current stage on. With no `valid` of its own, it follows another's `loads`."""
+        self._loads, self._skips_from = loads or self.loads, self.depth
 
     def _valid_at(self, depth: int) -> Value:
         if depth not in self._valid:
@@ -70,19 +74,23 @@ class PipelineBuilder:
         return value
 
     def wire(self, name: str, value: Value) -> Signal:
-        return wire(self._m, f"{name}_s{self.depth}", value)
+        return wire(self._m, self._name(name, self.depth), value)
+
+    def _name(self, name: str, stage: int) -> str:
+        return f"{self._prefix}{name}_s{stage}"
 
     def _register(self, name: str, value: Any, stage: int) -> Any:
         # A delay made on first use inside `m.If` would silently get that condition as its enable.
         assert self._m.d._depth == 0, f"read {name} before the conditional block that uses it"
         if isinstance(value, list):
-            return [self._register(f"{name}{i}", item, stage) for i, item in enumerate(value)]
+            stem = name + "_" * name[-1].isdigit()
+            return [self._register(f"{stem}{i}", item, stage) for i, item in enumerate(value)]
         if not len(Value.cast(value)):
             return value
-        register = Signal(value.shape(), name=f"{name}_s{stage}", reset_less=name != "valid")
+        register = Signal(value.shape(), name=self._name(name, stage), reset_less=name != "valid")
         enable = self._advance
-        if self._valid_source and name != "valid" and stage > self._skips_from:
-            enable = self._valid_source._loads(stage)
+        if self._loads and name != "valid" and stage > self._skips_from:
+            enable = self._loads(stage)
         if enable is None:
             self._m.d.sync += register.eq(value)
         else:
@@ -90,11 +98,12 @@ class PipelineBuilder:
                 self._m.d.sync += register.eq(value)
         return register
 
-    def _loads(self, stage: int) -> Value:
+    def loads(self, stage: int) -> Value:
+        """Whether that stage takes a beat in this cycle."""
         if stage not in self._enables:
             valid = self._valid_at(stage - 1)
             stalls = self._advance is not None
             self._enables[stage] = (
-                wire(self._m, f"load_s{stage}", valid & self._advance) if stalls else valid
+                wire(self._m, self._name("load", stage), valid & self._advance) if stalls else valid
             )
         return self._enables[stage]

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from amaranth import Shape, signed
+from amaranth import signed
 from amaranth.lib import data
 
+from zeropoint.hw.parts import Named
 from zeropoint.isa import commands, registers
 from zeropoint.isa.bit_layout import BitLayout, Code, Kind, Signed
 from zeropoint.isa.config import Config
@@ -13,8 +14,8 @@ from zeropoint.isa.config import Config
 def _shape(kind: Kind) -> Any:
     if isinstance(kind, BitLayout):
         return data.StructLayout({name: _shape(field.kind) for name, field in kind.fields.items()})
-    if isinstance(kind, Code):  # as an enum where that has the field's width, for its names
-        return kind.enum if Shape.cast(kind.enum).width == kind.width else kind.width
+    if isinstance(kind, Code):
+        return Named(kind.enum, kind.width)
     return signed(kind.width) if isinstance(kind, Signed) else kind
 
 

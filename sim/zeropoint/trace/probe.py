@@ -59,7 +59,13 @@ def _find_home(source: Source, scope: str | None) -> Home:
             raise InputError(f"{source.path}: has no core in {quoted(scope)}; use one of {names}")
         homes = {home: homes[home] for home in chosen}
     # A testbench's wires repeat the ports of the core below them.
-    whole = [home for home in homes if len(homes[home]) == max(map(len, homes.values()))]
+    # Its own parts repeat them too, but for `probe_events`.
+    names_in = {(signal.scope, signal.name.lower()) for signal in source.signals}
+    ranks = {
+        (at, lead): (len(own), (at, f"{lead}probe_events") in names_in)
+        for (at, lead), own in homes.items()
+    }
+    whole = [home for home in homes if ranks[home] == max(ranks.values())]
     inner = [
         home
         for home in whole

@@ -8,10 +8,10 @@ from zeropoint.isa.config import RESET_CYCLES
 from zeropoint.isa.modes import MacMode, Rounding
 from zeropoint.isa.registers import ERROR_MEANINGS, REGISTERS
 from zeropoint.synth.designs import Design
-from zeropoint.synth.emit import WAIVERS
 from zeropoint.synth.ports import Port
 from zeropoint.synth.project_files import TESTBENCH_LIST, fusesoc_name
 from zeropoint.synth.testbench import frame
+from zeropoint.synth.verilog import WAIVERS
 
 _CORE_USE = """\
 ## Running an inference

@@ -35,7 +35,6 @@ class Port:
     """A port other than `clk` and `rst`."""
 
     name: str
-    inner_name: str  # Amaranth's
     used_width: int
     is_input: bool
     fields: Sequence[Field]
@@ -72,7 +71,6 @@ def describe_ports(component: wiring.Component) -> list[Port]:
     return [
         Port(
             _port_name(path),
-            "__".join(path),
             len(Value.cast(value)),
             member.flow == wiring.In,
             list(_fields(member.shape, "", 0)) if isinstance(member.shape, data.Layout) else [],

@@ -31,7 +31,7 @@ TABLE_WRITE = data.StructLayout({"enable": 1, "index": range(TABLE_ENTRIES), "va
 
 def _flip_top_bit(value: Value) -> Value:
     """From two's complement to an unsigned number that is raised by half its range, or back."""
-    return (value + (1 << len(value) - 1))[: len(value)]
+    return value.as_unsigned() ^ 1 << len(value) - 1
 
 
 def _only_if(condition: Value, value: Value) -> Value:
@@ -174,7 +174,7 @@ class MacArray(wiring.Component):
         """The lanes of this beat in each earlier window. They, and `newest`, are a stage later."""
         lanes, moving = self.shape.lanes, s.valid & advancing(advance)
         beat, written = (Signal(range(HISTORY_BEATS), name=name) for name in ("beat", "written"))
-        writes, last, slides = Signal(), s.last, s.history != 0
+        writes, last, slides = Signal(name="remembers"), s.last, s.history != 0
         with m.If(moving & slides):
             m.d.sync += beat.eq(Mux(last, 0, beat + 1))
         with m.If(advancing(advance)):
@@ -323,7 +323,7 @@ class MacArray(wiring.Component):
             sums.ready.eq(valid & advancing(advance)),
             self.biases.ready.eq(valid & advancing(advance)),
         ]
-        s = PipelineBuilder(m, advance, valid=valid, tag=self.biases.payload.tag)
+        s = PipelineBuilder(m, advance, "biased_", valid=valid, tag=self.biases.payload.tag)
         s.skip_bubbles()
         pairs = zip(sums.payload, self.biases.payload.biases, strict=True)
         s.step(accumulators=[(total + bias)[:32] for total, bias in pairs])

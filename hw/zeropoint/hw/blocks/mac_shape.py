@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from amaranth.lib import data
 
 from zeropoint.hw.parts import (
+    Named,
     codes,
     optional,
 )
@@ -63,7 +64,7 @@ class MacShape:
                 "codes": codes(self.lanes),
                 "zero_point": 8,
                 "signed": 1,
-                "mode": MacMode,
+                "mode": Named(MacMode),
                 "last": 1,  # ends the sum
                 "last_beat": range(max(self.result_beats, 2)),  # output beats wanted, less one
                 **optional(self.paired, paired=1),

@@ -62,13 +62,11 @@ class MaxPool(wiring.Component):
         s.add(end_of_row=at.end_of_row | at.end_of_frame, no_row_below=at.pad_below | at.bypass)
         s.skip_bubbles()
 
-        m.submodules.across = across = Module()
-        m.submodules.down = down = Module()
         end_of_pixel = at.end_of_pixel | s.end_of_row
         alone = at.pad_right | at.bypass
-        _max_of_pairs(across, s, advance, self._pixel_beats, end_of_pixel, s.end_of_row, alone)
+        _max_of_pairs(m, "across", s, advance, self._pixel_beats, end_of_pixel, s.end_of_row, alone)
         _max_of_pairs(
-            down, s, advance, self._line_beats, s.end_of_row, s.end_of_frame, s.no_row_below
+            m, "down", s, advance, self._line_beats, s.end_of_row, s.end_of_frame, s.no_row_below
         )
         assert s.depth == self.latency
 
@@ -82,6 +80,7 @@ class MaxPool(wiring.Component):
 
 def _max_of_pairs(
     m: Module,
+    way: str,
     s: PipelineBuilder,
     advance: Value | None,
     depth: int,
@@ -93,15 +92,15 @@ def _max_of_pairs(
 
     Beats that yield nothing stay in the pipeline with `kept` low, because they carry end flags.
     """
-    second = Signal()
-    index = Signal(range(max(depth, 2)))
+    second = Signal(name=f"{way}_second")
+    index = Signal(range(max(depth, 2)), name=f"{way}_index")
     moving, kept = s.valid & advancing(advance), s.kept
     with m.If(moving):
         m.d.sync += index.eq(Mux(end_of_item, 0, index + kept))
         with m.If(end_of_item):
             m.d.sync += second.eq(~second & ~end_of_line & ~alone)
 
-    m.submodules.buffer = buffer = ram(len(s.codes), 1 << len(index))
+    m.submodules[f"{way}_buffer"] = buffer = ram(len(s.codes), 1 << len(index))
     write, read = buffer.write_port(), buffer.read_port()
     m.d.comb += [
         write.en.eq(moving & kept & ~second),

@@ -2,16 +2,29 @@
 
 from amaranth import Cat, Const, Module, Mux, ShapeLike, Value, signed
 from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.parts import add_output_skid, advancing, codes, pack, stream_ports, widen
+from zeropoint.hw.parts import (
+    Named,
+    add_output_skid,
+    advancing,
+    codes,
+    optional,
+    pack,
+    stream_ports,
+    widen,
+)
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.modes import Rounding
 
-SCALING = data.StructLayout({"multiplier": 32, "shift": 6, "rounding": Rounding, "zero_point": 8})
+SCALING = data.StructLayout(
+    {"multiplier": 32, "shift": 6, "rounding": Named(Rounding), "zero_point": 8}
+)
 
 FRACTION_BITS = 26  # reaches half a float32 step below 0.5
 # float32 moves no value below 2**8 onto a tie from further than 2**-15, or 12 bits of distance.
 NEAR_BITS_OVER_WHOLE = 4
+_STAGES = range(1, 16)
 
 
 class Requantizer(wiring.Component):
@@ -24,7 +37,7 @@ class Requantizer(wiring.Component):
     Latency: 15 cycles. Throughput: 1 beat a cycle.
     """
 
-    latency = 15
+    latency = len(_STAGES)
 
     def __init__(
         self, lanes: int, *, tag: ShapeLike = 0, int16: bool = False, backpressure: bool = True
@@ -46,26 +59,19 @@ class Requantizer(wiring.Component):
         m = Module()
         output, advance = add_output_skid(m, self.o, self._backpressure)
         beat = self.i.payload
-        results: dict[str, list[Value]] = {"codes": []} | ({"int16": []} if self._int16 else {})
         shared = PipelineBuilder(m, advance, valid=self.i.valid, tag=beat.tag)
         shared.skip_bubbles()
-        for lane, (accumulator, scaling) in enumerate(
-            zip(beat.accumulators, beat.scalings, strict=True)
-        ):
-            m.submodules[f"lane{lane}"] = lane_module = Module()
-            s = PipelineBuilder(lane_module, advance, accumulator=accumulator, signed=beat.signed)
-            s.add(**{name: scaling[name] for name, _ in SCALING})
-            s.skip_bubbles(shared)
-            _take_magnitude(s)
-            _multiply(s)
-            # A magnitude that outgrows the result's width saturates whatever the zero point.
-            _shift(s, whole_bits=16 if self._int16 else 8)
-            _find_tie(s)
-            _round_and_saturate(s, self._int16)
-            assert s.depth == self.latency
-            results["codes"].append(s.code)
-            if self._int16:
-                results["int16"].append(s.int16)
+        lanes = [RequantizerLane(self._int16) for _ in beat.scalings]
+        for index, lane in enumerate(lanes):
+            m.submodules[f"lane{index}"] = lane
+            m.d.comb += [
+                lane.accumulator.eq(beat.accumulators[index]),
+                lane.scaling.eq(beat.scalings[index]),
+                lane.is_signed.eq(beat.signed),
+                *(lane.loads(stage).eq(shared.loads(stage)) for stage in _STAGES),
+            ]
+        results = {"codes": [lane.code for lane in lanes]}
+        results |= {"int16": [lane.int16 for lane in lanes]} if self._int16 else {}
 
         shared.wait(self.latency)
         m.d.comb += [
@@ -73,6 +79,38 @@ class Requantizer(wiring.Component):
             output.valid.eq(shared.valid),
             output.payload.eq(pack(self.o.payload.shape(), **results, tag=shared.tag)),
         ]
+        return m
+
+
+class RequantizerLane(wiring.Component):
+    """One lane of the requantizer. Stage n, whose registers end in `_sn`, moves on `load_sn`.
+
+    Stages 1 to 4 take the magnitude, 5 to 7 multiply, 8 and 9 shift, 10 to 13 find a tie, and
+    14 and 15 round and saturate.
+    """
+
+    def __init__(self, int16: bool) -> None:
+        self._int16 = int16
+        inputs = {"accumulator": In(signed(32)), "scaling": In(SCALING), "is_signed": In(1)}
+        inputs |= {f"load_s{stage}": In(1) for stage in _STAGES}
+        super().__init__(inputs | {"code": Out(8), **optional(int16, int16=Out(signed(16)))})
+
+    def loads(self, stage: int) -> Value:
+        return getattr(self, f"load_s{stage}")
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        s = PipelineBuilder(m, accumulator=self.accumulator, signed=self.is_signed)
+        s.add(**{name: self.scaling[name] for name, _ in SCALING})
+        s.skip_bubbles(self.loads)
+        _take_magnitude(s)
+        _multiply(s)
+        # A magnitude that outgrows the result's width saturates whatever the zero point.
+        _shift(s, whole_bits=16 if self._int16 else 8)
+        _find_tie(s)
+        _round_and_saturate(s, self._int16)
+        assert s.depth == _STAGES[-1]
+        m.d.comb += [self.code.eq(s.code), *([self.int16.eq(s.int16)] if self._int16 else [])]
         return m
 
 
@@ -162,7 +200,7 @@ def _find_tie(s: PipelineBuilder) -> None:
     )
     # Adding the zero point rounds again only if the sum's spacing is the coarser one. At twice
     # the product's, the edge of the window has an odd mantissa and so lies outside.
-    coarser = s.sum_step & ~_smear(s.product_step)
+    coarser = s.sum_step & ~s.wire("finer", _smear(s.product_step))
     open_edge = (s.sum_step[1:] & s.product_step).any()
     s.step(window=s.product_step | coarser, margin=(~s.above) + open_edge)
     s.step(tie=s.near & (s.distance + s.margin <= s.window))

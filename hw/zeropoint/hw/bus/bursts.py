@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from zeropoint.hw.bus import axi
-from zeropoint.hw.parts import mask_from, mask_through, optional, select, stream_ports
+from zeropoint.hw.parts import Named, mask_from, mask_through, optional, select, stream_ports
 from zeropoint.hw.structs import copy_layout
 from zeropoint.isa.commands import OFFSET_BITS, Buffer, Region, buffer_bytes
 from zeropoint.isa.config import Config
@@ -26,7 +26,7 @@ def transfer_layout(config: Config) -> data.StructLayout:
             "first_byte": byte,  # of the first beat; those before it are not part of the copy
             "last_byte": byte,  # of the last beat
             "local_address": OFFSET_BITS,  # where byte 0 of the first beat would be on chip
-            "buffer": Buffer,
+            "buffer": Named(Buffer),
             "commands": 1,  # goes to the command queue, not to `buffer`
             "ends_copy": 1,
             **optional(config.packed_constants, packed=1),
@@ -73,7 +73,7 @@ class BeatWalker(wiring.Component):
         beat = {
             "local_address": OFFSET_BITS,
             "mask": config.bus_bytes,
-            "buffer": Buffer,
+            "buffer": Named(Buffer),
             "commands": 1,
             "last": 1,
             "ends_copy": 1,
@@ -142,7 +142,7 @@ class BurstPlanner(wiring.Component):
             "address": 32,
             "last_byte": OFFSET_BITS,
             "local_address": OFFSET_BITS,
-            "buffer": Buffer,
+            "buffer": Named(Buffer),
             "ends_copy": 1,
             **optional(self._config.packed_constants, packed=1),
         }
@@ -153,14 +153,13 @@ class BurstPlanner(wiring.Component):
 
     def _walk_rows(self, m: Module, rows: Any) -> None:
         config = self._config
-        copy = Signal(
-            copy_layout(config), reset_less=True
-        )  # `offset` and `local_address` move with the row
+        # Its `offset` and `local_address` move with the row.
+        copy = Signal(copy_layout(config), name="current", reset_less=True)
         base, size, next_plane, address = (
             Signal(32, name=name, reset_less=True)
             for name in ("base", "size", "next_plane", "address")
         )
-        end = Signal(33, reset_less=True)
+        end = Signal(33, name="row_end", reset_less=True)
         local_end = Signal(OFFSET_BITS + 1, reset_less=True)
         row = Signal.like(copy.last_row, reset_less=True)
         ends_plane, ends_copy, inside, aligned = (
@@ -231,11 +230,11 @@ class BurstPlanner(wiring.Component):
         row = rows.payload
         # Blocks are the aligned ranges of 16 words. A row is one burst for each that it touches.
         start = Signal(32, reset_less=True)
-        end = Signal(OFFSET_BITS + 1, reset_less=True)  # from the start of the current block
+        end = Signal(OFFSET_BITS + 1, name="end_from_block", reset_less=True)
         local_block = Signal(OFFSET_BITS, reset_less=True)
         buffer = Signal(Buffer, reset_less=True)
-        ends_copy = Signal()
-        final = Signal()
+        ends_copy = Signal(name="row_ends_copy")
+        final = Signal(name="ends_row")
         first_word = start[byte_bits:block_bits]
         burst = Signal(self.bursts.payload.shape(), reset_less=True)
         m.d.comb += self.bursts.payload.eq(burst)

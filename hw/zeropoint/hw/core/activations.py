@@ -48,26 +48,26 @@ class ActivationMemory(wiring.Component):
         self._write(m, banks)
         return m
 
-    def _split(self, s: PipelineBuilder, address: Value) -> tuple[Value, list[Value]]:
+    def _split(self, s: PipelineBuilder, way: str, address: Value) -> tuple[Value, list[Value]]:
         """The bank of an access's first byte, and the row that each bank must use."""
         count = self._config.depthwise_lanes
         bank_bits = exact_log2(count)
         first, row = address[:bank_bits], address[bank_bits:]
-        next_row = s.wire("next_row", (row + 1)[: len(row)])
+        next_row = s.wire(f"next_{way}_row", (row + 1)[: len(row)])
         return first, [Mux(at_least(first, bank + 1), next_row, row) for bank in range(count)]
 
     def _read(self, m: Module, banks: list[Value]) -> None:
         m.d.comb += self.stores.ready.eq(~self.windows.valid)
         s = PipelineBuilder(m)
         s.step(read_address=Mux(self.windows.valid, self.windows.payload, self.stores.payload))
-        first, rows = self._split(s, s.read_address)
+        first, rows = self._split(s, "read", s.read_address)
         s.step(first_bank=first, read_row=rows)
         ports = [bank.read_port() for bank in banks]
         m.d.comb += [port.addr.eq(row) for port, row in zip(ports, s.read_row, strict=True)]
         s.add_next(read_bytes=Cat(port.data for port in ports))
         s.wait(2)
-        s.step(read_bytes=rotate_down(m, s.read_bytes, s.first_bank[:2], 8))
-        s.step(read_bytes=rotate_down(m, s.read_bytes, s.first_bank[2:], 32))
+        s.step(read_bytes=rotate_down(m, "read", s.read_bytes, s.first_bank[:2], 8))
+        s.step(read_bytes=rotate_down(m, "read", s.read_bytes, s.first_bank[2:], 32))
         assert s.depth == self.read_latency
         m.d.comb += self.read_data.eq(s.read_bytes)
 
@@ -79,14 +79,14 @@ class ActivationMemory(wiring.Component):
         s.step(write=write_layout(self._config)(chosen))
 
         lanes = len(s.write.mask)
-        first, rows = self._split(s, s.write.address)
+        first, rows = self._split(s, "write", s.write.address)
         # Bank n always takes lane n modulo `lanes`, so the data turns within its own width.
         back = s.wire("back", (-first)[: len(first)])
         mask = Cat(s.write.mask, Const(0, len(banks) - lanes))
         s.step(
             write_row=rows,
-            write_bytes=rotate_down(m, s.write.data, back[: exact_log2(lanes)], 8),
-            enables=rotate_down(m, mask, back, 1),
+            write_bytes=rotate_down(m, "write", s.write.data, back[: exact_log2(lanes)], 8),
+            enables=rotate_down(m, "mask", mask, back, 1),
         )
         for index, bank in enumerate(banks):
             port = bank.write_port()

@@ -82,7 +82,10 @@ class WeightBuffer(wiring.Component):
     def _halves(self, m: Module, fills: list[Any]) -> list[list[Any]]:
         """The writes to the first weights of the pairs, and those to the second."""
         top = exact_log2(self._config.weight_bytes // self._config.bus_bytes) - 1
-        halves = [[Signal(fill.shape(), name=f"half{n}") for fill in fills] for n in range(2)]
+        halves = [
+            [Signal(fill.shape(), name=f"half{n}_fill{k}") for k, fill in enumerate(fills)]
+            for n in range(2)
+        ]
         for n, half in enumerate(halves):
             for own, fill in zip(half, fills, strict=True):
                 m.d.comb += [own.eq(fill), own.enable.eq(fill.enable & (fill.word[top] == n))]

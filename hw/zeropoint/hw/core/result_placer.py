@@ -77,7 +77,7 @@ class ResultPlacer(wiring.Component):
         m.submodules.beats = beats = result_beats(m, config, run)
         m.d.comb += [beats.start.eq(s.valid), beats.last_beat.eq(s.last_lane[beat_bits:])]
         held = PipelineBuilder(
-            m, beats.free, address=s.address, record=s.record, last_lane=s.last_lane
+            m, beats.free, "held_", address=s.address, record=s.record, last_lane=s.last_lane
         )
         held.add(last_x=s.last_x, last_y=s.last_y)
         held.wait(1)

@@ -51,12 +51,14 @@ class Sequencer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         layout = command_layout(self._config)
-        command = layout(self.commands.payload[: layout.size])
-        header = HEADER(self.commands.payload[: HEADER.size])
+        command, header = Signal(layout, name="command"), Signal(HEADER, name="header")
+        copy, run = self.loads.payload, self.runs.payload
         m.d.comb += [
-            self.loads.payload.eq(command.body.copy),
-            self.stores.payload.eq(command.body.copy),
-            self.runs.payload.eq(command.body.run),
+            command.eq(self.commands.payload),
+            header.eq(self.commands.payload),
+            copy.eq(command.body.copy),
+            self.stores.payload.eq(copy),
+            run.eq(command.body.run),
         ]
 
         may_start, all_idle, issued = Value.cast(1), Value.cast(1), Value.cast(0)
@@ -83,7 +85,7 @@ class Sequencer(wiring.Component):
         )
         m.d.sync += cleared.eq(may_start & (all_idle | (command.opcode != Opcode.END)))
 
-        with m.FSM():
+        with m.FSM(name="sequencer"):
             with m.State("await_header"):
                 m.d.sync += [
                     magic_ok.eq(header.magic == IMAGE_MAGIC),
@@ -125,7 +127,7 @@ class Sequencer(wiring.Component):
         return m
 
     def _is_legal(self, command: Value, allows_wide: Value) -> Value:
-        copy, run = command.body.copy, command.body.run
+        copy, run = self.loads.payload, self.runs.payload
         writable = (copy.region == Region.OUTPUT) | (copy.region == Region.SCRATCH)
         weights_exist = (run.weight_source == WeightSource.BUFFER) | (
             (run.mode != MacMode.DOT)
@@ -148,7 +150,7 @@ class Sequencer(wiring.Component):
 
     def _has_options(self, command: Value, is_version_2: Value) -> Value:
         """Whether this core has the options that a command asks for, and they go together."""
-        config, copy, run = self._config, command.body.copy, command.body.run
+        config, copy, run = self._config, self.loads.payload, self.runs.payload
         is_constant = (copy.buffer == Buffer.WEIGHTS) | (copy.buffer == Buffer.RECORDS)
         unpacks = is_constant & is_version_2 & config.packed_constants
         pairs = (run.mode == MacMode.DOT) & is_version_2 & config.paired_products

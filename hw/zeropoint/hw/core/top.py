@@ -55,7 +55,7 @@ class Core(wiring.Component):
 
         # These start afresh with each inference. The bus side does not: it must finish its bursts.
         def flushed(name: str, part: Any) -> Any:
-            flush = Signal(name=f"flush_{name}", init=1)
+            flush = Signal(name=f"{name}_flush", init=1)
             m.d.sync += flush.eq(supervisor.flush)
             m.submodules[name] = ResetInserter(flush)(part)
             return part

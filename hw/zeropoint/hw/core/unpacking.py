@@ -5,7 +5,7 @@ docs/formats.md describes both forms.
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -46,28 +46,42 @@ class WeightUnpacker(wiring.Component):
     """
 
     def __init__(self, config: Config) -> None:
-        self._word_bits = exact_log2(config.weight_bytes // config.bus_bytes)
+        self._config = config
         super().__init__(_ports(config, _STREAMS))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         first = _starts_load(m, self.i)
         for index in range(_STREAMS):
-            m.submodules[f"stream{index}"] = self._stream(index, first)
+            m.submodules[f"stream{index}"] = stream = PlaneDecoder(self._config)
+            m.d.comb += [stream.index.eq(index), stream.first.eq(first), stream.i.eq(self.i)]
+            m.d.comb += stream.planes.eq(self.i.data.word_select(index, 8))
+            m.d.comb += self.o[index].eq(stream.o)
         return m
 
-    def _stream(self, index: int, first: Value) -> Module:
+
+class PlaneDecoder(wiring.Component):
+    """One stream of the weight unpacker. `planes` is its byte of the bus, at `index`."""
+
+    def __init__(self, config: Config) -> None:
+        self._word_bits = exact_log2(config.weight_bytes // config.bus_bytes)
+        inputs = {"index": In(range(_STREAMS)), "first": In(1), "planes": In(8)}
+        super().__init__(inputs | {"i": In(fill_layout(config)), "o": Out(_write_layout(config))})
+
+    def elaborate(self, platform: object) -> Module:
         m = Module()
-        fill, write, stream_bits = self.i, self.o[index], exact_log2(_STREAMS)
-        byte = fill.data.word_select(index, 8)
+        fill, write, byte, first = self.i, self.o, self.planes, self.first
+        index, stream_bits = self.index, len(self.index)
         block = Signal(self._word_bits - stream_bits - 1, reset_less=True)
-        half, next_half = Signal(), Signal()
-        left, next_left = Signal(4), Signal(4)  # planes of this block, and of its partner
+        half = Signal()
+        next_half = Signal()
+        left = Signal(4)  # planes of this block
+        next_left = Signal(4)  # and of its partner
         # A plane also fills the bits above its own, so the last one extends the sign.
         open_bits = Signal(8, init=0xFF)
         weights = [Signal(8, name=f"weight{n}", reset_less=True) for n in range(8)]
         m.d.comb += [
-            write.word.eq(Cat(Const(index, stream_bits), block, half)),
+            write.word.eq(Cat(index, block, half)),
             write.data.eq(Cat(weights)),
         ]
         for bit in range(8):
@@ -111,10 +125,12 @@ class RecordUnpacker(wiring.Component):
         m = Module()
         fill = self.i
         first = _starts_load(m, fill)
-        second, third = Signal(), Signal()
+        second = Signal()
+        third = Signal()
         pair = Signal(self._pair_bits, reset_less=True)
         biases = [Signal(32, name=f"bias{n}", reset_less=True) for n in range(2)]
-        multiplier, rest = Signal(32, reset_less=True), Signal(64, reset_less=True)
+        multiplier = Signal(32, reset_less=True)
+        rest = Signal(64, reset_less=True)
         with m.If(fill.enable):
             m.d.sync += [
                 second.eq(first & ~fill.last),
