@@ -3,6 +3,7 @@
 from amaranth import Cat, Const, Module, Mux, ShapeLike, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from zeropoint.hw.parts import (
     Named,
@@ -114,9 +115,11 @@ class RequantizerLane(wiring.Component):
         return m
 
 
-def _smear(value: Value) -> Value:
+def _smear(s: PipelineBuilder, name: str, value: Value) -> Value:
     """Ones from bit 0 up to the highest set bit."""
-    return Cat(value[bit:].any() for bit in range(len(value)))
+    for step in range(ceil_log2(len(value))):
+        value = s.wire(f"{name}_smeared{2 << step}", value | value >> (1 << step))
+    return value
 
 
 def _take_magnitude(s: PipelineBuilder) -> None:
@@ -132,7 +135,7 @@ def _take_magnitude(s: PipelineBuilder) -> None:
         rounds_twice=(s.rounding == Rounding.DOUBLE) & s.shift[5],
         zero_point=widen(s.zero_point, s.signed),
     )
-    s.step(dropped=_smear(s.magnitude[24:]) & s.is_float.replicate(8))
+    s.step(dropped=_smear(s, "top", s.magnitude[24:]) & s.is_float.replicate(8))
     lowest_kept = Cat(Const(0, 1), s.dropped & ~(s.dropped >> 1))
     s.step(increment=(s.dropped[1:] + (s.magnitude[:9] & lowest_kept).any())[:8])
     rounded = s.wire("rounded", s.magnitude + s.increment)
@@ -171,7 +174,7 @@ def _shift(s: PipelineBuilder, whole_bits: int) -> None:
 
 def _half_step(s: PipelineBuilder, whole: Value) -> Value:
     """Half the float32 spacing at `whole + 0.5`, in units of 2**-27. One bit is set."""
-    smeared = s.wire("smeared", Cat(Const(1, 1), _smear(whole)))
+    smeared = Cat(Const(1, 1), _smear(s, "whole", whole))
     return Cat(Const(0, 2), smeared & ~(smeared >> 1))
 
 
@@ -200,7 +203,7 @@ def _find_tie(s: PipelineBuilder) -> None:
     )
     # Adding the zero point rounds again only if the sum's spacing is the coarser one. At twice
     # the product's, the edge of the window has an odd mantissa and so lies outside.
-    coarser = s.sum_step & ~s.wire("finer", _smear(s.product_step))
+    coarser = s.sum_step & ~_smear(s, "step", s.product_step)
     open_edge = (s.sum_step[1:] & s.product_step).any()
     s.step(window=s.product_step | coarser, margin=(~s.above) + open_edge)
     s.step(tie=s.near & (s.distance + s.margin <= s.window))
