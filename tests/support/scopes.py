@@ -25,6 +25,8 @@ class Scope:
         origins = [getattr(own, "_elaboratable_", own) for own in fragment.origins or ()]
         self.ports = next((own for own in origins if isinstance(own, wiring.Component)), None)
         self._driven = [s for block in fragment.statements.values() for s in block._lhs_signals()]
+        clocked = fragment.statements.get("sync")
+        self.registers = list(clocked._lhs_signals()) if clocked else []
         self._inner = {
             name: Scope(inner, f"{path}.{name}", self._top)
             for inner, name, _ in fragment.subfragments

@@ -264,6 +264,7 @@ class BurstPlanner(wiring.Component):
                     transfer.last_byte.eq(last[:byte_bits]),
                     transfer.local_address.eq(local_block + Cat(Const(0, byte_bits), first_word)),
                     transfer.buffer.eq(buffer),
+                    transfer.commands.eq(0),
                     transfer.ends_copy.eq(ends_copy & ends_row),
                     final.eq(ends_row),
                     start.eq(Cat(Const(0, block_bits), start[block_bits:] + 1)),

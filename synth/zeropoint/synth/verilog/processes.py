@@ -80,18 +80,30 @@ def _groups(statements: Statements) -> Iterator[Statements]:
     return map(tuple, groups.values())
 
 
+def _merged(statements: Statements) -> Statements:
+    """Neighbours with one condition share it."""
+    found: list[Statement] = []
+    for own in statements:
+        last = found[-1] if found else None
+        if isinstance(own, If) and isinstance(last, If) and own.condition == last.condition:
+            found[-1] = If(own.condition, last.then + own.then, last.otherwise + own.otherwise)
+        else:
+            found.append(own)
+    return tuple(
+        If(own.condition, _merged(own.then), _merged(own.otherwise)) if isinstance(own, If) else own
+        for own in found
+    )
+
+
 def _by_enable(statements: Statements) -> Iterator[Statements]:
-    shared = defaultdict[Expression | None, list[Statement]](list)
+    shared = defaultdict[Expression | None, Statements](tuple)
     for group in _groups(statements):
         enables = {own.condition if isinstance(own, If) else None for own in group}
         if len(enables) > 1 or any(isinstance(own, If) and own.otherwise for own in group):
-            yield group
+            yield _merged(group)
         else:
-            shared[enables.pop()] += (
-                inner for own in group for inner in (own.then if isinstance(own, If) else (own,))
-            )
-    for enable, body in shared.items():
-        yield branch(enable or Const(1, 1), tuple(body))
+            shared[enables.pop()] += group
+    yield from map(_merged, shared.values())
 
 
 def blocks(statements: Statements, nets: Nets) -> Iterator[Statements]:

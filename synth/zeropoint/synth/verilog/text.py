@@ -26,6 +26,7 @@ from zeropoint.synth.verilog.statements import cases, driven
 
 _COLUMNS = 100
 _BREAK = re.compile(r"(?<=,) ()| (?=(\?|:|&&|\|\|) |[-+&|^<>=!*]+ )")
+_SHORT = 84  # columns, with which a line fits at the usual depths
 _FEWEST_CASES = 2
 
 
@@ -79,7 +80,7 @@ def _separated(lines: Sequence[str]) -> list[str]:
 
 def _under(head: str, body: Sequence[str]) -> list[str]:
     """Without `begin` only before one assignment, so that no `else` can be misread."""
-    if len(body) == 1 and not body[0].startswith("if ("):
+    if len(body) == 1 and not body[0].startswith("if (") and len(head + body[0]) < _SHORT:
         return [f"{head} {body[0]}"]
     return [f"{head} begin", *_indented(body), "end"]
 
@@ -110,7 +111,9 @@ class _ModuleWriter:
         ]
         initial, ports = self._initial_values(), dict(module.ports)
         inner = [net for net in writer.nets.values() if net.name not in ports]
-        constants = sorted(writer.constants.items(), key=lambda own: own[0])
+        constants = sorted(
+            writer.constants.items(), key=lambda own: (own[0][0].split("_")[0], own[1].value)
+        )
         sections = [
             [
                 " ".join(filter(None, ("localparam", span(n), label, f"= {number(own.value, n)};")))
