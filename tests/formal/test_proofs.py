@@ -12,7 +12,6 @@ from zeropoint.hw.blocks import Requantizer
 from zeropoint.isa.config import BASE, SMALL, Config
 from zeropoint.isa.modes import Rounding
 from zeropoint.synth.designs import BLOCK_NAMES, Design
-from zeropoint.synth.top_module import logic_name
 
 pytestmark = pytest.mark.long
 
@@ -53,7 +52,7 @@ def without_the_multiplier(top):
         "flatten",
         "setattr -unset init w:*_s[0-9]* w:*valid* %d",
         f"cd {top.path}",
-        *(f"rename inner.lane0.{signal.name} {name}" for name, signal in signals.items()),
+        *(f"rename lane0.{signal.name} {name}" for name, signal in signals.items()),
         "cd",
         f"expose {top.path}/w:magnitude {top.path}/w:multiplier",
         f"expose -cut {top.path}/w:product",
@@ -67,13 +66,8 @@ def without_the_multiplier(top):
 
 def only_the_dma(top):
     others = [top[name].path.rpartition(".")[2] for name in NOT_THE_DMA]
-    command = top["fetcher"].signal("command").name
     return [
-        *(f"cutpoint {logic_name(top.path)}/c:{name}" for name in others),
-        # The sequencer only passes a copy's fields on, so they come straight from this register.
-        f"select -set command {top.path}_fetcher/w:{command} %ci1:+$dff[Q] t:$dff %i",
-        "select -assert-count 1 @command",
-        "cutpoint @command",
+        *(f"cutpoint {top.path}/c:{name}" for name in others),
         f"delete -port {top.path}/w:s_axi_* {top.path}/w:probe_* {top.path}/w:irq",
     ], {}
 
@@ -169,9 +163,7 @@ def test_the_multiplier_that_the_proofs_cut_out_multiplies(tmp_path, is_faulty):
     verilog = verilog_with(design, faults.drop_a_carry) if is_faulty else design.verilog()
     (tmp_path / "design.v").write_text(verilog)
     signals = multiplier_signals(elaborated(design))
-    macros = " ".join(
-        f"-D{name.upper()}=block.inner.lane0.{own.name}" for name, own in signals.items()
-    )
+    macros = " ".join(f"-D{name.upper()}=block.lane0.{own.name}" for name, own in signals.items())
     output = passing(
         f"iverilog {macros} -o bench design.v '{HERE}/multiplier.v' && vvp bench", tmp_path
     )

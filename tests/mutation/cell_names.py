@@ -4,13 +4,9 @@ Yosys names a cell by its line in the Verilog. Here it is `SIGNAL@DIGEST/TYPE#N`
 signal that it helps to compute, a digest of that signal's logic, and its place in that logic.
 """
 
-import re
 from collections import Counter, defaultdict
 
 from zeropoint.toolchain.cache import digest
-
-_GENERATED = re.compile(r"_\d+_|port_n\d+.*|.*\$.*")
-_MADE_UNIQUE = re.compile(r"_n\d+$")  # by Amaranth, with a number that any edit moves
 
 
 def _instance(cell_name):
@@ -28,10 +24,10 @@ def _declared_outputs(module):
     aliases = defaultdict(list)
     for path, net in module["netnames"].items():
         instance, _, name = path.rpartition(".")
-        if not _GENERATED.fullmatch(name):
+        if "$" not in name:
             for index, bit in enumerate(net["bits"]):
                 # The narrowest alias is the signal itself; wider ones are structs that hold it.
-                aliases[instance, bit].append((len(net["bits"]), _MADE_UNIQUE.sub("", name), index))
+                aliases[instance, bit].append((len(net["bits"]), name, index))
     signals = {}
     for name, cell in module["cells"].items():
         instance = _instance(name)
@@ -66,7 +62,7 @@ def lasting_names(module):
     digests = {root: digest(*map(described, cones[root]))[:4] for root in signals}
     names, uses = {}, Counter()
     for root in sorted(signals, key=lambda own: (signals[own], digests[own])):
-        signal = signals[root][0].replace("inner", "top", 1)
+        signal = signals[root][0].lstrip(".")
         for name in cones[root]:
             if name not in names and (name == root or name not in signals):
                 stem = f"{signal}@{digests[root]}/{cells[name]['type'].lstrip('$')}"

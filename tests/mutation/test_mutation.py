@@ -31,7 +31,7 @@ def test_a_mutant_that_the_tests_catch_is_not_proved_equivalent(name):
 
 def test_an_edit_renews_only_the_mutants_of_the_edited_logic():
     def edit(top):
-        top.change(top["across"].signal("second"), lambda right: right & top.ports.i.valid)
+        top.change(top.signal("across_second"), lambda right: right & top.ports.i.valid)
 
     design = SUBJECTS["pool"].design
     before = [mutant.key for mutant in Netlist(design.verilog(), design.top).draw(60, 1)]

@@ -65,7 +65,7 @@ def test_a_block_passes_under_icarus_and_fails_on_a_changed_value(cli, flags):
 def test_an_x_on_an_output_fails(cli):
     cli("verilog", "-o", "out", "--block", "requant", "--model", demo.MODEL)
     source = Path("out/zeropoint_requant.v")
-    source.write_text(re.sub(r"  initial .*\n", "", source.read_text()))
+    source.write_text(re.sub(r"(?s)  initial begin.*?\n  end\n", "", source.read_text()))
     assert_fails(documented("out", "iverilog"), "out", "m_axis_tdata has X or Z")
 
 

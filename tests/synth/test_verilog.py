@@ -31,7 +31,7 @@ def test_it_passes_all_of_verilators_lint_as_verilog_2005(cli, flags):
     assert "%Warning" not in passing(f"{lint} --default-language 1364-2005", "out")
 
     verilog = Path(f"out/{top}.v").read_text()
-    assert len(re.findall("lint_off", verilog)) == 3
+    assert re.findall(r"lint_off (\w+)", verilog) == ["DECLFILENAME"]
     assert all(name.startswith(top) for name in re.findall(r"^module (\w+)", verilog, re.M))
     for high_bit in re.findall(r"wire \[(\d+):0\] +\w+_tdata", verilog):
         assert int(high_bit) % 8 == 7

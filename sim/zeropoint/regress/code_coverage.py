@@ -71,6 +71,8 @@ class CodeCoverage:
             )
         points: dict[Point, bool] = {}
         for file, line, column, kind, module, name, count in found:
+            if kind == "toggle" and name.startswith("unused"):  # a mark for linters, not logic
+                continue
             point = Point(module, file, int(line), column, name, kind == "toggle")
             points[point] = points.get(point, False) or count != "0"
         texts = {file: text_of(file).split("\n") for file in {point.file for point in points}}

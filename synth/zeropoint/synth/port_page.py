@@ -145,7 +145,7 @@ def port_page(design: Design, files: Collection[str]) -> str:
         f"{design.summary}. Nothing has run on a board.\n",
         "## Checking this folder\n",
         _commands(design, frame.SOURCE in files),
-        "The Verilog turns off these of Verilator's warnings, for itself alone.\n",
+        "The Verilog turns off one of Verilator's warnings, for itself alone.\n",
         waiver_table(),
         "## Ports\n",
         "Everything happens at the rising edge of `clk`. `rst` is synchronous and active high; "

@@ -19,10 +19,8 @@ from zeropoint.toolchain.fpga import require_tool
 
 _REPORT = "report.json"
 _UTILISATION = re.compile(r"^Info:\s+(\w+):\s+(\d+)/\s*\d+\s+\d+%$", re.MULTILINE)
-# Yosys numbers its own wires, and names others after a signal of ours and the cells between.
-_MADE_UP = re.compile(r"\$|(^|\.)_\d+_|_(TRELLIS_|SB_|LUT4|CCU2C|MULT18|DP16KD|PDPW16KD|PFUMX)")
-# Amaranth's names for the ports through which a signal passes between modules.
-_PASSING = re.compile(r"__|_n\d+")
+# Yosys names its own wires after a signal of ours and the cells between.
+_MADE_UP = re.compile(r"\$|(^|\.)unused$|_(TRELLIS_|SB_|LUT4|CCU2C|MULT18|DP16KD|PDPW16KD|PFUMX)")
 
 
 @dataclass(frozen=True)
@@ -81,12 +79,8 @@ def _own_names(path: Sequence[Any], netlist: Any) -> list[str]:
 
     along = [bits.get(step["net"]) for step in path if "net" in step]
     along += _register_output(path[-1]["to"]["cell"], netlist["cells"])
-    own = [
-        min(names[bit], key=lambda name: (bool(_PASSING.search(name)), len(name), name))
-        for bit in along
-        if bit in names
-    ]
-    return list(dict.fromkeys(re.sub(r"^wrapped\.(inner\.)?", "", name) for name in own))
+    own = [min(names[bit], key=lambda name: (len(name), name)) for bit in along if bit in names]
+    return list(dict.fromkeys(name.removeprefix("wrapped.") for name in own))
 
 
 def _register_output(end: str, cells: Any) -> list[Any]:

@@ -22,7 +22,7 @@ from zeropoint.cli.output import print_json, say
 @click.option(
     "--reset-all",
     is_flag=True,
-    help="No initial values: reset every register, and make each RAM a module to swap for a macro.",
+    help="No initial values: reset every register, and list the RAMs to swap for macros.",
 )
 @design_options.model
 @options.inputs
