@@ -67,58 +67,98 @@ def _key(name):
     return re.sub(r"payload|(?<!\d)_|_(?!\d)|[^\w]", "", name)
 
 
-def _registers(module):
-    """Each wire whose bits are all registers' outputs, and the first value of each such bit."""
-    cells = (cell for cell in module["cells"].values() if cell["type"] == "$dff")
-    firsts = {bit: "x" for cell in cells for bit in cell["connections"]["Q"]}
-    for net in module["netnames"].values():
-        for bit, first in zip(net["bits"], net["attributes"].get("init", "")[::-1], strict=False):
-            firsts |= {bit: first} if bit in firsts and first != "x" else {}
-    nets = module["netnames"].items()
-    return {name: net["bits"] for name, net in nets if firsts.keys() >= set(net["bits"])}, firsts
+class _Flat:
+    """A flattened design as Yosys's JSON, from which registers can be cut out."""
+
+    def __init__(self, path):
+        self._path = path
+        (self._module,) = json.loads(path.read_text())["modules"].values()
+        self._next, self.firsts, cells = {}, {}, self._module["cells"]
+        for name in [name for name, cell in cells.items() if cell["type"] == "$dff"]:
+            cell = cells.pop(name)
+            assert int(cell["parameters"]["CLK_POLARITY"], 2) == 1
+            assert cell["connections"]["CLK"] == self._module["ports"]["clk"]["bits"]
+            self._next.update(zip(cell["connections"]["Q"], cell["connections"]["D"], strict=True))
+        nets = self._module["netnames"]
+        for net in nets.values():
+            firsts = zip(net["bits"], net["attributes"].get("init", "")[::-1], strict=False)
+            self.firsts |= {bit: first for bit, first in firsts if first != "x"}
+        self.registers = {name: net["bits"] for name, net in nets.items() if self.has(net["bits"])}
+
+    def has(self, bits):
+        return all(bit in self._next for bit in bits)
+
+    def cut(self, name, bits):
+        """The register becomes an input that both designs share, and an output: its next value."""
+        ports = self._module["ports"]
+        ports[f"{name}.now"] = {"direction": "input", "bits": bits}
+        ports[f"{name}.next"] = {"direction": "output", "bits": [*map(self._next.pop, bits)]}
+
+    def _never_changes(self, bit, choices):
+        """Whether its next value is always itself or its first, as in a field that nothing sets."""
+        sources = {self._next[bit]}
+        while chosen := sources & choices.keys():
+            sources = (sources - chosen).union(*map(choices.get, chosen))
+        return sources <= {bit, self.firsts.get(bit)}
+
+    def save(self):
+        """Any other register that has no partner becomes a free input of this design alone."""
+        cells, choices = list(self._module["cells"].values()), {}
+        for own in (cell["connections"] for cell in cells if cell["type"] in ("$mux", "$pmux")):
+            width = len(own["Y"])
+            choices |= {y: [own["A"][n], *own["B"][n::width]] for n, y in enumerate(own["Y"])}
+        for bit in [bit for bit in self._next if self._never_changes(bit, choices)]:
+            del self._next[bit]
+            cells.append({"type": "$_BUF_", "connections": {"A": [self.firsts[bit]], "Y": [bit]}})
+        self._module |= {"netnames": {}, "cells": {f"${n}": own for n, own in enumerate(cells)}}
+        if self._next:
+            self._module["cells"]["$alone"] = {
+                "type": "$anyseq",
+                "parameters": {"WIDTH": len(self._next)},
+                "connections": {"Y": list(self._next)},
+            }
+        self._path.write_text(json.dumps({"modules": {self._path.stem: self._module}}))
 
 
 def unproved(design, verilog, folder):
-    """The registers and outputs that may differ."""
+    """The registers, outputs and RAM inputs that may differ."""
     (folder / "gold.il").write_text(_amaranths_netlist(design))
     (folder / "gate.v").write_text(verilog)
-    rams = f"{design.top}_ram_*"
+    rams, script = f"{design.top}_ram_*", []
     reading = {
         "gold": ["read_rtlil gold.il"],
         "gate": ["read_verilog gate.v", *[f"blackbox {rams}"] * bool(design.rams())],
     }
-    script = []
     for name, commands in reading.items():
         script += [*commands, f"hierarchy -top {design.top}", "proc -norom", "flatten -noscopeinfo"]
-        script += [f"expose -evert t:{rams}", "delete -port w:*.clk", f"rename {design.top} {name}"]
-        script += ["opt_expr -keepdc", "opt_clean", "wreduce t:$mul", "opt_clean", f"select {name}"]
-        script += [f"write_json -selected {name}.json", f"write_rtlil -selected {name}.flat"]
-        script += ["design -reset"]
+        script += [f"expose -evert t:{rams}", "delete -port w:*.clk", "opt_expr -keepdc"]
+        script += ["opt_clean", "wreduce t:$mul", "opt_clean", f"select {design.top}"]
+        script += [f"write_json -selected {name}.json", "design -reset"]
     run_yosys(folder, *script)
-    (gold, gold_firsts), (gate, gate_firsts) = (
-        _registers(json.loads((folder / f"{name}.json").read_text())["modules"][name])
-        for name in reading
-    )
-    theirs = {_key(name.partition(_MARK)[2]): name for name in gold if _MARK in name}
-    pairs, paired, failed = [], set(), []
-    for name, bits in gate.items():
-        other = theirs.get(_key(name))
-        if other and len(gold[other]) == len(bits) and not paired >= set(bits):
-            pairs.append((other, name))
-            paired |= set(bits)
-            firsts = ["x" if design.reset_all else gold_firsts[bit] for bit in gold[other]]
-            failed += [name] * (firsts != [gate_firsts[bit] for bit in bits])
-    script = []
-    for side, name in enumerate(reading):
-        script += [f"read_rtlil {name}.flat", f"cd {name}", "setattr -unset init"]
-        script += [f"rename \\{pair[side]} \\{_MARK}{pair[1]}" for pair in pairs]
-        script += [f"rename -hide w:* w:{_MARK}* %d x:* %d", "rename -hide c:*"]
-        # Each pair becomes an input that both share, and an output with its next value.
-        script += [f"expose -evert-dff w:{_MARK}* t:$dff", "opt_clean", "cd"]
-    script += ["equiv_make gold gate both", "hierarchy -top both", "opt_clean -purge", "opt_merge"]
-    run_yosys(folder, *script, "equiv_simple -seq 0", "tee -q -o status.txt equiv_status")
+
+    gold, gate = (_Flat(folder / f"{name}.json") for name in reading)
+    theirs = {_key(n.partition(_MARK)[2]): own for n, own in gold.registers.items() if _MARK in n}
+    failed = []
+    for name, bits in gate.registers.items():
+        other = theirs.get(_key(name), [])
+        if len(other) == len(bits) and gold.has(other) and gate.has(bits):
+            firsts = [None if design.reset_all else gold.firsts[bit] for bit in other]
+            failed += [name] * (firsts != [*map(gate.firsts.get, bits)])
+            gold.cut(name, other)
+            gate.cut(name, bits)
+    gold.save()
+    gate.save()
+
+    script = [f"read_json {name}.json" for name in reading]
+    script += [
+        "equiv_make gold gate both",
+        "hierarchy -top both",
+        "opt_merge",
+        "equiv_simple -seq 0",
+    ]
+    run_yosys(folder, *script, "tee -q -o status.txt equiv_status")
     status = (folder / "status.txt").read_text()
     assert re.search(r"Found [1-9]\d* \$equiv cells", status), status
-    found = re.findall(rf"Unproven \$equiv \S+: \\(?:{_MARK})?(\S+?)(?:\.d)?_gold", status)
+    found = re.findall(r"Unproven \$equiv \S+: \\(\S+?)(?:\.next)?_gold", status)
     assert bool(found) != ("Equivalence successfully proven" in status), status
     return sorted({*failed, *found})
