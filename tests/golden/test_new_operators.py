@@ -27,7 +27,8 @@ from zeropoint.golden.rules import RUNTIMES
 from zeropoint.golden.rules.runtime import Rule, unscaled
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
-from zeropoint.model.host_operators import L2Normalize, PlainOperator
+from zeropoint.model.code_operators import L2Normalize
+from zeropoint.model.host_operators import PlainOperator
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.recurrent import LstmCell, LstmHidden, LstmStep

@@ -7,9 +7,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 from support.graphs import constant, random_codes, tensor
 from zeropoint import api
-from zeropoint.api.check import check_model
+from zeropoint.api.check import check_file
 from zeropoint.errors import InputError, ToolError
-from zeropoint.formats.load import import_file, parse_model
+from zeropoint.formats.load import import_file, load_file, parse_model
 from zeropoint.formats.tflite.file_builder import TfliteFile
 from zeropoint.isa.config import BASE
 from zeropoint.model.match import Match
@@ -181,5 +181,7 @@ def test_check_lists_the_importers_and_the_compilers_refusals_in_one_run(tmp_pat
     file.add("CUMSUM", [y, sizes(0)], [wide])
     file.add("RESHAPE", [wide, sizes([2, 1])], [widened])
     (path := tmp_path / "m.tflite").write_bytes(file.finish([x], [widened]))
-    listed = [refusal.origin.type for refusal in check_model(path, BASE, None).unsupported]
+    listed = [
+        refusal.origin.type for refusal in check_file(load_file(path), BASE, None).unsupported
+    ]
     assert listed == ["SIGN", "MEAN", "CUMSUM", "RESHAPE"]

@@ -13,6 +13,7 @@ from zeropoint.driver.program import program_source
 from zeropoint.golden.network import infer
 from zeropoint.model import formulas
 from zeropoint.model import host_operators as host
+from zeropoint.model.code_operators import L2Normalize
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate
@@ -92,7 +93,7 @@ def on_integers(random):
         for shape, step in ((200, 2), 128), ((200, 3), 32), ((99, 9), 1), ((1, 32_000), 1):
             rows = tensor(shape, 0.1, 0, dtype)
             made.given((random_codes(shape, dtype) // np.int16(step)).astype(dtype), rows)
-            made.add(host.L2Normalize, rows, output=tensor(shape, 1 / 128, middle, dtype))
+            made.add(L2Normalize, rows, output=tensor(shape, 1 / 128, middle, dtype))
     return made
 
 

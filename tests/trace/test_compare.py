@@ -164,6 +164,9 @@ def test_the_core_is_found_at_any_depth_and_one_of_two_is_asked_for(cli, traced)
     compare(cli, trace).assert_refused("2 cores", "spare", "--scope")
     assert compare(cli, trace, "x.npy", "--scope", "npu").status == 0
     assert "no beats" in compare(cli, trace, "x.npy", "--scope", "spare").out
+    inside = f"$scope module npu $end\n$scope module pipeline $end\n{idle}$upscope $end\n"
+    trace.write_text(text.replace("$scope module npu $end\n", inside))
+    assert compare(cli, trace).json["notes"] == ["the core is tb.soc.cluster[0].npu"]
 
 
 def test_an_address_that_changes_while_its_channel_stalls_fails_at_that_cycle(cli, traced):

@@ -11,11 +11,12 @@ from typing import Protocol, cast
 
 from zeropoint.errors import quoted
 from zeropoint.formats.wiring import Port, Wiring
-from zeropoint.model.tensor import TENSOR_LIMIT, Shape, require, show_shape
+from zeropoint.model.tensor import TENSOR_LIMIT, Array, Shape, require, show_shape
 
 
 class Editor(Protocol):
     def read_wiring(self, source: bytes) -> Wiring: ...
+    def float_constants(self, source: bytes) -> list[Array]: ...
     def edit(self, source: bytes, until: Sequence[str], shapes: Mapping[str, Shape]) -> bytes: ...
 
 
@@ -26,6 +27,18 @@ class Edits:
     until: tuple[str, ...] = ()
     shapes: tuple[Shape, ...] = ()
     measure: Callable[[Sequence[Port]], Sequence[Shape] | None] | None = None
+    integer_io: bool = False  # this one changes the graph, and not the file
+
+    @classmethod
+    def of(cls, until: Sequence[str], shapes: Sequence[Sequence[int]], integer_io: bool) -> "Edits":
+        ends = (until,) if isinstance(until, str) else tuple(until)
+        return cls(ends, tuple(map(tuple, shapes)), integer_io=integer_io)
+
+    @property
+    def flags(self) -> str:
+        """Those that were given, for a message."""
+        given = {"--until": self.until, "--shape": self.shapes, "--integer-io": self.integer_io}
+        return " and ".join(flag for flag, value in given.items() if value)
 
 
 def editor_of(model_format: str | None) -> Editor | None:

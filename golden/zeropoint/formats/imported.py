@@ -16,6 +16,8 @@ from zeropoint.model.refusal import Refusal
 from zeropoint.model.state import State
 from zeropoint.model.tensor import CODE_TYPES, Tensor, UnsupportedError, require
 
+QUANTIZE = 'quantize it with "zeropoint quantize"'
+REQUANTIZE = 'give the float model that it was made from to "zeropoint quantize"'
 COUNT_LIMIT = 100_000  # operators or tensors in a file
 
 
@@ -84,7 +86,7 @@ def _refuse_heavy_floats(operators: Sequence[Operator], notes: Notes) -> None:
     else:
         return
     for layer in layers:
-        notes.leave_out(layer.origin, f"it is a float32 dense layer, and {cause}; quantize it")
+        notes.leave_out(layer.origin, f"it is a float32 dense layer, and {cause}; {QUANTIZE}")
 
 
 def refused(operators: Sequence[Operator], notes: Notes) -> Imported:
@@ -132,8 +134,9 @@ def assemble(
     if notes.has_gaps:
         return refused(operators, notes)
     for tensor in inputs:
-        usable = tensor.is_float or tensor.dtype in CODE_TYPES
-        cause = f"its input, {tensor.label}, is {tensor.dtype} and not int8, uint8 or float32"
+        usable = tensor.is_float or tensor.is_index or tensor.dtype in CODE_TYPES
+        known = "int8, uint8, float32, int32 or int64"
+        cause = f"its input, {tensor.label}, is {tensor.dtype} and not {known}"
         require(usable, cause)
     found = (
         refused(operators, notes) if notes.reasons else Imported(None, (), tuple(notes.warnings))

@@ -13,6 +13,7 @@ from zeropoint.formats.editing import Edits, edited, editor_of
 from zeropoint.formats.imported import Imported, Part, damage_error
 from zeropoint.formats.notes import WHOLE_FILE
 from zeropoint.formats.tflite.importer import import_tflite
+from zeropoint.model.integer_io import with_integer_io
 from zeropoint.model.model import Model
 from zeropoint.model.operators import Origin
 from zeropoint.model.refusal import Refusal, describe_refusals
@@ -46,6 +47,7 @@ class ModelFile:
     format: str
     source: bytes
     parts: Sequence[Part]
+    integer_io: bool = False
 
     @property
     def quantized(self) -> list[Imported]:
@@ -72,7 +74,10 @@ class ModelFile:
                 f"{self.name}: {describe_refusals(own.refusals)}{self._cut_advice(own)}"
             )
         found = own.graph, said_once(own.warnings), own.shown, own.checks, own.caveats
-        return Model(self.name, self.format, self.source, *found)
+        model = Model(self.name, self.format, self.source, *found)
+        if self.integer_io and own.checks:
+            raise InputError(f"{self.name}: checks its own float results; leave out --integer-io")
+        return with_integer_io(model) if self.integer_io else model
 
     def ends_before(self, refusals: Sequence[Refusal]) -> list[str]:
         """The tensors that end the longest part of the model that has none of these operators."""
@@ -90,7 +95,7 @@ class ModelFile:
                 break
             source, refusals = cut.source, cut.quantized[0].refusals
             if not refusals:
-                return until
+                return until if cut.model().graph.layers else []
         return []
 
     def _cut_advice(self, imported: Imported) -> str:
@@ -118,7 +123,23 @@ def load_model(path: Path, edits: Edits = NO_EDITS) -> Model:
 
 
 def load_file(path: Path, edits: Edits = NO_EDITS) -> ModelFile:
-    return import_file(read_file(path, "model", MODEL_LIMIT), str(path), edits)
+    return import_file(read_source(path), str(path), edits)
+
+
+def binary_format(source: bytes) -> str | None:
+    if source[4:8] == b"TFL3":
+        return "tflite"
+    return "onnx" if source.startswith(_ONNX_START) else None
+
+
+def read_source(path: Path) -> bytes:
+    """The model's bytes, with the weights that it keeps in other files."""
+    source = read_file(path, "model", MODEL_LIMIT)
+    if binary_format(source) != "onnx" or not importlib.util.find_spec("onnx"):
+        return source
+    from zeropoint.formats.onnx.external_data import with_weights_inside
+
+    return with_weights_inside(source, path, MODEL_LIMIT)
 
 
 def parse_model(source: bytes, name: str, edits: Edits = NO_EDITS) -> Model:
@@ -129,12 +150,12 @@ def import_file(source: bytes, name: str, edits: Edits = NO_EDITS) -> ModelFile:
     """The file's programs. Only a fault of the whole file raises."""
 
     def whole(model_format: str, imported: Imported) -> ModelFile:
-        return ModelFile(name, model_format, source, [Part(Origin(0, "model", name), imported)])
+        parts = [Part(Origin(0, "model", name), imported)]
+        return ModelFile(name, model_format, source, parts, edits.integer_io)
 
-    is_tflite, is_onnx = source[4:8] == b"TFL3", source.startswith(_ONNX_START)
     try:
-        source = edited(source, "tflite" if is_tflite else "onnx" if is_onnx else None, edits)
-        if is_tflite:
+        source = edited(source, binary := binary_format(source), edits)
+        if binary == "tflite":
             return whole("tflite", import_tflite(source))
         if source[4:8] == b"ORTM":
             raise UnsupportedError("is in ONNX Runtime's own format; give the .onnx file")
@@ -143,10 +164,12 @@ def import_file(source: bytes, name: str, edits: Edits = NO_EDITS) -> ModelFile:
                 raise UnsupportedError(remedy)
         if name.lower().endswith(".toml"):
             return whole("layer", _import_layer_file(source, name))
-        if is_onnx or name.lower().endswith(".onnx"):
+        if binary == "onnx" or name.lower().endswith(".onnx"):
             return whole("onnx", _import_onnx(source, name))
         if name.lower().endswith(".mlir") or _is_mlir(source):
-            return ModelFile(name, "mlir", source, _import_stablehlo(source, name))
+            return ModelFile(
+                name, "mlir", source, _import_stablehlo(source, name), edits.integer_io
+            )
         if _LAYER_FILE_KEY.search(source[:MIB]):
             return whole("layer", _import_layer_file(source, name))
         if len(source) < len(b"....TFL3"):

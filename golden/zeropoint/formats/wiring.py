@@ -15,11 +15,13 @@ class Port(NamedTuple):
     name: str
     shape: Shape
     free_axes: tuple[int, ...]
+    type: str  # by NumPy's name, where it has one
 
 
 class Wires(NamedTuple):
     """One operator's tensors. `effects` are the states that it writes."""
 
+    type: str
     reads: Sequence[str]
     writes: Sequence[str]
     effects: Sequence[str] = ()
@@ -32,6 +34,14 @@ class Wiring:
     inputs: Sequence[Port]
     outputs: Sequence[str]
     operators: Sequence[Wires]
+
+    def computed(self) -> list[str]:
+        """The results that depend on the inputs, in the file's order."""
+        found = dict.fromkeys(port.name for port in self.inputs)
+        for wires in self.operators:
+            if not found.keys().isdisjoint(wires.reads):
+                found |= dict.fromkeys(wires.writes)
+        return list(found)[len(self.inputs) :]
 
     def needed_for(self, ends: Sequence[str]) -> list[int]:
         """The operators that these tensors depend on, in this inference or through a state."""
@@ -60,11 +70,8 @@ class Wiring:
             for index, wires in enumerate(self.operators):
                 if index in refused or not lost.isdisjoint(wires.reads):
                     lost.update(wires.writes, wires.effects)
-        computed, wanted = {port.name for port in self.inputs}, set(self.outputs)
+        wanted = set(self.outputs)
         for index, wires in enumerate(self.operators):
-            if not computed.isdisjoint(wires.reads):
-                computed.update(wires.writes)
             if index in refused or not lost.isdisjoint(wires.reads):
                 wanted.update(wires.reads)
-        usable = (wanted & computed) - lost
-        return [name for wires in self.operators for name in wires.writes if name in usable]
+        return [name for name in self.computed() if name in wanted and name not in lost]

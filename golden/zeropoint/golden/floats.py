@@ -11,10 +11,7 @@ from zeropoint.model.tensor import Array, Tensor, centred_codes
 
 
 def dequantize(codes: Array, coded_as: Tensor) -> Array:
-    """The real values of codes. It is one product in float32 in every runtime."""
-    scales, zero_points = coded_as.codes.spread(codes.ndim)
-    with np.errstate(over="ignore"):
-        return np.asarray((codes - zero_points).astype(np.float32) * scales.astype(np.float32))
+    return coded_as.codes.reals(codes)
 
 
 def bound_steps(bound: float, coded_as: Tensor) -> Array:

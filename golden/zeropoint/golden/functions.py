@@ -1,13 +1,14 @@
 """A function's real value at each input code, and how far a runtime's float32 can be from it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from zeropoint.golden.floats import dequantize
 from zeropoint.model.formulas import FUNCTIONS, Unary
-from zeropoint.model.functions import Formula, Function, Term
+from zeropoint.model.functions import COMPARISONS, Formula, Function, Term
 from zeropoint.model.tensor import Array, Tensor, all_codes
 
 _ROUNDING = 2.0**-24
@@ -25,6 +26,10 @@ def _elu(x: Array, alpha: Array) -> Array:
     return np.where(x < 0, alpha * np.expm1(x), x)
 
 
+def _as_number(compare: Callable[[Array, Array], Array], x: Array, y: Array) -> Array:
+    return compare(x, y).astype(x.dtype)
+
+
 def _only_result(*_: Array) -> float:
     return 0.0
 
@@ -34,6 +39,7 @@ def _one(*_: Array) -> float:
 
 
 _ARITHMETIC = {
+    **{formula: _Arithmetic(partial(_as_number, own)) for formula, own in COMPARISONS.items()},
     Formula.ABS: _Arithmetic(np.abs),
     Formula.ADD: _Arithmetic(np.add),
     Formula.CEIL: _Arithmetic(np.ceil),

@@ -8,10 +8,17 @@ from zeropoint.golden import lstm
 from zeropoint.golden.floats import dequantize, sum_in_order
 from zeropoint.golden.l2_norm import l2_normalize
 from zeropoint.golden.operators import Operands, run_operator
-from zeropoint.golden.rounding import saturate, to_integers
-from zeropoint.golden.rules import quantize, rule_of
+from zeropoint.golden.rounding import (
+    multiply_by_quantized,
+    quantize_multiplier,
+    saturate,
+    to_integers,
+    wrap_int32,
+)
+from zeropoint.golden.rules import pair_table, quantize, rule_of
 from zeropoint.model import operators as ops
-from zeropoint.model.host_operators import L2Normalize, PlainOperator
+from zeropoint.model.code_operators import L2Normalize, PairFunction, RowProducts
+from zeropoint.model.host_operators import PlainOperator
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
 from zeropoint.model.recurrent import LstmCell, LstmHidden
@@ -39,6 +46,21 @@ def _plain(operator: PlainOperator, operands: Operands, match: Match) -> Array:
 @run_on_host.register
 def _l2_normalize(operator: L2Normalize, operands: Operands, match: Match) -> Array:
     return l2_normalize(operator, operands[0])
+
+
+@run_on_host.register
+def _pair_function(operator: PairFunction, operands: Operands, match: Match) -> Array:
+    first, second = (codes.view(np.uint8) for codes in operands)
+    return np.asarray(pair_table(operator, match)[first, second])
+
+
+@run_on_host.register
+def _row_products(operator: RowProducts, operands: Operands, match: Match) -> Array:
+    rows = operands[0].reshape(-1, *operator.weights.shape).astype(np.int64)
+    sums = ((rows - operator.input.zero_point) * operator.weights).sum(-1) + operator.biases
+    steps = multiply_by_quantized(wrap_int32(sums), *quantize_multiplier(operator.ratio))
+    output = operator.output
+    return saturate(steps + output.zero_point, output.dtype).reshape(output.shape)
 
 
 @run_on_host.register

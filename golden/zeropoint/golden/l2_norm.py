@@ -4,7 +4,7 @@ import numpy as np
 
 from zeropoint.golden.fixed_point import multiply
 from zeropoint.golden.rounding import Integers, saturate, shift_right_half_away
-from zeropoint.model.host_operators import L2Normalize
+from zeropoint.model.code_operators import L2Normalize
 from zeropoint.model.tensor import Array
 
 _ONE = 1 << 28  # with 3 integer bits

@@ -37,7 +37,7 @@ def has_own_last_bits(operator: ops.Operator) -> bool:
         return _formula(operator) not in _ROUNDED_ONCE
     if isinstance(operator, host.FloatReduce):
         return operator.statistic not in (host.Statistic.MAXIMUM, host.Statistic.MINIMUM)
-    sums = host.FloatDense | host.LogSoftmax | ops.Softmax
+    sums = host.FloatDense | host.LogSoftmax | host.RealSums | ops.Softmax
     return isinstance(operator, sums) and operator.output.is_float
 
 
@@ -80,6 +80,21 @@ def _picked(
     operator: host.IndexedGather | host.Cast, operands: Arrays, errors: Arrays, result: Array
 ) -> Array:
     return operator.compute([errors[0], *operands[1:]])
+
+
+@_error.register
+def _selected(operator: host.Select, operands: Arrays, errors: Arrays, result: Array) -> Array:
+    return operator.compute([operands[0], *errors[1:]])
+
+
+@_error.register
+def _ranked(operator: host.TopK, operands: Arrays, errors: Arrays, result: Array) -> Array:
+    return np.broadcast_to(errors[0].max(operator.axis, keepdims=True), result.shape)
+
+
+@_error.register
+def _real_sums(operator: host.RealSums, operands: Arrays, errors: Arrays, result: Array) -> Array:
+    return np.broadcast_to(operator.slack, result.shape)
 
 
 @_error.register

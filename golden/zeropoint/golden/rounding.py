@@ -174,6 +174,20 @@ class DoubleRescale(Rescale):
 
 
 @dataclass(frozen=True)
+class RaisedRescale(Rescale):
+    """A rule for accumulators that are first shifted to the left."""
+
+    rule: Rescale
+    bits: int
+
+    def __call__(self, accumulators: Array, zero_point: int) -> Integers:
+        return self.rule(accumulators.astype(np.int64) << self.bits, zero_point)
+
+    def ratios(self) -> list[Fraction]:
+        return [ratio * 2**self.bits for ratio in self.rule.ratios()]
+
+
+@dataclass(frozen=True)
 class FloatRescale(Rescale):
     """float32 throughout, then ties to even. The zero point is added after that, or before."""
 

@@ -1,7 +1,8 @@
-"""What a graph's quantizers show of the real values that its inputs were calibrated for."""
+"""What a graph shows of the values that its inputs were made for."""
 
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
+from zeropoint.model.host_operators import IndexedGather
 from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Tensor
 
@@ -37,3 +38,14 @@ def is_symmetric(graph: Graph, codes: Tensor) -> bool:
         (tensor.codes.zero_points == (0 if tensor.is_signed else 128)).all()
         for tensor in (codes, *results)
     )
+
+
+def index_limit(graph: Graph, source: Tensor) -> int | None:
+    """The rows of the shortest table that an integer input picks from, if it picks from any."""
+    indices, sizes = {source}, list[int]()
+    for operator in graph.operators:
+        if isinstance(operator, IndexedGather) and operator.indices in indices:
+            sizes += operator.sizes
+        elif indices.intersection(operator.operands) and operator.output.is_plain:
+            indices.add(operator.output)
+    return min(sizes, default=None)

@@ -25,11 +25,14 @@ class Formula(Enum):
     COS = "cos(x)"
     DIVIDE = "x / y"
     ELU = "elu(x, alpha)"
+    EQUAL = "x == y"
     ERF = "erf(x)"
     EXP = "exp(x)"
     FLOOR = "floor(x)"
     GELU = "gelu(x)"
     GELU_BY_TANH = "gelu_by_tanh(x)"
+    GREATER = "x > y"
+    GREATER_EQUAL = "x >= y"
     HARD_SIGMOID = "hard_sigmoid(x, alpha, beta)"
     HARD_SWISH = "hard_swish(x)"
     LOG = "log(x)"
@@ -39,6 +42,7 @@ class Formula(Enum):
     MISH = "mish(x)"
     MULTIPLY = "x * y"
     NEGATE = "-x"
+    NOT_EQUAL = "x != y"
     POWER = "x ** y"
     PRELU = "prelu(x, slope)"
     RECIPROCAL = "1 / x"
@@ -53,6 +57,14 @@ class Formula(Enum):
     SQUARE = "x * x"
     SUBTRACT = "x - y"
     TANH = "tanh(x)"
+
+
+COMPARISONS = {
+    Formula.EQUAL: np.equal,
+    Formula.GREATER: np.greater,
+    Formula.GREATER_EQUAL: np.greater_equal,
+    Formula.NOT_EQUAL: np.not_equal,
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,4 +62,5 @@ class Graph:
 
     @property
     def host_op_types(self) -> list[str]:
-        return [operator.origin.type for operator in self.host_operators]
+        """Of each operator of the file once, however many steps it takes."""
+        return [origin.type for origin in dict.fromkeys(op.origin for op in self.host_operators)]

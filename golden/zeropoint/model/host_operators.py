@@ -13,6 +13,7 @@ import numpy as np
 from zeropoint.errors import OperandError
 from zeropoint.model import formulas
 from zeropoint.model.formulas import Operation, Unary
+from zeropoint.model.functions import COMPARISONS, Formula
 from zeropoint.model.operators import DIFFERENT_CODES, UNBOUNDED, HostOperator, broadcast_shape
 from zeropoint.model.tensor import CODE_TYPES, Array, Shape, Tensor, require, show_shape
 
@@ -22,6 +23,11 @@ FLOAT_MAC_LIMIT = 1 << 22  # for all of a model's float dense layers
 def _require_floats(*tensors: Tensor) -> None:
     for tensor in tensors:
         require(tensor.is_float, f"it runs only on float32, and {tensor.label} is {tensor.dtype}")
+
+
+def _require_same_codes(given: Tensor, output: Tensor) -> None:
+    require(given.dtype == output.dtype, DIFFERENT_CODES)
+    require(given.is_plain or given.is_coded_like(output), DIFFERENT_CODES)
 
 
 def _sum(values: Array) -> Array:
@@ -85,6 +91,7 @@ class Arithmetic(PlainOperator):
         output = self.output
         for tensor in (*self.operands, output):
             require(tensor.is_plain, f"it does not run on codes, which {tensor.label} holds")
+            require(tensor.dtype != np.bool_, "it does not run on bool")
             require(tensor.dtype == output.dtype, "its inputs and output differ in type")
         known = formulas.OF_FLOATS if output.is_float else formulas.OF_INTEGERS
         require(self.operation in known, f"it does not run on {output.dtype}")
@@ -116,6 +123,7 @@ class Cast(PlainOperator):
         for tensor in (self.input, self.output):
             usable = tensor.is_plain or tensor.dtype in CODE_TYPES
             require(usable, f"it does not cast {tensor.label}, which is {tensor.dtype}")
+        require(self.output.dtype != np.bool_, "it does not cast to bool; compare with 0")
 
     @property
     def integer_limit(self) -> float:
@@ -219,7 +227,7 @@ class ArgExtremum(PlainOperator):
         given, output = self.input, self.output
         usable = given.dtype in (*CODE_TYPES, np.int32, np.float32)
         require(usable, f"it does not run on {given.dtype}")
-        require(output.is_plain and not output.is_float, f"its output is {output.dtype}")
+        require(output.is_index, f"its output is {output.dtype}")
 
     def output_shape(self) -> Shape:
         return _without_axes(self, [self.axis])
@@ -254,9 +262,8 @@ class IndexedGather(PlainOperator):
 
     def check_types(self) -> None:
         given, indices, output = self.input, self.indices, self.output
-        require(indices.is_plain and not indices.is_float, f"its indices are {indices.dtype}")
-        require(given.dtype == output.dtype, DIFFERENT_CODES)
-        require(given.is_plain or given.is_coded_like(output), DIFFERENT_CODES)
+        require(indices.is_index, f"its indices are {indices.dtype}")
+        _require_same_codes(given, output)
         require(len(self.sizes) == len(self.axes), "its indices name more axes than there are")
 
     def output_shape(self) -> Shape:
@@ -269,6 +276,109 @@ class IndexedGather(PlainOperator):
             raise self._no_result(f"an index is outside {show_shape(self.sizes)}")
         picks = (*[slice(None)] * self.axes.start, *indices.reshape(-1, len(self.axes)).T)
         return np.reshape(values[picks], self.output.shape)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TopK(PlainOperator):
+    """The largest values along an axis, in order, or their indices. Of equal ones, the first."""
+
+    axis: int
+    gives_indices: bool
+    takes_smaller: bool = False
+
+    def check_types(self) -> None:
+        given, output = self.input, self.output
+        usable = given.dtype in (*CODE_TYPES, np.int32, np.float32)
+        require(usable, f"it does not run on {given.dtype}")
+        if self.gives_indices:
+            require(output.is_index, f"its indices are {output.dtype}")
+        else:
+            _require_same_codes(given, output)
+
+    def output_shape(self) -> Shape:
+        shape, axis = self.input.shape, self.axis
+        require(len(self.output.shape) == len(shape), "its input and output differ in rank")
+        require(self.count <= shape[axis], f"its k is {self.count}, of only {shape[axis]} values")
+        return (*shape[:axis], self.count, *shape[axis + 1 :])
+
+    @property
+    def count(self) -> int:
+        return self.output.shape[self.axis]
+
+    @property
+    def work(self) -> int:
+        return self.input.size * self.count
+
+    def _formula(self, *operands: Array) -> Array:
+        """A NaN counts as the worst number."""
+        keys = operands[0].astype(np.float64) * (1 if self.takes_smaller else -1)
+        order = np.argsort(np.where(np.isnan(keys), np.inf, keys), self.axis, "stable")
+        best = order.take(range(self.count), self.axis)
+        return best if self.gives_indices else np.take_along_axis(operands[0], best, self.axis)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Compare(PlainOperator):
+    """Element by element, with NumPy's broadcasting."""
+
+    second: Tensor
+    formula: Formula
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return self.input, self.second
+
+    def check_types(self) -> None:
+        require(self.input.is_plain, f"it does not run on codes, which {self.input.label} holds")
+        require(self.input.dtype == self.second.dtype, "its inputs differ in type")
+        require(self.output.dtype == np.bool_, f"its output is {self.output.dtype}")
+
+    def output_shape(self) -> Shape:
+        return broadcast_shape(self.input.shape, self.second.shape)
+
+    def _formula(self, *operands: Array) -> Array:
+        return np.asarray(COMPARISONS[self.formula](*operands))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Select(PlainOperator):
+    """`input` is the condition. All three broadcast."""
+
+    if_true: Tensor
+    if_false: Tensor
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return self.input, self.if_true, self.if_false
+
+    def check_types(self) -> None:
+        require(self.input.dtype == np.bool_, f"its condition is {self.input.dtype}")
+        for choice in (self.if_true, self.if_false):
+            _require_same_codes(choice, self.output)
+
+    def output_shape(self) -> Shape:
+        choices = broadcast_shape(self.if_true.shape, self.if_false.shape)
+        return broadcast_shape(self.input.shape, choices)
+
+    def _formula(self, *operands: Array) -> Array:
+        condition, if_true, if_false = operands
+        return np.where(condition, if_true, if_false)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RealSums(PlainOperator):
+    """The core's int32 sums as floats: sum * step + bias. Each array is along the last axis."""
+
+    steps: Array
+    biases: Array
+    slack: Array  # how far from that a runtime can be, which sums in float32
+
+    def check_types(self) -> None:
+        require(self.input.dtype == np.int32, f"its input is {self.input.dtype}")
+        _require_floats(self.output)
+
+    def _formula(self, *operands: Array) -> Array:
+        return np.asarray((operands[0] * self.steps).astype(np.float32) + self.biases)
 
 
 def flat_picks(source: Tensor, indices: Tensor, wraps: bool) -> tuple[Array, Shape]:
@@ -285,19 +395,3 @@ def flat_picks(source: Tensor, indices: Tensor, wraps: bool) -> tuple[Array, Sha
 def _are_inside(indices: Array, sizes: Shape, wraps: bool) -> bool:
     numbers, ends = indices.reshape(-1, len(sizes)), np.array(sizes)
     return bool(((numbers >= -ends * wraps) & (numbers < ends)).all())
-
-
-class L2Normalize(HostOperator):
-    """Of codes, along the last axis. TFLite's kernels fix the output's scale at 1/128."""
-
-    @property
-    def macs(self) -> int:
-        return 2 * self.input.size  # a square and a product for each
-
-    def check_types(self) -> None:
-        super().check_types()
-        require(self.input.shape, "its input is a single number")
-        require(self.input.dtype == self.output.dtype, "its input and output differ in type")
-        require(self.activation == UNBOUNDED, "it has a fused activation")
-        depth = self.input.shape[-1]
-        require(depth <= 1 << 15, f"its sum of {depth:,} squares can exceed 32 bits")

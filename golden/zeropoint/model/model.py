@@ -32,3 +32,4 @@ class Model:
     shown: Mapping[Tensor, Shown] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
     caveats: tuple[Caveat, ...] = ()
+    float_edges: tuple[Tensor, ...] = ()  # inputs and outputs that only the file has as floats

@@ -5,7 +5,7 @@ Images are NHWC. An operator that cannot run raises `UnsupportedError` when it i
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -19,6 +19,7 @@ from zeropoint.model.tensor import (
     Shape,
     Tensor,
     UnsupportedError,
+    centred_codes,
     check_shape,
     code_range,
     require,
@@ -29,6 +30,7 @@ from zeropoint.model.window import Window
 DIFFERENT_CODES = "its input and output differ in type, scale or zero point"
 TAP_LIMIT = 1 << 16
 WORK_LIMIT = 1 << 34
+SUMS = replace(Quantization.of(1), limits=code_range(np.dtype(np.int32)))
 
 
 class OutputShapeError(UnsupportedError):
@@ -412,3 +414,17 @@ def positive_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     given = [int(axis) for axis in axes]
     require(all(-rank <= axis < rank for axis in given), f"it names axes {given} of only {rank}")
     return tuple(axis % rank for axis in given)
+
+
+def as_sums(name: str, shape: Shape) -> Tensor:
+    """The output of a `Weighted` operator that keeps its accumulators: its `sum_codes` are SUMS."""
+    return Tensor(name, shape, np.dtype(np.int32), SUMS)
+
+
+def mirrored(origin: Origin, source: Tensor) -> Lookup:
+    """The negative of each value, in codes of the opposite order. Twice gives the first codes."""
+    zero_point = sum(code_range(source.dtype)) - source.zero_point
+    coding = Quantization.of(source.scale, zero_point)
+    output = Tensor(f"{source.name} (negated)", source.shape, source.dtype, coding)
+    reals = (-centred_codes(source) * source.scale).astype(np.float32)
+    return Lookup(origin=origin, input=source, output=output, reals=reals)

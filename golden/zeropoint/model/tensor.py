@@ -69,6 +69,12 @@ class Quantization:
         scales, zero_points = self.scales[[index]], self.zero_points[[index]]
         return replace(self, scales=scales, zero_points=zero_points, axis=None)
 
+    def reals(self, codes: Array) -> Array:
+        """It is one product in float32 in every runtime."""
+        scales, zero_points = self.spread(codes.ndim)
+        with np.errstate(over="ignore"):
+            return np.asarray((codes - zero_points).astype(np.float32) * scales.astype(np.float32))
+
     def spread(self, rank: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """Scales and zero points, shaped to broadcast against a tensor of this rank."""
         shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
@@ -84,7 +90,9 @@ class Tensor:
     dtype: np.dtype[Any]
     quantization: Quantization | None = None
     data: Array | None = None  # set for a constant
-    was_sparse: bool = False  # in the file, which can change the runtime's kernel
+    # How the file stores it, which can change the runtime's kernel:
+    was_sparse: bool = False
+    had_4_bits: bool = False
 
     def __post_init__(self) -> None:
         check_shape(self.label, self.shape, self.dtype)
@@ -142,8 +150,18 @@ class Tensor:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it holds floats or indices, and not codes."""
-        return self.is_float or (self.dtype in (np.int32, np.int64) and self.quantization is None)
+        """Whether it holds floats, indices or truth values, and not codes."""
+        return self.is_float or self.is_index or self.dtype == np.bool_
+
+    @property
+    def is_index(self) -> bool:
+        return self.dtype in (np.int32, np.int64) and self.quantization is None
+
+    @property
+    def has_one_scale(self) -> bool:
+        """Whether it holds codes, and one scale and zero point are for all of them."""
+        holds_codes = self.dtype in CODE_TYPES or self.is_wide
+        return holds_codes and self.quantization is not None and self.quantization.axis is None
 
     @cached_property
     def codes(self) -> Quantization:

@@ -7,12 +7,14 @@ import lazy_loader
 from zeropoint.errors import InputError, SimulationError, ToolError, ZeropointError
 
 if TYPE_CHECKING:
+    from zeropoint.api.accuracy.evaluation import Evaluation, evaluate
     from zeropoint.api.export import export_verilog
     from zeropoint.api.golden_runs import GoldenLayer, GoldenRun, run_golden
     from zeropoint.api.layers import make_layer
     from zeropoint.api.lowering import lower_model
     from zeropoint.api.models import compile_model, load_model, load_program, save_program
     from zeropoint.api.pictures import Picture
+    from zeropoint.api.quantizing import Quantized, quantize_model
     from zeropoint.api.remote import RemoteCore, SocRun
     from zeropoint.api.requantizer import requantizer_constants
     from zeropoint.api.runner import cocotb_runner
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from zeropoint.trace.verdict import TraceVerdict
 
 __all__ = [
+    "Evaluation",
     "GoldenLayer",
     "GoldenRun",
     "InputError",
@@ -36,6 +39,7 @@ __all__ = [
     "Model",
     "Picture",
     "Program",
+    "Quantized",
     "RemoteCore",
     "Simulation",
     "SimulationError",
@@ -52,12 +56,14 @@ __all__ = [
     "compare_stream",
     "compare_trace",
     "compile_model",
+    "evaluate",
     "export_vectors",
     "export_verilog",
     "load_model",
     "load_program",
     "lower_model",
     "make_layer",
+    "quantize_model",
     "requantizer_constants",
     "run_golden",
     "save_program",
@@ -67,6 +73,8 @@ __all__ = [
 
 # Importing everything takes longer than compiling a model, so each name waits until it is used.
 _MODULES = {
+    "accuracy.evaluation": ["Evaluation", "evaluate"],
+    "quantizing": ["Quantized", "quantize_model"],
     "export": ["export_verilog"],
     "pictures": ["Picture"],
     "layers": ["make_layer"],

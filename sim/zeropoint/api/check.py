@@ -1,14 +1,13 @@
 """All that can be said about a model without running it."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from zeropoint.api.models import choose_match
 from zeropoint.compiler.compile import compile_model
 from zeropoint.compiler.lowering.layers import CompileError
 from zeropoint.errors import InputError
 from zeropoint.formats.editing import Edits
-from zeropoint.formats.load import NO_EDITS, ModelFile, import_file, load_file
+from zeropoint.formats.load import ModelFile, import_file
 from zeropoint.isa.config import Config
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.warnings import said_once
@@ -25,23 +24,21 @@ class Checked:
     until: tuple[str, ...] = ()  # of a refused model: the tensors that end its longest good part
 
 
-def check_model(
-    path: Path,
+def check_file(
+    file: ModelFile,
     config: Config,
     match: str | None,
-    edits: Edits = NO_EDITS,
     options: Options = Options(),  # noqa: B008
 ) -> Checked:
-    file = load_file(path, edits)
-    checked, until = _check_file(file, config, match, options), list[str]()
+    checked, until = _compiled(file, config, match, options), list[str]()
     shorter = checked
     while shorter.unsupported and (until := file.ends_before(shorter.unsupported)):
         file = import_file(file.source, file.name, Edits(tuple(until)))
-        shorter = _check_file(file, config, match, options)
+        shorter = _compiled(file, config, match, options)
     return replace(checked, until=tuple(until))
 
 
-def _check_file(file: ModelFile, config: Config, match: str | None, options: Options) -> Checked:
+def _compiled(file: ModelFile, config: Config, match: str | None, options: Options) -> Checked:
     if not file.quantized:
         raise file.nothing_to_run()
     programs, unsupported, warnings = [], list[Refusal](), list[str]()

@@ -25,8 +25,8 @@ def open_design(
 ) -> DutSuite:
     """`edits` are for the model of a design that is a whole layer."""
     description = read_description(path)
-    if (edits.until or edits.shapes) and description.table.unit != "layer":
-        raise InputError(f"{path}: names no model for --until and --shape; leave them out")
+    if edits.flags and description.table.unit != "layer":
+        raise InputError(f"{path}: names no model for {edits.flags}; leave that out")
     return DutSuite(dut=open_dut(description, match, partial(open_model, edits=edits), say))
 
 

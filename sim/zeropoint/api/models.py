@@ -40,10 +40,14 @@ def golden_match(model: Model, match: str | None) -> Match:
 
 
 def load_model(
-    path: PathLike | bytes, *, until: Sequence[str] = (), shapes: Sequence[Sequence[int]] = ()
+    path: PathLike | bytes,
+    *,
+    until: Sequence[str] = (),
+    shapes: Sequence[Sequence[int]] = (),
+    integer_io: bool = False,
 ) -> Model:
     """Read a quantized .tflite, .onnx or .mlir file, or a layer file: by its path, or its bytes."""
-    edits = Edits((until,) if isinstance(until, str) else tuple(until), tuple(map(tuple, shapes)))
+    edits = Edits.of(until, shapes, integer_io)
     if not isinstance(path, bytes | bytearray | memoryview):
         return load.load_model(Path(path), edits)
     if not 0 < len(source := bytes(path)) <= load.MODEL_LIMIT:
@@ -54,8 +58,8 @@ def load_model(
 
 
 def load_unedited(path: Path, edits: Edits) -> Program:
-    if edits.until or edits.shapes:
-        raise InputError(f"{path}: is compiled already; give --until and --shape to compile")
+    if edits.flags:
+        raise InputError(f"{path}: is compiled already; give {edits.flags} to compile")
     return load_program(path)
 
 

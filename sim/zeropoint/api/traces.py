@@ -13,9 +13,7 @@ from zeropoint.api.models import PathLike, golden_match
 from zeropoint.api.other_programs import FOREIGN_WORDS, first_image, refuse_other_program
 from zeropoint.errors import InputError, naming_model, quoted
 from zeropoint.files.guard import guarded
-from zeropoint.files.reading import read_file
 from zeropoint.files.writing import check_writable, write_file
-from zeropoint.formats.npy import read_npy
 from zeropoint.golden.network import infer
 from zeropoint.model.layers import STAGES
 from zeropoint.model.match import Match
@@ -241,17 +239,12 @@ def _target(expected: Array | PathLike) -> Target:
     if isinstance(expected, np.ndarray | list | tuple):
         return Target(_codes(np.asarray(expected), "the expected array"), "the expected array")
     path = Path(expected)
-    content = read_file(path, "expected tensor", array_files.DATA_LIMIT)
-    if content.startswith(b"PK"):
-        tensor, *others = list(array_files.read_npz(content, path).values()) or [np.zeros(0)]
-        if others:
-            raise InputError(f"{path}: holds several arrays; save the expected one as .npy")
-    elif content.startswith(b"\x93"):
-        tensor = read_npy(content, path)
-    else:
+    start = array_files.first_bytes(path, "expected tensor")
+    if not start.startswith((array_files.NPZ_START, array_files.NPY_START[:1])):
         raise InputError(
             f'{path}: is not a .npy file; write one with "zeropoint golden --stages" or numpy.save'
         )
+    tensor = array_files.read_array(path, "expected tensor")
     target = Target(_codes(tensor, str(path)), str(path))
     if named := _STAGE_FILE.fullmatch(path.name):
         return replace(target, layer=named[2], layer_index=int(named[1]), stage=named[3])

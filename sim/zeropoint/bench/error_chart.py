@@ -1,6 +1,6 @@
-"""The error report as an SVG chart: three panels of bars, with one row for each layer."""
+"""The error report as an SVG chart: panels of bars, with one row for each layer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,7 +14,13 @@ def _rms(error: Error | None) -> float | None:
     return error.rms_steps if error else None
 
 
-def error_chart_svg(rows: Sequence[ErrorRow], title: str) -> str:
+def error_chart_svg(
+    rows: Sequence[ErrorRow],
+    title: str,
+    snr_db: Mapping[int, float | None] | None = None,
+    worst_layer: int | None = None,
+) -> str:
+    """`snr_db` is each layer's against a float model. It falls most at `worst_layer`."""
     panels: dict[str, dict[str, list[float | None]]] = {
         "RMS error, in steps": {
             "grid": [_rms(row.grid_error) for row in rows],
@@ -26,6 +32,15 @@ def error_chart_svg(rows: Sequence[ErrorRow], title: str) -> str:
             "any input": [row.worst_headroom_bits for row in rows],
         },
     }
+    if snr_db:
+        own = [None if row.layer is None else snr_db[row.layer] for row in rows]
+        marked = {
+            "falls most": [
+                v if r.layer == worst_layer else None for r, v in zip(rows, own, strict=True)
+            ]
+        }
+        ratios = {"so far": own} | ({} if worst_layer is None else marked)
+        panels = {"Signal-to-noise ratio, in dB": ratios} | panels
     labels = [
         printable(row.op if row.layer is None else f"{row.layer} {row.op}", 34)
         + f"\n{printable(row.name.partition(';')[0][-36:])}"
@@ -33,7 +48,7 @@ def error_chart_svg(rows: Sequence[ErrorRow], title: str) -> str:
     ]
 
     def draw(figure: Figure) -> None:
-        for axes, heading in zip(figure.subplots(1, 3, sharey=True), panels, strict=True):
+        for axes, heading in zip(figure.subplots(1, len(panels), sharey=True), panels, strict=True):
             for number, (label, values) in enumerate(panels[heading].items()):
                 places = np.arange(len(rows)) + 0.4 * number - 0.2
                 bars = axes.barh(
@@ -44,4 +59,4 @@ def error_chart_svg(rows: Sequence[ErrorRow], title: str) -> str:
             axes.set_yticks(range(len(rows)), labels)
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
 
-    return draw_svg(title, (11, 1.6 + 0.4 * len(rows)), draw)
+    return draw_svg(title, (2 + 3 * len(panels), 1.6 + 0.4 * len(rows)), draw)

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 
 from rich import box
 from rich.console import Console
@@ -76,18 +76,20 @@ def showing_progress(label: str) -> Iterator[Progress]:
             TimeElapsedColumn(),
         )
         with Bar(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+            *columns, console=Console(file=sys.stderr), transient=True, redirect_stdout=False
         ) as bar:
             task = bar.add_task(label, total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
         return
     last: float | None = None
+    stream = sys.stderr  # a library may have it redirected by the time that there is news
 
     def log(done: int, total: int) -> None:
         nonlocal last
         last = last or time.monotonic()
         if time.monotonic() - last > _LOG_SECONDS:
-            say(f"{label}: {done:,} of {total:,}")
+            with redirect_stderr(stream):
+                say(f"{label}: {done:,} of {total:,}")
             last = time.monotonic()
 
     yield log

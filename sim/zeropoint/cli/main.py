@@ -16,6 +16,7 @@ from zeropoint.errors import InputError, ToolError, ZeropointError
 COMMANDS = (
     "demo",
     "doctor",
+    "quantize",
     "check",
     "compile",
     "golden",

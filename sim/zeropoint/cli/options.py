@@ -83,6 +83,9 @@ reset_state = click.option(
     is_flag=True,
     help="Start each input from the initial state, not as a sequence.",
 )
+against_runtime = click.option(
+    "--against-runtime", is_flag=True, help="Also run the real runtime, and compare with it."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
@@ -147,7 +150,7 @@ def inputs(command: Callable[..., int]) -> Callable[..., int]:
         type=PATH,
         metavar="X",
         callback=_input_file,
-        help="A .npy, .npz, raw .bin, PNG or JPEG file. By default a seeded random input.",
+        help="A .npy, .npz, raw .bin, PNG or JPEG file, or a folder of pictures.",
     )
     pixel_range = click.option(
         "--pixel-range",
@@ -167,17 +170,23 @@ def _shape(text: str) -> Shape:
     return tuple(map(int, sizes))
 
 
-def _remember(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> None:
-    given = tuple(map(_shape, values)) if option.name == "shapes" else values
+def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+    given = tuple(map(_shape, value)) if option.name == "shapes" else value
     context.meta.setdefault(_EDITS, {})[option.name] = given
 
 
 def model_edits(command: Callable[..., int]) -> Callable[..., int]:
-    """Adds --until and --shape, which reach the command through `edits`."""
+    """Adds --until, --shape and --integer-io, which reach the command through `edits`."""
     option = partial(click.option, multiple=True, expose_value=False, callback=_remember)
     until = option("--until", metavar="TENSOR", help="End the model at this tensor; may repeat.")
     shape = option("--shape", "shapes", metavar="1,H,W,C", help="For each input of free size.")
-    return until(shape(command))
+    integer_io = option(
+        "--integer-io",
+        is_flag=True,
+        multiple=False,
+        help="Drop the conversions from and to float at the model's edges.",
+    )
+    return until(shape(integer_io(command)))
 
 
 def edits() -> Edits:
@@ -186,7 +195,7 @@ def edits() -> Edits:
     inputs = context.params.get("inputs")
 
     def measure(ports: Sequence[Port]) -> Sequence[Shape] | None:
-        from zeropoint.api.inputs import measure_inputs
+        from zeropoint.api.input_files import measure_inputs
 
         return measure_inputs(Path(os.fspath(inputs or "")), ports)
 
@@ -195,8 +204,8 @@ def edits() -> Edits:
 
 def refuse_edits() -> None:
     """For a command that was given no model."""
-    if edits().until or edits().shapes:
-        raise InputError("--until and --shape change a model; give one, or leave them out")
+    if flags := edits().flags:
+        raise InputError(f"{flags} would change a model; give one, or leave that out")
 
 
 def open_program(

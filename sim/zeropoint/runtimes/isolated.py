@@ -12,14 +12,14 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import IO
 
 from zeropoint.errors import ToolError, printable
 from zeropoint.model.tensor import Array
-from zeropoint.runtimes.oracles import Answer, ModelRejected, load_runtime, run_runtime
+from zeropoint.runtimes.oracles import Answer, ModelRejected, load_runtime, open_runtime
 
 _RETIRED = 75  # a worker's exit status when it was asked to make way for a new one
 
@@ -39,9 +39,27 @@ class RuntimeProcess:
     def run(
         self, source: bytes, inputs: Sequence[Sequence[Array]], shows: bool = True
     ) -> list[Answer]:
-        try:
+        self.ask(source, inputs, shows)
+        return self.answers()
+
+    def ask(
+        self, source: bytes | None, inputs: Sequence[Sequence[Array]], shows: bool = True
+    ) -> None:
+        """Returns at once. Without a `source` the last model goes on, with its state."""
+        with self._talking():
             self._connection.send((source, inputs, shows))
+
+    def answers(self) -> list[Answer]:
+        with self._talking():
             answers: list[Answer] | ToolError = self._connection.recv()
+        if isinstance(answers, ToolError):
+            raise answers
+        return answers
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
         except (EOFError, OSError):
             raise ToolError(
                 f"the process of {self._runtime} ended; reinstall the runtime"
@@ -49,9 +67,6 @@ class RuntimeProcess:
         except BaseException:  # its answer would be taken for the next model's
             self.close()
             raise
-        if isinstance(answers, ToolError):
-            raise answers
-        return answers
 
     def renew(self) -> None:
         """Start from clean memory: a kernel may have written outside its tensors."""
@@ -65,11 +80,6 @@ def _end(process: "subprocess.Popen[bytes]", owner: int) -> None:
         process.wait()
 
 
-def run_isolated(runtime: str, source: bytes, inputs: Sequence[Sequence[Array]]) -> list[Answer]:
-    with closing(RuntimeProcess(runtime)) as process:
-        return process.run(source, inputs)
-
-
 def _words(log: IO[bytes]) -> list[str]:
     log.seek(0)
     return [printable(line) for line in log.read().decode(errors="replace").strip().splitlines()]
@@ -78,11 +88,14 @@ def _words(log: IO[bytes]) -> list[str]:
 def _work(runtime: str, seconds: int, connection: Connection, log: IO[bytes]) -> int:
     """Returns the worker's exit status."""
     while request := connection.recv():
+        source, inputs, shows = request
         log.truncate(log.seek(0))
         outcome: list[Answer] | ToolError
         signal.alarm(seconds)
         try:
-            outcome = run_runtime(runtime, *request)
+            if source is not None:
+                runner = open_runtime(runtime, source, shows)
+            outcome = list(map(runner, inputs))
         except ModelRejected as error:  # TFLite Micro prints its reason, and raises without it
             said = _words(log)[:1] if runtime == "tflite-micro" else []
             outcome = ModelRejected(error.cause + "".join(f" ({line})" for line in said))

@@ -17,6 +17,7 @@ _UINT8, _INT8, _INT32 = 2, 3, 6  # in TensorProto
 _PRODUCTS = {
     **dict.fromkeys(("QGemm", "QLinearConv", "QLinearMatMul"), (3, 4, 5)),
     "MatMulIntegerToFloat": (1, 3, 5),
+    **dict.fromkeys(("ConvInteger", "MatMulInteger"), (1, 3, 3)),  # which have no scales
 }
 _ARRANGING = {"DequantizeLinear", "QuantizeLinear", "ReorderInput", "ReorderOutput", "Transpose"}
 

@@ -4,7 +4,8 @@ import importlib
 import importlib.metadata
 import platform
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -65,14 +66,15 @@ def _unique_results(source: bytes) -> dict[str, int]:
 
 
 def tflite_objects() -> Any:
-    """The schema's object API, which can write every field. The `tflite` package has none."""
+    """LiteRT's object API, which reads and writes every field. The `tflite` package has none."""
     return require_package("ai_edge_litert.schema_py_generated", "ai-edge-litert")
 
 
-def _with_buffers_inside(source: bytes) -> bytes:
-    model = tflite_objects().ModelT.InitFromPackedBuf(source)
+def rewritten(source: bytes, change: Callable[[Any], None]) -> bytes:
+    """A .tflite file, after `change` has had its model as objects."""
+    change(model := tflite_objects().ModelT.InitFromPackedBuf(source))
     for buffer in model.buffers:
-        if buffer.offset > 1:
+        if buffer.offset > 1:  # it lies behind the flatbuffer, and goes inside
             buffer.data = np.frombuffer(source, np.uint8, buffer.size, buffer.offset)
             buffer.offset = buffer.size = 0
     builder = flatbuffers.Builder()
@@ -84,7 +86,7 @@ def _tflite_micro(source: bytes, shows: bool) -> Runner:
     runtime, schema = load_runtime("tflite-micro")
     model, notes = schema.Model.GetRootAs(source), list[str]()
     if any(model.Buffers(index).Offset() > 1 for index in range(model.BuffersLength())):
-        source = _with_buffers_inside(source)
+        source = rewritten(source, lambda _: None)
         notes += ["It does not read buffers that follow the flatbuffer, so it got them inside."]
     graph, shown = model.Subgraphs(0), _unique_results(source) if shows else {}
     tensors = (graph.Tensors(index) for index in range(graph.TensorsLength()))
@@ -259,16 +261,31 @@ def departure(runtime: str) -> str | None:
     return None
 
 
+def open_runtime(runtime: str, source: bytes, shows: bool = True) -> Runner:
+    """The model in one of RUNTIMES. If `shows`, its answers have inner tensors."""
+
+    @contextmanager
+    def rejecting() -> Iterator[None]:
+        try:
+            yield
+        except ToolError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            cause = printable(str(error), 300)
+            raise ModelRejected(f"{runtime} cannot run this model: {cause}") from None
+
+    with rejecting():
+        runner = RUNTIMES[runtime].open(source, shows)
+
+    def run(inputs: Sequence[Array]) -> Answer:
+        with rejecting():
+            return replace(runner(inputs), departure=departure(runtime))
+
+    return run
+
+
 def run_runtime(
     runtime: str, source: bytes, inputs: Sequence[Sequence[Array]], shows: bool = True
 ) -> list[Answer]:
-    """One answer for each inference, with inner tensors if `shows`. `runtime` is in RUNTIMES."""
-    try:
-        runner = RUNTIMES[runtime].open(source, shows)
-        answers = [runner(tensors) for tensors in inputs]
-        return [replace(answer, departure=departure(runtime)) for answer in answers]
-    except ToolError:
-        raise
-    except Exception as error:  # ONNX Runtime's errors have no common base
-        cause = printable(str(error), 300)
-        raise ModelRejected(f"{runtime} cannot run this model: {cause}") from None
+    """One answer for each inference."""
+    return list(map(open_runtime(runtime, source, shows), inputs))

@@ -1,7 +1,8 @@
-"""Comparing a simulation with the runtime that its model was made for."""
+"""Comparing golden, or a simulation, with the runtime that its model was made for."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache
@@ -9,15 +10,16 @@ from functools import cache
 import numpy as np
 
 from zeropoint.errors import InputError, ToolError, quoted
+from zeropoint.golden.floats import dequantize
 from zeropoint.golden.network import infer, starts_afresh
-from zeropoint.golden.rules import scope_of
+from zeropoint.golden.rules import quantize, scope_of
+from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
 from zeropoint.model.operators import Dequantize
 from zeropoint.model.tensor import Array, Tensor, show_shape
-from zeropoint.program.program import Program
-from zeropoint.runtimes.isolated import run_isolated
+from zeropoint.runtimes.isolated import RuntimeProcess
 from zeropoint.runtimes.oracles import RUNTIMES, Answer, ModelRejected, release
-from zeropoint.sim.tolerances import Tolerance, tolerances
+from zeropoint.sim.tolerances import Promise, Tolerance, tolerances
 from zeropoint.trace.comparator import Mismatch
 
 _WRONG_RULE = (
@@ -64,34 +66,65 @@ class _Compared:
         return np.array_equal(self.ours, self.golden, equal_nan=True)
 
 
-def ask_runtime(program: Program, inputs: Sequence[Sequence[Array]]) -> list[Answer]:
-    model = program.model
-    fitting = [name for name, runtime in RUNTIMES.items() if runtime.format == model.format]
-    if program.match not in fitting:
-        other = f"use --match {' or '.join(fitting)}, or " if fitting else ""
-        raise InputError(
-            f"{model.name}: there is no runtime that runs this file as --match {program.match}; "
-            f"{other}leave out --against-runtime"
-        )
-    sequences: list[list[Sequence[Array]]] = []  # a fresh runtime has the initial state
-    for tensors in inputs:
-        if not sequences or (model.graph.states and starts_afresh(model.graph, tensors)):
-            sequences.append([])
-        sequences[-1].append(tensors[: len(model.graph.inputs)])
-    try:
-        runs = (run_isolated(program.match.value, model.source, each) for each in sequences)
-        return [answer for answers in runs for answer in answers]
-    except ToolError as error:
-        excluded = scope_of(model, program.match).excluded_inputs
-        known = f" ({'; '.join(excluded)})" * bool(excluded and isinstance(error, ModelRejected))
-        raise ToolError(f"{model.name}: {error}{known}; or leave out --against-runtime") from None
+class Oracle:
+    """The runtime that a model matches, in a process of its own. It keeps the model open."""
+
+    def __init__(self, promise: Promise) -> None:
+        self._model, self._match = model, match = promise.model, promise.match
+        fitting = [name for name, runtime in RUNTIMES.items() if runtime.format == model.format]
+        if match not in fitting:
+            other = f"use --match {' or '.join(fitting)}, or " if fitting else ""
+            raise InputError(
+                f"{model.name}: there is no runtime that runs this file as --match {match}; "
+                f"{other}leave out --against-runtime"
+            )
+        self._process, self._is_open = RuntimeProcess(match.value), False
+        self.close = self._process.close
+
+    def ask(self, inputs: Sequence[Array]) -> None:
+        model, graph = self._model, self._model.graph
+        # A fresh runtime has the initial state.
+        goes_on = self._is_open and not (graph.states and starts_afresh(graph, inputs))
+        given = [
+            dequantize(values, tensor) if tensor in model.float_edges else values
+            for tensor, values in zip(graph.inputs, inputs, strict=False)
+        ]
+        self._process.ask(None if goes_on else model.source, [given])
+        self._is_open = True
+
+    def answer(self) -> Answer:
+        model = self._model
+        try:
+            (answer,) = self._process.answers()
+        except ToolError as error:
+            excluded = scope_of(model, self._match).excluded_inputs
+            known = f" ({'; '.join(excluded)})" * bool(
+                excluded and isinstance(error, ModelRejected)
+            )
+            raise ToolError(
+                f"{model.name}: {error}{known}; or leave out --against-runtime"
+            ) from None
+        outputs = [
+            quantize(values, tensor, Match.EXACT) if tensor in model.float_edges else values
+            for tensor, values in zip(model.graph.outputs, answer.outputs, strict=True)
+        ]
+        return replace(answer, outputs=outputs)
+
+
+def ask_runtime(promise: Promise, inputs: Sequence[Sequence[Array]]) -> list[Answer]:
+    answers = []
+    with closing(Oracle(promise)) as oracle:
+        for tensors in inputs:
+            oracle.ask(tensors)
+            answers.append(oracle.answer())
+    return answers
 
 
 def _tensors(
-    program: Program, values: Mapping[Tensor, Array], answer: Answer, results: Sequence[Array]
+    promise: Promise, values: Mapping[Tensor, Array], answer: Answer, results: Sequence[Array]
 ) -> Iterator[_Compared]:
     """The inner tensors that the runtime shows, and then the outputs."""
-    model = program.model
+    model = promise.model
     for tensor, shown in model.shown.items():
         if (theirs := answer.tensors.get(shown.name)) is not None:
             yield _Compared(shown.name, tensor, theirs, shown.as_in_file(values[tensor]))
@@ -102,15 +135,15 @@ def _tensors(
 class _Judge:
     """One inference. `equal` are the tensors so far that are known to be the runtime's."""
 
-    def __init__(self, program: Program, values: Mapping[Tensor, Array], answer: Answer) -> None:
-        self.program, self.values, self.answer = program, values, answer
+    def __init__(self, promise: Promise, values: Mapping[Tensor, Array], answer: Answer) -> None:
+        self.promise, self.values, self.answer = promise, values, answer
         self.equal: set[Tensor] = set()
         self.has_last_bits = False
 
     def first_difference(self, items: Iterable[_Compared]) -> _Compared | None:
         """Not counting a float that is within its bound, were all codes before it equal."""
         codes = {tensor for tensor in self.values if not tensor.is_float}
-        of_floats = cache(lambda: tolerances(self.program, [self.values], codes))
+        of_floats = cache(lambda: tolerances(self.promise, [self.values], codes))
         for item in items:
             if not _distances(item, Tolerance()).any():
                 self.equal.add(item.tensor)
@@ -123,7 +156,7 @@ class _Judge:
 
     def layer_name(self, tensor: Tensor) -> str:
         """Of the last operator on the way to the tensor that computes, and was not found equal."""
-        graph, pending, last = self.program.model.graph, {tensor}, None
+        graph, pending, last = self.promise.model.graph, {tensor}, None
         for operator in reversed(graph.operators):
             if operator.output in pending:
                 last = last or operator
@@ -139,7 +172,7 @@ class _Judge:
 
     def blame(self, item: _Compared, runtime: str) -> tuple[Culprit, Mismatch]:
         """By what `check` said of the operators since the last tensors that were equal."""
-        found = tolerances(self.program, [self.values], self.equal)
+        found = tolerances(self.promise, [self.values], self.equal)
         tolerance = found.get(item.tensor, Tolerance())
         distances = _distances(item, tolerance)
         if not item.is_golden:
@@ -171,45 +204,67 @@ def _distances(item: _Compared, tolerance: Tolerance) -> Array:
     return tolerance.distances(*np.atleast_1d(item.ours, item.theirs.reshape(item.ours.shape)))
 
 
+class RuntimeComparison:
+    """Adds up over inferences. Inner tensors are golden's, which `simulate` holds to the RTL."""
+
+    def __init__(self, promise: Promise) -> None:
+        self._promise, graph = promise, promise.model.graph
+        self._order = {operator.output: number for number, operator in enumerate(graph.operators)}
+        self._verdict = RuntimeVerdict(promise.match, 0, 0, None, release(promise.match))
+        self._place = math.inf  # of the first mismatch, among the operators
+        self._states = {state.before for state in graph.states}  # that are known to be equal
+        self._count, self._has_last_bits = 0, False
+
+    def add(self, values: Mapping[Tensor, Array], answer: Answer, outputs: Sequence[Array]) -> None:
+        """`values` are golden's, and `outputs` the RTL's, if that ran."""
+        promise, verdict = self._promise, self._verdict
+
+        def place(item: _Compared) -> int:
+            return self._order.get(item.tensor, -1)
+
+        items = sorted(_tensors(promise, values, answer, outputs), key=place)
+        verdict = replace(
+            verdict,
+            tensors=sum(item.rtl is None for item in items),
+            compared=verdict.compared + sum(item.ours.size for item in items),
+            notes=tuple(dict.fromkeys((*verdict.notes, *answer.notes))),
+        )
+        judge = _Judge(promise, values, answer)
+        judge.equal |= self._states
+        # An earlier layer that differs in a later inference comes first, unless a state links them.
+        before = -math.inf if verdict.cause and promise.model.graph.states else self._place
+        if item := judge.first_difference(each for each in items if place(each) < before):
+            culprit, mismatch = judge.blame(item, f"{verdict.runtime} {verdict.release}")
+            mismatch, self._place = replace(mismatch, inference=self._count), place(item)
+            verdict = replace(
+                verdict, first_mismatch=mismatch, cause=culprit, first_difference=mismatch.layer
+            )
+        self._verdict, self._count = verdict, self._count + 1
+        self._has_last_bits |= judge.has_last_bits
+        if self._has_last_bits or not answer.tensors:
+            self._states = set()
+
+    def verdict(self, wrong_layer: int | None = None) -> RuntimeVerdict:
+        """`wrong_layer` is the first in which the RTL differs from golden."""
+        verdict = self._verdict
+        if verdict.first_mismatch is None and self._has_last_bits:
+            note = "Its own library decides the last bits of the floats that the host computes."
+            return replace(verdict, cause=Culprit.RUNTIME, notes=(*verdict.notes, note))
+        if verdict.first_mismatch and wrong_layer is not None:
+            layer = self._promise.model.graph.layers[wrong_layer]
+            if self._order[layer.operator.output] < self._place:
+                return replace(verdict, first_difference=layer.name)
+        return verdict
+
+
 def compare_with_runtime(
-    program: Program,
+    promise: Promise,
     inputs: Sequence[Sequence[Array]],
     answers: Sequence[Answer],
     outputs: Sequence[Sequence[Array]],
     wrong_layer: int | None = None,
 ) -> RuntimeVerdict:
-    """Outputs are the RTL's. Inner tensors are golden's, which `simulate` compares with it.
-
-    `wrong_layer` is the first in which it found them to differ.
-    """
-    version, graph = release(program.match), program.model.graph
-    notes = dict.fromkeys(note for answer in answers for note in answer.notes)
-    order = {operator.output: number for number, operator in enumerate(graph.operators)}
-    compared, inner, has_last_bits = 0, 0, False
-    first: tuple[int, Culprit, Mismatch] | None = None
-    states = {state.before for state in graph.states}  # those that are known to be equal
-    for number, (tensors, answer, results) in enumerate(zip(inputs, answers, outputs, strict=True)):
-        judge = _Judge(program, infer(graph, tensors, program.match).values, answer)
-        items = list(_tensors(program, judge.values, answer, results))
-        inner = sum(item.rtl is None for item in items)
-        compared += sum(item.ours.size for item in items)
-        judge.equal |= states
-        # An earlier layer that differs in a later inference comes first, unless a state links them.
-        before = math.inf if first is None else -math.inf if graph.states else first[0]
-        items = sorted(items, key=lambda item: order.get(item.tensor, -1))
-        if item := judge.first_difference(i for i in items if order.get(i.tensor, -1) < before):
-            culprit, mismatch = judge.blame(item, f"{program.match} {version}")
-            first = order.get(item.tensor, -1), culprit, replace(mismatch, inference=number)
-        has_last_bits |= judge.has_last_bits
-        states = states if answer.tensors and not has_last_bits else set()
-    verdict = RuntimeVerdict(program.match, inner, compared, None, version, None, tuple(notes))
-    if first is None:
-        if has_last_bits:
-            note = "Its own library decides the last bits of the floats that the host computes."
-            return replace(verdict, cause=Culprit.RUNTIME, notes=(*notes, note))
-        return verdict
-    place, culprit, mismatch = first
-    name = mismatch.layer
-    if wrong_layer is not None and order[graph.layers[wrong_layer].operator.output] < place:
-        name = graph.layers[wrong_layer].name
-    return replace(verdict, first_mismatch=mismatch, cause=culprit, first_difference=name)
+    comparison = RuntimeComparison(promise)
+    for tensors, answer, results in zip(inputs, answers, outputs, strict=True):
+        comparison.add(infer(promise.model.graph, tensors, promise.match).values, answer, results)
+    return comparison.verdict(wrong_layer)

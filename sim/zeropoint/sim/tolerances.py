@@ -1,9 +1,10 @@
-"""How far each tensor may be from the runtime's, by what the compiler said of its program."""
+"""How far each tensor may be from the runtime's, by what `check` says of the model."""
 
 import math
 import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -11,14 +12,26 @@ from zeropoint.golden.last_bits import float_errors, has_own_last_bits
 from zeropoint.golden.network import operands_of
 from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
+from zeropoint.model.match import Match
+from zeropoint.model.model import Model
 from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Array, Tensor
-from zeropoint.program.program import Program
 
 ROUNDING_CODES = 2  # the most that a reason may put down to rounding without stating a bound
 _SPEAKS_OF_ROUNDING = re.compile(r"\bround|\bties?\b|last bits|one code(?! or more)")
 _LAST_BITS = 1e-6  # what counts as one code of a float32 probability
 _FLOAT_SLACK = 1e-3  # of a code
+
+
+class Promise(Protocol):
+    """A model, its runtime, and where the two can differ. A program is one."""
+
+    @property
+    def model(self) -> Model: ...
+    @property
+    def match(self) -> Match: ...
+    @property
+    def inexact(self) -> tuple[Inexact, ...]: ...
 
 
 @dataclass(frozen=True)
@@ -57,11 +70,11 @@ def _keeps_distances(operator: ops.Operator) -> bool:
     return isinstance(operator, Movement | ops.Dequantize)
 
 
-def _last_bits(program: Program, runs: Sequence[Mapping[Tensor, Array]]) -> dict[Tensor, float]:
+def _last_bits(promise: Promise, runs: Sequence[Mapping[Tensor, Array]]) -> dict[Tensor, float]:
     """How far each float of the host can be off, if the codes before it are equal."""
     largest: dict[Tensor, float] = {}
     for values in runs:
-        for tensor, errors in float_errors(program.model.graph.operators, values).items():
+        for tensor, errors in float_errors(promise.model.graph.operators, values).items():
             own = errors[np.isfinite(values[tensor])].max(initial=np.finfo(np.float32).tiny)
             largest[tensor] = max(float(own), largest.get(tensor, 0))
     return largest
@@ -74,18 +87,18 @@ def _leaves_int32(operator: ops.Quantize, runs: Sequence[Mapping[Tensor, Array]]
 
 
 def tolerances(
-    program: Program, runs: Sequence[Mapping[Tensor, Array]] = (), equal: Container[Tensor] = ()
+    promise: Promise, runs: Sequence[Mapping[Tensor, Array]] = (), equal: Container[Tensor] = ()
 ) -> dict[Tensor, Tolerance]:
     """For each input and result. A bound on a layer lasts only through what cannot magnify it.
 
     `runs` are golden's values in some inferences, on which the bounds of floats depend. The
     `equal` tensors are known to be the runtime's, so nothing before them counts behind them.
     """
-    last_bits = _last_bits(program, runs)
-    graph, of_the_model = program.model.graph, []
+    last_bits = _last_bits(promise, runs)
+    graph, of_the_model = promise.model.graph, []
     own: dict[ops.Operator, list[Inexact]] = {operator: [] for operator in graph.operators}
     on_host = set(graph.host_operators)
-    for entry in program.inexact:
+    for entry in promise.inexact:
         if entry.layer is not None:
             own[graph.layers[entry.layer].operator].append(entry)
         elif named := [each for each in own if entry.reason.startswith(str(each.origin))]:
@@ -100,9 +113,9 @@ def tolerances(
         else:
             of_the_model.append(entry)
     found = dict.fromkeys(graph.inputs, Tolerance())
-    for state in graph.states if program.inexact else ():  # it carries any earlier difference
+    for state in graph.states if promise.inexact else ():  # it carries any earlier difference
         found[state.before] = (
-            Tolerance() if state.before in equal else Tolerance(math.inf, program.inexact)
+            Tolerance() if state.before in equal else Tolerance(math.inf, promise.inexact)
         )
     for operator, entries in own.items():
         before = [found.get(operand, Tolerance()) for operand in operator.operands]

@@ -58,14 +58,16 @@ def _find_home(source: Source, scope: str | None) -> Home:
         if not chosen:
             raise InputError(f"{source.path}: has no core in {quoted(scope)}; use one of {names}")
         homes = {home: homes[home] for home in chosen}
-    # A testbench's wires repeat the ports of the core below them.
-    # Its own parts repeat them too, but for `probe_events`.
+    # The core's own parts repeat its ports, but for `probe_events`.
     names_in = {(signal.scope, signal.name.lower()) for signal in source.signals}
-    ranks = {
-        (at, lead): (len(own), (at, f"{lead}probe_events") in names_in)
+    tops = {at for at, lead in homes if (at, f"{lead}probe_events") in names_in}
+    homes = {
+        (at, lead): own
         for (at, lead), own in homes.items()
+        if at in tops or tops.isdisjoint(at[:depth] for depth in range(len(at)))
     }
-    whole = [home for home in homes if ranks[home] == max(ranks.values())]
+    # A testbench's wires repeat the ports of the core below them.
+    whole = [home for home in homes if len(homes[home]) == max(map(len, homes.values()))]
     inner = [
         home
         for home in whole

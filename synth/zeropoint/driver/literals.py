@@ -8,11 +8,11 @@ import numpy as np
 
 from zeropoint.model.tensor import Array
 
-_FLOAT_TYPES = {"float32": "float", "float64": "double"}
+_OWN_NAMES = {"float32": "float", "float64": "double", "bool": "uint8_t"}
 
 
 def c_type(dtype: np.dtype[Any]) -> str:
-    return _FLOAT_TYPES.get(dtype.name, f"{dtype.name}_t")
+    return _OWN_NAMES.get(dtype.name, f"{dtype.name}_t")
 
 
 def number(value: float, suffix: str = "") -> str:

@@ -1,7 +1,7 @@
 """A program as one C file that needs no other to compile."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -26,7 +26,8 @@ PROGRAM_HEADERS = ("zeropoint_program.h", "zeropoint_program_2.h")
 _NOTES_BYTES = 64  # for the driver's own use, with the state's flag in the last
 # For zp_load_in_place. C99 has no way to say it.
 _ALIGN_IMAGE = f"#ifdef __GNUC__\n__attribute__((aligned({COMMAND_BYTES})))\n#endif\n"
-_TENSOR_TYPES = ("int8", "uint8", "int32", "float32", "int64")
+_TENSOR_TYPES = {name: name.upper() for name in ("int8", "uint8", "int32", "float32", "int64")}
+_TENSOR_TYPES["bool"] = "UINT8"
 _NAME_LIMIT = 200  # bytes; C99 promises only so much of a string
 
 
@@ -36,7 +37,7 @@ def c_identifier(stem: str) -> str:
 
 
 def program_source(program: Program, name: str) -> str:
-    """Defines `name_program`, and two sizes for whoever includes it."""
+    """Defines `name_program`, and two sizes and the edges' codings for whoever includes it."""
     graph, host_segments = program.model.graph, _host_segments(program)
     steps = [step for segment in host_segments for step in segment.steps]
     steps += [_reset_step(program, state) for state in graph.states]
@@ -70,7 +71,9 @@ def program_source(program: Program, name: str) -> str:
         f"match {program.match}. Generated; do not edit. */",
         *(header.partition("\n")[2].rstrip() for header in headers),
         f"#define {name.upper()}_MEMORY_BYTES {memory_bytes}u\n"
-        f"#define {name.upper()}_IN_PLACE_BYTES {memory_bytes - offsets[Region.INPUT]}u",
+        f"#define {name.upper()}_IN_PLACE_BYTES {memory_bytes - offsets[Region.INPUT]}u"
+        + _codings(f"{name.upper()}_INPUT", graph.inputs)
+        + _codings(f"{name.upper()}_OUTPUT", graph.outputs),
         _ALIGN_IMAGE + flat_array(f"{name}_image", np.frombuffer(program.image, np.uint8)),
         *kernel_definitions(_calls(program)),
         *filter(None, (_table(f"{name}_table_{n}", step) for n, step in enumerate(steps))),
@@ -158,13 +161,21 @@ def _string(text: str) -> str:
     return '"' + re.sub(r"[^A-Za-z0-9 _:;.,/-]", lambda c: f"\\{ord(c[0]):03o}", content) + '"'
 
 
+def _codings(prefix: str, tensors: Sequence[Tensor]) -> str:
+    """Nine digits give a float32 back exactly."""
+    return "".join(
+        f"\n#define {prefix}_{position}_SCALE {tensor.scale:.8e}f"
+        f"\n#define {prefix}_{position}_ZERO_POINT ({tensor.zero_point})"
+        for position, tensor in enumerate(tensors)
+        if tensor.has_one_scale
+    )
+
+
 def _tensor(program: Program, tensor: Tensor) -> str:
     if tensor.dtype.name not in _TENSOR_TYPES:
         raise _refusal(program, tensor.label, f"the C driver has no type {tensor.dtype}")
-    coding, scale, zero_point = tensor.quantization, 0.0, 0
-    if coding is not None and coding.axis is None and not tensor.is_float:
-        scale, zero_point = float(coding.scales[0]), int(coding.zero_points[0])
-    kind = _string(tensor.name), f"ZP_{tensor.dtype.name.upper()}"
+    scale, zero_point = (tensor.scale, tensor.zero_point) if tensor.has_one_scale else (0.0, 0)
+    kind = _string(tensor.name), f"ZP_{_TENSOR_TYPES[tensor.dtype.name]}"
     shape = len(tensor.shape), braced(tensor.shape or [0])
     place = program.offsets[tensor], tensor.nbytes
     return braced([*kind, *shape, *place, f"{scale.hex()}f", zero_point])

@@ -21,18 +21,6 @@ def is_constant(node: Node, position: int) -> bool:
     )
 
 
-def reals(node: Node, position: int) -> Array:
-    """A constant input, quantized or not, in the file's order."""
-    value = node.view(position)
-    values, codes = value.tensor.constant, value.tensor.quantization
-    require(values.dtype.kind in "iuf", f"its input {position} holds no numbers")
-    with np.errstate(all="ignore"):
-        if value.dequantized and codes:
-            scales, zero_points = codes.spread(values.ndim)
-            values = (values - zero_points).astype(np.float32) * scales.astype(np.float32)
-        return np.asarray(values, np.float32).transpose(value.axes)
-
-
 def as_stored(values: Array, beside: View) -> Array:
     """A constant that broadcasts against a value, in the order of that value's tensor."""
     extra = len(beside.axes) - values.ndim
@@ -45,7 +33,7 @@ def normalization(node: Node, shape: Shape) -> tuple[Array, Array]:
     require(not node.attribute("training_mode", 0), "its training_mode is set")
     require(node.attribute("spatial", 1), "it normalizes each position on its own")
     node.attribute("momentum", 0.9)  # only for training
-    scale, bias, mean, variance = parts = [reals(node, position) for position in range(1, 5)]
+    scale, bias, mean, variance = parts = [node.reals(position) for position in range(1, 5)]
     fits = len(shape) > 1 and all(part.shape == shape[1:2] for part in parts)
     require(fits, "its constants are not one value for each channel")
     with np.errstate(all="ignore"):
@@ -65,13 +53,15 @@ def fold_into_sums(node: Node) -> Pending | None:
     operand = node.operand(position)
     if not (isinstance(operand, Pending) and operand.is_sum and is_constant(node, 1 - position)):
         return None
+    if kind != "BatchNormalization" and np.squeeze(node.reals(1 - position)).ndim > 1:
+        return None  # it is not one for each channel
 
     def build(coding: Coding) -> View:
         result, operators = build_as(operand, coding), node.builder.operators
         if kind == "BatchNormalization":
             pair = normalization(node, result.shape)
         else:
-            values = reals(node, 1 - position)
+            values = node.reals(1 - position)
             pair = (values, np.zeros(())) if kind == "Mul" else (np.ones(()), values)
         index = max(n for n, each in enumerate(operators) if isinstance(each, Weighted))
         sums = operators[index]

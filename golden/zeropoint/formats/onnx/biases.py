@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from zeropoint.formats.onnx.node import Node
-from zeropoint.formats.onnx.quantizing import quantize_constant
+from zeropoint.formats.onnx.values import quantize_constant
 from zeropoint.model.tensor import Quantization, Tensor, require, show_shape
 
 _RELATIVE_SLACK, _ABSOLUTE_SLACK = np.float32(1e-2), np.float32(1e-6)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from zeropoint.formats.onnx import integer_sums, volumes
 from zeropoint.formats.onnx.biases import bias_fields
 from zeropoint.formats.onnx.node import Node
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
@@ -35,13 +36,29 @@ def pending(
         }
         return finish(node.builder.add(kind(**ends | fields, activation=coding.activation)))
 
+    def sums() -> tuple[ops.Weighted, Finish]:
+        output, pattern = ops.as_sums(f"{node.outputs[0]} (sums)", shape), node.neighbours
+        own: dict[str, Any] = fields | {
+            "bias": None,
+            "sum_codes": ops.SUMS,
+            "qdq": pattern and pattern.pattern,
+        }
+        layer = kind(origin=node.origin, input=source, output=output, **own)
+        assert isinstance(layer, ops.Weighted)
+        return layer, finish
+
+    def in_float() -> View:
+        return finish(integer_sums.as_floats(node, sums()[0]))
+
+    if kind in (ops.Conv, ops.Dense):
+        return Pending(node.origin, build, in_float, sums=sums, is_sum=True)
     return Pending(node.origin, build, is_sum=issubclass(kind, ops.Weighted))
 
 
 def as_image(node: Node, value: View) -> tuple[Tensor, Finish]:
     """The value as NHWC, a sequence as one row; and the way back for the result."""
     rank = len(value.axes)
-    require(rank in (3, 4), f"its input has {rank - 2} spatial axes; only 1 or 2 run")
+    require(rank in (3, 4), f"its input has {rank - 2} spatial axes, where only 1 or 2 run")
     tensor = node.builder.arrange(node.origin, value, (0, *range(2, rank), 1))
     if rank == 4:
         return tensor, lambda result: View(result, (0, 3, 1, 2))
@@ -68,6 +85,11 @@ def _check_unread_cells(node: Node, count: int, is_conv: bool) -> None:
 
 
 def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
+    return Window(*_slides(node, sizes, kernel))
+
+
+def _slides(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[Slide]:
+    """At least two."""
     rank = len(sizes)
     strides, dilations = (
         node.integers(name, default=[1] * rank) for name in ("strides", "dilations")
@@ -109,23 +131,25 @@ def _window(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> Window:
             )
             slide = replace(slide, after=slide.after + slide.stride - unused)
         slides.append(slide)
-    return Window(*slides)
+    return slides
 
 
 def conv(node: Node) -> Value:
     value, stored = node.real(0), node.real(1)
-    image, finish = as_image(node, value)
     require(len(stored.axes) == len(value.axes), "its weights and its input differ in rank")
-    weights, _ = as_image(node, stored)
-    kernel = list(stored.shape[2:])
+    kernel, groups = list(stored.shape[2:]), node.attribute("group", 1)
     if node.integers("kernel_shape", default=kernel) != kernel:
         node.flag_not_runnable("its kernel_shape is not that of its weights")
-    window = _window(node, value.shape[2:], kernel)
+    if len(value.axes) == 5:
+        depth, *slides = _slides(node, value.shape[2:], kernel)
+        image, weights, finish = volumes.taps_as_channels(node, value, stored, depth, groups)
+        window = Window(*slides)
+    else:
+        (image, finish), (weights, _) = as_image(node, value), as_image(node, stored)
+        window = _window(node, value.shape[2:], kernel)
     shape = (image.shape[0], *window.outputs(*image.shape[1:3]), weights.shape[0])
     fields = {"weights": weights, "window": window, **bias_fields(node, image, weights)}
-    return pending(
-        node, ops.Conv, image, shape, finish, groups=node.attribute("group", 1), **fields
-    )
+    return pending(node, ops.Conv, image, shape, finish, groups=groups, **fields)
 
 
 def _dense(node: Node, weights_are_transposed: bool) -> Value:
@@ -164,23 +188,24 @@ def matmul(node: Node) -> Value:
     return _dense(node, False)
 
 
+def _pool_kernel(node: Node, value: View) -> Sequence[int]:
+    return value.shape[2:] if "Global" in node.origin.type else node.integers("kernel_shape")
+
+
 def _pool_window(node: Node, value: View) -> Window:
-    is_global = "Global" in node.origin.type
-    return _window(
-        node, value.shape[2:], value.shape[2:] if is_global else node.integers("kernel_shape")
-    )
+    return _window(node, value.shape[2:], _pool_kernel(node, value))
 
 
 def max_pool(node: Node) -> Value:
     """Works on the codes, whether the file has dequantized them or not."""
     value = node.view(0)
     require(not any(node.outputs[1:]), "it also gives the indices of the maxima")
+    if len(value.axes) == 5:
+        slides = _slides(node, value.shape[2:], _pool_kernel(node, value))
+        return replace(volumes.max_pool(node, value, slides), dequantized=value.dequantized)
     image, finish = as_image(node, value)
-    window = _pool_window(node, value)
-    shape = (image.shape[0], *window.outputs(*image.shape[1:3]), image.shape[3])
-    output = Tensor(node.outputs[0], shape, image.dtype, image.quantization)
-    operator = ops.MaxPool(origin=node.origin, input=image, output=output, window=window)
-    return replace(finish(node.builder.add(operator)), dequantized=value.dequantized)
+    pooled = node.builder.max_pool(node.origin, image, _pool_window(node, value), node.outputs[0])
+    return replace(finish(pooled), dequantized=value.dequantized)
 
 
 def average_pool(node: Node) -> Value:

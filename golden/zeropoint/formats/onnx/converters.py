@@ -11,6 +11,7 @@ from zeropoint.formats.onnx import (
     arithmetic,
     computing,
     functions,
+    integer_sums,
     moves,
     picking,
     quantizing,
@@ -20,12 +21,12 @@ from zeropoint.formats.onnx import (
 )
 from zeropoint.formats.onnx.moves import keeps_codes
 from zeropoint.formats.onnx.node import Node, Operand, build_as
-from zeropoint.formats.onnx.values import Pending, Value, View
+from zeropoint.formats.onnx.values import Pending, Results, Value, View
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import Sum
 from zeropoint.model.tensor import require
 
-Converter = Callable[[Node], Value | list[Value]]
+Converter = Callable[[Node], Results]
 
 
 def _fused(
@@ -98,6 +99,7 @@ CONVERTERS: dict[str, Converter] = {
     "Clip": quantizing.clip,
     "Concat": moves.concat,
     "Conv": computing.conv,
+    "ConvInteger": partial(integer_sums.of, computing.conv, 0),
     "ConvTranspose": transposed.conv_transpose,
     "DepthToSpace": keeps_codes(picking.depth_to_space),
     "DequantizeLinear": quantizing.dequantize,
@@ -112,6 +114,7 @@ CONVERTERS: dict[str, Converter] = {
     "Identity": keeps_codes(moves.identity),
     "LeakyRelu": _leaky_relu,
     "MatMul": arithmetic.matmul,
+    "MatMulInteger": partial(integer_sums.of, computing.matmul, -1),
     "Max": partial(computing.binary, ops.Extremum),
     "MaxPool": keeps_codes(computing.max_pool),
     "Min": partial(computing.binary, ops.Extremum, takes_smaller=True),
@@ -130,6 +133,7 @@ CONVERTERS: dict[str, Converter] = {
     "QLinearSoftmax": partial(_fused, computing.softmax, (0,), 3),
     "QuantizeLinear": quantizing.quantize,
     "ReduceMax": keeps_codes(reducing.reduce_max),
+    "ReduceMin": keeps_codes(partial(reducing.reduce_max, of_negatives=True)),
     "ReduceMean": partial(reducing.reduce, ops.Mean),
     "ReduceSum": partial(reducing.reduce, Sum),
     "Relu": quantizing.relu,

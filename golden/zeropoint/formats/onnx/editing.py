@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from zeropoint.formats.imported import damage_error
+from zeropoint.formats.onnx.protobuf import numpy_type, read_protobuf
 from zeropoint.formats.wiring import Port, Wires, Wiring
-from zeropoint.model.tensor import Shape
+from zeropoint.model.tensor import Array, Shape
 
 
 def _parse(source: bytes) -> Any:
@@ -22,11 +24,15 @@ def _wiring(graph: Any) -> Wiring:
     constants, ports = {tensor.name for tensor in graph.initializer}, []
     for port in (each for each in graph.input if each.name not in constants):
         shape = tuple(max(axis.dim_value, 0) for axis in port.type.tensor_type.shape.dim)
-        ports.append(
-            Port(str(port.name), shape, tuple(n for n, size in enumerate(shape) if not size))
-        )
+        free_axes = tuple(n for n, size in enumerate(shape) if not size)
+        number = port.type.tensor_type.elem_type
+        is_known = number in onnx.helper.get_all_tensor_dtypes()
+        kind = numpy_type(number).name if is_known else f"type {number}"
+        ports.append(Port(str(port.name), shape, free_axes, kind))
     operators = [
-        Wires([str(n) for n in node.input if n], [str(n) for n in node.output if n])
+        Wires(
+            str(node.op_type), *([str(n) for n in side if n] for side in (node.input, node.output))
+        )
         for node in graph.node
     ]
     return Wiring(ports, [str(port.name) for port in graph.output], operators)
@@ -34,6 +40,13 @@ def _wiring(graph: Any) -> Wiring:
 
 def read_wiring(source: bytes) -> Wiring:
     return _wiring(_parse(source).graph)
+
+
+def float_constants(source: bytes) -> list[Array]:
+    raw = read_protobuf(source)
+    values = (node.attributes.get("value") for node in raw.nodes)
+    arrays = (each for each in (*raw.constants.values(), *values) if isinstance(each, np.ndarray))
+    return [each for each in arrays if each.dtype.kind == "f"]
 
 
 def _keep(entries: Any, kept: Sequence[Any]) -> None:

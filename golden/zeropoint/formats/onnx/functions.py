@@ -12,11 +12,11 @@ import numpy as np
 
 from zeropoint.formats.onnx import affine, computing
 from zeropoint.formats.onnx.node import Node
-from zeropoint.formats.onnx.values import Pending, Value, View
+from zeropoint.formats.onnx.values import Pending, Results, View
 from zeropoint.model.functions import Formula, Function, Term, float_constant
 from zeropoint.model.tensor import Array, Tensor, UnsupportedError, require
 
-Converter = Callable[[Node], Value | list[Value]]
+Converter = Callable[[Node], Results]
 _OF_PAIRS = {
     "Add": Formula.ADD,
     "Div": Formula.DIVIDE,
@@ -92,7 +92,7 @@ def _term(node: Node, source: View) -> Term:
         return float_constant(node.origin.name, affine.as_stored(np.asarray(values), source))
 
     chains = [(n, _chain(node, n)) for n in _inputs(node)]
-    arguments = tuple(chain[1] if chain else constant(affine.reals(node, n)) for n, chain in chains)
+    arguments = tuple(chain[1] if chain else constant(node.reals(n)) for n, chain in chains)
     if kind == "BatchNormalization":
         gains, offsets = map(constant, affine.normalization(node, source.shape))
         return Term(Formula.ADD, (Term(Formula.MULTIPLY, (*arguments, gains)), offsets))
@@ -114,7 +114,7 @@ def _is_own_operator(node: Node) -> bool:
     return node.origin.type in (_OWN_OPERATORS if on_codes else _CLAMPS)
 
 
-def _convert(otherwise: Converter | None, node: Node) -> Value | list[Value]:
+def _convert(otherwise: Converter | None, node: Node) -> Results:
     if folded := affine.fold_into_sums(node):
         return folded
     if (source := source_of(node)) and not _is_own_operator(node):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,12 +25,13 @@ from zeropoint.formats.onnx.values import Value, View
 from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
 from zeropoint.model.formulas import Operation, Unary
+from zeropoint.model.functions import Formula
 from zeropoint.model.gather import Gather
 from zeropoint.model.host_operators import Statistic
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import CODE_TYPES, Quantization, Tensor, require
 
-_FLOAT, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
+_FLOAT, _INT64, _BOOL = np.dtype(np.float32), np.dtype(np.int64), np.dtype(bool)
 
 
 def _function(function: Unary, node: Node) -> View:
@@ -41,7 +43,7 @@ def _arithmetic(operation: Operation, node: Node) -> View:
 
 
 def _power(node: Node) -> View:
-    is_integer = node.view(1).tensor.is_plain and not node.view(1).tensor.is_float
+    is_integer = node.view(1).tensor.is_index
     exponent = number("exponent", node.number(1, 1)) if is_integer else numbers(node, 1)
     return combine(node, Operation.POWER, numbers(node, 0), exponent)
 
@@ -110,13 +112,19 @@ def _cast(node: Node) -> View:
     value = numbers(node, 0)
     if dtype == value.tensor.dtype:
         return value
+    if dtype == np.bool_:
+        zero = np.zeros((), value.tensor.dtype)
+        return _compared(
+            node, Formula.NOT_EQUAL, value, View.plain(Tensor("0", (), zero.dtype, data=zero))
+        )
     like = Tensor(node.outputs[0], (), dtype, Quantization.of(1) if dtype in CODE_TYPES else None)
     return View(add_operator(node, host.Cast, value.tensor, value.tensor.shape, like), value.axes)
 
 
 def _gather(is_nd: bool, node: Node) -> View:
     value = node.view(0)
-    source, indices = (node.builder.arrange(node.origin, node.view(n)) for n in (0, 1))
+    value = value if value.tensor.has_one_scale else numbers(node, 0)
+    source, indices = (node.builder.arrange(node.origin, own) for own in (value, node.view(1)))
     if is_nd:
         require(not node.attribute("batch_dims", 0), "it has batch_dims")
         require(indices.shape, "its indices are a single number")
@@ -135,6 +143,50 @@ def _gather(is_nd: bool, node: Node) -> View:
     return View.plain(
         add_operator(node, host.IndexedGather, source, shape, **fields), value.dequantized
     )
+
+
+def _top_k(node: Node) -> list[Value]:
+    """Codes have the order of the numbers that they stand for."""
+    value, counts = node.view(0), node.integers("k", 1)
+    value = value if value.tensor.has_one_scale else numbers(node, 0)
+    require(len(counts) == 1, "its k is not one number")
+    if not node.attribute("sorted", 1):
+        node.flag("it is not sorted, so the runtime may give another order", Match.ONNXRUNTIME)
+    given, axis = value.tensor, value.axes[node.axis(len(value.axes), -1)]
+    shape = (*given.shape[:axis], *counts, *given.shape[axis + 1 :])
+    fields: dict[str, Any] = {"axis": axis, "takes_smaller": not node.attribute("largest", 1)}
+    values, indices = (
+        add_operator(node, host.TopK, given, shape, like, gives_indices=bool(n), **fields)
+        for n, like in enumerate((given, Tensor("", (), _INT64)))
+    )
+    return [replace(value, tensor=values), View(indices, value.axes)]
+
+
+def _compared(node: Node, formula: Formula, *values: View) -> View:
+    first, second, axes = computing.in_one_order(node, list(values))
+    shape, like = ops.broadcast_shape(first.shape, second.shape), Tensor("", (), _BOOL)
+    return View(
+        add_operator(node, host.Compare, first, shape, like, second=second, formula=formula), axes
+    )
+
+
+def _compare(formula: Formula, is_swapped: bool, node: Node) -> View:
+    return _compared(
+        node, formula, *[numbers(node, 0), numbers(node, 1)][:: -1 if is_swapped else 1]
+    )
+
+
+def _select(choices: tuple[int | bool, int | bool], node: Node) -> View:
+    """Each choice is an input's position, or a truth value."""
+    condition, if_true, if_false = (
+        Tensor(str(own), (), _BOOL, data=np.array(own))
+        if isinstance(own, bool)
+        else node.builder.arrange(node.origin, numbers(node, own))
+        for own in (0, *choices)
+    )
+    shape = ops.broadcast_shape(condition.shape, ops.broadcast_shape(if_true.shape, if_false.shape))
+    fields: dict[str, Any] = {"if_true": if_true, "if_false": if_false}
+    return View.plain(add_operator(node, host.Select, condition, shape, if_true, **fields))
 
 
 def _dense(node: Node, is_transposed: bool) -> View:
@@ -173,23 +225,29 @@ _FUNCTIONS = "Abs Ceil Cos Erf Exp Floor Log Reciprocal Round Sin Softplus Sqrt 
 HOST_CONVERTERS: dict[str, Callable[[Node], Value | list[Value]]] = {
     **{name: partial(_function, Unary[name.upper()]) for name in _FUNCTIONS.split()},
     "Add": partial(_arithmetic, Operation.ADD),
+    "And": partial(_select, (1, False)),
     "ArgMax": partial(_arg_extremum, False),
     "ArgMin": partial(_arg_extremum, True),
     "Cast": _cast,
     "Clip": _clip,
     "Div": partial(_arithmetic, Operation.DIVIDE),
     "Elu": _elu,
+    "Equal": partial(_compare, Formula.EQUAL, False),
     "GRU": recurrent.gru,
     "Gather": partial(_gather, False),
     "GatherND": partial(_gather, True),
     "Gelu": _gelu,
     "Gemm": _gemm,
     "GlobalAveragePool": _global_average,
+    "Greater": partial(_compare, Formula.GREATER, False),
+    "GreaterOrEqual": partial(_compare, Formula.GREATER_EQUAL, False),
     "HardSwish": partial(_function, Unary.HARD_SWISH),
     "InstanceNormalization": normalizing.instance_normalization,
     "LSTM": recurrent.lstm,
     "LayerNormalization": normalizing.layer_normalization,
     "LeakyRelu": _leaky_relu,
+    "Less": partial(_compare, Formula.GREATER, True),
+    "LessOrEqual": partial(_compare, Formula.GREATER_EQUAL, True),
     "LogSoftmax": _log_softmax,
     "LpNormalization": _normalize,
     "MatMul": partial(_dense, is_transposed=False),
@@ -198,6 +256,8 @@ HOST_CONVERTERS: dict[str, Callable[[Node], Value | list[Value]]] = {
     "Mod": _modulo,
     "Mul": partial(_arithmetic, Operation.MULTIPLY),
     "Neg": partial(_function, Unary.NEGATE),
+    "Not": partial(_select, (False, True)),
+    "Or": partial(_select, (True, 1)),
     "PRelu": partial(_arithmetic, Operation.PRELU),
     "Pow": _power,
     "ReduceL2": partial(_reduce, Statistic.NORM),
@@ -209,4 +269,6 @@ HOST_CONVERTERS: dict[str, Callable[[Node], Value | list[Value]]] = {
     "Sigmoid": partial(_function, Unary.LOGISTIC),
     "Softmax": computing.softmax,
     "Sub": partial(_arithmetic, Operation.SUBTRACT),
+    "TopK": _top_k,
+    "Where": partial(_select, (1, 2)),
 }

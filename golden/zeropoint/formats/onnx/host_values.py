@@ -25,9 +25,7 @@ def numbers(node: Node, position: int) -> View:
     if not value.dequantized:
         return value
     if codes.data is not None and codes.quantization:
-        scales, zero_points = codes.quantization.spread(len(codes.shape))
-        with np.errstate(over="ignore"):
-            data = np.asarray((codes.data - zero_points).astype(_FLOAT) * scales.astype(_FLOAT))
+        data = codes.quantization.reals(codes.data)
         return View(Tensor(codes.name, codes.shape, _FLOAT, data=data), value.axes)
     if codes not in made:
         made[codes] = computing.dequantized(node, codes)

@@ -4,12 +4,20 @@ from contextlib import suppress
 from dataclasses import replace
 
 from zeropoint.errors import quoted
-from zeropoint.formats.imported import Imported, assemble, require_valid, whole_model_error
+from zeropoint.formats.imported import (
+    QUANTIZE,
+    REQUANTIZE,
+    Imported,
+    assemble,
+    require_valid,
+    whole_model_error,
+)
 from zeropoint.formats.notes import WHOLE_FILE
 from zeropoint.formats.onnx.accounting import account_for_file, account_for_node
 from zeropoint.formats.onnx.computing import dequantized
 from zeropoint.formats.onnx.converters import CONVERTERS
-from zeropoint.formats.onnx.folding import ARITHMETIC, fold
+from zeropoint.formats.onnx.folding import fold
+from zeropoint.formats.onnx.functions import FORMULAS
 from zeropoint.formats.onnx.host import HOST_CONVERTERS
 from zeropoint.formats.onnx.neighbours import Neighbours, find_neighbours
 from zeropoint.formats.onnx.node import NOT_QUANTIZED, Node, Operand, UpstreamError, dtype_of
@@ -31,25 +39,39 @@ from zeropoint.model.tensor import (
     require,
 )
 
-_QUANTIZE = "quantize it with onnxruntime.quantization.quantize_static"
-_ONLY_CONSTANTS = "it runs only on constants and shapes"
 _RUN = {*CONVERTERS, *HOST_CONVERTERS}
+_KEEP_CODES = CONVERTERS.keys() - FORMULAS.keys() | {"Add", "Mul"}
+_LOOPS = {"If", "Loop", "Scan"}
 _NEED_CODES = {"Conv", "Gemm", "MatMul"}  # refused in their own right if left in float
-_DYNAMIC = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
+# Kinds of model that no change of one operator would make run, by their telltale operators.
+_OTHER_KINDS = {
+    "DynamicQuantizeLinear DynamicQuantizeMatMul DynamicQuantizeLSTM": (
+        f"is quantized dynamically, so its scales are not fixed; {REQUANTIZE}"
+    ),
+    "EPContext": "is compiled for another NPU; give the quantized model from before that step",
+    "BipolarQuant FloatQuant IntQuant MultiThreshold Quant Trunc": (
+        "is QONNX, whose operator {} zeropoint does not read; export it as QCDQ (QuantizeLinear, "
+        "Clip and DequantizeLinear), as Brevitas and qonnx can"
+    ),
+    "Dequant ITAMax ITAPartialMax IntegerDiv IntegerMean RQIntegerDiv RequantShift RequantizedAdd "
+    "RequantizedConv RequantizedGemm RequantizediGELU RequantizediHardswish TrueIntegerDiv iGELU "
+    "iHardswish iLayerNorm iNoNorm iRMSNorm iSoftmax": (
+        "is for Deeploy, whose operator {} zeropoint does not read; " + REQUANTIZE
+    ),
+}
 
 
 def import_onnx(source: bytes) -> Imported:
     raw = read_protobuf(source)
-    kinds = {node.type for node in raw.nodes}
-    require(
-        not kinds & _DYNAMIC, f"is quantized dynamically, so its scales are not fixed; {_QUANTIZE}"
-    )
-    all_float = all(port.dtype.kind == "f" for port in raw.inputs)
-    require(not all_float or "QuantizeLinear" in kinds, f"is a float model; {_QUANTIZE}")
-    require(
-        "EPContext" not in kinds,
-        "is compiled for another NPU; give the quantized model from before that step",
-    )
+    kinds = {node.type.rpartition(".")[2] for node in raw.nodes}
+    for names, reason in reversed(_OTHER_KINDS.items()):  # Deeploy has a Quant too
+        for name in sorted(kinds.intersection(names.split())):
+            raise UnsupportedError(reason.format(name))
+    has_codes = any(port.dtype.itemsize == 1 for port in raw.inputs)
+    is_quantized = has_codes or not kinds.isdisjoint(("QuantizeLinear", "DequantizeLinear"))
+    is_float = all(port.dtype.kind == "f" for port in raw.inputs) and "QuantizeLinear" not in kinds
+    require(is_quantized, f"is a float model; {QUANTIZE}")
+    require(not is_float, f"is a float model with only its weights quantized; {REQUANTIZE}")
     return _Reader(raw, StandIns(source)).read()
 
 
@@ -142,16 +164,20 @@ class _Reader:
             )
             self._notes.flag(origin, reason, Match.ONNXRUNTIME)
         self._producers |= dict.fromkeys(raw.outputs, origin)
-        is_computed = raw.type != "Shape" and not self._computed.isdisjoint(raw.inputs)
+        is_computed = raw.type not in ("Shape", "Size") and not self._computed.isdisjoint(
+            raw.inputs
+        )
         if is_computed:
             self._computed.update(filter(None, raw.outputs))
         blamed = origin
         try:
-            require(raw.type in _RUN or raw.type in ARITHMETIC, "zeropoint has no such operator")
+            require(
+                raw.type not in _LOOPS, "it is a loop or a branch, which zeropoint does not run"
+            )
+            require(raw.type in _RUN or not is_computed, "zeropoint has no such operator")
             if self._missing.isdisjoint(raw.inputs):
                 self._convert(self._node(origin, raw, neighbours), raw)
                 return
-            require(raw.type in _RUN or not is_computed, _ONLY_CONSTANTS)
             blamed = next(iter(self._notes.reasons))
         except UnsupportedError as error:
             blamed = self._refuse(origin, error)
@@ -171,10 +197,10 @@ class _Reader:
 
     def _convert(self, node: Node, raw: RawNode) -> None:
         results: list[Value | Array] = []
-        if (constant := fold(node)) is not None:
-            results.append(constant)
+        if (constants := fold(node, raw, raw.type in _KEEP_CODES)) is not None:
+            results += constants
         else:
-            require(raw.type in _RUN, _ONLY_CONSTANTS)
+            require(raw.type in _RUN, "zeropoint has no such operator")
             converted = convert(node)
             results += converted if isinstance(converted, list) else [converted]
         for name in raw.outputs[len(results) :]:

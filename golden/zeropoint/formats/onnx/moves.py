@@ -17,7 +17,7 @@ from zeropoint.model.tensor import Tensor, code_range, require
 # Operators whose every result is one of their input's values, whether rounded before or after.
 _PICKING = {
     *("Concat", "Dropout", "Flatten", "GlobalMaxPool", "Identity", "MaxPool", "Pad", "Reshape"),
-    *("DepthToSpace", "Expand", "Gather", "ReduceMax", "SpaceToDepth", "Tile"),
+    *("DepthToSpace", "Expand", "Gather", "ReduceMax", "ReduceMin", "SpaceToDepth", "Tile"),
     *("Cast", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
 }
 

@@ -22,6 +22,7 @@ T = TypeVar("T")
 Operand = Value | Array | None  # an array is a constant; None is an input that is left out
 NOT_QUANTIZED = "its result is not quantized (no QuantizeLinear follows it)"
 OTHER_MATCH = "--match exact needs no runtime"
+FOUR_BITS = {"int4": np.int8, "uint4": np.uint8}
 _MOST_INTEGERS = 1024
 
 
@@ -68,10 +69,10 @@ class Node:
             raise UnsupportedError(f"its input {position} is missing")
         if isinstance(operand, View):
             return operand
+        name, values = f"{self.origin.name} input {position}", widened(operand)
+        had_4_bits = values is not operand
         return View.plain(
-            Tensor(
-                f"{self.origin.name} input {position}", operand.shape, operand.dtype, data=operand
-            )
+            Tensor(name, values.shape, values.dtype, data=values, had_4_bits=had_4_bits)
         )
 
     def real(self, position: int) -> View:
@@ -93,6 +94,15 @@ class Node:
             f"its input {position} is quantized, where a plain constant is needed",
         )
         return value.tensor.constant.transpose(value.axes)
+
+    def reals(self, position: int) -> Array:
+        """A constant input, quantized or not, as float32 in the file's order."""
+        value = self.view(position)
+        values, codes = value.tensor.constant, value.tensor.quantization
+        require(values.dtype.kind in "iuf", f"its input {position} holds no numbers")
+        with np.errstate(all="ignore"):
+            values = codes.reals(values) if value.dequantized and codes else values
+            return np.asarray(values, np.float32).transpose(value.axes)
 
     def number(self, position: int, default: float) -> float:
         """A constant real number, quantized or not."""
@@ -133,7 +143,9 @@ class Node:
     def quantization(self, position: int, axis: int = 0) -> Quantization:
         """From the scale at `position`, and the zero point after it."""
         scales = self.constant(position)
-        zero_points = 0 if self.operand(position + 1) is None else self.constant(position + 1)
+        zero_points = (
+            0 if self.operand(position + 1) is None else widened(self.constant(position + 1))
+        )
         require(
             scales.dtype == np.float32 and scales.size, f"its scale is {scales.dtype}, not float32"
         )
@@ -155,6 +167,11 @@ class Node:
         dtype = self.constant(position + 1).dtype if has_zero_point else np.dtype(default_type)
         require(dtype in CODE_TYPES, f"it quantizes to {dtype}, where only int8 and uint8 run")
         return Coding(self.outputs[0], dtype, self.quantization(position, axis))
+
+
+def widened(values: Array) -> Array:
+    """4-bit codes as 8-bit ones. Any other array stays itself."""
+    return values.astype(FOUR_BITS[values.dtype.name]) if values.dtype.name in FOUR_BITS else values
 
 
 def dtype_of(operand: Value | Array) -> np.dtype[Any]:

@@ -55,6 +55,11 @@ class RawNode:
     unknown_fields: tuple[str, ...]
     schema_fault: str | None  # what ONNX's checker, which ONNX Runtime runs too, has against it
     input_types: tuple[tuple[str, frozenset[str]], ...]  # the schema's variable, and its choices
+    proto: Any = None
+
+    @property
+    def is_standard(self) -> bool:
+        return self.domain in _DOMAINS[:2]
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,7 @@ def infer_types(source: bytes) -> dict[str, tuple[Shape, np.dtype[Any]]]:
 def _read_array(tensor: Any) -> Array:
     require(
         tensor.data_location != onnx.TensorProto.EXTERNAL,
-        "keeps its weights in other files; save it as one, with onnx.save(onnx.load(OLD), NEW)",
+        "keeps its weights in other files; give the model by its path, and not as bytes",
     )
     numpy_type(tensor.data_type)
     size = math.prod(tensor.dims)
@@ -204,12 +209,9 @@ def _read_attribute(attribute: Any) -> Any:
     return plain.get(attribute.type)
 
 
-def _schema_fault(node: Any, opset: int) -> str | None:
+def _schema_fault(plain: Any, opset: int) -> str | None:
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
-    plain = onnx.NodeProto()
-    plain.CopyFrom(node)
-    plain.domain = ""
     try:
         onnx.checker.check_node(plain, context)
     except (onnx.checker.ValidationError, ValueError) as error:
@@ -231,7 +233,10 @@ def _read_node(node: Any, opset: int, functions: set[tuple[str, str]]) -> RawNod
         unknown.append("a body of its own among the file's functions")
     opset = min(max(opset, 0), onnx.defs.onnx_opset_version())
     is_standard = domain in _DOMAINS[:2]
-    fault = _schema_fault(node, opset) if is_standard else None
+    plain = onnx.NodeProto()
+    plain.CopyFrom(node)
+    plain.domain = ""
+    fault = _schema_fault(plain, opset) if is_standard else None
     has_schema = is_standard and not fault and onnx.defs.has(kind, opset)
     return RawNode(
         type=kind if domain in _DOMAINS else f"{domain}.{kind}",
@@ -243,4 +248,5 @@ def _read_node(node: Any, opset: int, functions: set[tuple[str, str]]) -> RawNod
         unknown_fields=tuple(unknown),
         schema_fault=fault,
         input_types=_input_types(kind, opset) if has_schema else (),
+        proto=plain,
     )

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.onnx.node import Node, build_as, dtype_of
+from zeropoint.formats.onnx.node import FOUR_BITS, Node, build_as, dtype_of
 from zeropoint.formats.onnx.protobuf import numpy_type
-from zeropoint.formats.onnx.values import Coding, Pending, Value, View
+from zeropoint.formats.onnx.values import Coding, Pending, Value, View, quantize_constant
 from zeropoint.model.operators import Bounds, Quantize
-from zeropoint.model.tensor import Quantization, Tensor, code_range, require
+from zeropoint.model.tensor import Array, code_range, require
 
 
 def _named_type(node: Node, attribute: str, default: type) -> np.dtype[Any]:
@@ -42,23 +42,21 @@ def dequantize(node: Node) -> Value:
     return node.builder.read_as(node.origin, value, node.quantization(1, _scale_axis(node, value)))
 
 
-def quantize_constant(
-    tensor: Tensor, dtype: np.dtype[np.generic], quantization: Quantization
-) -> Tensor:
-    axis, rank = quantization.axis, len(tensor.shape)
-    require(
-        axis is None or tensor.shape[axis] == quantization.scales.size,
-        "its scales do not fit its axis",
-    )
-    along = [-1 if n == axis else 1 for n in range(rank)]
-    with np.errstate(all="ignore"):
-        steps = np.rint(tensor.constant / quantization.scales.astype(np.float32).reshape(along))
-    codes = np.nan_to_num(steps).astype(np.float64) + quantization.zero_points.reshape(along)
-    data = np.asarray(np.clip(codes, *code_range(dtype))).astype(dtype)
-    return Tensor(tensor.name, tensor.shape, dtype, quantization, data)
+def _four_bit_constant(node: Node, dtype: np.dtype[Any]) -> Array:
+    """In the file's order, since the type has no tensor."""
+    value, wider = node.view(0), np.dtype(FOUR_BITS[dtype.name])
+    coding = node.quantization(1, _scale_axis(node, value))
+    require(value.tensor.is_float and value.tensor.data is not None, "only weights can have 4 bits")
+    codes = quantize_constant(value.tensor, wider, coding).constant.transpose(value.axes)
+    lowest, highest = code_range(wider)
+    return np.asarray(np.clip(codes, lowest >> 4, highest >> 4).astype(dtype))
 
 
-def quantize(node: Node) -> Value:
+def quantize(node: Node) -> Value | Array:
+    named = _named_type(node, "output_dtype", np.uint8)
+    dtype = named if node.operand(2) is None else node.constant(2).dtype
+    if dtype.name in FOUR_BITS and not isinstance(node.operand(0), Pending):
+        return _four_bit_constant(node, dtype)
     if isinstance(operand := node.operand(0), Pending):
         return build_as(operand, _coding(node))
     value = node.view(0)

@@ -7,7 +7,7 @@ from zeropoint.formats.onnx.computing import dequantized, pending
 from zeropoint.formats.onnx.node import Node
 from zeropoint.formats.onnx.values import Pending, Value, View
 from zeropoint.model import operators as ops
-from zeropoint.model.tensor import Shape, Tensor
+from zeropoint.model.tensor import Shape
 from zeropoint.model.window import maximum_windows
 
 
@@ -40,16 +40,17 @@ def reduce(kind: type[ops.Mean], node: Node) -> Value:
     return _mean(kind, node, _reduced_axes(node), bool(node.attribute("keepdims", 1)))
 
 
-def reduce_max(node: Node) -> Value:
-    """Works on the codes, as a max pool does."""
+def reduce_max(node: Node, of_negatives: bool = False) -> Value:
+    """Works on the codes, as a max pool does. A minimum is the negated maximum of the negatives."""
     value, keeps_axes = node.view(0), bool(node.attribute("keepdims", 1))
     reduced, tensor = {value.axes[axis] for axis in _reduced_axes(node)}, value.tensor
+    if of_negatives:
+        tensor = node.builder.add(ops.mirrored(node.origin, tensor))
     for rows, window in maximum_windows(tensor.shape, reduced):
         image = node.builder.reshape(node.origin, tensor, rows)
-        output = Tensor(node.outputs[0], (*rows[:2], 1, rows[3]), image.dtype, image.quantization)
-        tensor = node.builder.add(
-            ops.MaxPool(origin=node.origin, input=image, output=output, window=window)
-        )
+        tensor = node.builder.max_pool(node.origin, image, window, node.outputs[0])
+    if of_negatives:
+        tensor = node.builder.add(ops.mirrored(node.origin, tensor))
     shape, axes = after_reducing(value, reduced, keeps_axes)
     result = View(node.builder.reshape(node.origin, tensor, shape), axes, value.dequantized)
     if not value.dequantized:

@@ -6,13 +6,13 @@ That is known only once its result is read. So a `Pending` result can be built e
 from dataclasses import replace
 from functools import cache
 
-from zeropoint.formats.onnx import functions
+from zeropoint.formats.onnx import affine, functions
 from zeropoint.formats.onnx.converters import CONVERTERS
 from zeropoint.formats.onnx.host import HOST_CONVERTERS
 from zeropoint.formats.onnx.host_values import numbers
 from zeropoint.formats.onnx.node import NOT_QUANTIZED, Node, Operand, UpstreamError, dtype_of
 from zeropoint.formats.onnx.protobuf import numpy_type
-from zeropoint.formats.onnx.values import Pending, Value, View
+from zeropoint.formats.onnx.values import Pending, Results, View
 from zeropoint.model.tensor import UnsupportedError
 
 _PRODUCTS = {"Gemm", "MatMul"}
@@ -22,14 +22,19 @@ _ONLY_OF_ONE_TENSOR = {"Div", "PRelu", "Pow"}  # in the core
 _GATHERS = {"Gather", "GatherND"}
 _MOVES = {"Concat", "Dropout", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose"}
 _MOVES |= {"Expand", "Gather", "Tile", "Unsqueeze"}
-_PASS_ON_CODING = {*_MOVES, "Clip", "Relu"}  # to the operator before them
+_PASS_ON_CODING = {*_MOVES, "Clip", "ReduceMax", "ReduceMin", "Relu"}  # to the operator before them
 
 
-def convert(node: Node) -> Value | list[Value]:
+def convert(node: Node) -> Results:
     kind = node.origin.type
     if kind not in CONVERTERS or _needs_host(node):
         return _in_float(node)
-    if kind in ("Pad", "Split") and _has_float_form(node.operands[:1]):
+    takes_later_codes = kind == "Pad" and node.attribute("mode", "constant") != "constant"
+    if (
+        kind in ("Pad", "Split")
+        and _has_float_form(node.operands[:1])
+        and not (takes_later_codes and _is_sum(node))
+    ):
         return CONVERTERS[kind](_with_floats(node))
     result = CONVERTERS[kind](node)
     can_be_float = kind in _MOVES or (kind in HOST_CONVERTERS and kind not in _PRODUCTS)
@@ -41,6 +46,10 @@ def convert(node: Node) -> Value | list[Value]:
 
 def _has_float_form(operands: list[Operand]) -> bool:
     return any(isinstance(operand, Pending) and operand.in_float for operand in operands)
+
+
+def _is_sum(node: Node) -> bool:
+    return isinstance(operand := node.operand(0), Pending) and operand.is_sum
 
 
 def _needs_host(node: Node) -> bool:
@@ -56,7 +65,7 @@ def _needs_host(node: Node) -> bool:
         return given is not None and dtype_of(given) != numpy_type(node.attribute("to", 0))
     if any(view.tensor.is_plain and view.tensor.data is None for view in views):
         return True
-    if kind in _FUNCTIONS and functions.source_of(node):
+    if affine.fold_into_sums(node) or (kind in _FUNCTIONS and functions.source_of(node)):
         return False
     if kind in _ONLY_OF_ONE_TENSOR:
         return True
@@ -77,7 +86,7 @@ def _with_floats(node: Node) -> Node:
     return replace(node, operands=operands)
 
 
-def _in_float(node: Node) -> Value | list[Value]:
+def _in_float(node: Node) -> Results:
     node, kind = _with_floats(node), node.origin.type
     if kind == "Concat":
         node = replace(node, operands=[numbers(node, n) for n in range(len(node.operands))])

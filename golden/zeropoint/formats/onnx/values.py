@@ -15,8 +15,17 @@ from zeropoint.formats.notes import Notes
 from zeropoint.model.functions import Term
 from zeropoint.model.model import Shown
 from zeropoint.model.movement import Movement, Reshape, Slice, Transpose
-from zeropoint.model.operators import UNBOUNDED, Bounds, Operator, Origin, Requantize
-from zeropoint.model.tensor import Quantization, Shape, Tensor
+from zeropoint.model.operators import (
+    UNBOUNDED,
+    Bounds,
+    MaxPool,
+    Operator,
+    Origin,
+    Requantize,
+    Weighted,
+)
+from zeropoint.model.tensor import Array, Quantization, Shape, Tensor, code_range, require
+from zeropoint.model.window import Window
 
 
 @dataclass(frozen=True)
@@ -65,10 +74,13 @@ class Pending:
     build: Callable[[Coding], View]
     in_float: Callable[[], View] | None = None  # set if the host can compute it unquantized
     function: tuple[View, Term] | None = None  # set if it depends on these codes alone
+    # Set if the core can keep its sums whole: that layer, and the way back for its result.
+    sums: Callable[[], tuple[Weighted, Callable[[Tensor], View]]] | None = None
     is_sum: bool = False  # of products, with nothing after it but a gain and an offset
 
 
 Value = View | Pending
+Results = Value | Array | list[Value]  # of a converter; an array is a constant
 
 
 class Builder:
@@ -99,7 +111,9 @@ class Builder:
                 quantization = Quantization.of(scales, zero_points, axis)
             elif kind is Reshape and math.prod(shape[:axis]) != math.prod(source.shape[:axis]):
                 self.notes.refuse(origin, "it mixes channels that have scales of their own")
-        output = Tensor(origin.name, shape, source.dtype, quantization)
+        output = Tensor(
+            origin.name, shape, source.dtype, quantization, had_4_bits=source.had_4_bits
+        )
         return self.add(kind(origin=origin, input=source, output=output, **fields))
 
     def reshape(self, origin: Origin, source: Tensor, shape: Sequence[int]) -> Tensor:
@@ -108,6 +122,11 @@ class Builder:
             if source.shape == tuple(shape)
             else self.move(Reshape, origin, source, tuple(shape))
         )
+
+    def max_pool(self, origin: Origin, image: Tensor, window: Window, name: str) -> Tensor:
+        shape = (image.shape[0], *window.outputs(*image.shape[1:3]), image.shape[3])
+        output = Tensor(name, shape, image.dtype, image.quantization)
+        return self.add(MaxPool(origin=origin, input=image, output=output, window=window))
 
     def arrange(self, origin: Origin, value: View, order: Sequence[int] | None = None) -> Tensor:
         """A tensor that stores the file's axes in this order; by default, as the file has them."""
@@ -137,7 +156,28 @@ class Builder:
         output = coding.tensor(value.tensor.shape)
         if coding.activation == UNBOUNDED and output.is_coded_like(value.tensor):
             return View(value.tensor, value.axes)
+        if (codes := value.tensor.data) is not None:
+            bounds = coding.activation.lower, coding.activation.upper
+            reals = np.clip(value.tensor.codes.reals(codes), *bounds, dtype=np.float32)
+            floats = Tensor(coding.name, reals.shape, reals.dtype, data=reals)
+            return View(quantize_constant(floats, coding.dtype, coding.quantization), value.axes)
         operator = Requantize(
             origin=origin, input=value.tensor, output=output, activation=coding.activation
         )
         return View(self.add(operator), value.axes)
+
+
+def quantize_constant(
+    tensor: Tensor, dtype: np.dtype[np.generic], quantization: Quantization
+) -> Tensor:
+    axis, rank = quantization.axis, len(tensor.shape)
+    require(
+        axis is None or tensor.shape[axis] == quantization.scales.size,
+        "its scales do not fit its axis",
+    )
+    along = [-1 if n == axis else 1 for n in range(rank)]
+    with np.errstate(all="ignore"):
+        steps = np.rint(tensor.constant / quantization.scales.astype(np.float32).reshape(along))
+    codes = np.nan_to_num(steps).astype(np.float64) + quantization.zero_points.reshape(along)
+    data = np.asarray(np.clip(codes, *code_range(dtype))).astype(dtype)
+    return Tensor(tensor.name, tensor.shape, dtype, quantization, data)

@@ -14,6 +14,7 @@ _HARMLESS_OPTIONS = {
     *("InDataType", "OutDataType", "OutType"),  # the runtimes go by the tensors' types
 }
 _READ_SPARSE = {("DENSIFY", 0), ("FULLY_CONNECTED", 1)}  # by position
+_READ_INT4 = {(kind, 1) for kind in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")}
 # An operator's options table bears its name, except for these.
 _SHARED_TABLES = {
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), "Pool2D"),
@@ -21,31 +22,28 @@ _SHARED_TABLES = {
     **dict.fromkeys(("MAXIMUM", "MINIMUM"), "MaximumMinimum"),
     **dict.fromkeys(("MEAN", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "SUM"), "Reducer"),
 }
-# The last version of each operator that LiteRT 2.4.1 loads, where that is not 1.
+# The last version of each operator that both LiteRT 2.3 and 2.4 load, where that is not 1.
 _LAST_VERSIONS = {
     name: version
     for version, names in {
-        2: "COS EXP LOG SIN SQRT SQUARED_DIFFERENCE SUM LEAKY_RELU REDUCE_PROD SQUEEZE",
-        3: "GELU RSQRT "
-        "AVERAGE_POOL_2D FLOOR_DIV LOGISTIC MAX_POOL_2D MEAN REDUCE_MAX RELU RELU6 SPLIT_V TANH",
-        4: "MAXIMUM MINIMUM BATCH_TO_SPACE_ND SOFTMAX SPACE_TO_BATCH_ND "
+        2: "COS DEPTH_TO_SPACE DIV EXP FLOOR_MOD GREATER L2_NORMALIZATION LEAKY_RELU LESS_EQUAL "
+        "LOG LOG_SOFTMAX REDUCE_PROD SELECT_V2 SIN SPACE_TO_DEPTH SQRT SQUARED_DIFFERENCE SQUEEZE "
+        "SUM",
+        3: "ARG_MAX ARG_MIN AVERAGE_POOL_2D FLOOR_DIV GELU GREATER_EQUAL LESS LOGISTIC MAX_POOL_2D "
+        "MEAN MIRROR_PAD REDUCE_MAX REDUCE_MIN RELU RELU6 RSQRT SPLIT_V TANH TILE TOPK_V2",
+        4: "BATCH_MATMUL BATCH_TO_SPACE_ND BROADCAST_TO MAXIMUM MINIMUM NOT_EQUAL RESIZE_BILINEAR "
+        "RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SELECT SOFTMAX SPACE_TO_BATCH_ND SVDF "
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
-        5: "ABS BATCH_MATMUL PACK SPLIT SUB",
-        6: "ADD PAD PADV2 QUANTIZE UNPACK",
+        5: "ABS EMBEDDING_LOOKUP EQUAL FILL PACK SPLIT SUB TRANSPOSE_CONV",
+        6: "ADD GATHER_ND PAD PADV2 QUANTIZE UNPACK",
         7: "CONCATENATION DEPTHWISE_CONV_2D",
         8: "CONV_2D GATHER MUL SLICE STRIDED_SLICE",
-        9: "TRANSPOSE",
-        10: "CAST DEQUANTIZE",
-        17: "FULLY_CONNECTED",
+        9: "CAST DEQUANTIZE TRANSPOSE",
+        14: "FULLY_CONNECTED",
     }.items()
     for name in names.split()
 }
-_LAST_VERSIONS |= {"DEPTH_TO_SPACE": 2, "SPACE_TO_DEPTH": 2, "TRANSPOSE_CONV": 5}
-_LAST_VERSIONS |= {"BROADCAST_TO": 3, "MIRROR_PAD": 3, "REVERSE_V2": 3, "TILE": 3}
-_LAST_VERSIONS |= {"RESIZE_BILINEAR": 4, "RESIZE_NEAREST_NEIGHBOR": 4}
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}
-_LAST_VERSIONS |= {"DIV": 2, "FLOOR_MOD": 2, "L2_NORMALIZATION": 2, "LOG_SOFTMAX": 2}
-_LAST_VERSIONS |= {"ARG_MAX": 3, "ARG_MIN": 3, "REDUCE_MIN": 3, "GATHER_ND": 6}
 
 
 def account_for_operator(node: Node) -> None:
@@ -60,14 +58,15 @@ def account_for_operator(node: Node) -> None:
         if name not in node.read_options and name not in _HARMLESS_OPTIONS:
             node.refuse(f"its option {name} is {raw.options[name]}, which zeropoint does not apply")
     for position, index in enumerate(raw.inputs):
-        if index != -1 and position not in node.read_inputs:
+        if index == -1:
+            continue
+        tensor, place = node.tensors.raw[index], (raw.type, position)
+        if position not in node.read_inputs:
             node.refuse(f"it has an input {position}, which zeropoint does not know")
-        elif (
-            index != -1
-            and node.tensors.raw[index].sparsity
-            and (raw.type, position) not in _READ_SPARSE
-        ):
+        elif tensor.sparsity and place not in _READ_SPARSE:
             node.refuse(f"its input {position} is stored sparse, and needs a DENSIFY before it")
+        elif tensor.type == "int4" and place not in _READ_INT4:
+            node.refuse(f"its input {position} is int4, which only a layer's weights may be")
     if raw.has_custom_options:
         node.flag("it has custom_options, so TFLite Micro cannot run it", Match.TFLITE_MICRO)
     if not _FIRST_VERSIONS.get(raw.type, 1) <= raw.version <= _LAST_VERSIONS.get(raw.type, 1):

@@ -2,13 +2,20 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from zeropoint.formats.tflite.node import Node
-from zeropoint.model.movement import Pad, Reshape, Slice, Transpose
-from zeropoint.model.operators import DIFFERENT_CODES, MaxPool, Operator, positive_axes
+from zeropoint.model.arithmetic import Sum
+from zeropoint.model.match import Match
+from zeropoint.model.movement import Concatenate, Pad, Reshape, Slice, Transpose
+from zeropoint.model.operators import DIFFERENT_CODES, MaxPool, Operator, mirrored, positive_axes
 from zeropoint.model.tensor import Shape, require
 from zeropoint.model.window import maximum_windows
+
+_MOST_TERMS = 16  # of 255 * 2**19 each, in an int32
 
 
 class Chain:
@@ -25,6 +32,10 @@ class Chain:
             kind(origin=self._node.origin, input=self._tensor, output=output, **fields)
         )
         self._tensor = output
+
+    def negate(self) -> None:
+        self._operators.append(mirrored(self._node.origin, self._tensor))
+        self._tensor = self._operators[-1].output
 
     def transpose(self, axes: list[int]) -> None:
         self.then(Transpose, tuple(self._tensor.shape[axis] for axis in axes), axes=tuple(axes))
@@ -84,12 +95,54 @@ def batch_to_space(node: Node) -> list[Operator]:
     return chain.finish(shape)
 
 
-def reduce_max(node: Node) -> list[Operator]:
+def _maximum(node: Node, of_negatives: bool) -> list[Operator]:
     chain, shape = Chain(node), node.input(0).shape
     axes = set(positive_axes(node.integers(1), len(shape)))
+    if of_negatives:
+        chain.negate()
     for rows, window in maximum_windows(shape, axes):
         chain.then(Reshape, rows)
         chain.then(MaxPool, (*rows[:2], 1, rows[3]), window=window)
+    if of_negatives:
+        chain.negate()
     keeps_axes = node.option("KeepDims", False)
     kept = (axis for axis in range(len(shape)) if keeps_axes or axis not in axes)
     return chain.finish(tuple(1 if axis in axes else shape[axis] for axis in kept))
+
+
+reduce_max = partial(_maximum, of_negatives=False)
+reduce_min = partial(_maximum, of_negatives=True)
+
+
+def add_n(node: Node) -> list[Operator]:
+    """A sum over the inputs, laid one below the other."""
+    first, *others = terms = node.inputs
+    require(
+        others and all(each.shape == first.shape for each in others), "its inputs differ in shape"
+    )
+    require(all(each.is_coded_like(first) for each in others), "its inputs differ in scale")
+    if first.zero_point:
+        node.tensors.notes.warnings.append(
+            f"{node.origin}: TFLite Micro's kernel subtracts the zero point once too often, "
+            "and so does zeropoint"
+        )
+        node.flag("it has TFLite Micro's extra zero point", Match.EXACT)
+        terms.append(replace(first, name="code 0", data=np.zeros(first.shape, first.dtype)))
+    if len(terms) > _MOST_TERMS:
+        node.flag(
+            f"TFLite Micro's sum of over {_MOST_TERMS} terms can overflow", Match.TFLITE_MICRO
+        )
+    operators, rows, origin = list[Operator](), [], node.origin
+    for term in terms:
+        data = None if term.data is None else term.data.reshape(1, -1)
+        rows.append(replace(term, name=f"{term.name} (as a row)", shape=(1, term.size), data=data))
+        operators += [Reshape(origin=origin, input=term, output=rows[-1])] * (data is None)
+    output = node.resized_output(first.shape)
+    joined = replace(first, name=f"{output.name} (terms)", shape=(len(rows), first.size), data=None)
+    total = replace(output, name=f"{output.name} (as a row)", shape=(first.size,))
+    return [
+        *operators,
+        Concatenate(origin=origin, input=rows[0], others=tuple(rows[1:]), output=joined, axis=0),
+        Sum(origin=origin, input=joined, output=total, axes=(0,)),
+        Reshape(origin=origin, input=total, output=output),
+    ]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from zeropoint.formats.tflite import arithmetic, composites, moves, resampling
+from zeropoint.formats.tflite import arithmetic, comparisons, composites, moves, resampling
 from zeropoint.formats.tflite.node import Node
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import Sum
@@ -50,7 +50,7 @@ def _depthwise(node: Node) -> Operators:
     return [
         ops.Conv(
             **node.basics,
-            weights=Tensor(stored.name, values.shape, stored.dtype, by_channel, values),
+            weights=replace(stored, shape=values.shape, quantization=by_channel, data=values),
             bias=node.optional_input(2),
             window=window,
             groups=node.input(0).shape[3],
@@ -114,12 +114,16 @@ def _quantize(node: Node) -> Operators:
 
 
 def _dequantize(node: Node) -> Operators:
+    if node.input(0).data is not None:
+        node.flag("LiteRT dequantizes a constant with other floats than a tensor", Match.LITERT)
     return [ops.Dequantize(**node.basics)]
 
 
 CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     **arithmetic.CONVERTERS,
+    **comparisons.CONVERTERS,
     "ADD": partial(_add, False),
+    "ADD_N": composites.add_n,
     "AVERAGE_POOL_2D": partial(_pool, ops.AveragePool),
     "BATCH_TO_SPACE_ND": composites.batch_to_space,
     "BROADCAST_TO": resampling.broadcast_to,
@@ -144,6 +148,7 @@ CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "PADV2": moves.pad,
     "QUANTIZE": _quantize,
     "REDUCE_MAX": composites.reduce_max,
+    "REDUCE_MIN": composites.reduce_min,
     "RELU": partial(_relu, ops.RELU),
     "RELU6": partial(_relu, ops.RELU6),
     "RELU_N1_TO_1": partial(_relu, ops.Bounds(-1.0, 1.0)),

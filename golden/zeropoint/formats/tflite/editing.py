@@ -4,19 +4,23 @@ The flatbuffer is patched, not written again, so every field that we do not know
 goes behind the file, because a flatbuffer's offsets point forward.
 """
 
+import math
 import struct
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from zeropoint.formats.tflite.flatbuffer import RawModel, read_flatbuffer
 from zeropoint.formats.tflite.schema import field_offset, generated, nested
 from zeropoint.formats.wiring import Port, Wires, Wiring
-from zeropoint.model.tensor import Shape, require
+from zeropoint.model.tensor import Array, Shape, require
 
 _SIGNATURES = 7  # a slot of Model
 _INPUTS, _OUTPUTS, _OPERATORS = 1, 2, 3  # of SubGraph
 _SHAPE = 0  # of Tensor
+_FLOAT_TYPES = ("float16", "float32")
 _INITIAL_STATE = "initial state"
 
 
@@ -43,9 +47,20 @@ def read_wiring(source: bytes) -> Wiring:
         if operator.type == "READ_VARIABLE":
             reads += [*states, _INITIAL_STATE]
         effects = {"ASSIGN_VARIABLE": states, "CALL_ONCE": [_INITIAL_STATE]}.get(operator.type, [])
-        operators.append(Wires(reads, [names[index] for index in operator.outputs], effects))
-    ports = [Port(names[n], raw.tensors[n].shape, raw.tensors[n].free_axes) for n in raw.inputs]
+        writes = [names[index] for index in operator.outputs]
+        operators.append(Wires(operator.type, reads, writes, effects))
+    inputs = ((names[index], raw.tensors[index]) for index in raw.inputs)
+    ports = [Port(name, each.shape, each.free_axes, each.type) for name, each in inputs]
     return Wiring(ports, [names[index] for index in raw.outputs], operators)
+
+
+def float_constants(source: bytes) -> list[Array]:
+    tensors = (each for each in read_flatbuffer(source).tensors if each.type in _FLOAT_TYPES)
+    return [
+        tensor.content.view(tensor.type).reshape(tensor.shape)
+        for tensor in tensors
+        if 0 < tensor.content.size == math.prod(tensor.shape) * np.dtype(tensor.type).itemsize
+    ]
 
 
 class _Patch:

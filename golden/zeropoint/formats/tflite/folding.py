@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.formats.tflite.node import Node
+from zeropoint.formats.tflite.node import RUNTIMES, Node
 from zeropoint.model.movement import Movement
 from zeropoint.model.operators import Operator, broadcast_shape, positive_axes
 from zeropoint.model.tensor import Array, Tensor, require
@@ -36,16 +36,32 @@ def _product(node: Node) -> Array:
     return np.asarray(np.array(node.integers(0)).prod())
 
 
+def _fill(node: Node) -> Array:
+    value, output = node.input(1), node.resized_output(tuple(node.integers(0)))
+    require(value.size == 1 and value.dtype == output.dtype, "its value is not one of its output's")
+    if value.quantization and not value.is_coded_like(output):
+        node.flag("the runtimes need its value to have its output's quantization", *RUNTIMES)
+    return np.full(output.shape, value.constant.item())
+
+
+def _zeros(node: Node) -> Array:
+    """The kernels clear the bytes, whatever the zero point."""
+    return np.zeros(node.resized_output(node.input(0).shape).shape)
+
+
 ARITHMETIC: dict[str, Callable[[Node], Array]] = {
     "ADD": _elementwise(np.add),
     "CAST": lambda node: node.input(0).constant,
+    "FILL": _fill,
     "FLOOR_DIV": _elementwise(np.floor_divide),
     "GATHER": _gather,
     "MUL": _elementwise(np.multiply),
     "REDUCE_PROD": _product,
     "SHAPE": lambda node: np.array(node.input(0).shape),
     "SUB": _elementwise(np.subtract),
+    "ZEROS_LIKE": _zeros,
 }
+_OF_ANY_TYPE, _OF_SHAPES = ("FILL", "ZEROS_LIKE"), ("SHAPE", "ZEROS_LIKE")
 
 
 def _set_constant(node: Node, output: Tensor, values: Array) -> None:
@@ -57,12 +73,16 @@ def _set_constant(node: Node, output: Tensor, values: Array) -> None:
 
 
 def fold_arithmetic(node: Node) -> bool:
-    """Returns whether the operator worked on sizes, and is done with."""
-    if node.raw.type not in ARITHMETIC or node.output.dtype not in (np.int32, np.int64):
+    """Returns whether the operator worked on sizes or filled a tensor, and is done with."""
+    kind = node.raw.type
+    if kind not in ARITHMETIC:
         return False
-    if node.raw.type != "SHAPE" and any(tensor.data is None for tensor in node.inputs):
+    if kind not in _OF_ANY_TYPE and node.output.dtype not in (np.int32, np.int64):
         return False
-    _set_constant(node, node.output, ARITHMETIC[node.raw.type](node))
+    if kind not in _OF_SHAPES and any(tensor.data is None for tensor in node.inputs):
+        return False
+    values = ARITHMETIC[kind](node)
+    _set_constant(node, node.output, values)
     return True
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from zeropoint.formats.tflite.node import RUNTIMES, Node
 from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
+from zeropoint.model.code_operators import L2Normalize
 from zeropoint.model.formulas import Operation, Unary
 from zeropoint.model.gather import Gather
 from zeropoint.model.host_operators import Statistic
@@ -93,7 +95,7 @@ def _l2_normalize(node: Node) -> Operators:
     given = node.input(0)
     require(node.activation == ops.UNBOUNDED, "it has a fused activation")
     if not given.is_float:
-        return [host.L2Normalize(**node.basics)]
+        return [L2Normalize(**node.basics)]
     norms = host.FloatReduce(
         origin=node.origin,
         input=given,
@@ -117,6 +119,25 @@ def _gather(node: Node) -> Operators:
     require(not node.option("BatchDims", 0), "it has batch_dims, and computed indices")
     axis = _one_axis(node, [node.option("Axis", 0)])
     return [host.IndexedGather(**node.basics, indices=node.input(1), axes=range(axis, axis + 1))]
+
+
+def _embedding(node: Node) -> Operators:
+    ends: dict[str, Any] = node.basics | {"input": node.input(1)}
+    require(len(node.input(0).shape) == 1, "its indices are no list")
+    return [host.IndexedGather(**ends, indices=node.input(0), axes=range(1))]
+
+
+def _top_k(node: Node) -> Operators:
+    given, counts = node.input(0), node.integers(1)
+    require(given.shape and len(counts) == 1, "its input is one number, or its k is not")
+    require(len(node.raw.outputs) == 2, "it does not have 2 outputs")
+    for index in node.raw.outputs:
+        node.tensors.resize(index, (*given.shape[:-1], *counts))
+    axis = len(given.shape) - 1
+    return [
+        host.TopK(origin=node.origin, input=given, output=output, axis=axis, gives_indices=bool(n))
+        for n, output in enumerate(node.outputs)
+    ]
 
 
 def _gather_nd(node: Node) -> Operators:
@@ -147,6 +168,7 @@ HOST_CONVERTERS: dict[str, Converter] = {
     "ARG_MIN": partial(_arg_extremum, True),
     "CAST": lambda node: [host.Cast(**node.basics)],
     "DIV": partial(_arithmetic, Operation.DIVIDE),
+    "EMBEDDING_LOOKUP": _embedding,
     "FLOOR_DIV": partial(_arithmetic, Operation.FLOOR_DIVIDE),
     "FLOOR_MOD": partial(_arithmetic, Operation.FLOOR_MODULO),
     "FULLY_CONNECTED": _dense,
@@ -171,6 +193,7 @@ HOST_CONVERTERS: dict[str, Converter] = {
     "SQUARED_DIFFERENCE": partial(_arithmetic, Operation.SQUARED_DIFFERENCE),
     "SUB": partial(_arithmetic, Operation.SUBTRACT),
     "SUM": partial(_reduce, Statistic.SUM),
+    "TOPK_V2": _top_k,
 }
 
 

@@ -1,7 +1,7 @@
 """From a .tflite file's records to the graph."""
 
 from zeropoint.errors import quoted
-from zeropoint.formats.imported import Imported, assemble, whole_model_error
+from zeropoint.formats.imported import QUANTIZE, REQUANTIZE, Imported, assemble, whole_model_error
 from zeropoint.formats.notes import Notes
 from zeropoint.formats.tflite.accounting import account_for_file, account_for_operator
 from zeropoint.formats.tflite.converters import CONVERTERS
@@ -16,10 +16,6 @@ from zeropoint.model.model import Shown
 from zeropoint.model.operators import Operator, Origin, OutputShapeError
 from zeropoint.model.tensor import UnsupportedError, require
 
-_QUANTIZE = (
-    "convert it with full-integer quantization (a representative_dataset, and "
-    "supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8])"
-)
 _OTHER_ACCELERATORS = {"ethos-u": "an Arm Ethos-U, by Vela", "edgetpu-custom-op": "an Edge TPU"}
 
 
@@ -41,6 +37,7 @@ def import_tflite(source: bytes) -> Imported:
                 operators += variables.convert(node)
             elif not fold_arithmetic(node):
                 is_known = operator.type in CONVERTERS or operator.type in HOST_CONVERTERS
+                require(is_known or operator.type not in ARITHMETIC, "it runs only on constants")
                 require(is_known, "zeropoint has no such operator")
                 operators += fold_movement(node, _convert(node))
             _check_stateless(node, raw, written)
@@ -55,6 +52,9 @@ def import_tflite(source: bytes) -> Imported:
             _list_other_subgraphs(raw, notes)
             return assemble((), (), operators, notes, {})
         inputs, outputs = ([tensors[index] for index in ends] for ends in (raw.inputs, raw.outputs))
+        read = {*outputs, *(operand for operator in operators for operand in operator.operands)}
+        unread = tensors.masks.keys() - read  # comparisons that the core makes for itself
+        operators = [operator for operator in operators if operator.output not in unread]
         names = {raw.tensors[index].name for index in written}
         results = (operator.output for operator in operators)
         shown = {tensor: Shown(tensor.name) for tensor in results if tensor.name in names}
@@ -112,8 +112,8 @@ def _check_kind(raw: RawModel) -> None:
     computed = {raw.tensors[index].type for op in raw.operators for index in op.outputs}
     if computed & {"int8", "uint8"}:
         return
-    require("int16" not in computed, f"has 16-bit activations, and only 8 bits run; {_QUANTIZE}")
+    require("int16" not in computed, f"has 16-bit activations, and only 8 bits run; {REQUANTIZE}")
     if any(name.startswith("float") for name in computed):
         weights_only = any(tensor.type == "int8" for tensor in raw.tensors)
-        kind = "a float model with only its weights quantized" if weights_only else "a float model"
-        raise UnsupportedError(f"is {kind}; {_QUANTIZE}")
+        require(not weights_only, f"is a float model with only its weights quantized; {REQUANTIZE}")
+        raise UnsupportedError(f"is a float model; {QUANTIZE}")

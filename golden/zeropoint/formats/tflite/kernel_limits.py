@@ -28,16 +28,26 @@ _READ_INT64_LISTS = {
 }
 _HAVE_LISTS = {
     *("BATCH_TO_SPACE_ND", "EXPAND_DIMS", "MEAN", "PAD", "PADV2", "REDUCE_MAX", "RESHAPE"),
+    "REDUCE_MIN",
     *("SLICE", "SPACE_TO_BATCH_ND", "SPLIT", "SPLIT_V", "STRIDED_SLICE", "SUM", "TRANSPOSE"),
 }
-_NOT_IN_MICRO = {"DENSIFY", "TILE", "REDUCE_PROD", "RELU_N1_TO_1"}
+_NOT_IN_MICRO = {"DENSIFY", "TILE", "REDUCE_PROD", "RELU_N1_TO_1", "SELECT"}
 _NOT_ON_SIZES_IN_MICRO = {"FLOOR_DIV", "GATHER"}
 
 
 def flag_kernel_limits(node: Node) -> None:
     if not _tensors(node):  # CALL_ONCE
         return
-    checks = (_axes, _lists, _missing_in_micro, _biases, _options, _sparse_weights, _padding)
+    checks = (
+        _axes,
+        _lists,
+        _missing_kernels,
+        _biases,
+        _options,
+        _sparse_weights,
+        _four_bit_weights,
+        _padding,
+    )
     flag_limits(node, (limit for check in checks for limit in check(node)))
 
 
@@ -70,8 +80,16 @@ def _lists(node: Node) -> Limits:
         yield MICRO, " with axes that count from the end"
 
 
-def _missing_in_micro(node: Node) -> Limits:
+def _missing_kernels(node: Node) -> Limits:
     kind, result = node.raw.type, _tensors(node)[-1].type
+    if kind == "ADD_N":
+        yield LITERT, " on codes"
+    if kind == "ZEROS_LIKE" and result not in ("float32", "int32", "int64"):
+        yield LITERT, f" on {result}"
+    if kind in ("EMBEDDING_LOOKUP", "FILL", "ZEROS_LIKE") and result == "uint8":
+        yield from ((runtime, " on uint8") for runtime in (RUNTIMES if kind == "FILL" else [MICRO]))
+    if kind == "FILL" and not _tensors(node)[0].content.size:
+        yield MICRO, " with sizes that are computed"
     if kind in _NOT_IN_MICRO:
         yield MICRO, ", having no such kernel"
     elif (kind, result) == ("SHAPE", "int64") or (
@@ -123,6 +141,14 @@ def _sparse_weights(node: Node) -> Limits:
         weights = node.input(1)
         if not (sparsity.has_rows_of_16 and weights.is_signed) or weights.codes.zero_points.any():
             yield LITERT, " with other sparse weights than symmetric int8 in blocks of 1x16"
+
+
+def _four_bit_weights(node: Node) -> Limits:
+    if node.raw.type == "FULLY_CONNECTED" and (weights := node.input(1)).had_4_bits:
+        if weights.codes.axis is not None:
+            yield MICRO, " with int4 weights that have a scale for each channel"
+        if weights.codes.zero_points.any():
+            yield LITERT, " with int4 weights that have a zero point"
 
 
 def _padding(node: Node) -> Limits:

@@ -71,7 +71,7 @@ def unroll_lstm(node: Node) -> tuple[list[Operator], list[Variable]]:
     units, name = (*node.input(_INPUT_WEIGHTS).shape, 0)[0], node.origin.name
     output = node.resized_output((*source.shape[:2], units))
     hidden, cell = _states(node, (batch, units))
-    require(hidden.value.is_coded_like(output), "its output and its hidden state differ in scale")
+    require(output.dtype == np.int8, f"its output is {output.dtype}")
     operators: list[Operator] = [hidden.read, cell.read]
 
     def add(kind: type[Operator], given: Tensor, result: Tensor, **fields: Any) -> Tensor:
@@ -98,7 +98,8 @@ def unroll_lstm(node: Node) -> tuple[list[Operator], list[Variable]]:
         hidden.value = add(LstmHidden, cell.value, replace(hidden.value), **gates)
         rows.append(hidden.value)
     shape = (steps * batch, units) if is_time_major else (batch, steps * units)
-    joined = replace(output, name=f"{name} (all steps)", shape=shape)
+    # The kernel copies the hidden codes, whatever scale a concatenation has given its output.
+    joined = replace(hidden.value, name=f"{name} (all steps)", shape=shape)
     add(Concatenate, rows[0], joined, others=tuple(rows[1:]), axis=int(not is_time_major))
     add(Reshape, joined, output)
     return operators, [hidden, cell]

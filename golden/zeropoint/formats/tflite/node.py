@@ -11,7 +11,7 @@ from zeropoint.formats.notes import Notes
 from zeropoint.formats.tflite.flatbuffer import RawOperator, RawTensor
 from zeropoint.formats.tflite.sparsity import densified
 from zeropoint.model.match import Match
-from zeropoint.model.operators import RELU, RELU6, UNBOUNDED, Bounds, Origin
+from zeropoint.model.operators import RELU, RELU6, UNBOUNDED, Bounds, Operator, Origin
 from zeropoint.model.tensor import (
     Quantization,
     Shape,
@@ -26,7 +26,7 @@ from zeropoint.model.window import Slide, Window
 RUNTIMES = (Match.TFLITE_MICRO, Match.LITERT)
 PADDING_SAME, PADDING_VALID = 0, 1
 FUSED_ACTIVATIONS = {0: UNBOUNDED, 1: RELU, 2: Bounds(-1.0, 1.0), 3: RELU6}
-_TYPES = ("int8", "uint8", "int16", "int32", "int64", "float32")
+_TYPES = ("int8", "uint8", "int16", "int32", "int64", "float32", "bool")
 
 
 class Tensors:
@@ -35,6 +35,7 @@ class Tensors:
     def __init__(self, raw: list[RawTensor], notes: Notes) -> None:
         self.raw, self.notes = raw, notes
         self.densified: set[int] = set()  # the results of DENSIFY
+        self.masks: dict[Tensor, Operator] = {}  # how the core computes a comparison's result
         self._made: dict[int, Tensor] = {}
 
     def __getitem__(self, index: int) -> Tensor:
@@ -57,21 +58,28 @@ class Tensors:
 
     def _make(self, raw: RawTensor) -> Tensor:
         label = f"tensor {quoted(raw.name)}"
-        require(raw.type in _TYPES, f"{label} is {raw.type}, where only int8 and uint8 run")
-        dtype = np.dtype(raw.type)
+        is_packed = raw.type == "int4" and raw.content.size > 0 and not raw.sparsity
+        require(
+            raw.type in _TYPES or is_packed, f"{label} is {raw.type}, where only int8 and uint8 run"
+        )
+        dtype = np.dtype(np.int8 if is_packed else raw.type)
         check_shape(label, raw.shape, dtype)
         data = None
         if raw.sparsity:
             data = densified(raw.sparsity, raw.content, raw.shape, dtype, label)
         elif raw.content.size:
-            needed = math.prod(raw.shape) * dtype.itemsize
+            count = math.prod(raw.shape)
+            needed = -(-count // 2) if is_packed else count * dtype.itemsize
             require(
                 raw.content.size >= needed, f"{label} has {raw.content.size} of its {needed} bytes"
             )
             if raw.content.size > needed:
                 reason = f"{label} has {raw.content.size} bytes, where LiteRT wants {needed}"
                 self.notes.flag(None, reason, Match.LITERT)
-            data = raw.content[:needed].view(dtype).reshape(raw.shape)
+            data = raw.content[:needed].view(dtype)
+            if is_packed:  # the first of two is the low half of their byte
+                data = np.stack([data << 4, data], 1).ravel()[:count] >> 4
+            data = data.reshape(raw.shape)
 
         quantization = None
         if raw.scales.size:
@@ -83,7 +91,7 @@ class Tensors:
                 axis = 0
             zero_points = raw.zero_points if raw.zero_points.size else 0
             quantization = Quantization.of(raw.scales, zero_points, axis)
-        return Tensor(raw.name, raw.shape, dtype, quantization, data, bool(raw.sparsity))
+        return Tensor(raw.name, raw.shape, dtype, quantization, data, bool(raw.sparsity), is_packed)
 
 
 @dataclass(frozen=True)

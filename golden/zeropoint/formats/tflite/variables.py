@@ -1,4 +1,4 @@
-"""TFLite's resource variables and an LSTM's variable tensors, which become the graph's states."""
+"""TFLite's resource variables and variable tensors, which become the graph's states."""
 
 import math
 
@@ -8,12 +8,13 @@ from zeropoint.formats.tflite.accounting import account_for_operator
 from zeropoint.formats.tflite.flatbuffer import RawModel
 from zeropoint.formats.tflite.lstm import LSTM, unroll_lstm
 from zeropoint.formats.tflite.node import Node, Tensors
+from zeropoint.formats.tflite.svdf import SVDF, convert_svdf
 from zeropoint.model.movement import Copy
 from zeropoint.model.operators import Operator, Origin
 from zeropoint.model.state import Variable
 from zeropoint.model.tensor import Tensor, require, show_shape
 
-VARIABLE_OPERATORS = ("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE", LSTM)
+VARIABLE_OPERATORS = ("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE", LSTM, SVDF)
 _Name = tuple[bytes, bytes]  # container and shared name
 
 
@@ -30,8 +31,8 @@ class Variables:
         self.called: set[int] = set()  # the subgraphs that give the initial values
 
     def convert(self, node: Node) -> list[Operator]:
-        if node.raw.type == LSTM:
-            operators, cells = unroll_lstm(node)
+        if node.raw.type in (LSTM, SVDF):
+            operators, cells = (unroll_lstm if node.raw.type == LSTM else convert_svdf)(node)
             self._cells += cells
             return operators
         if node.raw.type == "CALL_ONCE":

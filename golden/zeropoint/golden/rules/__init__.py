@@ -3,6 +3,7 @@
 Each runtime has a module here. The functions below ask the one that `match` names.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from zeropoint.golden.rounding import Rescale
 from zeropoint.golden.rules import exact, litert, onnxruntime, stablehlo, tflite_micro
 from zeropoint.golden.rules.runtime import Context, Rule
 from zeropoint.model import operators as ops
+from zeropoint.model.code_operators import PairFunction
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
+from zeropoint.model.movement import Copy
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import Array, Tensor, UnsupportedError, centred_codes
 
@@ -49,7 +52,9 @@ def inexact_reasons(model: Model, match: Match) -> list[Inexact]:
     context, graph = Context(model), model.graph
     layers = {operator: n for n, layer in enumerate(graph.layers) for operator in layer.operators}
     of_model = (condition(context) for condition in RUNTIMES[match].exact_if)
-    origins = {operator.origin: number for operator, number in layers.items()}
+    # Of an operator's layers the first, since all that follows depends on it. A copy is a state's.
+    ranked = sorted(layers.items(), key=lambda item: (isinstance(item[0], Copy), item[1]))
+    origins = {operator.origin: number for operator, number in reversed(ranked)}
     found = [
         Inexact(origins.get(caveat.origin) if caveat.origin else None, str(caveat))
         for caveat in model.caveats
@@ -148,3 +153,12 @@ def code_table(operator: ops.Operator, match: Match) -> Array:
         with np.errstate(all="ignore"):
             codes = rule_of(operator, match).table(operator)
     return rounding.saturate(codes, operator.output.dtype)
+
+
+@lru_cache(maxsize=64)
+def pair_table(operator: PairFunction, match: Match) -> Array:
+    """The output for each pair of codes, within the activation's bounds."""
+    with np.errstate(all="ignore"):
+        values, output = rule_of(operator, match).table(operator), operator.output
+    bounds = (0, 1) if output.is_plain else activation_range(operator, match)
+    return np.asarray(np.clip(values, *bounds), output.dtype)

@@ -5,19 +5,18 @@ from collections.abc import Callable
 import numpy as np
 
 from zeropoint.golden.last_bits import float_errors, has_own_last_bits
+from zeropoint.golden.rounding import to_integers
 from zeropoint.golden.rules.runtime import Context, Rule
 from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
+from zeropoint.model.code_operators import L2Normalize, PairFunction, RowProducts
+from zeropoint.model.functions import COMPARISONS
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.islands import island_values
 from zeropoint.model.recurrent import LstmCell, LstmHidden
-from zeropoint.model.tensor import CODE_TYPES
+from zeropoint.model.tensor import CODE_TYPES, Array, centred_codes
 
-_ON_CODES: tuple[type[ops.Operator], ...] = (host.L2Normalize, LstmCell, LstmHidden)
-_PLAIN: tuple[type[ops.Operator], ...] = (
-    *(host.ArgExtremum, host.Arithmetic, host.Cast, host.FloatDense),
-    *(host.FloatFunction, host.FloatReduce, host.IndexedGather, host.LogSoftmax),
-)
+_ON_CODES: tuple[type[ops.Operator], ...] = (L2Normalize, LstmCell, LstmHidden, RowProducts)
 
 
 def is_decided_by_ieee(operator: ops.Operator, _: Context) -> Deviation | None:
@@ -52,12 +51,26 @@ def island_avoids_ties(operator: ops.Lookup, _: Context) -> Deviation | None:
     return None
 
 
+def _real_pairs(operator: PairFunction) -> Array:
+    """float64 holds the real values exactly."""
+    first, second = (centred_codes(each) * each.scale for each in operator.operands)
+    if operator.formula in COMPARISONS:
+        return np.asarray(COMPARISONS[operator.formula](first[:, None], second))
+    steps = first[:, None] / (second * operator.output.scale)
+    return to_integers(np.rint(steps)) + operator.output.zero_point
+
+
 def _rules(
     *conditions: Callable[[ops.Operator, Context], Deviation | None],
 ) -> dict[type[ops.Operator], Rule]:
     """With a runtime's conditions. Only TFLite's runtimes replace those of `_ON_CODES`."""
     lacking = Rule(requires=[lambda *_: "has no rule for it on codes (TFLite's runtimes have one)"])
-    return dict.fromkeys(_PLAIN, Rule(exact_if=conditions)) | dict.fromkeys(_ON_CODES, lacking)
+    plain: list[type[ops.Operator]] = list(host.PlainOperator.__subclasses__())
+    return {
+        **dict.fromkeys(plain, Rule(exact_if=conditions)),
+        **dict.fromkeys(_ON_CODES, lacking),
+        PairFunction: Rule(table=_real_pairs),
+    }
 
 
 EXACT_RULES = _rules()

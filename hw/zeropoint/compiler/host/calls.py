@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from zeropoint.golden import lstm
+from zeropoint.golden.rounding import quantize_multiplier
 from zeropoint.model import host_operators as host
+from zeropoint.model.code_operators import L2Normalize, RowProducts
+from zeropoint.model.functions import COMPARISONS
 from zeropoint.model.operators import UNBOUNDED, Operator
 from zeropoint.model.recurrent import LstmCell, LstmHidden, LstmStep
 from zeropoint.model.tensor import Array, Tensor, UnsupportedError
@@ -30,7 +33,8 @@ def calls_of(operator: Operator) -> list[Call]:
 
 
 def _reader(tensor: Tensor) -> HostKernel | None:
-    return None if tensor.is_float else HostKernel(f"zp_{tensor.dtype.name}_at")
+    kind = "uint8" if tensor.dtype == np.bool_ else tensor.dtype.name
+    return None if tensor.is_float else HostKernel(f"zp_{kind}_at")
 
 
 def _walk(lengths: Iterable[int], strides: Iterable[int]) -> Array:
@@ -43,6 +47,15 @@ def _strides(tensor: Tensor) -> list[int]:
     """0 along an axis of length 1, which may be broadcast."""
     shape = tensor.shape
     return [math.prod(shape[axis + 1 :]) * (size > 1) for axis, size in enumerate(shape)]
+
+
+def broadcast_operands(operator: Operator) -> list[Argument | Tensor]:
+    """Each operand, and its walk."""
+    shape, operands = operator.output.shape, list[Argument | Tensor]()
+    for tensor in operator.operands:
+        strides = [0] * (len(shape) - len(tensor.shape)) + _strides(tensor)
+        operands += [tensor, _walk(shape, strides)]
+    return operands
 
 
 @singledispatch
@@ -59,10 +72,7 @@ def _function(operator: host.FloatFunction) -> Call:
 @call_of.register
 def _arithmetic(operator: host.Arithmetic) -> Call:
     output, name = operator.output, operator.operation.value
-    operands: list[Argument | Tensor] = []
-    for tensor in operator.operands:
-        strides = [0] * (len(output.shape) - len(tensor.shape)) + _strides(tensor)
-        operands += [tensor, _walk(output.shape, strides)]
+    operands = broadcast_operands(operator)
     if output.is_float:
         return "zp_float_pairs", HostKernel(f"zp_float_{name}"), *operands, output, output.size
     divides = int(operator.divides_integers)
@@ -110,6 +120,42 @@ def _arg_extremum(operator: host.ArgExtremum) -> Call:
 
 
 @call_of.register
+def _top_k(operator: host.TopK) -> Call:
+    given, output, axis = operator.input, operator.output, operator.axis
+    sizes = given.size, given.shape[axis], math.prod(given.shape[axis + 1 :]), operator.count
+    choice = -1 if operator.takes_smaller else 1, int(operator.gives_indices)
+    return "zp_top_k", _reader(given), given, output, output.dtype.itemsize, *sizes, *choice
+
+
+@call_of.register
+def _compare(operator: host.Compare) -> Call:
+    truths = COMPARISONS[operator.formula]([-1, 0, 1, np.nan], 0).astype(np.uint8)
+    given = _reader(operator.input), *broadcast_operands(operator)
+    return "zp_compare", *given, truths, operator.output, operator.output.size
+
+
+@call_of.register
+def _select(operator: host.Select) -> Call:
+    output = operator.output
+    return "zp_select", *broadcast_operands(operator), output, output.dtype.itemsize, output.size
+
+
+@call_of.register
+def _real_sums(operator: host.RealSums) -> Call:
+    output, constants = operator.output, (operator.steps, operator.biases)
+    return "zp_real_sums", operator.input, *constants, output, output.size, output.shape[-1]
+
+
+@call_of.register
+def _row_products(operator: RowProducts) -> Call:
+    given, output = operator.input, operator.output
+    rows = _reader(given), given, given.zero_point, operator.weights.ravel(), operator.biases
+    coding = *quantize_multiplier(operator.ratio), output.zero_point
+    sizes = output.dtype.itemsize, output.size, *operator.weights.shape
+    return "zp_row_products", *rows, *coding, output, *sizes
+
+
+@call_of.register
 def _gather(operator: host.IndexedGather) -> Call:
     given, indices, axes = operator.input, operator.indices, operator.axes
     counts = math.prod(given.shape[: axes.start]), indices.size // len(axes)
@@ -120,7 +166,7 @@ def _gather(operator: host.IndexedGather) -> Call:
 
 
 @call_of.register
-def _l2_normalize(operator: host.L2Normalize) -> Call:
+def _l2_normalize(operator: L2Normalize) -> Call:
     given = operator.input
     coding = _reader(given), given, given.zero_point, int(given.is_signed)
     return "zp_l2_normalize", *coding, operator.output, given.size, given.shape[-1]

@@ -6,12 +6,13 @@ from functools import singledispatchmethod
 
 import numpy as np
 
-from zeropoint.compiler.host.calls import calls_of
+from zeropoint.compiler.host.calls import broadcast_operands, calls_of
 from zeropoint.golden import rules
 from zeropoint.golden.floats import dequantize
 from zeropoint.isa.commands import aligned
 from zeropoint.model import operators as ops
 from zeropoint.model.channels import varying_axes
+from zeropoint.model.code_operators import PairFunction
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate, Movement, Pad, Reshape
 from zeropoint.model.partition import Subgraph
@@ -98,6 +99,11 @@ class HostPlan:
             bounds = rules.activation_range(operator, match)
             table = np.clip(rules.code_table(operator, match), *bounds)
         self._steps.append(self._elementwise("LOOK_UP", operator, _bytes_of(table)))
+
+    @add.register
+    def _(self, operator: PairFunction) -> None:
+        table, output = _bytes_of(rules.pair_table(operator, self._match)), operator.output
+        self.call("zp_pair_table", table, *broadcast_operands(operator), output, output.size)
 
     @add.register
     def _(self, operator: ops.Quantize) -> None:

@@ -7,6 +7,7 @@ from zeropoint.api.config_file import load_config
 from zeropoint.api.models import choose_match, options_for
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, warn
+from zeropoint.cli.reports.edges import edges_json, print_edges
 from zeropoint.cli.reports.plan import plan_json, print_plan
 from zeropoint.compiler.compile import compile_with_plans
 from zeropoint.files.writing import write_file
@@ -73,11 +74,15 @@ def command(
             image_bytes=len(program.image),
             exact=not program.inexact,
             warnings=program.all_warnings,
+            inputs=edges_json(loaded.graph.inputs),
+            outputs=edges_json(loaded.graph.outputs),
             **{"plan": plan_json(compiled)} if explain else {},
         )
     else:
         if explain:
             print_plan(compiled)
+        if options.edits().integer_io:
+            print_edges(loaded.graph)
         print(
             f"{output}: an image of {len(program.image):,} bytes for {program.config.name}, "
             f"match {program.match}{defines}"

@@ -80,7 +80,8 @@ def _case_flags(
     edits = options.edits()
     pairs += [("until", name) for name in edits.until]
     pairs += [("shape", ",".join(map(str, shape))) for shape in edits.shapes]
-    return paths + [word for name, value in pairs if value for word in (f"--{name}", str(value))]
+    words = [word for name, value in pairs if value for word in (f"--{name}", str(value))]
+    return paths + words + ["--integer-io"] * edits.integer_io
 
 
 def _measure_speed(suite: Suite, seeds: range, pool: Pool, batch: int, as_json: bool) -> int:

@@ -43,9 +43,7 @@ from zeropoint.sim.device import HARNESSES
     metavar="FILE.vcd|.fst",
     help="Write a waveform of the core's ports.",
 )
-@click.option(
-    "--against-runtime", is_flag=True, help="Also run the real runtime, and compare with it."
-)
+@options.against_runtime
 @options.reset_state
 @options.config
 @options.match

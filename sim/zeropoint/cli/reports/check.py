@@ -7,8 +7,10 @@ from typing import Any
 from zeropoint.api.check import Checked
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count
+from zeropoint.cli.reports.edges import edges_json, print_edges
 from zeropoint.cli.reports.simulation import short_name
 from zeropoint.compiler.estimate import Estimate, estimate
+from zeropoint.formats.load import until_flags
 from zeropoint.golden.rules import scope_of
 from zeropoint.model.warnings import said_once
 from zeropoint.program.program import Program
@@ -81,6 +83,8 @@ def check_json(model: Path, checked: Checked) -> dict[str, Any]:
         "layers": [
             layer for pair in zip(programs, estimates, strict=True) for layer in _layers(*pair)
         ],
+        "inputs": [edge for each in programs for edge in edges_json(each.model.graph.inputs)],
+        "outputs": [edge for each in programs for edge in edges_json(each.model.graph.outputs)],
         "state_bytes": sum(map(_state_bytes, programs)),
         "config": programs[0].config.name,
         "match": programs[0].match,
@@ -88,7 +92,25 @@ def check_json(model: Path, checked: Checked) -> dict[str, Any]:
     }
 
 
-def print_program(program: Program) -> None:
+def print_checked(model: Path, checked: Checked) -> None:
+    for program in checked.programs:
+        _print_program(program)
+    if checked.unsupported:
+        print(
+            f"{model}: {count(len(checked.unsupported), 'operator')} cannot run; "
+            "docs/operators.md lists what can\n"
+        )
+        rows = [
+            (e.origin.index, e.origin.type, e.origin.name, e.reason) for e in checked.unsupported
+        ]
+        print_table((">#", "op", "name", "reason"), rows)
+    if checked.until:
+        print(f"\nThe part before runs: add {until_flags(checked.until)}")
+    for warning in checked.warnings:
+        print(f"Warning: {warning}")
+
+
+def _print_program(program: Program) -> None:
     graph, memory = program.model.graph, _memory(program)
     layers, (core_macs, host_macs) = graph.layers, _macs(program)
     _print_layers(program, estimated := estimate(program))
@@ -99,6 +121,7 @@ def print_program(program: Program) -> None:
     hosted = [op + f" ({n} times)" * (n > 1) for op, n in Counter(graph.host_op_types).items()]
     share = f", with {host_macs / (core_macs + host_macs):.1%} of the MACs" if host_macs else ""
     print(f"On the host: {', '.join(hosted) or 'nothing'}{share}")
+    print_edges(graph)
     if graph.states:
         print(f"State that lasts between inferences: {_state_bytes(program):,} bytes")
     on_chip = memory.pop("on_chip")

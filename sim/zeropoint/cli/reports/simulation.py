@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count
+from zeropoint.cli.reports.edges import print_edges
 from zeropoint.errors import printable
 from zeropoint.program.program import Program
 from zeropoint.trace.comparator import Mismatch
 
 if TYPE_CHECKING:  # the simulator is slow to import
+    from zeropoint.sim.against_runtime import RuntimeVerdict
     from zeropoint.sim.simulate import LayerResult, Simulation
 
 _NAME_LENGTH = 40
@@ -100,18 +102,22 @@ def print_simulation(result: Simulation, program: Program, harness: str) -> None
         )
     if result.host_ops:
         print(f"On the host: {', '.join(result.host_ops)}")
+    if program.model.float_edges:
+        print_edges(program.model.graph)
     if runtime := result.runtime:
-        name = f"{runtime.runtime} {runtime.release}"
-        if runtime.first_mismatch is None:
-            but = ", but for a float's last bits" if runtime.cause else ""
-            shown = count(runtime.tensors, "tensor")
-            print(f"Equal to {name} at its outputs and the {shown} that it shows{but}")
-        elif runtime.first_mismatch is result.first_mismatch:
-            print(f"Not equal to {name}")
-        else:
-            print(f"Not equal to {name} at {runtime.first_mismatch}")
-        for note in runtime.notes:
-            print(f"  {note}")
+        print_runtime(runtime, says_where=runtime.first_mismatch is not result.first_mismatch)
+
+
+def print_runtime(runtime: RuntimeVerdict, says_where: bool = True) -> None:
+    name = f"{runtime.runtime} {runtime.release}"
+    if runtime.first_mismatch is None:
+        but = ", but for a float's last bits" if runtime.cause else ""
+        shown = count(runtime.tensors, "tensor")
+        print(f"Equal to {name} at its outputs and the {shown} that it shows{but}")
+    else:
+        print(f"Not equal to {name}" + f" at {runtime.first_mismatch}" * says_where)
+    for note in runtime.notes:
+        print(f"  {note}")
 
 
 def print_verdict(result: Simulation) -> None:

@@ -13,6 +13,7 @@ from zeropoint.regress.model_files.choices import Choices
 from zeropoint.regress.model_files.onnx import arithmetic as onnx_arithmetic
 from zeropoint.regress.model_files.onnx import computing as onnx_computing
 from zeropoint.regress.model_files.onnx import elementwise as onnx_elementwise
+from zeropoint.regress.model_files.onnx import exported as onnx_exported
 from zeropoint.regress.model_files.onnx import host as onnx_host
 from zeropoint.regress.model_files.onnx import moves as onnx_moves
 from zeropoint.regress.model_files.onnx import resampling as onnx_resampling
@@ -21,6 +22,7 @@ from zeropoint.regress.model_files.onnx.step import OnnxStep
 from zeropoint.regress.model_files.steps import BRANCHING, INT8, UINT8, Node, Recipe, Step, Value
 from zeropoint.regress.model_files.stimuli import INFERENCES, stimuli
 from zeropoint.regress.model_files.tflite import arithmetic as tflite_arithmetic
+from zeropoint.regress.model_files.tflite import choosing as tflite_choosing
 from zeropoint.regress.model_files.tflite import computing as tflite_computing
 from zeropoint.regress.model_files.tflite import host as tflite_host
 from zeropoint.regress.model_files.tflite import moves as tflite_moves
@@ -59,6 +61,7 @@ _TFLITE = Format(
     | tflite_resampling.RECIPES
     | tflite_arithmetic.RECIPES
     | tflite_host.RECIPES
+    | tflite_choosing.RECIPES
     | tflite_stateful.RECIPES,
     tflite_writer.write,
     versions=(3,),
@@ -74,6 +77,7 @@ _ONNX = Format(
     | onnx_moves.RECIPES
     | onnx_resampling.RECIPES
     | onnx_arithmetic.RECIPES
+    | onnx_exported.RECIPES
     | onnx_host.RECIPES,
     onnx_writer.write,
     versions=(12, 13, 14, 17, 18, 19, 21, 21, 23, 23, 23),

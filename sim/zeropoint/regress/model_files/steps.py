@@ -12,6 +12,7 @@ from zeropoint.model.tensor import Array, Shape, code_range
 from zeropoint.regress.model_files.choices import Choices
 
 INT8, UINT8, FLOAT = np.dtype(np.int8), np.dtype(np.uint8), np.dtype(np.float32)
+BOOL = np.dtype(bool)
 RESOURCE = np.dtype(object)  # the handle of a TFLite variable
 BRANCHING = 0.12  # the chance that a step reads any earlier tensor, and not the last
 _TYPICAL_CODE = 64  # the distance from the zero point that calibration aims at
@@ -29,6 +30,7 @@ class Value:
     axis: int = 0
     data: Array | None = None
     fields: Mapping[str, Any] = field(default_factory=dict)  # others, by the format's names
+    choices: int = 0  # of an input of indices: the rows that it picks from
 
     @property
     def size(self) -> int:
@@ -157,6 +159,9 @@ class Step(Choices):
         drawn = self.new_scale()
         zero_point = self.new_zero_point(self.dtype)
         return self.value(shape, self.dtype, as_stored(scale or drawn), zero_point)
+
+    def tokens(self, shape: Shape, dtype: DTypeLike, rows: int) -> Value:
+        return self.value(shape, dtype, choices=rows)
 
     def source(self, rank: int | None = None, scale: float | None = None) -> Value:
         """The codes that this step reads. `scale` is only for a new input."""

@@ -18,7 +18,9 @@ def stimuli(
         value: node.outputs[0].scale for node in nodes if node.outputs for value in node.inputs
     }
     stacks = [
-        _reals(value, scales[value] or 0.05, random)
+        random.integers(0, value.choices, (INFERENCES, *value.shape)).astype(value.dtype)
+        if value.choices
+        else _reals(value, scales[value] or 0.05, random)
         if value.scale is None
         else _codes(value, random)
         for value in inputs

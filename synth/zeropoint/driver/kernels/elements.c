@@ -10,6 +10,8 @@ static int64_t zp_int8_at(const void *values, uint32_t n) { return ((const int8_
 
 static int64_t zp_uint8_at(const void *values, uint32_t n) { return ((const uint8_t *)values)[n]; }
 
+static int64_t zp_int16_at(const void *values, uint32_t n) { return ((const int16_t *)values)[n]; }
+
 static int64_t zp_int32_at(const void *values, uint32_t n) { return ((const int32_t *)values)[n]; }
 
 /* The program's memory is aligned only to 4 bytes. */

@@ -63,3 +63,11 @@ static void zp_dense(const float *from, const float *weights, const float *biase
         to[n] = (float)(total + (biases ? (double)biases[n % channels] : 0));
     }
 }
+
+/* The core's sums as floats, with a step and a bias for each of `channels`. */
+static void zp_real_sums(const int32_t *from, const double *steps, const float *biases, float *to,
+                         uint32_t count, uint32_t channels) {
+    for (uint32_t n = 0; n < count; n++) {
+        to[n] = (float)(from[n] * steps[n % channels]) + biases[n % channels];
+    }
+}

@@ -8,9 +8,10 @@ from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_cod
 from zeropoint.golden.rules.litert import conditions, kernels
 from zeropoint.golden.rules.runtime import Rule, Runtime, unscaled
 from zeropoint.golden.rules.tflite_micro import conditions as built_in
-from zeropoint.golden.rules.tflite_micro import functions
+from zeropoint.golden.rules.tflite_micro import functions, pairs
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
+from zeropoint.model.code_operators import PairFunction
 from zeropoint.model.functions import Function
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
@@ -68,6 +69,10 @@ RUNTIME = Runtime(
             unscaled,
             table=kernels.function,
             exact_if=[*_PLAIN, functions.litert_has_a_kernel, functions.function_is_covered],
+            fails_on=[functions.fails_on],
+        ),
+        PairFunction: tflite_micro.RUNTIME.rules[PairFunction]._replace(
+            exact_if=[pairs.fits_its_fixed_point]
         ),
         MatMul: Rule(
             kernels.matmul,

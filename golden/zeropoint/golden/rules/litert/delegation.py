@@ -21,10 +21,16 @@ def _leaves_no_gaps(window: Window) -> bool:
     return all(slide.stride <= slide.kernel for slide in (window.y, window.x))
 
 
+def _packs_evenly(operator: ops.Weighted) -> bool:
+    return isinstance(operator, ops.Dense) and operator.weights.shape[1] % 2 == 0
+
+
 def takes_weighted(operator: ops.Weighted) -> bool:
     """A dense layer's weight scales are checked only later, when there is no way back."""
     weights, bias = operator.weights, operator.bias and operator.bias.quantization
     if isinstance(operator, TransposedConv) and not _leaves_no_gaps(operator.window):
+        return False
+    if weights.had_4_bits and not _packs_evenly(operator):
         return False
     if weights.was_sparse or (weights.is_signed and weights.codes.zero_points.any()):
         return False

@@ -24,7 +24,8 @@ def _bias_error(operator: ops.Weighted) -> Array:
 
 
 def products_are_fused(operator: ops.Weighted, _: Context) -> Deviation | None:
-    if (why := fusion.obstacle(operator)) is None:
+    """Whole sums are the same on every path. What the host makes of them has its own bound."""
+    if operator.output.is_wide or (why := fusion.obstacle(operator)) is None:
         return None
     verb = "sums" if fusion.runs_in_float(operator) else "may sum"
     cause = f"because {why}, so the runtime {verb} in float32"

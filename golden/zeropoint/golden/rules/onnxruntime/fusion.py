@@ -29,7 +29,7 @@ def codes_cut_off(operator: ops.Operator) -> tuple[int, int]:
 
 def has_kernel_types(operator: ops.Operator) -> bool:
     """All of one type, except that uint8 codes may have int8 weights."""
-    tensors = [*operator.operands, operator.output]
+    tensors = [each for each in (*operator.operands, operator.output) if not each.is_wide]
     if isinstance(operator, ops.Weighted) and operator.input.is_signed:
         tensors.append(operator.weights)
     return len({tensor.dtype for tensor in tensors}) == 1
@@ -40,6 +40,8 @@ def _certain_obstacle(operator: ops.Operator, pattern: QdqPattern) -> str | None
         return "it has no integer kernel"
     if not has_kernel_types(operator) and not pattern.may_become_uint8:
         return _MIXED
+    if isinstance(operator, ops.Weighted) and operator.weights.had_4_bits:
+        return "its weights have 4 bits"
     if "BatchNormalization" in pattern.after:
         return "BatchNormalization stands before its QuantizeLinear"
     if pattern.has_rescaled_bias:

@@ -32,7 +32,7 @@ def has_a_kernel_for_its_types(operator: ops.Operator, context: Context) -> Devi
 
 def fuses_to_a_valid_node(operator: ops.Operator, _: Context) -> Deviation | None:
     pattern = operator.qdq
-    if pattern is None or fusion.runs_in_float(operator):
+    if pattern is None or fusion.runs_in_float(operator) or operator.output.is_wide:
         return None
     if pattern.lacks_output_zero_point and operator.output.is_signed:
         return _cannot_run("it, if it fuses it with its int8 QuantizeLinear that has no zero point")

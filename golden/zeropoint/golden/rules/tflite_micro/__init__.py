@@ -2,10 +2,11 @@
 
 from zeropoint.golden.rules import bilinear, host
 from zeropoint.golden.rules.conditions import has_8_bit_codes, softmax_gives_codes
-from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled, without_division
-from zeropoint.golden.rules.tflite_micro import arithmetic, conditions, curves, functions
+from zeropoint.golden.rules.runtime import Rule, Runtime, of_products, unscaled
+from zeropoint.golden.rules.tflite_micro import arithmetic, conditions, curves, functions, pairs
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
+from zeropoint.model.code_operators import PairFunction
 from zeropoint.model.functions import Function
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
@@ -65,6 +66,12 @@ RUNTIME = Runtime(
             unscaled,
             table=functions.function,
             exact_if=[*_PLAIN, functions.micro_has_a_kernel, functions.function_is_covered],
+            fails_on=[functions.fails_on],
+        ),
+        PairFunction: Rule(
+            table=pairs.table,
+            exact_if=[conditions.reads_int8_codes, pairs.fits_its_fixed_point],
+            fails_on=[pairs.divides_by_zero_on],
         ),
         MatMul: Rule(_PRODUCTS, exact_if=[*_PLAIN, conditions.matrices_are_int8]),
         SquaredDifference: Rule(
@@ -73,7 +80,7 @@ RUNTIME = Runtime(
             table=arithmetic.squared_difference,
             exact_if=[conditions.has_one_type, conditions.square_is_scaled_down],
         ),
-        Sum: Rule(average=without_division(arithmetic.mean), exact_if=_PLAIN),
+        Sum: Rule(average=arithmetic.total, exact_if=_PLAIN),
         Movement: Rule(unscaled, exact_if=[conditions.moves_int8_codes]),
     },
 )

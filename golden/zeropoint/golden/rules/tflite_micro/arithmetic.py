@@ -69,6 +69,15 @@ def mean(operator: ops.Mean, count: int) -> Rescale:
     return DoubleRescale(((multiplier << more) // count,), (exponent - more,))
 
 
+def total(operator: ops.Mean, _: int) -> Rescale:
+    """ADD_N gives its terms the headroom of an add, less the bit by which it halves them."""
+    if operator.origin.type != "ADD_N":
+        return mean(operator, 1)
+    bits = HEADROOM_BITS - 1
+    ratio = operator.input.scale / (2**bits * operator.output.scale)
+    return rounding.RaisedRescale(DoubleRescale.of([ratio]), bits)
+
+
 def add(operator: ops.Add) -> Terms:
     twice_larger = 2 * max(operand.scale for operand in operator.operands)
     first, second = (

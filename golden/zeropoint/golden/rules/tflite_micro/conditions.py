@@ -63,7 +63,7 @@ def has_one_type(operator: ops.Operator, _: Context) -> Deviation | None:
     """The kernels look at one tensor's type, and refuse or misread another's."""
     weights = (operator.weights,) if isinstance(operator, ops.Weighted) else ()
     types = {tensor.dtype.name for tensor in (*operator.operands, *weights, operator.output)}
-    if len(types) > 1 and not is_cast(operator):
+    if len(types) > 1 and not is_cast(operator) and operator.origin.type != "SVDF":
         return cannot_run(f"it on a mix of {' and '.join(sorted(types))}")
     return None
 
@@ -81,6 +81,10 @@ def has_int8_codes(operator: ops.Operator, context: Context) -> Deviation | None
     if not mixed and operator.output.dtype == np.uint8:
         return cannot_run("it on uint8 codes", Match.LITERT)
     return mixed
+
+
+def reads_int8_codes(operator: ops.Operator, _: Context) -> Deviation | None:
+    return None if operator.input.is_signed else cannot_run("it on uint8 codes", Match.LITERT)
 
 
 def moves_int8_codes(operator: Movement, context: Context) -> Deviation | None:

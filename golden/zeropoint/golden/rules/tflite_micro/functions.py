@@ -10,6 +10,7 @@ from zeropoint.golden.functions import function_values
 from zeropoint.golden.rounding import Integers, multiply_by_quantized, quantize_multiplier
 from zeropoint.golden.rules.functions import is_defined_everywhere, near_ties
 from zeropoint.golden.rules.runtime import Context
+from zeropoint.golden.rules.tflite_micro import pairs
 from zeropoint.golden.rules.tflite_micro.conditions import cannot_run
 from zeropoint.model.functions import Formula, Function
 from zeropoint.model.inexact import Deviation
@@ -20,9 +21,9 @@ _RSQRT_BITS = 20  # the fraction bits of 1 / sqrt(code)
 _ON_CODES = {Formula.MAXIMUM, Formula.MINIMUM}
 _IN_FIXED_POINT = {Formula.ABS, Formula.NEGATE, Formula.PRELU, Formula.RSQRT}
 _GELUS = {Formula.GELU, Formula.GELU_BY_TANH}
-_IN_MICRO = {*_ON_CODES, Formula.ABS, Formula.ELU, Formula.PRELU, Formula.RSQRT}
+_IN_MICRO = {*_ON_CODES, *pairs.FORMULAS, Formula.ABS, Formula.ELU, Formula.PRELU, Formula.RSQRT}
 _IN_LITERT = {*_IN_MICRO, *_GELUS, Formula.EXP, Formula.LOG, Formula.NEGATE, Formula.SQRT}
-_ON_UINT8 = {*_ON_CODES, *_GELUS, Formula.PRELU}
+_ON_UINT8 = {*_ON_CODES, *pairs.FORMULAS, *_GELUS, Formula.PRELU}
 
 
 def _kernel(operator: Function) -> Formula | None:
@@ -57,6 +58,8 @@ def _products(operator: Function) -> list[tuple[Integers, float]]:
 
 def function(operator: Function) -> Integers:
     output, kernel, centred = operator.output, _kernel(operator), centred_codes(operator.input)
+    if kernel in pairs.FORMULAS:
+        return pairs.table(operator)
     if kernel == Formula.SQRT:  # this one truncates
         steps = function_values(operator) / np.float32(output.scale)
         return rounding.to_integers(np.trunc(steps)) + output.zero_point
@@ -71,6 +74,12 @@ def function(operator: Function) -> Integers:
         exponent -= _RSQRT_BITS * (kernel == Formula.RSQRT)
         codes = codes + multiply_by_quantized(values, multiplier, exponent)
     return np.where((kernel == Formula.RSQRT) & (centred <= 0), output.limits[1], codes)
+
+
+def fails_on(operator: Function, context: Context) -> str | None:
+    return (
+        pairs.divides_by_zero_on(operator, context) if _kernel(operator) in pairs.FORMULAS else None
+    )
 
 
 def micro_has_a_kernel(operator: Function, _: Context) -> Deviation | None:
@@ -89,6 +98,8 @@ def function_is_covered(operator: Function, context: Context) -> Deviation | Non
     kernel, output = _kernel(operator), operator.output
     if any(not each.is_float and each.dtype != output.dtype for each in operator.term.constants):
         return cannot_run("it on a mix of int8 and uint8")
+    if kernel in pairs.FORMULAS:
+        return pairs.fits_its_fixed_point(operator, context)
     if kernel != Formula.LOG and (undefined := is_defined_everywhere(operator, context)):
         return undefined
     if kernel in _IN_FIXED_POINT:

@@ -54,7 +54,7 @@ def _window(
 
 
 def _image(step: OnnxStep) -> Value:
-    return step.source(5 if step.odd("three spatial axes", 0.3) else step.pick(4, 4, 4, 4, 3))
+    return step.source(5 if step.odd("three spatial axes", 1.5) else step.pick(4, 4, 4, 4, 3))
 
 
 def random_weights(step: OnnxStep, x: Value, shape: Shape, axis: int) -> Value:
@@ -66,7 +66,7 @@ def random_weights(step: OnnxStep, x: Value, shape: Shape, axis: int) -> Value:
 def _float_weights(step: OnnxStep, weights: Value) -> Value:
     """The weights of a QDQ operator, in the ways that exporters write them."""
     assert weights.data is not None
-    if step.version >= 21 and weights.dtype == INT8 and step.odd("int4 weights", 0.4):
+    if step.version >= 21 and weights.dtype == INT8 and step.odd("int4 weights", 2):
         codes = {"data": weights.data >> 4, "zero_point": weights.zero_point * 0}
         return replace(weights, **codes, fields={"type": "INT4"})
     if step.odd("weights that a QuantizeLinear makes", 0.6):
@@ -226,5 +226,5 @@ RECIPES: dict[str, Recipe[OnnxStep]] = {
     **by_name(_gemm, Gemm=4, QGemm=1.5),
     **by_name(_global_average_pool, GlobalAveragePool=1, QLinearGlobalAveragePool=1),
     **by_name(_matmul, MatMul=2, QLinearMatMul=1),
-    **by_name(_reduce, ReduceMax=0.5, ReduceMean=1),
+    **by_name(_reduce, ReduceMax=0.5, ReduceMin=0.4, ReduceMean=1),
 }

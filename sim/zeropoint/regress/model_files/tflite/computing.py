@@ -48,6 +48,8 @@ def weighted(
     dtype = other_sign(dtype) if step.odd("weights of the other sign", 0.3) else dtype
     per_axis = per_axis and dtype == INT8 and not step.odd("one weight scale", least=0.1)
     weights = step.weights(shape, dtype, axis, per_axis)
+    if weights.data is not None and dtype == INT8 and step.odd("int4 weights", 1.5):
+        weights = replace(weights, data=weights.data >> 4, fields={"type": "INT4"})
     bias, activation = step.bias(x, weights, shape[axis]), step.activation(0.6)
     if bias and bias.data is not None and (x.dtype.itemsize > 1 or step.odd("an int64 bias", 0.2)):
         bias = replace(bias, dtype=np.dtype(np.int64), data=bias.data.astype(np.int64))
@@ -228,6 +230,7 @@ RECIPES: dict[str, Recipe[TfliteStep]] = {
     "MUL": Recipe(partial(_binary, "MUL"), 2),
     "QUANTIZE": Recipe(_quantize),
     "REDUCE_MAX": Recipe(partial(_reduce, "REDUCE_MAX")),
+    "REDUCE_MIN": Recipe(partial(_reduce, "REDUCE_MIN"), 0.5),
     "RELU": Recipe(partial(_clamp, "RELU", None)),
     "RELU6": Recipe(partial(_clamp, "RELU6", 6.0)),
     "RELU_N1_TO_1": Recipe(partial(_clamp, "RELU_N1_TO_1", 1.0)),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.regress.model_files.steps import RESOURCE, Node, Recipe, Value
+from zeropoint.regress.model_files.steps import INT8, RESOURCE, Node, Recipe, Value, as_stored
 from zeropoint.regress.model_files.tflite.step import NONE, RELU, TANH, TfliteStep
 
 _STATE = {"isVariable": True}
@@ -41,7 +41,7 @@ def _lstm(step: TfliteStep) -> Value:
     y = step.value((*x.shape[:2], units), x.dtype, 2.0**-7 * step.pick(1, 0.75, 0.3125))
     y = replace(y, zero_point=step.new_zero_point(x.dtype, 20))
     shape = (x.shape[time_major], units)
-    hidden = replace(step.kept(y, shape, 0.3), fields=_STATE)
+    hidden = replace(step.kept(y, shape, 3), fields=_STATE)
     scale = 2.0 ** step.pick(-15, -14, -12, -12, -11, -9, -5)
     scale *= 1.5 if step.odd("a cell scale that is no power of two", 0.4) else 1
     cell = step.value(shape, np.int16, scale, fields=_STATE)
@@ -61,7 +61,28 @@ def _lstm(step: TfliteStep) -> Value:
     return step.add(kind[0], [*inputs, *[None] * 4], y, kind[1], **options)
 
 
+def _svdf(step: TfliteStep) -> Value:
+    x, rank, units, memory = (
+        step.source(2),
+        step.pick(1, 1, 2, 3),
+        *(step.integer(1, 7) for _ in "um"),
+    )
+    dtype, filters = np.dtype(step.pick("int16", "int16", "int8")), rank * units
+    features = step.weights((filters, x.shape[1]), x.dtype, 0, False)
+    sums = step.sum_result(x, features, (x.shape[0], filters * memory), x.shape[1], False)
+    coding = (as_stored(sums.scale / 64), 0) if dtype != INT8 else (sums.scale, step.pick(0, 0, 9))
+    state = step.value(sums.shape, dtype, *coding, fields=_STATE)
+    times = step.constant(step.codes((filters, memory), dtype) >> 1, dtype, step.new_scale(-16, -9))
+    scaled = replace(sums, scale=state.scale)
+    y = step.sum_result(scaled, times, (x.shape[0], units), rank * memory, False)
+    y = replace(y, scale=as_stored(y.scale * sums.scale / state.scale))
+    inputs = [x, features, times, step.bias(scaled, times, units), state]
+    options = {"rank": rank, "fusedActivationFunction": step.pick(RELU, RELU, NONE)}
+    return step.add("SVDF", inputs, y, "SVDFOptions", **options)
+
+
 RECIPES: dict[str, Recipe[TfliteStep]] = {
     "READ_VARIABLE": Recipe(_variable, 0.7),
+    "SVDF": Recipe(_svdf, 0.4, on_host=True),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": Recipe(_lstm, 0.3),
 }

@@ -1,4 +1,4 @@
-"""A step of a .tflite file. Attributes have the names of the schema's object API."""
+"""A step of a .tflite file. Attributes have the schema's names in camel case."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-/* L2 normalization of codes, in the 32-bit fixed point of TFLite's kernels. */
+/* L2 normalization and sums of products of codes, in the 32-bit fixed point of TFLite's kernels. */
 
 /* The product of two numbers with 31 fraction bits. A tie goes up. */
 static int64_t zp_q31_product(int64_t first, int64_t second) {
@@ -48,5 +48,26 @@ static void zp_l2_normalize(int64_t (*read)(const void *, uint32_t), const void 
             code = code < -128 ? -128 : code > 127 ? 127 : code;
             zp_put_integer(to, 1, n, is_signed ? code : code + 128);
         }
+    }
+}
+
+/* `count` sums, each of a row of `depth` codes times the weights of one of `units`. They wrap at
+ * 32 bits, and are scaled by multiplier * 2^(exponent - 31). */
+static void zp_row_products(int64_t (*read)(const void *, uint32_t), const void *from,
+                            int zero_point, const int32_t *weights, const int32_t *biases,
+                            int32_t multiplier, int exponent, int output_zero_point, void *to,
+                            uint32_t width, uint32_t count, uint32_t units, uint32_t depth) {
+    const int64_t limit = INT64_C(1) << 31;
+    const int32_t top = width == 1 ? INT8_MAX : INT16_MAX;
+    for (uint32_t n = 0; n < count; n++) {
+        int64_t sum = biases[n % units];
+        for (uint32_t k = 0; k < depth; k++) {
+            sum += (read(from, n * depth + k) - zero_point) * weights[n % units * depth + k];
+        }
+        sum = (int64_t)(uint32_t)(sum + limit) - limit;
+        sum *= INT64_C(1) << (exponent < 0 ? 0 : exponent < 31 ? exponent : 31);
+        sum = zp_q31_product(sum < -limit ? -limit : sum > limit ? limit : sum, multiplier);
+        sum = zp_shift_half_away(sum, exponent < 0 ? -exponent : 0) + output_zero_point;
+        zp_put_integer(to, width, n, zp_within(sum, -top - 1, top));
     }
 }

@@ -1,0 +1,1 @@
+"""How well a quantized model does: against labels, its float model, and its runtime."""
