@@ -26,7 +26,7 @@ test: $(VENV)/.test
 	$(PYTEST)
 
 # These two also need ZEROPOINT_CORPUS; see docs/development.md.
-test-ci: test $(VENV)/.tools
+test-ci: test $(VENV)/.quantize
 	$(PYTEST) -m "ci and not long"
 
 test-long: $(LONG_PARTS)
@@ -73,7 +73,12 @@ $(VENV)/.tools: $(VENV)/.test
 	$(BIN)/pip install --quiet --editable ".[bench,lint,soc,synth,test-ci]"
 	touch $@
 
-$(VENV)/.long: $(VENV)/.tools
+# The TFLite quantizer brings an older LiteRT, so the two tiers check the rules against both.
+$(VENV)/.quantize: $(VENV)/.tools
+	$(BIN)/pip install --quiet --editable ".[quantize]"
+	touch $@
+
+$(VENV)/.long: $(VENV)/.quantize
 	$(BIN)/pip install --quiet --editable ".[cluster,test-long]"
 	touch $@
 

@@ -152,15 +152,15 @@ def test_an_operator_for_which_the_runtime_has_no_rule_is_named(cli, command):
 
 
 def test_a_whole_file_that_cannot_run_is_not_called_damaged(cli):
-    codes, indices = tensor((4, 2)), Tensor("tokens", (3,), np.dtype(np.int32))
-    file, rows = TfliteFile(), tensor((3, 2))
-    file.add("GATHER", [codes, indices], [rows], "GatherOptions", Axis=0)
+    codes, indices = tensor((4, 2)), Tensor("tokens", (3,), np.dtype(np.int16))
+    file, rows = TfliteFile(), tensor((4, 2))
+    file.add("RELU", [codes], [rows])
     Path("tokens.tflite").write_bytes(file.finish([codes, indices], [rows]))
     Path("fenced.txt").write_text("```\nsome model\n```\n")
     with zipfile.ZipFile("x.npz", "w") as archive:
         archive.writestr("notes.txt", "no array")
     for arguments, phrase in (
-        (["tokens.tflite"], '"tokens", is int32'),
+        (["tokens.tflite"], '"tokens", is int16'),
         (["fenced.txt"], "not a TFLite"),
         ([demo.MODEL, "--input", "x.npz"], "not a NumPy array"),
     ):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.float_models import pictures, write_float_model
 from support.graphs import random_codes
 from support.own_designs import LAYER, changed, describe, write_toml
 from zeropoint import api
@@ -24,6 +25,7 @@ STREAM = "in/t.csv --radix signed --model in/layer.toml --input in/x.npy"
 # A command line, all the files that it reads, and its outputs with a name that each would take.
 LINES = [
     ("compile in/layer.toml --config in/config.toml", f"{MODEL} in/config.toml", "-o a.zpx"),
+    ("quantize in/f.onnx --input in/f.npy", "in/f.onnx in/f.npy", "-o a.onnx"),
     (
         "golden in/layer.toml --input in/x.npy",
         f"{MODEL} in/x.npy",
@@ -73,6 +75,8 @@ def files(cli):
         np.save(f"{folder}/w.npy", LAYER["weights"]["values"])
         write_toml(f"{folder}/layer.toml", changed(LAYER, weights={"values": "w.npy"}))
     np.save("in/x.npy", random_codes((1, 4, 4, 1)))
+    write_float_model(Path("in/f.onnx"))
+    np.save("in/f.npy", pictures(2))
     np.save("in/y.npy", random_codes(8))
     Path("in/config.toml").write_text('extends = "base"\n')
     Path("in/t.csv").write_text("sum\n-1\n2\n")

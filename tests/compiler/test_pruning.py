@@ -16,6 +16,8 @@ from support.graphs import (
     tensor,
 )
 from zeropoint.model import operators as ops
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function, curve_term
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
 
@@ -77,7 +79,7 @@ def test_a_constant_passes_through_a_depthwise_layer_a_pool_and_a_table():
     each = conv(first.output, constant(np.ones((3, 2, 2, 1)), 0.25), groups=3)
     pooled = pool(each.output, 2, 1, kind=ops.AveragePool)
     curve = make(
-        ops.Table, pooled.output, tensor((1, 2, 2, 3)), curve=ops.Curve.LEAKY_RELU, slope=0.5
+        Function, pooled.output, tensor((1, 2, 2, 3)), term=curve_term(Formula.LEAKY_RELU, 0.5)
     )
     graph = chain(first, each, pooled, curve, dense(curve.output, constant(np.ones((2, 12)), 0.1)))
     assert dropped(graph) == dict.fromkeys(range(4), ((1,), ()))

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.formats.onnx import converters as onnx_converters
-from zeropoint.formats.onnx import folding as onnx_folding
-from zeropoint.formats.onnx import host as onnx_host
+from zeropoint.formats.onnx.on_host import converters as onnx_host
 from zeropoint.formats.stablehlo import converters as stablehlo_converters
 from zeropoint.formats.tflite import converters as tflite_converters
 from zeropoint.formats.tflite import folding as tflite_folding
@@ -33,9 +32,9 @@ def operators():
         ("on the host", names(tflite_host.HOST_CONVERTERS), names(onnx_host.HOST_CONVERTERS)),
         ("on state", names(VARIABLE_OPERATORS), ""),
         (
-            "on shapes, at compile time",
+            "at compile time",
             names(tflite_folding.ARITHMETIC),
-            names(onnx_folding.ARITHMETIC),
+            "`Shape`, `Size`, and any standard operator whose inputs are all constant",
         ),
     ]
     return markdown_table(["", "TFLite", "ONNX"], rows)

@@ -9,6 +9,8 @@ from zeropoint.golden.network import infer
 from zeropoint.golden.rules import rule_of
 from zeropoint.golden.rules.runtime import Context
 from zeropoint.model import operators as ops
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import CURVES, Function, curve_term
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import all_codes
 from zeropoint.regress.generator import Network, random_network, tie_network
@@ -52,18 +54,16 @@ def test_the_near_ties_tell_the_rules_apart():
 
 
 @each_form
-@pytest.mark.parametrize("curve", list(ops.Curve))
+@pytest.mark.parametrize("curve", CURVES)
 def test_tables_on_all_256_inputs(form, curve):
-    fixed = {ops.Curve.LOGISTIC: (1 / 256, -128), ops.Curve.TANH: (1 / 128, 0)}
+    fixed = {Formula.LOGISTIC: (1 / 256, -128), Formula.TANH: (1 / 128, 0)}
     for seed in range(40):
         random = np.random.default_rng(seed)
         x = tensor((1, 256), scale(random, -8, 0), random.integers(-128, 128))
         y = tensor(
             x.shape, *fixed.get(curve, (x.scale * scale(random, -2, 1), random.integers(-128, 128)))
         )
-        graph = chain(
-            make(ops.Table, x, y, curve=curve, slope=float(np.float32(random.uniform(-0.5, 1.5))))
-        )
+        graph = chain(make(Function, x, y, term=curve_term(curve, random.uniform(-0.5, 1.5))))
         assert_equal_to_runtime(Network(graph, [all_codes(x.dtype)[None]]), form, seed)
 
 

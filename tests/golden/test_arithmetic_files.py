@@ -5,7 +5,6 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from zeropoint.compiler.compile import compile_model
-from zeropoint.errors import InputError
 from zeropoint.formats.load import parse_model
 from zeropoint.golden.network import infer
 from zeropoint.isa.config import BASE
@@ -82,8 +81,8 @@ def test_a_gain_and_a_bias_fold_into_a_product_on_three_axes():
 
 def test_a_bias_behind_a_relu_is_not_folded():
     steps = [("DequantizeLinear", "w one zero"), ("MatMul", "v0 v1"), ("Relu", "v2")]
-    with pytest.raises(InputError, match="not quantized"):
-        onnx_model([*steps, ("Add", "v3 one")], (1, 1), w=np.int8([[1]]))
+    model = onnx_model([*steps, ("Add", "v3 one")], (1, 1), w=np.int8([[1]]))
+    assert model.graph.host_op_types[:3] == ["MatMul", "Relu", "Add"]
 
 
 def test_a_function_without_a_value_at_some_code_gets_no_promise():

@@ -25,9 +25,8 @@ from zeropoint.golden import error_report, host, operators
 from zeropoint.golden.network import infer
 from zeropoint.golden.rules import RUNTIMES
 from zeropoint.golden.rules.runtime import Rule, unscaled
-from zeropoint.model import movement
+from zeropoint.model import code_operators, movement
 from zeropoint.model import operators as ops
-from zeropoint.model.code_operators import L2Normalize
 from zeropoint.model.host_operators import PlainOperator
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
@@ -38,19 +37,20 @@ from zeropoint.trace.diagnosis import LayerRun
 PROJECT = Path(__file__).parents[2]
 BASES = {ops.Operator, ops.Weighted, ops.Pool, ops.Binary, ops.HostOperator, movement.Movement}
 BASES |= {PlainOperator, LstmStep}
+ON_CODES = {"L2Normalize", "PairFunction", "RowProducts"}
 STATEFUL = {"Copy", "LstmCell", "LstmHidden"}
 # What a format has no operator for, or its importer spells with other classes.
 NOT_IMPORTED = {
-    "tflite": {"Bitcast", "Lookup"},
-    "onnx": {"Bitcast", "L2Normalize", "Broadcast", "Lookup", "SquaredDifference"} | STATEFUL,
+    "tflite": {"Bitcast", "RealSums"},
+    "onnx": {"Bitcast", "Broadcast", "SquaredDifference", *ON_CODES, *STATEFUL},
     "stablehlo": {
-        *("AveragePool", "Bilinear", "Function", "Gather", "MatMul", "Mean"),
-        *("SquaredDifference", "Sum", "Table", "TransposedConv", *STATEFUL),
+        *("AveragePool", "Bilinear", "Gather", "MatMul", "Mean"),
+        *("SquaredDifference", "Sum", "TransposedConv", *STATEFUL),
     },
 }
-NOT_DRAWN = {"Lookup"}  # the tests of StableHLO files have it
 # No writer has these, and their recipes are those of regress/model_files.
-ONLY_IN_FILES = {*PlainOperator.__subclasses__(), L2Normalize, LstmCell, LstmHidden}
+ONLY_IN_FILES = {*PlainOperator.__subclasses__(), LstmCell, LstmHidden}
+ONLY_IN_FILES |= {getattr(code_operators, name) for name in ON_CODES}
 
 
 def operator_classes(base=ops.Operator):
@@ -62,7 +62,7 @@ def operator_classes(base=ops.Operator):
 def names_in(package):
     """The names that a package's code uses, apart from its writer's."""
     (folder,) = PROJECT.glob(f"*/zeropoint/{package}")
-    files = (file for file in folder.glob("*.py") if file.stem != "writer")
+    files = (file for file in folder.rglob("*.py") if "writer" not in str(file.relative_to(folder)))
     nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text())))
     return {getattr(n, "id", None) or getattr(n, "attr", None) for n in nodes}
 
@@ -97,11 +97,10 @@ def places(kind):
     if kind in ONLY_IN_FILES:
         return found
     found["formats/stablehlo/writer/graph.py"] = kind in stablehlo_writer._write.registry
-    if name not in NOT_DRAWN:
-        found["regress/generator/layers.py"] = name in names_in("regress/generator")
-        for format, writer in (("tflite", tflite_writer), ("onnx", onnx_writer)):
-            if name not in NOT_IMPORTED[format]:
-                found[f"formats/{format}/writer.py"] = kind in writer._write.registry
+    found["regress/generator/layers.py"] = name in names_in("regress/generator")
+    for format, writer in (("tflite", tflite_writer), ("onnx", onnx_writer)):
+        if name not in NOT_IMPORTED[format]:
+            found[f"formats/{format}/writer.py"] = kind in writer._write.registry
     return found
 
 

@@ -121,7 +121,7 @@ def test_a_float_convolution_is_refused():
 
 @pytest.mark.parametrize(("factor", "cause"), [(1 + 2**-22, "runtime"), (1.001, "golden")])
 def test_the_runtime_is_blamed_only_for_the_last_bits(monkeypatch, factor, cause):
-    monkeypatch.setitem(formulas.FUNCTIONS, formulas.Unary.EXP, lambda x: np.exp(x) * factor)
+    monkeypatch.setitem(formulas.FUNCTIONS, formulas.Formula.EXP, lambda x: np.exp(x) * factor)
     program = api.compile_model(Chain().real().then("EXP", plain((1, 4))).model())
     assert "last bits" in program.inexact[0].reason
     verdict = api.simulate(program, random_codes((1, 4)) // 8, against_runtime=True).runtime

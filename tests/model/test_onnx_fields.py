@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 from onnx import helper, numpy_helper, parser
 
@@ -153,11 +152,8 @@ def test_unknown_parts_of_the_file_are_refused_by_name():
 def test_other_widths_are_refused_by_their_type():
     with pytest.raises(InputError, match="int16"):
         imported(model_of("r = Tanh(d)", ending="y = QuantizeLinear<output_dtype=5>(r, s)"))
-    model = model_of(CONV.format("").replace("(w,", "(nibbles,"))
-    weights = helper.make_tensor("nibbles", onnx.TensorProto.INT4, (2, 2, 1, 1), [1, 2, 3, 4])
-    model.graph.initializer.append(weights)
     with pytest.raises(InputError, match="int4"):
-        imported(model)
+        imported(model_of("r = Tanh(d)", ending="y = QuantizeLinear<output_dtype=22>(r, s)"))
 
 
 @pytest.mark.parametrize(

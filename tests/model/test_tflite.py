@@ -99,7 +99,7 @@ def test_slice_and_a_1d_convolution_between_expand_dims_and_squeeze():
 
 
 def test_an_opcode_that_is_only_in_the_newer_field_is_read(monkeypatch):
-    monkeypatch.setattr("zeropoint.formats.tflite.file_builder._LAST_OLD_OPCODE", 0)
+    monkeypatch.setattr("zeropoint.formats.tflite.serializer._LAST_OLD_OPCODE", 0)
     x, y, file = tensor((2,)), tensor((3,)), TfliteFile()
     file.add("PAD", [x, sizes([[1, 0]])], [y])
     (operator,) = parse_model(file.finish([x], [y]), "m.tflite").graph.operators

@@ -11,6 +11,7 @@ import pytest
 from support.firmware import OK
 from zeropoint import api
 from zeropoint.api.config_file import load_config
+from zeropoint.api.migration import version_1
 from zeropoint.isa.registers import ERROR_MEANINGS, ErrorCode
 from zeropoint.program.zpx import VERSION, read_sections
 
@@ -39,6 +40,14 @@ def test_a_program_whose_image_is_wrong_by_todays_rules_says_to_compile_it_again
     result = api.simulate(replace(program, image=program.image.replace(bias, bytes(4))), X)
     assert not result.ok
     assert "compile it again" in result.hints[0]
+
+
+def test_a_program_whose_model_now_has_other_layers_is_compiled_again(monkeypatch):
+    fuse = version_1._fuse
+    monkeypatch.setattr(version_1, "_fuse", lambda *given: fuse(*given)[1:])
+    program = api.load_program(STORED / "base.zpx")
+    assert "compiled again" in program.warnings[-1]
+    np.testing.assert_array_equal(api.simulate(program, X).outputs[0], Y)
 
 
 def test_a_config_file_names_the_core_that_its_program_was_made_for():

@@ -11,7 +11,8 @@ from zeropoint import api
 from zeropoint.compiler.numerics.ramps import fit_ramps
 from zeropoint.isa.config import BASE, SMALL
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
-from zeropoint.model.functions import Formula, Function, Term, float_constant
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function, Term, float_constant
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import all_codes
 from zeropoint.regress.generator import Style

@@ -14,7 +14,6 @@ import pytest
 from support.graphs import chain, make, random_codes, tensor
 from zeropoint.formats.load import load_model
 from zeropoint.formats.onnx import converters as onnx_converters
-from zeropoint.formats.onnx import folding as onnx_folding
 from zeropoint.formats.tflite import converters as tflite_converters
 from zeropoint.formats.tflite import folding as tflite_folding
 from zeropoint.formats.tflite.writer import write_tflite
@@ -71,9 +70,12 @@ def conv_is_off_by(monkeypatch):
 
 def test_every_operator_that_is_imported_has_a_recipe():
     tflite = {*tflite_converters.CONVERTERS, *tflite_folding.ARITHMETIC}
-    onnx = {*onnx_converters.CONVERTERS, *onnx_folding.ARITHMETIC}
-    assert tflite - set(FORMATS[MICRO].operators) == set()
-    assert onnx - set(FORMATS[Match.ONNXRUNTIME].operators) == set()
+    for runtime, imported in ((MICRO, tflite), (Match.ONNXRUNTIME, onnx_converters.CONVERTERS)):
+        recipes = FORMATS[runtime].operators
+        of_several = {"FILL", "SELECT"}.intersection(recipes)
+        plans = [Plan(n, runtime, (name,), 0, range(1)) for name in of_several for n in range(200)]
+        drawn = {node.operator for plan in plans for node in plan.file.nodes}
+        assert set(imported) - drawn - set(recipes) == set()
 
 
 @pytest.mark.parametrize(

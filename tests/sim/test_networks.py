@@ -12,6 +12,7 @@ from zeropoint.golden.network import operands_of
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import BASE, SMALL
 from zeropoint.model import operators as ops
+from zeropoint.model.functions import CURVES
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
 from zeropoint.regress.generator import random_network
@@ -124,6 +125,6 @@ def test_200_random_networks_equal_the_runtimes():
         "requantize",
         "ReLU",
     ]
-    kinds += [*(curve.value for curve in ops.Curve), "softmax", "quantize", "dequantize"]
+    kinds += [*CURVES.values(), "softmax", "quantize", "dequantize"]
     assert [kind for kind in kinds if tally[kind] < 10] == []
     assert tally["tiled on small"] >= 50

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.float_models import with_spoiled_scale
 from support.oracles import run_oracle
 from zeropoint import api
 
@@ -40,3 +41,28 @@ def test_a_unet_a_transformer_and_a_gru_from_keras(tmp_path):
     for name in ("unet", "transformer", "gru"):
         assert_runs_as_promised(tmp_path / f"{name}.tflite", "litert")
     assert not assert_runs_as_promised(tmp_path / "gru.tflite", "tflite-micro").inexact
+
+
+@pytest.fixture(scope="module")
+def float_networks(tmp_path_factory):
+    run_oracle(
+        "torch", "python", SUPPORT / "torch_floats.py", folder := tmp_path_factory.mktemp("f")
+    )
+    return folder
+
+
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v3", "encoder"])
+def test_a_float_network_is_quantized_as_promised_and_a_spoiled_layer_is_found(
+    cli, float_networks, name
+):
+    floats = float_networks / f"{name}.onnx"
+    given = "--input", floats.with_suffix(".npy"), "--json"
+    made = cli("quantize", floats, *given, "-o", "m.onnx").json
+    assert (made["ok"], made["snr_db"] > 10) == (True, True)
+    assert 100 * made["host_macs"] < made["macs"]
+    runtime = cli("golden", "m.onnx", *given, "--against-runtime").json["runtime"]
+    assert runtime["cause"] in (None, None if made["exact"] else "runtime")
+    products = [row["name"] for row in made["noise"] if row["op"] in ("Conv", "Gemm")]
+    for layer in products[1], products[len(products) // 2]:
+        Path("bad.onnx").write_bytes(with_spoiled_scale(Path("m.onnx").read_bytes(), layer, 0.02))
+        assert cli("golden", "bad.onnx", *given, "--reference", floats).json["worst_layer"] == layer

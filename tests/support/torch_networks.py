@@ -82,21 +82,25 @@ class InvertedResidual(nn.Module):
 
 
 def mobilenet_v3():
-    """The first six blocks of MobileNetV3-Small, with its stem and its head."""
+    """MobileNetV3-Small, with narrower gates and ten classes."""
     blocks = [
         (16, 3, 16, 16, True, nn.ReLU, 2),
         (16, 3, 72, 24, False, nn.ReLU, 2),
         (24, 3, 88, 24, False, nn.ReLU, 1),
         (24, 5, 96, 40, True, nn.Hardswish, 2),
         (40, 5, 240, 40, True, nn.Hardswish, 1),
+        (40, 5, 240, 40, True, nn.Hardswish, 1),
         (40, 5, 120, 48, True, nn.Hardswish, 1),
+        (48, 5, 144, 48, True, nn.Hardswish, 1),
+        (48, 5, 288, 96, True, nn.Hardswish, 2),
+        *[(96, 5, 576, 96, True, nn.Hardswish, 1)] * 2,
     ]
     return nn.Sequential(
         block(3, 16, 3, 2, activation=nn.Hardswish),
         *(InvertedResidual(*sizes) for sizes in blocks),
-        block(48, 96, 1, activation=nn.Hardswish),
-        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(96, 64), nn.Hardswish()),
-        *(nn.Dropout(), nn.Linear(64, 10)),
+        block(96, 576, 1, activation=nn.Hardswish),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(576, 1024), nn.Hardswish()),
+        *(nn.Dropout(), nn.Linear(1024, 10)),
     )
 
 

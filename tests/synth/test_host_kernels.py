@@ -52,7 +52,7 @@ def on_floats(random):
     values[0, 0, :12] = [0, -0.0, np.inf, -np.inf, 3e38, -1e-40, 0.5, 1.5, -2.5, 3e9, -1e19, 300]
     values[1, 0, 0] = values[2, 1, 7] = np.nan
     x, column = made.given(values), constant([[2], [-0.5], [0], [np.inf]], None, dtype=np.float32)
-    for function in formulas.Unary:
+    for function in formulas.Formula:
         made.add(host.FloatFunction, x, function=function)
     for operation, (a, b) in product(formulas.OF_FLOATS, [(x, column), (column, x)]):
         made.add(host.Arithmetic, a, second=b, operation=operation)

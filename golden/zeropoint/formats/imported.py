@@ -8,10 +8,10 @@ from zeropoint.model.caveat import Caveat
 from zeropoint.model.checks import Check
 from zeropoint.model.graph import Graph
 from zeropoint.model.host_operators import FLOAT_MAC_LIMIT, FloatDense
-from zeropoint.model.islands import tabulate_islands
 from zeropoint.model.model import Shown
 from zeropoint.model.movement import Movement
 from zeropoint.model.operators import Operator, Origin, Weighted
+from zeropoint.model.passes.islands import tabulate_islands
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.state import State
 from zeropoint.model.tensor import CODE_TYPES, Tensor, UnsupportedError, require

@@ -13,9 +13,9 @@ from zeropoint.formats.editing import Edits, edited, editor_of
 from zeropoint.formats.imported import Imported, Part, damage_error
 from zeropoint.formats.notes import WHOLE_FILE
 from zeropoint.formats.tflite.importer import import_tflite
-from zeropoint.model.integer_io import with_integer_io
 from zeropoint.model.model import Model
 from zeropoint.model.operators import Origin
+from zeropoint.model.passes.integer_io import with_integer_io
 from zeropoint.model.refusal import Refusal, describe_refusals
 from zeropoint.model.tensor import UnsupportedError
 from zeropoint.model.warnings import said_once

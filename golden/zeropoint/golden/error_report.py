@@ -6,7 +6,7 @@ from functools import singledispatch
 import numpy as np
 
 from zeropoint.golden import tensors
-from zeropoint.golden.floats import combine, curve_steps
+from zeropoint.golden.floats import combine
 from zeropoint.golden.functions import apply_tables, function_values
 from zeropoint.golden.network import Inference, operands_of
 from zeropoint.golden.operators import Operands, Stages
@@ -171,16 +171,6 @@ def _matmul(operator: MatMul, operands: Operands, stages: Stages) -> Array:
 @_real_result.register
 def _function(operator: Function, operands: Operands, stages: Stages) -> Array:
     return apply_tables(operator, function_values(operator, np.float64), operands[0])
-
-
-@_real_result.register
-def _table(operator: ops.Table, operands: Operands, stages: Stages) -> Array:
-    return np.asarray(curve_steps(operator)[operands[0].view(np.uint8)] * operator.output.scale)
-
-
-@_real_result.register
-def _lookup(operator: ops.Lookup, operands: Operands, stages: Stages) -> Array:
-    return np.asarray(operator.reals[operands[0].view(np.uint8)], np.float64)
 
 
 def _activated(layer: Layer, operands: Operands, stages: Stages) -> Array:

@@ -7,6 +7,8 @@ import numpy as np
 from zeropoint.golden.rounding import FloatRescale, Integers, float32_ratio, round_float32
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import SquaredDifference
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function
 from zeropoint.model.tensor import Array, Tensor, centred_codes
 
 
@@ -24,18 +26,18 @@ def average_in_float32(operator: ops.Operator, count: int) -> FloatRescale:
     return FloatRescale.of(float32_ratio(operator.input.scale, operator.output.scale * count))
 
 
-def curve_steps(operator: ops.Table, precision: type = np.float64) -> Array:
+def curve_steps(operator: Function, precision: type = np.float64) -> Array:
     """The function's value at each input code, in steps of the output's scale."""
     centred = centred_codes(operator.input)
     with np.errstate(all="ignore"):
         x = centred.astype(precision) * precision(operator.input.scale)
         wide = x.astype(np.float64)
         values = {
-            ops.Curve.LOGISTIC: lambda: 1 / (1 + np.exp(-wide)),
-            ops.Curve.TANH: lambda: np.tanh(wide),
-            ops.Curve.LEAKY_RELU: lambda: np.where(x < 0, x * precision(operator.slope), x),
-            ops.Curve.HARD_SWISH: lambda: x * np.clip(x * precision(1 / 6) + precision(0.5), 0, 1),
-        }[operator.curve]()
+            Formula.LOGISTIC: lambda: 1 / (1 + np.exp(-wide)),
+            Formula.TANH: lambda: np.tanh(wide),
+            Formula.LEAKY_RELU: lambda: np.where(x < 0, x * precision(operator.slope), x),
+            Formula.HARD_SWISH: lambda: x * np.clip(x * precision(1 / 6) + precision(0.5), 0, 1),
+        }[operator.term.formula]()
         return np.asarray(values.astype(precision) / precision(operator.output.scale))
 
 

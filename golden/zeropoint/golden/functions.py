@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from zeropoint.golden.floats import dequantize
-from zeropoint.model.formulas import FUNCTIONS, Unary
-from zeropoint.model.functions import COMPARISONS, Formula, Function, Term
+from zeropoint.model.formulas import COMPARISONS, FUNCTIONS, OF_FLOATS, Formula
+from zeropoint.model.functions import Function, Term
 from zeropoint.model.tensor import Array, Tensor, all_codes
 
 _ROUNDING = 2.0**-24
@@ -47,31 +47,32 @@ _ARITHMETIC = {
     Formula.COS: _Arithmetic(np.cos, _one),
     Formula.DIVIDE: _Arithmetic(np.divide),
     Formula.ELU: _Arithmetic(_elu, lambda x, alpha: np.abs(alpha) * (x < 0)),
-    Formula.ERF: _Arithmetic(FUNCTIONS[Unary.ERF], _one),
+    Formula.ERF: _Arithmetic(FUNCTIONS[Formula.ERF], _one),
     Formula.EXP: _Arithmetic(np.exp, _only_result),
     Formula.FLOOR: _Arithmetic(np.floor),
-    Formula.GELU: _Arithmetic(FUNCTIONS[Unary.GELU], np.abs),
-    Formula.GELU_BY_TANH: _Arithmetic(FUNCTIONS[Unary.GELU_BY_TANH], np.abs),
+    Formula.GELU: _Arithmetic(FUNCTIONS[Formula.GELU], np.abs),
+    Formula.GELU_BY_TANH: _Arithmetic(FUNCTIONS[Formula.GELU_BY_TANH], np.abs),
     Formula.HARD_SIGMOID: _Arithmetic(lambda x, alpha, beta: np.clip(x * alpha + beta, 0, 1)),
     Formula.HARD_SWISH: _Arithmetic(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), np.abs),
+    Formula.LEAKY_RELU: _Arithmetic(OF_FLOATS[Formula.PRELU]),
     Formula.LOG: _Arithmetic(np.log, _one),
-    Formula.LOGISTIC: _Arithmetic(FUNCTIONS[Unary.LOGISTIC], _one),
+    Formula.LOGISTIC: _Arithmetic(FUNCTIONS[Formula.LOGISTIC], _one),
     Formula.MAXIMUM: _Arithmetic(np.maximum),
     Formula.MINIMUM: _Arithmetic(np.minimum),
-    Formula.MISH: _Arithmetic(lambda x: x * np.tanh(FUNCTIONS[Unary.SOFTPLUS](x)), np.abs),
+    Formula.MISH: _Arithmetic(lambda x: x * np.tanh(FUNCTIONS[Formula.SOFTPLUS](x)), np.abs),
     Formula.MULTIPLY: _Arithmetic(np.multiply),
     Formula.NEGATE: _Arithmetic(np.negative),
     Formula.POWER: _Arithmetic(np.power, _only_result),
-    Formula.PRELU: _Arithmetic(lambda x, slope: np.where(x < 0, x * slope, x)),
+    Formula.PRELU: _Arithmetic(OF_FLOATS[Formula.PRELU]),
     Formula.RECIPROCAL: _Arithmetic(np.reciprocal, _only_result),
     Formula.ROUND: _Arithmetic(np.rint),
-    Formula.RSQRT: _Arithmetic(FUNCTIONS[Unary.RSQRT], _only_result),
+    Formula.RSQRT: _Arithmetic(FUNCTIONS[Formula.RSQRT], _only_result),
     Formula.SELU: _Arithmetic(
         lambda x, alpha, gamma: gamma * _elu(x, alpha), lambda x, a, g: np.abs(a * g) * (x < 0)
     ),
     Formula.SIGN: _Arithmetic(np.sign),
     Formula.SIN: _Arithmetic(np.sin, _one),
-    Formula.SOFTPLUS: _Arithmetic(FUNCTIONS[Unary.SOFTPLUS], _one),
+    Formula.SOFTPLUS: _Arithmetic(FUNCTIONS[Formula.SOFTPLUS], _one),
     Formula.SOFTSIGN: _Arithmetic(lambda x: x / (1 + np.abs(x)), _only_result),
     Formula.SQRT: _Arithmetic(np.sqrt, _only_result),
     Formula.SQUARE: _Arithmetic(np.square),
@@ -109,6 +110,8 @@ def _evaluate(operator: Function, precision: type) -> Values:
 
 def function_values(operator: Function, precision: type = np.float32) -> Array:
     """[variant, code], in the order of `all_codes`. Each step is rounded to `precision`."""
+    if operator.reals is not None:
+        return operator.reals[None].astype(precision)
     with np.errstate(all="ignore"):
         return _evaluate(operator, precision)[operator.term]
 
@@ -135,4 +138,5 @@ def function_errors(operator: Function) -> Array:
 
 
 def apply_tables(operator: Function, tables: Array, codes: Array) -> Array:
-    return np.asarray(tables[operator.variants.numbers, codes.view(np.uint8)])
+    rows = operator.variants.numbers if len(tables) > 1 else 0  # which is twice as fast
+    return np.asarray(tables[rows, codes.view(np.uint8)])

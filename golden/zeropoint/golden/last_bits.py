@@ -11,7 +11,7 @@ import numpy as np
 
 from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
-from zeropoint.model.formulas import Operation, Unary
+from zeropoint.model.formulas import OF_FLOATS, OF_INTEGERS, Formula
 from zeropoint.model.movement import Movement
 from zeropoint.model.tensor import Array, Tensor
 
@@ -20,13 +20,13 @@ _LIBRARY_ERROR = 4 * _ULP
 _SMALLEST = 2.0**-125  # libraries flush to zero near the least normal float
 
 _ROUNDED_ONCE = {
-    *(Unary.ABS, Unary.CEIL, Unary.FLOOR, Unary.IDENTITY, Unary.NEGATE),
-    *(Unary.ROUND, Unary.SQUARE, *(set(Operation) - {Operation.POWER})),
+    *(Formula.ABS, Formula.CEIL, Formula.FLOOR, Formula.IDENTITY, Formula.NEGATE),
+    *(Formula.ROUND, Formula.SQUARE, *({*OF_FLOATS, *OF_INTEGERS} - {Formula.POWER})),
 }
 # The others' errors do not shrink with their results.
-_RELATIVE = {Unary.EXP, Unary.RECIPROCAL, Unary.RSQRT, Unary.SQRT, Operation.POWER}
-_GROWING = {Unary.GELU, Unary.GELU_BY_TANH, Unary.COS, Unary.SIN}  # with the input
-_AS_POWER_OF_TWO = {Unary.EXP, Operation.POWER}  # whose exponent is itself rounded
+_RELATIVE = {Formula.EXP, Formula.RECIPROCAL, Formula.RSQRT, Formula.SQRT, Formula.POWER}
+_GROWING = {Formula.GELU, Formula.GELU_BY_TANH, Formula.COS, Formula.SIN}  # with the input
+_AS_POWER_OF_TWO = {Formula.EXP, Formula.POWER}  # whose exponent is itself rounded
 
 Arrays = Sequence[Array]
 
@@ -59,7 +59,7 @@ def float_errors(
     return errors
 
 
-def _formula(operator: host.FloatFunction | host.Arithmetic) -> Unary | Operation:
+def _formula(operator: host.FloatFunction | host.Arithmetic) -> Formula:
     return operator.function if isinstance(operator, host.FloatFunction) else operator.operation
 
 

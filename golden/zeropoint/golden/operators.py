@@ -12,10 +12,10 @@ from zeropoint.golden.resampling import convolve_transposed, interpolate
 from zeropoint.golden.rounding import FloatSum, saturate, to_integers, wrap_int32
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
-from zeropoint.model.channels import split_channels, varying_axes
 from zeropoint.model.functions import Function
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
+from zeropoint.model.passes.channels import split_channels, varying_axes
 from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Array
 from zeropoint.model.window import Window
@@ -200,12 +200,6 @@ def _function(operator: Function, operands: Operands, match: Match) -> Requantiz
 @_compute.register
 def _requantize(operator: ops.Requantize, operands: Operands, match: Match) -> Requantized:
     return _rescaled(operator, _centred(operator, operands[0], match), match)
-
-
-@_compute.register
-def _table(operator: ops.Table | ops.Lookup, operands: Operands, match: Match) -> Requantized:
-    table = rules.code_table(operator, match)
-    return _passed_on(operator, np.asarray(table[operands[0].view(np.uint8)]))
 
 
 @_compute.register

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.model.functions import COMPARISONS, Formula
+from zeropoint.model.formulas import COMPARISONS, Formula
 from zeropoint.model.operators import UNBOUNDED, HostOperator, broadcast_shape
 from zeropoint.model.tensor import CODE_TYPES, Array, Shape, Tensor, require
 

@@ -1,69 +1,33 @@
-"""Functions of one tensor and of constants, which are a table of 256 for each channel."""
+"""Functions of one code and of constants, which are a table of 256 for each channel."""
 
 import math
 from dataclasses import dataclass
-from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from zeropoint.model.operators import Operator, broadcast_shape
-from zeropoint.model.tensor import Array, Shape, Tensor, require, show_shape
+from zeropoint.model.formulas import Formula
+from zeropoint.model.operators import Operator, Origin, broadcast_shape
+from zeropoint.model.tensor import (
+    Array,
+    Quantization,
+    Shape,
+    Tensor,
+    centred_codes,
+    code_range,
+    require,
+    show_shape,
+)
 
 TERM_LIMIT = 64
 TABLE_LIMIT = 8192
-
-
-class Formula(Enum):
-    """The values name the arguments."""
-
-    ABS = "abs(x)"
-    ADD = "x + y"
-    CEIL = "ceil(x)"
-    CLIP = "clip(x, lower, upper)"
-    COS = "cos(x)"
-    DIVIDE = "x / y"
-    ELU = "elu(x, alpha)"
-    EQUAL = "x == y"
-    ERF = "erf(x)"
-    EXP = "exp(x)"
-    FLOOR = "floor(x)"
-    GELU = "gelu(x)"
-    GELU_BY_TANH = "gelu_by_tanh(x)"
-    GREATER = "x > y"
-    GREATER_EQUAL = "x >= y"
-    HARD_SIGMOID = "hard_sigmoid(x, alpha, beta)"
-    HARD_SWISH = "hard_swish(x)"
-    LOG = "log(x)"
-    LOGISTIC = "logistic(x)"
-    MAXIMUM = "max(x, y)"
-    MINIMUM = "min(x, y)"
-    MISH = "mish(x)"
-    MULTIPLY = "x * y"
-    NEGATE = "-x"
-    NOT_EQUAL = "x != y"
-    POWER = "x ** y"
-    PRELU = "prelu(x, slope)"
-    RECIPROCAL = "1 / x"
-    ROUND = "round(x)"
-    RSQRT = "1 / sqrt(x)"
-    SELU = "selu(x, alpha, gamma)"
-    SIGN = "sign(x)"
-    SIN = "sin(x)"
-    SOFTPLUS = "softplus(x)"
-    SOFTSIGN = "softsign(x)"
-    SQRT = "sqrt(x)"
-    SQUARE = "x * x"
-    SUBTRACT = "x - y"
-    TANH = "tanh(x)"
-
-
-COMPARISONS = {
-    Formula.EQUAL: np.equal,
-    Formula.GREATER: np.greater,
-    Formula.GREATER_EQUAL: np.greater_equal,
-    Formula.NOT_EQUAL: np.not_equal,
+# The activation functions for which the runtimes have integer kernels, by their usual names.
+CURVES = {
+    Formula.LOGISTIC: "logistic",
+    Formula.TANH: "tanh",
+    Formula.LEAKY_RELU: "leaky ReLU",
+    Formula.HARD_SWISH: "hard swish",
 }
 
 
@@ -92,6 +56,9 @@ class Term:
         return list(dict.fromkeys(each for each in arguments if isinstance(each, Tensor)))
 
 
+LISTED = Term(Formula.LISTED)
+
+
 class Variants(NamedTuple):
     """The distinct sets of values that a function's constants take together."""
 
@@ -104,6 +71,20 @@ class Function(Operator):
     """Element by element. The constants are floats or codes, and broadcast against the input."""
 
     term: Term
+    # Only if the term is LISTED:
+    reals: Array | None = None  # float32: its value at each of `all_codes`
+    island: tuple[Operator, ...] = ()  # the host operators that it stands for, if any
+    is_approximate: bool = False  # it has a part, such as exp, whose last bits are a library's own
+
+    @property
+    def formula(self) -> Formula | None:
+        """If its term is one step."""
+        return self.term.formula if len(self.term.terms) == 1 else None
+
+    @property
+    def slope(self) -> float:
+        """Of a leaky ReLU."""
+        return float(self.term.constants[0].constant) if self.formula == Formula.LEAKY_RELU else 0.0
 
     def check_types(self) -> None:
         super().check_types()
@@ -138,3 +119,19 @@ class Function(Operator):
 def float_constant(name: str, values: Array | float) -> Tensor:
     data = np.asarray(values, np.float32)
     return Tensor(name, data.shape, data.dtype, data=data)
+
+
+def mirrored(origin: Origin, source: Tensor) -> Function:
+    """The negative of each value, in codes of the opposite order. Twice gives the first codes."""
+    zero_point = sum(code_range(source.dtype)) - source.zero_point
+    coding = Quantization.of(source.scale, zero_point)
+    output = Tensor(f"{source.name} (negated)", source.shape, source.dtype, coding)
+    reals = (-centred_codes(source) * source.scale).astype(np.float32)
+    return Function(term=LISTED, origin=origin, input=source, output=output, reals=reals)
+
+
+def curve_term(formula: Formula, slope: float = 0.0) -> Term:
+    """Of one of CURVES. Only a leaky ReLU has a slope, below zero."""
+    require(math.isfinite(slope), f"its slope is {slope}")
+    is_leaky = formula == Formula.LEAKY_RELU
+    return Term(formula, (None, float_constant("slope", slope)) if is_leaky else (None,))

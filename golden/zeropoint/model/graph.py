@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from zeropoint.model.layers import Layer
+from zeropoint.model.layers import Layer, Subgraph
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Operator
-from zeropoint.model.partition import Subgraph, partition
+from zeropoint.model.passes.partition import partition
 from zeropoint.model.state import State
 from zeropoint.model.tensor import Tensor, require
 

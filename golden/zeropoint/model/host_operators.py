@@ -12,8 +12,7 @@ import numpy as np
 
 from zeropoint.errors import OperandError
 from zeropoint.model import formulas
-from zeropoint.model.formulas import Operation, Unary
-from zeropoint.model.functions import COMPARISONS, Formula
+from zeropoint.model.formulas import COMPARISONS, Formula
 from zeropoint.model.operators import DIFFERENT_CODES, UNBOUNDED, HostOperator, broadcast_shape
 from zeropoint.model.tensor import CODE_TYPES, Array, Shape, Tensor, require, show_shape
 
@@ -65,7 +64,7 @@ class PlainOperator(HostOperator):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FloatFunction(PlainOperator):
-    function: Unary
+    function: Formula
 
     def _formula(self, *operands: Array) -> Array:
         return formulas.FUNCTIONS[self.function](operands[0].astype(np.float64))
@@ -76,7 +75,7 @@ class Arithmetic(PlainOperator):
     """Element by element, with NumPy's broadcasting."""
 
     second: Tensor
-    operation: Operation
+    operation: Formula
 
     @property
     def operands(self) -> tuple[Tensor, ...]:
@@ -84,7 +83,7 @@ class Arithmetic(PlainOperator):
 
     @property
     def macs(self) -> int:
-        products = (Operation.MULTIPLY, Operation.PRELU, Operation.SQUARED_DIFFERENCE)
+        products = (Formula.MULTIPLY, Formula.PRELU, Formula.SQUARED_DIFFERENCE)
         return self.output.size if self.operation in products else 0
 
     def check_types(self) -> None:

@@ -1,11 +1,8 @@
 """Layers: operators as they pass through the four stages, with ReLU and pool fused in."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from zeropoint.model.movement import Reshape
-from zeropoint.model.operators import UNBOUNDED, Conv, MaxPool, Operator, Requantize
+from zeropoint.model.operators import MaxPool, Operator, Requantize
 from zeropoint.model.tensor import Tensor
 
 STAGES = ("acc", "requant", "relu", "pool")
@@ -37,29 +34,12 @@ class Layer:
         return self.pool
 
 
-def fuse_layers(operators: Sequence[Operator], readers: Counter[Tensor]) -> tuple[Layer, ...]:
-    """The layers of consecutive core operators. A reshape is none: it moves nothing."""
-    layers: list[Layer] = []
-    writer: dict[Tensor, int] = {}
-    for operator in operators:
-        if isinstance(operator, Reshape):
-            continue
-        index = writer.get(operator.input) if readers[operator.input] == 1 else None
-        if index is not None and (longer := _extend(layers[index], operator)):
-            layers[index] = longer
-        else:
-            index = len(layers)
-            layers.append(Layer(operator))
-        writer[operator.output] = index
-    return tuple(layers)
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """Operators that run one after the other, all on the host or all in the core."""
 
-
-def _extend(layer: Layer, operator: Operator) -> Layer | None:
-    if layer.pooling is not None or operator.rescale is not None:
-        return None
-    if isinstance(operator, Requantize) and operator.input.is_coded_like(operator.output):
-        fits = layer.relu is None and operator.output.codes.axis is None
-        return replace(layer, relu=operator) if fits else None
-    if isinstance(operator, MaxPool) and operator.is_2x2 and operator.activation == UNBOUNDED:
-        return replace(layer, pool=operator) if isinstance(layer.operator, Conv) else None
-    return None
+    on_host: bool
+    operators: tuple[Operator, ...]
+    layers: tuple[Layer, ...]  # none on the host
+    inputs: tuple[Tensor, ...]  # read here and written earlier; no constants
+    outputs: tuple[Tensor, ...]  # written here, and read later or given to the user

@@ -6,7 +6,6 @@ Images are NHWC. An operator that cannot run raises `UnsupportedError` when it i
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from enum import Enum
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from zeropoint.model.tensor import (
     Shape,
     Tensor,
     UnsupportedError,
-    centred_codes,
     check_shape,
     code_range,
     require,
@@ -344,34 +342,6 @@ class Extremum(Binary):
     takes_smaller: bool = False
 
 
-class Curve(Enum):
-    LOGISTIC = "logistic"
-    TANH = "tanh"
-    LEAKY_RELU = "leaky ReLU"
-    HARD_SWISH = "hard swish"
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Table(Operator):
-    """A function of one code, which is therefore a table of 256."""
-
-    curve: Curve
-    slope: float = 0.0  # of a leaky ReLU below zero
-
-    def check_types(self) -> None:
-        super().check_types()
-        require(math.isfinite(self.slope), f"its slope is {self.slope}")
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Lookup(Operator):
-    """Any other function of one code."""
-
-    island: tuple[Operator, ...] = ()  # the host operators that it stands for, if any
-    reals: Array  # float32: its value at each of `all_codes`
-    is_approximate: bool = False  # it has a part, such as exp, whose last bits are a library's own
-
-
 class HostOperator(Operator):
     """Runs on the host, before or after the core."""
 
@@ -419,12 +389,3 @@ def positive_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 def as_sums(name: str, shape: Shape) -> Tensor:
     """The output of a `Weighted` operator that keeps its accumulators: its `sum_codes` are SUMS."""
     return Tensor(name, shape, np.dtype(np.int32), SUMS)
-
-
-def mirrored(origin: Origin, source: Tensor) -> Lookup:
-    """The negative of each value, in codes of the opposite order. Twice gives the first codes."""
-    zero_point = sum(code_range(source.dtype)) - source.zero_point
-    coding = Quantization.of(source.scale, zero_point)
-    output = Tensor(f"{source.name} (negated)", source.shape, source.dtype, coding)
-    reals = (-centred_codes(source) * source.scale).astype(np.float32)
-    return Lookup(origin=origin, input=source, output=output, reals=reals)

@@ -69,7 +69,7 @@ class Encoder:
         return len(self.data) - len(content), len(self.data)
 
 
-def decode(objects: list[Any], data: bytes) -> Any:
+def decode(objects: list[Any], data: bytes, kinds: Mapping[str, Any] = KINDS) -> Any:
     """The last of the objects, each of which may refer to those before it."""
     made: list[Any] = []
 
@@ -80,7 +80,7 @@ def decode(objects: list[Any], data: bytes) -> Any:
             case {"object": index}:
                 return made[index]
             case {"enum": [kind, name]}:
-                return KINDS[kind][name]
+                return kinds[kind][name]
             case {"float": text}:
                 return float(text)
             case {"pairs": pairs}:
@@ -98,5 +98,5 @@ def decode(objects: list[Any], data: bytes) -> Any:
         return stored
 
     for kind, fields in objects:
-        made.append(KINDS[kind](**{name: value_of(field) for name, field in fields.items()}))
+        made.append(kinds[kind](**{name: value_of(field) for name, field in fields.items()}))
     return made[-1]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.model.partition import Subgraph
+from zeropoint.model.layers import Subgraph
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import Array
 

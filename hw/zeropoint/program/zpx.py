@@ -3,6 +3,7 @@
 import hashlib
 import json
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from zeropoint.files.reading import MIB, check_readable, read_file
 from zeropoint.model.tensor import UnsupportedError
 from zeropoint.program.description import Encoder, decode
 from zeropoint.program.program import Program
+from zeropoint.program.stored_names import KINDS
 
 MAGIC = b"ZPX\0"
 VERSION = 3
@@ -53,9 +55,14 @@ def encode_program(program: Program) -> bytes:
     return _PREFIX.pack(MAGIC, VERSION, *map(len, parts), hashlib.sha256(body).digest()) + body
 
 
-def decode_program(sections: Sections, name: str, objects: list[Any] | None = None) -> Program:
-    """`objects` stands in for the description of an earlier version."""
-    program: Any = decode(objects or json.loads(sections.description), sections.data)
+def decode_program(
+    sections: Sections,
+    name: str,
+    objects: list[Any] | None = None,
+    kinds: Mapping[str, Any] = KINDS,
+) -> Program:
+    """`objects` and `kinds` are for the description of an earlier version."""
+    program: Any = decode(objects or json.loads(sections.description), sections.data, kinds)
     if not isinstance(program, Program):
         raise TypeError(type(program).__name__)
     return replace(program, model=replace(program.model, name=name), image=sections.image)

@@ -3,6 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +16,11 @@ from zeropoint.files.reading import MIB
 from zeropoint.formats.npy import LazyArray
 from zeropoint.golden.host import quantize
 from zeropoint.golden.network import carry_state, operands_of, run_host_part
-from zeropoint.model.calibration import before_quantizing, index_limit
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.operators import Quantize
+from zeropoint.model.passes.calibration import before_quantizing, index_limit
 from zeropoint.model.tensor import Array, Tensor, show_shape
 from zeropoint.progress import Say
 
@@ -76,6 +78,12 @@ class DataSet:
             )
         self._length = counts.pop()
 
+    def head(self, count: int) -> "DataSet":
+        """Only its first inferences."""
+        shorter = copy(self)
+        shorter._length = min(self._length, count)
+        return shorter
+
     def __len__(self) -> int:
         return self._length
 
@@ -86,7 +94,7 @@ class DataSet:
         quantizers = [operator for operator in first if isinstance(operator, Quantize)]
         pairs = zip(self.arrays, tensors, strict=True)
         columns = [self._inferences(*pair, saturated) for pair in pairs]
-        for row in zip(*columns, strict=True) if columns else [()]:
+        for row in islice(zip(*columns, strict=True), len(self)) if columns else [()]:
             sample = Sample([codes for codes, _ in row], [given for _, given in row])
             values = dict(zip(tensors, sample.inputs, strict=True))
             run_host_part(floats if quantizers else (), values, self._match)
@@ -147,7 +155,7 @@ class DataSet:
     def _inferences(
         self, array: LazyArray, tensor: Tensor, saturated: Counter[Tensor]
     ) -> Iterator[tuple[Array, Array]]:
-        is_one = self._length == 1
+        is_one = array.shape == tensor.shape
         for piece in [array.whole()] if is_one else array.pieces(max(MIB // 4 // tensor.size, 1)):
             given = codes = self._checked(piece, tensor)
             if given.dtype != tensor.dtype:

@@ -14,8 +14,8 @@ import numpy as np
 from zeropoint.errors import InputError
 from zeropoint.formats.wiring import Port
 from zeropoint.golden.floats import dequantize
-from zeropoint.model.calibration import input_codes, is_symmetric
 from zeropoint.model.model import Model
+from zeropoint.model.passes.calibration import input_codes, is_symmetric
 from zeropoint.model.tensor import Array, Shape, Tensor, code_range, show_shape
 
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")

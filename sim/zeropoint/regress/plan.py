@@ -7,8 +7,8 @@ from zeropoint.isa.commands import Buffer, Region, ResultType, WeightSource
 from zeropoint.isa.config import CONFIGS, Config
 from zeropoint.isa.modes import MacMode
 from zeropoint.isa.registers import Activity, ErrorCode
+from zeropoint.model.functions import CURVES
 from zeropoint.model.match import Match
-from zeropoint.model.operators import Curve
 from zeropoint.regress import plan_bins
 from zeropoint.regress.disturbances import Disturbance
 from zeropoint.regress.sampling import ENDED_WELL, MOSTLY_UNSATURATED, RUN_FLAGS
@@ -17,7 +17,7 @@ from zeropoint.sim.protocol import Channel
 OPERATORS = (
     *("conv", "depthwise conv", "grouped conv", "dense", "ReLU", "requantize"),
     *("2x2 max pool", "max pool", "average pool", "mean", "add", "subtract", "multiply"),
-    *(curve.value for curve in Curve),
+    *CURVES.values(),
     *("pad", "slice", "concatenate", "transpose"),
 )
 _ARITHMETIC = (

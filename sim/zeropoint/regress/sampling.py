@@ -15,6 +15,8 @@ from zeropoint.isa.config import Config
 from zeropoint.isa.encoding import decode_commands
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import CURVES, Function
 from zeropoint.model.layers import STAGES, Layer
 from zeropoint.model.tensor import Array, code_range
 from zeropoint.program.program import Program
@@ -37,8 +39,10 @@ def describe(operator: ops.Operator) -> str:
         return "ReLU"
     if isinstance(operator, ops.Add) and operator.subtracts:
         return "subtract"
-    if isinstance(operator, ops.Table):
-        return operator.curve.value
+    if isinstance(operator, Function):
+        return (CURVES | {Formula.LISTED: "lookup"}).get(
+            operator.formula or Formula.IDENTITY, "function"
+        )
     return (
         "average pool" if isinstance(operator, ops.AveragePool) else type(operator).__name__.lower()
     )

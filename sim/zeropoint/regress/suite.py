@@ -9,10 +9,10 @@ import numpy as np
 from zeropoint.compiler.compile import compile_with_plans
 from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.config import CONFIGS, Config
-from zeropoint.model.calibration import input_codes
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
+from zeropoint.model.passes.calibration import input_codes
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.program.program import Options, Program
 from zeropoint.progress import Say

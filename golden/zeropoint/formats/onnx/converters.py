@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from zeropoint.formats.onnx import (
+from zeropoint.formats.onnx.node import Node, Operand, build_as
+from zeropoint.formats.onnx.on_codes import (
     arithmetic,
     computing,
     functions,
@@ -19,11 +20,11 @@ from zeropoint.formats.onnx import (
     resize,
     transposed,
 )
-from zeropoint.formats.onnx.moves import keeps_codes
-from zeropoint.formats.onnx.node import Node, Operand, build_as
+from zeropoint.formats.onnx.on_codes.moves import keeps_codes
 from zeropoint.formats.onnx.values import Pending, Results, Value, View
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import Sum
+from zeropoint.model.formulas import Formula
 from zeropoint.model.tensor import require
 
 Converter = Callable[[Node], Results]
@@ -89,8 +90,8 @@ def _fused_concat(node: Node) -> Value:
 
 _add = partial(computing.binary, ops.Add)
 _multiply = partial(computing.binary, ops.Multiply)
-_sigmoid = partial(computing.table, ops.Curve.LOGISTIC)
-_leaky_relu = partial(computing.table, ops.Curve.LEAKY_RELU)
+_sigmoid = partial(computing.table, Formula.LOGISTIC)
+_leaky_relu = partial(computing.table, Formula.LEAKY_RELU)
 
 CONVERTERS: dict[str, Converter] = {
     "Add": _add,
@@ -110,7 +111,7 @@ CONVERTERS: dict[str, Converter] = {
     "Gemm": computing.gemm,
     "GlobalAveragePool": reducing.global_average_pool,
     "GlobalMaxPool": keeps_codes(computing.max_pool),
-    "HardSwish": partial(computing.table, ops.Curve.HARD_SWISH),
+    "HardSwish": partial(computing.table, Formula.HARD_SWISH),
     "Identity": keeps_codes(moves.identity),
     "LeakyRelu": _leaky_relu,
     "MatMul": arithmetic.matmul,
@@ -146,7 +147,7 @@ CONVERTERS: dict[str, Converter] = {
     "Split": moves.split,
     "Squeeze": keeps_codes(moves.squeeze),
     "Sub": partial(computing.binary, ops.Add, subtracts=True),
-    "Tanh": partial(computing.table, ops.Curve.TANH),
+    "Tanh": partial(computing.table, Formula.TANH),
     "Tile": keeps_codes(picking.tile),
     "Transpose": keeps_codes(moves.transpose),
     "Unsqueeze": keeps_codes(moves.unsqueeze),

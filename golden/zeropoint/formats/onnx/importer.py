@@ -14,15 +14,15 @@ from zeropoint.formats.imported import (
 )
 from zeropoint.formats.notes import WHOLE_FILE
 from zeropoint.formats.onnx.accounting import account_for_file, account_for_node
-from zeropoint.formats.onnx.computing import dequantized
 from zeropoint.formats.onnx.converters import CONVERTERS
+from zeropoint.formats.onnx.dispatch import convert
 from zeropoint.formats.onnx.folding import fold
-from zeropoint.formats.onnx.functions import FORMULAS
-from zeropoint.formats.onnx.host import HOST_CONVERTERS
-from zeropoint.formats.onnx.neighbours import Neighbours, find_neighbours
 from zeropoint.formats.onnx.node import NOT_QUANTIZED, Node, Operand, UpstreamError, dtype_of
+from zeropoint.formats.onnx.on_codes.computing import dequantized
+from zeropoint.formats.onnx.on_codes.functions import FORMULAS
+from zeropoint.formats.onnx.on_host.converters import HOST_CONVERTERS
 from zeropoint.formats.onnx.protobuf import RawInput, RawModel, RawNode, read_protobuf
-from zeropoint.formats.onnx.sides import convert
+from zeropoint.formats.onnx.session.neighbours import Neighbours, find_neighbours
 from zeropoint.formats.onnx.stand_ins import StandIns
 from zeropoint.formats.onnx.values import Builder, Pending, Value, View
 from zeropoint.model.match import Match

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from zeropoint.formats.onnx.neighbours import Neighbours
+from zeropoint.formats.onnx.session.neighbours import Neighbours
 from zeropoint.formats.onnx.values import Builder, Coding, Pending, Value, View
 from zeropoint.model.match import Match
 from zeropoint.model.operators import Origin, positive_axes

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from onnx import helper, numpy_helper
 
-from zeropoint.formats.onnx.functions import FORMULAS
+from zeropoint.formats.onnx.on_codes.functions import FORMULAS
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, Sum
+from zeropoint.model.formulas import Formula
 from zeropoint.model.functions import Function, Term
 from zeropoint.model.graph import Graph
 from zeropoint.model.resampling import Bilinear, TransposedConv
@@ -19,10 +20,10 @@ from zeropoint.model.tensor import Array, Tensor, require
 OPSET = 17
 TO_NCHW, TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 _CURVES = {
-    ops.Curve.LOGISTIC: "Sigmoid",
-    ops.Curve.TANH: "Tanh",
-    ops.Curve.LEAKY_RELU: "LeakyRelu",
-    ops.Curve.HARD_SWISH: "HardSwish",
+    Formula.LOGISTIC: "Sigmoid",
+    Formula.TANH: "Tanh",
+    Formula.LEAKY_RELU: "LeakyRelu",
+    Formula.HARD_SWISH: "HardSwish",
 }
 _FUSED = {"Add", "Mul", "AveragePool", "GlobalAveragePool", "Sigmoid", "LeakyRelu", "Softmax"}
 
@@ -258,6 +259,10 @@ def _matmul(operator: MatMul, file: _File) -> None:
 
 @_write.register
 def _function(operator: Function, file: _File) -> None:
+    if operator.formula in _CURVES:
+        slope: dict[str, Any] = {"alpha": operator.slope} if operator.term.constants else {}
+        file.compute(_CURVES[operator.term.formula], operator, **slope)
+        return
     names = {formula: name for name, formula in FORMULAS.items() if name != "LeakyRelu"}
     values: dict[Term | Tensor | None, str] = {None: file.real(operator.input)}
     for each in operator.term.constants:
@@ -268,14 +273,6 @@ def _function(operator: Function, file: _File) -> None:
     for term in operator.term.terms:
         values[term] = file.node(names[term.formula], [values[each] for each in term.arguments])
     file.quantize(values[operator.term], operator)
-
-
-@_write.register
-def _table(operator: ops.Table, file: _File) -> None:
-    slope: dict[str, Any] = (
-        {"alpha": operator.slope} if operator.curve == ops.Curve.LEAKY_RELU else {}
-    )
-    file.compute(_CURVES[operator.curve], operator, **slope)
 
 
 @_write.register

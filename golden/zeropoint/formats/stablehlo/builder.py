@@ -18,6 +18,7 @@ from zeropoint.formats.stablehlo.values import (
 )
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.functions import LISTED, Function
 from zeropoint.model.tensor import (
     Array,
     Quantization,
@@ -130,7 +131,7 @@ class Builder:
             reals = mapped.function(real_values(all_codes(source.dtype), source.codes))
         fields = ending.fields(mapped.origin, source.shape)
         fields["is_approximate"] = mapped.is_approximate
-        return self.add(ops.Lookup(input=source, reals=reals, **fields))
+        return self.add(Function(input=source, term=LISTED, reals=reals, **fields))
 
     def settle(self, origin: ops.Origin, pending: Pending, ending: Ending) -> Tensor:
         """Make the operator. The ending's type is along the axes of the pending result."""

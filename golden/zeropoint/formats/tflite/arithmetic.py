@@ -8,7 +8,8 @@ from typing import Any
 from zeropoint.formats.tflite.node import Node
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference
-from zeropoint.model.functions import Formula, Function, Term, float_constant
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function, Term, float_constant
 from zeropoint.model.movement import Reshape, Transpose
 from zeropoint.model.tensor import Tensor, require
 

@@ -12,10 +12,11 @@ import numpy as np
 
 from zeropoint.formats.tflite.node import Node
 from zeropoint.model.code_operators import PairFunction
-from zeropoint.model.functions import Formula, Function, Term
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function, Term, mirrored
 from zeropoint.model.host_operators import Compare, Select
 from zeropoint.model.movement import Reshape
-from zeropoint.model.operators import Extremum, Operator, broadcast_shape, mirrored
+from zeropoint.model.operators import Extremum, Operator, broadcast_shape
 from zeropoint.model.tensor import CODE_TYPES, Quantization, Tensor, require
 
 Operators = list[Operator]

@@ -9,9 +9,10 @@ import numpy as np
 
 from zeropoint.formats.tflite.node import Node
 from zeropoint.model.arithmetic import Sum
+from zeropoint.model.functions import mirrored
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate, Pad, Reshape, Slice, Transpose
-from zeropoint.model.operators import DIFFERENT_CODES, MaxPool, Operator, mirrored, positive_axes
+from zeropoint.model.operators import DIFFERENT_CODES, MaxPool, Operator, positive_axes
 from zeropoint.model.tensor import Shape, require
 from zeropoint.model.window import maximum_windows
 

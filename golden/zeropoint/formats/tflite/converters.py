@@ -8,6 +8,9 @@ from zeropoint.formats.tflite import arithmetic, comparisons, composites, moves,
 from zeropoint.formats.tflite.node import Node
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import Sum
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function, curve_term
+from zeropoint.model.match import Match
 from zeropoint.model.movement import resolve_shape
 from zeropoint.model.tensor import Tensor, require
 
@@ -100,9 +103,9 @@ def _multiply(node: Node) -> Operators:
     return [ops.Multiply(**node.basics, second=node.input(1), activation=node.activation)]
 
 
-def _table(curve: ops.Curve, node: Node) -> Operators:
-    slope = node.option("Alpha") if curve == ops.Curve.LEAKY_RELU else 0.0
-    return [ops.Table(**node.basics, curve=curve, slope=slope)]
+def _table(curve: Formula, node: Node) -> Operators:
+    slope = node.option("Alpha") if curve == Formula.LEAKY_RELU else 0.0
+    return [Function(**node.basics, term=curve_term(curve, slope))]
 
 
 def _softmax(node: Node) -> Operators:
@@ -136,9 +139,9 @@ CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "EXPAND_DIMS": moves.expand_dims,
     "FULLY_CONNECTED": _dense,
     "GATHER": resampling.gather,
-    "HARD_SWISH": partial(_table, ops.Curve.HARD_SWISH),
-    "LEAKY_RELU": partial(_table, ops.Curve.LEAKY_RELU),
-    "LOGISTIC": partial(_table, ops.Curve.LOGISTIC),
+    "HARD_SWISH": partial(_table, Formula.HARD_SWISH),
+    "LEAKY_RELU": partial(_table, Formula.LEAKY_RELU),
+    "LOGISTIC": partial(_table, Formula.LOGISTIC),
     "MAX_POOL_2D": partial(_pool, ops.MaxPool),
     "MEAN": partial(_mean, ops.Mean),
     "MIRROR_PAD": resampling.mirror_pad,
@@ -166,7 +169,7 @@ CONVERTERS: dict[str, Callable[[Node], Operators]] = {
     "STRIDED_SLICE": moves.strided_slice,
     "SUB": partial(_add, True),
     "SUM": partial(_mean, Sum),
-    "TANH": partial(_table, ops.Curve.TANH),
+    "TANH": partial(_table, Formula.TANH),
     "TILE": resampling.tile,
     "TRANSPOSE": moves.transpose,
     "TRANSPOSE_CONV": resampling.transpose_conv,

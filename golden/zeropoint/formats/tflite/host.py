@@ -11,7 +11,7 @@ from zeropoint.formats.tflite.node import RUNTIMES, Node
 from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
 from zeropoint.model.code_operators import L2Normalize
-from zeropoint.model.formulas import Operation, Unary
+from zeropoint.model.formulas import Formula
 from zeropoint.model.gather import Gather
 from zeropoint.model.host_operators import Statistic
 from zeropoint.model.movement import Reshape, resolve_shape
@@ -36,20 +36,20 @@ def _one_axis(node: Node, axes: list[int]) -> int:
     return ops.positive_axes(axes, len(node.input(0).shape))[0]
 
 
-def _function(function: Unary, node: Node, bounds: ops.Bounds = ops.UNBOUNDED) -> Operators:
+def _function(function: Formula, node: Node, bounds: ops.Bounds = ops.UNBOUNDED) -> Operators:
     return [host.FloatFunction(**node.basics, function=function, activation=bounds)]
 
 
 def _gelu(node: Node) -> Operators:
-    return _function(Unary.GELU_BY_TANH if node.option("Approximate", 0) else Unary.GELU, node)
+    return _function(Formula.GELU_BY_TANH if node.option("Approximate", 0) else Formula.GELU, node)
 
 
 def _leaky_relu(node: Node) -> Operators:
     slope = _number("alpha", node.option("Alpha"))
-    return [host.Arithmetic(**node.basics, second=slope, operation=Operation.PRELU)]
+    return [host.Arithmetic(**node.basics, second=slope, operation=Formula.PRELU)]
 
 
-def _arithmetic(operation: Operation, node: Node) -> Operators:
+def _arithmetic(operation: Formula, node: Node) -> Operators:
     second, activation = node.input(1), node.activation
     return [
         host.Arithmetic(**node.basics, second=second, operation=operation, activation=activation)
@@ -104,7 +104,7 @@ def _l2_normalize(node: Node) -> Operators:
         statistic=Statistic.NORM,
         activation=ops.Bounds(_LEAST_NORM),
     )
-    return [norms, host.Arithmetic(**node.basics, second=norms.output, operation=Operation.DIVIDE)]
+    return [norms, host.Arithmetic(**node.basics, second=norms.output, operation=Formula.DIVIDE)]
 
 
 def _arg_extremum(takes_smaller: bool, node: Node) -> Operators:
@@ -162,15 +162,15 @@ def _gather_nd(node: Node) -> Operators:
 
 _FUNCTIONS = "ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOG LOGISTIC ROUND RSQRT SIN SQRT SQUARE TANH"
 HOST_CONVERTERS: dict[str, Converter] = {
-    **{name: partial(_function, Unary[name]) for name in _FUNCTIONS.split()},
-    "ADD": partial(_arithmetic, Operation.ADD),
+    **{name: partial(_function, Formula[name]) for name in _FUNCTIONS.split()},
+    "ADD": partial(_arithmetic, Formula.ADD),
     "ARG_MAX": partial(_arg_extremum, False),
     "ARG_MIN": partial(_arg_extremum, True),
     "CAST": lambda node: [host.Cast(**node.basics)],
-    "DIV": partial(_arithmetic, Operation.DIVIDE),
+    "DIV": partial(_arithmetic, Formula.DIVIDE),
     "EMBEDDING_LOOKUP": _embedding,
-    "FLOOR_DIV": partial(_arithmetic, Operation.FLOOR_DIVIDE),
-    "FLOOR_MOD": partial(_arithmetic, Operation.FLOOR_MODULO),
+    "FLOOR_DIV": partial(_arithmetic, Formula.FLOOR_DIVIDE),
+    "FLOOR_MOD": partial(_arithmetic, Formula.FLOOR_MODULO),
     "FULLY_CONNECTED": _dense,
     "GATHER": _gather,
     "GATHER_ND": _gather_nd,
@@ -178,20 +178,20 @@ HOST_CONVERTERS: dict[str, Converter] = {
     "L2_NORMALIZATION": _l2_normalize,
     "LEAKY_RELU": _leaky_relu,
     "LOG_SOFTMAX": _log_softmax,
-    "MAXIMUM": partial(_arithmetic, Operation.MAXIMUM),
+    "MAXIMUM": partial(_arithmetic, Formula.MAXIMUM),
     "MEAN": partial(_reduce, Statistic.MEAN),
-    "MINIMUM": partial(_arithmetic, Operation.MINIMUM),
-    "MUL": partial(_arithmetic, Operation.MULTIPLY),
-    "NEG": partial(_function, Unary.NEGATE),
-    "POW": partial(_arithmetic, Operation.POWER),
-    "PRELU": partial(_arithmetic, Operation.PRELU),
+    "MINIMUM": partial(_arithmetic, Formula.MINIMUM),
+    "MUL": partial(_arithmetic, Formula.MULTIPLY),
+    "NEG": partial(_function, Formula.NEGATE),
+    "POW": partial(_arithmetic, Formula.POWER),
+    "PRELU": partial(_arithmetic, Formula.PRELU),
     "REDUCE_MAX": partial(_reduce, Statistic.MAXIMUM),
     "REDUCE_MIN": partial(_reduce, Statistic.MINIMUM),
-    "RELU": partial(_function, Unary.IDENTITY, bounds=ops.RELU),
-    "RELU6": partial(_function, Unary.IDENTITY, bounds=ops.RELU6),
-    "RELU_N1_TO_1": partial(_function, Unary.IDENTITY, bounds=ops.Bounds(-1.0, 1.0)),
-    "SQUARED_DIFFERENCE": partial(_arithmetic, Operation.SQUARED_DIFFERENCE),
-    "SUB": partial(_arithmetic, Operation.SUBTRACT),
+    "RELU": partial(_function, Formula.IDENTITY, bounds=ops.RELU),
+    "RELU6": partial(_function, Formula.IDENTITY, bounds=ops.RELU6),
+    "RELU_N1_TO_1": partial(_function, Formula.IDENTITY, bounds=ops.Bounds(-1.0, 1.0)),
+    "SQUARED_DIFFERENCE": partial(_arithmetic, Formula.SQUARED_DIFFERENCE),
+    "SUB": partial(_arithmetic, Formula.SUBTRACT),
     "SUM": partial(_reduce, Statistic.SUM),
     "TOPK_V2": _top_k,
 }

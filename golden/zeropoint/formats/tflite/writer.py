@@ -13,17 +13,13 @@ from zeropoint.formats.tflite.node import FUSED_ACTIVATIONS, PADDING_SAME, PADDI
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
-from zeropoint.model.functions import Formula, Function
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import CURVES, Function
 from zeropoint.model.graph import Graph
 from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Quantization, Tensor, require
 from zeropoint.model.window import Slide
 
-_CURVES = {
-    ops.Curve.LOGISTIC: "LOGISTIC",
-    ops.Curve.TANH: "TANH",
-    ops.Curve.HARD_SWISH: "HARD_SWISH",
-}
 _FUSED = {bounds: number for number, bounds in FUSED_ACTIVATIONS.items()}
 
 
@@ -174,23 +170,13 @@ def _matmul(operator: MatMul, file: TfliteFile) -> None:
 @_write.register
 def _function(operator: Function, file: TfliteFile) -> None:
     term, names = operator.term, {formula: name for name, formula in FORMULAS.items()}
-    names |= {each: each.name for each in (Formula.MAXIMUM, Formula.MINIMUM, Formula.PRELU)}
-    require(len(term.terms) == 1 and term.formula in names, "TFLite has no such function")
-    file.add(names[term.formula], [operator.input, *term.constants], [operator.output])
-
-
-@_write.register
-def _table(operator: ops.Table, file: TfliteFile) -> None:
-    if operator.curve == ops.Curve.LEAKY_RELU:
-        file.add(
-            "LEAKY_RELU",
-            [operator.input],
-            [operator.output],
-            "LeakyReluOptions",
-            Alpha=operator.slope,
-        )
+    names |= {own: own.name for own in (*CURVES, Formula.MAXIMUM, Formula.MINIMUM, Formula.PRELU)}
+    require(operator.formula in names, "TFLite has no such function")
+    name, inputs, outputs = names[term.formula], [operator.input], [operator.output]
+    if term.formula == Formula.LEAKY_RELU:
+        file.add(name, inputs, outputs, "LeakyReluOptions", Alpha=operator.slope)
     else:
-        file.add(_CURVES[operator.curve], [operator.input], [operator.output])
+        file.add(name, inputs + term.constants, outputs)
 
 
 @_write.register

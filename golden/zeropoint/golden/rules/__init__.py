@@ -15,6 +15,7 @@ from zeropoint.golden.rules import exact, litert, onnxruntime, stablehlo, tflite
 from zeropoint.golden.rules.runtime import Context, Rule
 from zeropoint.model import operators as ops
 from zeropoint.model.code_operators import PairFunction
+from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
@@ -143,15 +144,19 @@ def quantize(reals: Array, coded_as: Tensor, match: Match) -> Array:
 
 
 def code_table(operator: ops.Operator, match: Match) -> Array:
-    """The output for each input code, or each pair of them, in the order of `all_codes`."""
-    if isinstance(operator, ops.Lookup):
-        return quantize(operator.reals, operator.output, match)
+    """The output for each input code, or each pair of them, in the order of `all_codes`.
+
+    A function has a row for each of its variants.
+    """
+    if isinstance(operator, Function) and operator.reals is not None:
+        return quantize(operator.reals, operator.output, match)[None]
     if isinstance(operator, ops.Requantize):
         centred, zero_point = centred_codes(operator.input), zero_points(operator, match)[1]
         codes: Array = rescale(operator, match)(centred, zero_point)
     else:
         with np.errstate(all="ignore"):
             codes = rule_of(operator, match).table(operator)
+    codes = np.atleast_2d(codes) if isinstance(operator, Function) else codes
     return rounding.saturate(codes, operator.output.dtype)
 
 

@@ -5,6 +5,8 @@ import numpy as np
 from zeropoint.golden.floats import curve_steps
 from zeropoint.golden.rules.runtime import Context
 from zeropoint.model import operators as ops
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.tensor import Array
 
@@ -18,9 +20,9 @@ def has_8_bit_codes(operator: ops.Binary, _: Context) -> str | None:
     return None
 
 
-def curve_avoids_ties(operator: ops.Table, _: Context) -> Deviation | None:
+def curve_avoids_ties(operator: Function, _: Context) -> Deviation | None:
     """No input puts a function from the runtime's float32 library next to a tie."""
-    if operator.curve == ops.Curve.LEAKY_RELU:
+    if operator.term.formula == Formula.LEAKY_RELU:
         return None
     return steps_avoid_ties(curve_steps(operator), operator.output.scale)
 

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from zeropoint.golden.floats import curve_steps, softmax_in_float64
+from zeropoint.golden.floats import softmax_in_float64
 from zeropoint.golden.rounding import ExactRescale, Integers, Rescale, to_integers
 from zeropoint.golden.rules import bilinear, functions, host
 from zeropoint.golden.rules.conditions import has_8_bit_codes
@@ -54,10 +54,6 @@ def _squared_difference(operator: SquaredDifference) -> Integers:
     return steps + operator.output.zero_point
 
 
-def _curve(operator: ops.Table) -> Integers:
-    return to_integers(np.rint(curve_steps(operator))) + operator.output.zero_point
-
-
 def _bound_code(operator: ops.Operator, bound: float) -> int:
     return round(Fraction(bound) / Fraction(operator.output.scale)) + operator.output.zero_point
 
@@ -74,14 +70,12 @@ RUNTIME = Runtime(
         ops.Dense: Rule(of_products(_product_rescale)),
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes]),
-        ops.Lookup: Rule(unscaled),
         ops.MaxPool: Rule(unscaled),
         ops.Mean: Rule(average=_average),
         ops.Multiply: Rule(of_products(_product_rescale), requires=[has_8_bit_codes]),
         ops.Quantize: Rule(),
         ops.Requantize: Rule(_average),  # of one value
         ops.Softmax: Rule(softmax=softmax_in_float64),
-        ops.Table: Rule(unscaled, table=_curve),
         Bilinear: bilinear.EXACT,
         TransposedConv: Rule(of_products(_product_rescale)),
         Function: Rule(unscaled, table=functions.in_float64),

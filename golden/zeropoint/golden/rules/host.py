@@ -10,9 +10,10 @@ from zeropoint.golden.rules.runtime import Context, Rule
 from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
 from zeropoint.model.code_operators import L2Normalize, PairFunction, RowProducts
-from zeropoint.model.functions import COMPARISONS
+from zeropoint.model.formulas import COMPARISONS
+from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Deviation
-from zeropoint.model.islands import island_values
+from zeropoint.model.passes.islands import island_values
 from zeropoint.model.recurrent import LstmCell, LstmHidden
 from zeropoint.model.tensor import CODE_TYPES, Array, centred_codes
 
@@ -31,9 +32,9 @@ def cast_is_defined(operator: ops.Operator, _: Context) -> Deviation | None:
     return None
 
 
-def island_avoids_ties(operator: ops.Lookup, _: Context) -> Deviation | None:
+def island_avoids_ties(operator: Function, _: Context) -> Deviation | None:
     """For a table that stands for float operators: no input leaves its code in doubt."""
-    if not operator.island:
+    if not operator.island or operator.reals is None:
         return None
     scale, values = operator.output.scale, island_values(operator.island)
     errors = float_errors(operator.island, values).get(operator.island[-1].input)

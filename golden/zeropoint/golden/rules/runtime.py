@@ -10,6 +10,7 @@ from zeropoint.golden.floats import SoftmaxParts
 from zeropoint.golden.resampling import Taps
 from zeropoint.golden.rounding import IDENTITY, Integers, Rescale
 from zeropoint.model.arithmetic import MatMul
+from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.model import Model
 from zeropoint.model.movement import Movement
@@ -65,9 +66,9 @@ class Rule(NamedTuple):
 
 
 class Runtime(NamedTuple):
-    """One runtime's rules. An operator whose class is not in `rules` is refused."""
+    """One runtime's rules, by an operator's class or a function's formula. Others are refused."""
 
-    rules: Mapping[type[Operator], Rule]
+    rules: Mapping[Any, Rule]
     product_rescale: ProductRescale
     quantize: Callable[[Array, Array, Array], Array]  # reals, scales, zero points: centred codes
     bound_code: Callable[[Operator, float], int]  # of a finite bound of the activation
@@ -78,6 +79,8 @@ class Runtime(NamedTuple):
 
     def rule(self, operator: Operator) -> Rule:
         """The rule of the operator's own class. Only a movement takes that of its base class."""
+        if isinstance(operator, Function) and operator.formula in self.rules:
+            return self.rules[operator.formula]
         kind = type(operator)
         kind = Movement if isinstance(operator, Movement) and kind not in self.rules else kind
         require(kind in self.rules, f"has no rule for {kind.__name__}")

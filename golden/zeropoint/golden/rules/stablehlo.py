@@ -23,10 +23,11 @@ from zeropoint.golden.rules.runtime import (
 )
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
-from zeropoint.model.channels import varying_axes
-from zeropoint.model.functions import Function
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import CURVES, Function
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.movement import Movement
+from zeropoint.model.passes.channels import varying_axes
 from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Array, Quantization, Tensor, centred_codes
 
@@ -61,7 +62,7 @@ def add_terms(operator: ops.Add, rescale: Rescale = rounding.IDENTITY) -> Terms:
     return Terms(first, second, rescale)
 
 
-def _curve(operator: ops.Table) -> Integers:
+def _curve(operator: Function) -> Integers:
     steps = floats.curve_steps(operator, np.float32)
     return rounding.round_float32(steps, operator.output.zero_point, zero_point_first=True)
 
@@ -98,8 +99,8 @@ def _adds_codes(operator: ops.Add, _: Context) -> Deviation | None:
     return Deviation(cause, most) if (most := int(np.abs(ours - theirs).max())) else None
 
 
-def _function_avoids_ties(operator: ops.Lookup, _: Context) -> Deviation | None:
-    if not operator.is_approximate:
+def _function_avoids_ties(operator: Function, _: Context) -> Deviation | None:
+    if not operator.is_approximate or operator.reals is None:
         return None
     if operator.output.is_wide or operator.output.codes.axis is not None:
         return Deviation("because StableHLO leaves the accuracy of this function open", None)
@@ -132,7 +133,7 @@ RUNTIME = Runtime(
         ops.Dense: Rule(of_products(_product_rescale), exact_if=[_sums_integers]),
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled),
-        ops.Lookup: Rule(unscaled, exact_if=[_function_avoids_ties, host.island_avoids_ties]),
+        Formula.LISTED: Rule(unscaled, exact_if=[_function_avoids_ties, host.island_avoids_ties]),
         ops.MaxPool: Rule(unscaled),
         ops.Mean: Rule(average=_average),
         ops.Multiply: Rule(of_products(_product_rescale), table=_pairs, corrects_pairs=True),
@@ -142,7 +143,7 @@ RUNTIME = Runtime(
             softmax=floats.softmax_in_float64,
             exact_if=[softmax_gives_codes, _softmax_is_not_spelled_out],
         ),
-        ops.Table: Rule(unscaled, table=_curve, exact_if=[curve_avoids_ties]),
+        **dict.fromkeys(CURVES, Rule(unscaled, table=_curve, exact_if=[curve_avoids_ties])),
         Bilinear: bilinear.STABLEHLO,
         TransposedConv: Rule(of_products(_product_rescale)),
         Function: Rule(

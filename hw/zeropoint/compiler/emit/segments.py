@@ -16,8 +16,8 @@ from zeropoint.compiler.schedule.tiles import run_count
 from zeropoint.errors import InputError
 from zeropoint.files.reading import MIB, past_limit
 from zeropoint.isa.commands import Region
+from zeropoint.model.layers import Subgraph
 from zeropoint.model.model import Model
-from zeropoint.model.partition import Subgraph
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.schedule import Dropped, Layout
 from zeropoint.model.tensor import Tensor, UnsupportedError, require

@@ -11,7 +11,7 @@ from zeropoint.golden import lstm
 from zeropoint.golden.rounding import quantize_multiplier
 from zeropoint.model import host_operators as host
 from zeropoint.model.code_operators import L2Normalize, RowProducts
-from zeropoint.model.functions import COMPARISONS
+from zeropoint.model.formulas import COMPARISONS
 from zeropoint.model.operators import UNBOUNDED, Operator
 from zeropoint.model.recurrent import LstmCell, LstmHidden, LstmStep
 from zeropoint.model.tensor import Array, Tensor, UnsupportedError
@@ -65,13 +65,13 @@ def call_of(operator: Operator) -> Call:
 
 @call_of.register
 def _function(operator: host.FloatFunction) -> Call:
-    function = HostKernel(f"zp_{operator.function.value}")
+    function = HostKernel(f"zp_{operator.function.name.lower()}")
     return "zp_map", function, operator.input, operator.output, operator.output.size
 
 
 @call_of.register
 def _arithmetic(operator: host.Arithmetic) -> Call:
-    output, name = operator.output, operator.operation.value
+    output, name = operator.output, operator.operation.name.lower()
     operands = broadcast_operands(operator)
     if output.is_float:
         return "zp_float_pairs", HostKernel(f"zp_float_{name}"), *operands, output, output.size

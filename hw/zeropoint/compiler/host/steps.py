@@ -11,11 +11,11 @@ from zeropoint.golden import rules
 from zeropoint.golden.floats import dequantize
 from zeropoint.isa.commands import aligned
 from zeropoint.model import operators as ops
-from zeropoint.model.channels import varying_axes
 from zeropoint.model.code_operators import PairFunction
+from zeropoint.model.layers import Subgraph
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate, Movement, Pad, Reshape
-from zeropoint.model.partition import Subgraph
+from zeropoint.model.passes.channels import varying_axes
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.tensor import (
     CODE_TYPES,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.view import View
+from zeropoint.model.layers import Subgraph
 from zeropoint.model.movement import Reshape
-from zeropoint.model.partition import Subgraph
 from zeropoint.model.schedule import Dropped, Layout
 from zeropoint.model.state import State
 from zeropoint.model.tensor import Tensor

@@ -19,7 +19,7 @@ from zeropoint.golden import rules
 from zeropoint.golden.rounding import IDENTITY
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
-from zeropoint.model.channels import split_channels
+from zeropoint.model.passes.channels import split_channels
 from zeropoint.model.tensor import Tensor, code_range, require
 
 _INT8 = code_range(np.dtype(np.int8))

@@ -7,7 +7,7 @@ from zeropoint.compiler.ir.plan import Place, Plan
 from zeropoint.compiler.schedule.allocation import first_fit
 from zeropoint.isa.commands import COMMAND_BYTES, Region, aligned
 from zeropoint.model.graph import Graph
-from zeropoint.model.partition import Subgraph
+from zeropoint.model.layers import Subgraph
 from zeropoint.model.tensor import Tensor, require
 from zeropoint.program.memory_map import Slot
 

@@ -22,7 +22,7 @@ _HARMLESS_DB = 30.0  # a fall that stays above it loses no model
 class NoiseRow:
     """`snr_db` has the errors of all earlier layers in it. It is None for a layer not shared.
 
-    `fall_db` is how far below its operands' it is, counting from at most 30 dB.
+    `fall_db` is how far it is below the lowest on the way there, counting from at most 30 dB.
     """
 
     layer: int
@@ -136,14 +136,14 @@ class Reference:
             level = min(known.get(operand, _HARMLESS_DB) for operand in operator.operands)
             before[operator.output] = level
             if operator.output in self._inner:
-                level = min(self._inner[operator.output][1].snr_db, _HARMLESS_DB)
+                level = min(self._inner[operator.output][1].snr_db, level)
             known[operator.output] = level
         rows = []
         for index, layer in enumerate(graph.layers):
             title, output = (index, layer.name, layer.operator.origin.type), layer.output
             if output in self._inner:
                 pair, powers = self._inner[output]
-                fall = max(before[output] - known[output], 0.0)
+                fall = before[output] - known[output]
                 rows.append(NoiseRow(*title, pair.name, powers.snr_db, fall))
             else:
                 rows.append(NoiseRow(*title, None, None, None))

@@ -1,13 +1,15 @@
 """Opening a .zpx file of version 1, which holds its source model and no layers.
 
 Its schedule numbers the layers as release 0.1.0 made them. So this module keeps that release's
-partition and fusion, and must not follow the current ones.
+partition and fusion. Where today's importer gives other operators, the model is compiled again.
 """
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
+from zeropoint.compiler.compile import compile_model
 from zeropoint.compiler.link import CoreCode, link
 from zeropoint.formats.load import import_file
 from zeropoint.isa.commands import Region
@@ -15,15 +17,20 @@ from zeropoint.isa.config import Config
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
 from zeropoint.model.inexact import Inexact
-from zeropoint.model.layers import STAGES, Layer
+from zeropoint.model.layers import STAGES, Layer, Subgraph
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement, Reshape
-from zeropoint.model.partition import Subgraph, edges
+from zeropoint.model.passes.partition import edges
 from zeropoint.model.schedule import Nest, Schedule
 from zeropoint.model.tensor import Tensor
 from zeropoint.program.memory_map import Slot
 from zeropoint.program.program import Options, Program
 from zeropoint.program.zpx import Sections
+
+_COMPILED_AGAIN = (
+    "its layers are no longer those of release 0.1.0, so it was compiled again; its results are "
+    "the same, and its cycles and traces are not"
+)
 
 
 def program_of_version_1(sections: Sections, name: str) -> Program:
@@ -31,8 +38,11 @@ def program_of_version_1(sections: Sections, name: str) -> Program:
     model = import_file(sections.data, name).compiled_model()
     subgraphs = _partition(model.graph)
     (core,) = (subgraph for subgraph in subgraphs if not subgraph.on_host)
-    places = zip((*core.inputs, *core.outputs), stored["inputs"] + stored["outputs"], strict=True)
-    config = Config(**stored["config"])
+    config, match, options = (
+        Config(**stored["config"]),
+        Match(stored["match"]),
+        Options(keep_channels=True),
+    )
     nests = {
         stage: tuple(
             Nest(layer, start, tuple((count, stride) for count, stride in loops), width, observed)
@@ -40,6 +50,11 @@ def program_of_version_1(sections: Sections, name: str) -> Program:
         )
         for stage in STAGES
     }
+    ends = [len(stored[side]) for side in ("inputs", "outputs")]
+    if ends != [len(core.inputs), len(core.outputs)] or not _fits(nests[STAGES[-1]], core.layers):
+        program = compile_model(model, config, match, options)
+        return replace(program, warnings=(*program.warnings, _COMPILED_AGAIN))
+    places = zip((*core.inputs, *core.outputs), stored["inputs"] + stored["outputs"], strict=True)
     code = CoreCode(
         image=sections.image,
         spans=[range(len(sections.image))],
@@ -51,7 +66,16 @@ def program_of_version_1(sections: Sections, name: str) -> Program:
     model = replace(model, graph=replace(model.graph, stored_subgraphs=subgraphs))
     inexact = [Inexact(layer, reason) for layer, reason in stored["inexact"]]
     findings = stored["warnings"], inexact
-    return link(model, config, Match(stored["match"]), code, *findings, Options(keep_channels=True))
+    return link(model, config, match, code, *findings, options)
+
+
+def _fits(nests: Sequence[Nest], layers: Sequence[Layer]) -> bool:
+    """Whether the stored schedule ends each of these layers at its output's last element."""
+    ends = Counter[int]()
+    for nest in (each for each in nests if each.observed):
+        reach = sum((count - 1) * max(stride, 0) for count, stride in nest.loops)
+        ends[nest.layer] = max(ends[nest.layer], nest.start + reach + nest.width)
+    return dict(ends) == {number: layer.output.size for number, layer in enumerate(layers)}
 
 
 def _partition(graph: Graph) -> tuple[Subgraph, ...]:

@@ -2,9 +2,13 @@
 
 import json
 import re
+from functools import partial
 from typing import Any
 
-from zeropoint.program.program import Program
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import LISTED, Function, curve_term
+from zeropoint.program.program import Options, Program
+from zeropoint.program.stored_names import KINDS
 from zeropoint.program.zpx import Sections, decode_program
 
 
@@ -21,9 +25,20 @@ def _renamed(value: dict[str, Any]) -> dict[str, Any]:
     return {"options" if name == "optimizations" else name: own for name, own in value.items()}
 
 
+def _table(curve: Formula, slope: float, **fields: Any) -> Function:
+    return Function(term=curve_term(curve, slope), **fields)
+
+
+# Those that have since become another kind.
+_MERGED = {
+    **dict.fromkeys(("curve", "operation", "unary"), Formula),
+    "lookup": partial(Function, term=LISTED),
+    "optimizations": Options,
+    "table": _table,
+}
+
+
 def program_of_version_2(sections: Sections, name: str) -> Program:
-    objects = [
-        ["options" if kind == "Optimizations" else stored_name(kind), fields]
-        for kind, fields in json.loads(sections.description, object_hook=_renamed)
-    ]
-    return decode_program(sections, name, objects)
+    stored = json.loads(sections.description, object_hook=_renamed)
+    objects = [[stored_name(kind), fields] for kind, fields in stored]
+    return decode_program(sections, name, objects, KINDS | _MERGED)

@@ -24,12 +24,13 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.progress import Progress, Say, quiet
 
+_MOST_JUDGED = 256  # of the calibration inputs
 _GOOD_DB = 20.0  # at the outputs; below it, further methods are tried
 
 
 @dataclass(frozen=True)
 class Quantized:
-    """`evaluation` is on the calibration inputs. It is None if the model is refused."""
+    """`evaluation` is on the first calibration inputs. It is None if the model is refused."""
 
     source: bytes
     method: str
@@ -136,7 +137,7 @@ def _evaluated(
     rule = choose_match(model, match)
     if missing_rules(model, rule):
         return result
-    own = DataSet(data.arrays, model, rule, 0, quiet)
+    own = DataSet(data.arrays, model, rule, 0, quiet).head(_MOST_JUDGED)
     evaluation = evaluate_data(model, rule, own, floats=floats, progress=progress)
     return replace(result, evaluation=evaluation)
 

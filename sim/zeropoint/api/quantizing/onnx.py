@@ -18,6 +18,7 @@ from zeropoint.model.tensor import Array
 
 _LEAST_OPSET = 13  # with a scale for each channel
 _PIECE = 8
+_GATES = ("HardSigmoid", "Sigmoid")
 _ONLY_FATAL = 4
 # These take their codes from their neighbours, or compute in float32 on the host.
 _LEFT_ALONE = {"BatchNormalization", "Cast", "Dropout", "Identity", "Pow", "Softmax", "Sqrt"}
@@ -62,6 +63,8 @@ def _quantize(
         onnx.save(model, given)
         quantization.quant_pre_process(given, prepared, skip_symbolic_shape=True)
         _pool_image_means(model := onnx.load(prepared))
+        for node in model.graph.node:
+            node.name = node.name or node.output[0]  # the quantizer knows a node by its name
         onnx.save(model, prepared)
         quantization.quantize_static(
             prepared,
@@ -69,12 +72,17 @@ def _quantize(
             _Reader([tensor.name for tensor in floats.inputs], calibration),
             quant_format=quantization.QuantFormat.QDQ,
             op_types_to_quantize=sorted(CONVERTERS.keys() - _LEFT_ALONE),
+            nodes_to_exclude=_self_gates(model.graph),
             per_channel=True,
             # The default session leaves int8 codes that branch in float32, and fuses uint8 ones.
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
             calibrate_method=methods.Percentile if percentile else methods.MinMax,
-            extra_options={"CalibStridedMinMax": _PIECE, "CalibPercentile": percentile},
+            extra_options={
+                "CalibStridedMinMax": _PIECE,
+                "CalibPercentile": percentile,
+                "ForceQuantizeNoInputCheck": True,  # so that a first transpose is the core's too
+            },
         )
         model = onnx.load(result)
     if integer_io:
@@ -102,6 +110,18 @@ def _pool_image_means(model: Any) -> None:
             nodes += [] if keeps else [helper.make_node("Flatten", [pooled], [output], pooled)]
     del graph.node[:]
     graph.node.extend(nodes)
+
+
+def _self_gates(graph: Any) -> list[str]:
+    """The nodes of each x * gate(x), such as a hard swish. Left in float, they are one table."""
+    gates = {node.output[0]: node for node in graph.node if node.op_type in _GATES}
+    return [
+        name
+        for node in graph.node
+        for first, second in ([node.input, node.input[::-1]] if node.op_type == "Mul" else ())
+        if second in gates and gates[second].input[0] == first
+        for name in (gates[second].name, node.name)
+    ]
 
 
 def _drop_edges(graph: Any) -> None:

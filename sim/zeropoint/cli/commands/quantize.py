@@ -58,6 +58,6 @@ def command(
         print_checked(output, checked)
         if evaluation:
             inputs_used = count(evaluation.inferences, "input")
-            print(f"\nCalibrated by {result.method}. On those {inputs_used}:")
+            print(f"\nCalibrated by {result.method}. On {inputs_used} of that data:")
             print_accuracy(evaluation)
     return 0 if checked.programs else InputError.exit_status

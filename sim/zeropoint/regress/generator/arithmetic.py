@@ -6,7 +6,8 @@ import numpy as np
 
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
-from zeropoint.model.functions import Formula, Function, Term, float_constant
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import LISTED, Function, Term, float_constant
 from zeropoint.model.movement import Broadcast
 from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.regress.generator import layers
@@ -75,7 +76,7 @@ def _matmul(b: Builder, x: Tensor) -> Tensor:
 
 def _lookup(b: Builder, x: Tensor) -> Tensor:
     reals = b.random.normal(0, 60 * x.scale, 256).astype(np.float32)
-    return b.add_calibrated(ops.Lookup, x, x.shape, reals=reals)
+    return b.add_calibrated(Function, x, x.shape, term=LISTED, reals=reals)
 
 
 def _broadcast(b: Builder, x: Tensor) -> Tensor:

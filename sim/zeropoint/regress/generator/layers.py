@@ -8,6 +8,8 @@ import numpy as np
 
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import CURVES, Function, curve_term
 from zeropoint.model.tensor import Quantization, Shape, Tensor, code_range
 from zeropoint.model.window import Slide, Window
 from zeropoint.regress.generator.builder import Builder
@@ -174,19 +176,19 @@ def _binary(kind: type[ops.Binary], b: Builder, x: Tensor, **fields: bool) -> Te
     )
 
 
-def table(curve: ops.Curve, b: Builder, x: Tensor) -> Tensor:
+def table(curve: Formula, b: Builder, x: Tensor) -> Tensor:
     lowest = code_range(b.dtype)[0]
     fixed = {
-        ops.Curve.LOGISTIC: Quantization.of(1 / 256, lowest),
-        ops.Curve.TANH: Quantization.of(1 / 128, lowest + 128),
+        Formula.LOGISTIC: Quantization.of(1 / 256, lowest),
+        Formula.TANH: Quantization.of(1 / 128, lowest + 128),
     }
     if curve in fixed:
-        return b.add(ops.Table, x, x.shape, fixed[curve], curve=curve)
+        return b.add(Function, x, x.shape, fixed[curve], term=curve_term(curve))
     # Without positive values the output's scale would be far finer, which TFLite refuses.
-    if curve == ops.Curve.HARD_SWISH and int(b.values[x].max()) < x.zero_point + 8:
-        return b.add(ops.Table, x, x.shape, x.quantization, curve=curve)
-    slope = float(np.float32(b.random.uniform(0.01, 0.6))) if curve == ops.Curve.LEAKY_RELU else 0.0
-    return b.add_calibrated(ops.Table, x, x.shape, curve=curve, slope=slope)
+    if curve == Formula.HARD_SWISH and int(b.values[x].max()) < x.zero_point + 8:
+        return b.add(Function, x, x.shape, x.quantization, term=curve_term(curve))
+    slope = float(np.float32(b.random.uniform(0.01, 0.6))) if curve == Formula.LEAKY_RELU else 0.0
+    return b.add_calibrated(Function, x, x.shape, term=curve_term(curve, slope))
 
 
 def requantize(b: Builder, x: Tensor) -> Tensor:
@@ -254,6 +256,6 @@ COMPUTING: list[Recipe] = [
     *(grouped, pool_2x2, max_pool, average_pool, mean, requantize, relu),
     partial(_binary, ops.Add, subtracts=True),
     partial(_binary, ops.Multiply),
-    *(partial(table, curve) for curve in ops.Curve),
+    *(partial(table, curve) for curve in CURVES),
 ]
 MOVING: list[Recipe] = [pad, strided_slice, concatenate, transpose]

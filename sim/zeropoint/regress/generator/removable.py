@@ -8,6 +8,7 @@ import numpy as np
 from zeropoint.golden import rules
 from zeropoint.model import movement
 from zeropoint.model import operators as ops
+from zeropoint.model.formulas import Formula
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Array, Tensor, code_range
 from zeropoint.model.window import Window
@@ -99,7 +100,7 @@ def _small_input(b: Builder) -> Tensor:
 _BY_LANE: list[layers.Recipe] = [
     *(_depthwise, partial(_pruned, convolve=_depthwise), _residual, _pad_pixels) * 2,
     *(layers.pool_2x2, layers.max_pool, layers.average_pool, layers.mean, layers.relu),
-    partial(layers.table, ops.Curve.LEAKY_RELU),
+    partial(layers.table, Formula.LEAKY_RELU),
 ]
 
 

@@ -15,11 +15,11 @@ from zeropoint.golden.rounding import Rescale, saturate, wrap_int32
 from zeropoint.mistakes.relus import Clamp
 from zeropoint.mistakes.requantizers import Requantizer
 from zeropoint.model import operators as ops
-from zeropoint.model.channels import Channel, split_channels
 from zeropoint.model.graph import Graph
 from zeropoint.model.layers import Layer
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Reshape
+from zeropoint.model.passes.channels import Channel, split_channels
 from zeropoint.model.tensor import Array, Shape, UnsupportedError, code_range, stack
 from zeropoint.trace.comparator import Mismatch
 

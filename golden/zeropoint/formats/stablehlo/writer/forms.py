@@ -9,8 +9,10 @@ import numpy as np
 from zeropoint.formats.stablehlo.writer.tensors import bias_tensor, on_last_axis
 from zeropoint.formats.stablehlo.writer.text import Function, Value, quantized_type
 from zeropoint.golden.rules import activation_range
+from zeropoint.model import functions
 from zeropoint.model import operators as ops
 from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.formulas import Formula
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Tensor, UnsupportedError, require
 from zeropoint.model.window import Window
@@ -128,24 +130,24 @@ class Quantized:
         lowest = self.code(operator.input.limits[0], operator.input)
         return self.activate(self.function.max_pool(codes, lowest, operator.window), operator)
 
-    def table(self, operator: ops.Table | ops.Lookup, codes: Value) -> Value:
-        if isinstance(operator, ops.Lookup):
+    def table(self, operator: functions.Function, codes: Value) -> Value:
+        if operator.formula not in functions.CURVES:
             raise UnsupportedError("it has become a table of 256 values, which only math can say")
         function, x = self.function, self.dequantize(codes, operator.input)
 
         def number(value: float) -> Value:
             return function.like(x, value, np.float32)
 
-        if operator.curve == ops.Curve.LEAKY_RELU:
+        if operator.term.formula == Formula.LEAKY_RELU:
             below = function.apply("minimum", x, number(0))
             sloped = function.apply("multiply", below, number(operator.slope))
             reals = function.apply("add", function.apply("maximum", x, number(0)), sloped)
-        elif operator.curve == ops.Curve.HARD_SWISH:
+        elif operator.term.formula == Formula.HARD_SWISH:
             ramp = function.apply("add", function.apply("multiply", x, number(1 / 6)), number(0.5))
             gate = function.apply("clamp", number(0), ramp, number(1))
             reals = function.apply("multiply", x, gate)
         else:
-            reals = function.apply(operator.curve.value, x)
+            reals = function.apply(functions.CURVES[operator.term.formula], x)
         return self.from_reals(reals, operator)
 
 

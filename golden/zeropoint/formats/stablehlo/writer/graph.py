@@ -18,6 +18,7 @@ from zeropoint.formats.stablehlo.writer.tosa import Tosa
 from zeropoint.golden.functions import function_values
 from zeropoint.model import arithmetic, functions, movement
 from zeropoint.model import operators as ops
+from zeropoint.model.formulas import Formula
 from zeropoint.model.model import Model
 from zeropoint.model.resampling import Bilinear, TransposedConv
 from zeropoint.model.tensor import Quantization, Tensor, UnsupportedError, require
@@ -30,7 +31,6 @@ FORMS: dict[str, Callable[[Function, bool], Quantized]] = {
     "tosa": Tosa,
 }
 Operands = Sequence[Value]
-_ENDS = ("origin", "input", "output", "activation")
 
 
 def write_stablehlo(model: Model, form_name: str, rounds_twice: bool = True) -> str:
@@ -228,15 +228,11 @@ def _binary(
 
 
 @_write.register
-def _table(operator: ops.Table | ops.Lookup, operands: Operands, form: Quantized) -> Value:
-    return form.table(operator, operands[0])
-
-
-@_write.register
 def _function(operator: functions.Function, operands: Operands, form: Quantized) -> Value:
     require(not operator.variants.numbers.any(), "it has a table for each channel")
-    ends = {name: value for name, value in vars(operator).items() if name in _ENDS}
-    return form.table(ops.Lookup(**ends, reals=function_values(operator)[0]), operands[0])
+    if operator.formula not in (*functions.CURVES, Formula.LISTED):
+        operator = replace(operator, term=functions.LISTED, reals=function_values(operator)[0])
+    return form.table(operator, operands[0])
 
 
 @_write.register

@@ -12,6 +12,7 @@ from zeropoint.formats.stablehlo.writer.text import Value, storage
 from zeropoint.golden.rules import code_table
 from zeropoint.model import operators as ops
 from zeropoint.model.fixed_point import FixedPoint
+from zeropoint.model.functions import Function
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Tensor
 from zeropoint.model.window import Slide, Window
@@ -113,8 +114,8 @@ class Math(Quantized):
         within = self._within(total, *output.limits)
         return self.activate(self.function.cast("convert", within, self.element(output)), operator)
 
-    def table(self, operator: ops.Table | ops.Lookup, codes: Value) -> Value:
-        table = code_table(operator, Match.STABLEHLO)
+    def table(self, operator: Function, codes: Value) -> Value:
+        table = code_table(operator, Match.STABLEHLO)[0]
         function, rank = self.function, len(codes.shape)
         byte = self._with("and", function.cast("convert", codes, "i32"), 255)
         text = (

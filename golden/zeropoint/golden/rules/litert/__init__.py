@@ -12,7 +12,8 @@ from zeropoint.golden.rules.tflite_micro import functions, pairs
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
 from zeropoint.model.code_operators import PairFunction
-from zeropoint.model.functions import Function
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import CURVES, Function
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
 
@@ -39,7 +40,7 @@ RUNTIME = Runtime(
         ops.Dense: _WEIGHTED,
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes], exact_if=_PLAIN),
-        ops.Lookup: Rule(unscaled, exact_if=[host.island_avoids_ties]),
+        Formula.LISTED: Rule(unscaled, exact_if=[host.island_avoids_ties]),
         ops.MaxPool: Rule(unscaled, exact_if=_PLAIN),
         ops.Mean: Rule(average=kernels.mean, exact_if=[*_PLAIN, conditions.mean_is_delegated]),
         ops.Multiply: Rule(
@@ -60,8 +61,9 @@ RUNTIME = Runtime(
             requires=[built_in.has_the_built_in_output],
             exact_if=[built_in.has_one_type, softmax_gives_codes],
         ),
-        ops.Table: Rule(
-            unscaled, table=kernels.curve, exact_if=[*_PLAIN, conditions.curve_is_covered]
+        **dict.fromkeys(
+            CURVES,
+            Rule(unscaled, table=kernels.curve, exact_if=[*_PLAIN, conditions.curve_is_covered]),
         ),
         Bilinear: bilinear.LITERT,
         TransposedConv: _WEIGHTED,

@@ -13,9 +13,10 @@ from zeropoint.golden.rules.tflite_micro import conditions as built_in
 from zeropoint.golden.rules.tflite_micro.conditions import cannot_run
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul
-from zeropoint.model.channels import varying_axes
+from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.match import Match
+from zeropoint.model.passes.channels import varying_axes
 from zeropoint.model.tensor import centred_codes
 
 _BUILT_IN = "because XNNPACK declines it, and the built-in kernel's"
@@ -125,7 +126,7 @@ def mean_is_delegated(operator: ops.Mean, _: Context) -> Deviation | None:
     return None
 
 
-def curve_is_covered(operator: ops.Table, context: Context) -> Deviation | None:
+def curve_is_covered(operator: Function, context: Context) -> Deviation | None:
     if delegation.takes_curve(operator):
         return curve_avoids_ties(operator, context)
     return built_in.curve_fits_its_fixed_point(operator, context)

@@ -5,6 +5,8 @@ import numpy as np
 from zeropoint.golden.rounding import StepRescale, float32_ratio
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function
 from zeropoint.model.resampling import TransposedConv
 from zeropoint.model.tensor import Array
 from zeropoint.model.window import Window
@@ -71,15 +73,15 @@ def takes_requantize(operator: ops.Requantize) -> bool:
     return is_plain and _has_few_axes(operator) and StepRescale.accepts(ratio)
 
 
-def leaky_ratios(operator: ops.Table) -> tuple[float, float]:
+def leaky_ratios(operator: Function) -> tuple[float, float]:
     """The multipliers below and above zero."""
     ratio = float32_ratio(operator.input.scale, operator.output.scale)
     return float32_ratio(ratio * operator.slope, 1), ratio
 
 
-def takes_curve(operator: ops.Table) -> bool:
-    if operator.curve != ops.Curve.LEAKY_RELU:
-        return operator.curve in (ops.Curve.LOGISTIC, ops.Curve.TANH)
+def takes_curve(operator: Function) -> bool:
+    if operator.term.formula != Formula.LEAKY_RELU:
+        return operator.term.formula in (Formula.LOGISTIC, Formula.TANH)
     below, above = leaky_ratios(operator)
     fits = StepRescale.accepts(above) and StepRescale.accepts(abs(below)) and below >= 2**-8 - 128
     return fits and _has_few_axes(operator)

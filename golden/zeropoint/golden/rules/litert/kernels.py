@@ -11,6 +11,7 @@ from zeropoint.golden.rules.runtime import Terms, centred_operands, of_products
 from zeropoint.golden.rules.tflite_micro import arithmetic, curves, functions
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, Sum
+from zeropoint.model.formulas import Formula
 from zeropoint.model.functions import Function
 from zeropoint.model.tensor import all_codes, centred_codes
 
@@ -84,11 +85,11 @@ def total(operator: Sum, count: int) -> Rescale:
     return rounding.RawSumRescale(source.scale, scale, 1, count * source.zero_point)
 
 
-def curve(operator: ops.Table) -> Integers:
+def curve(operator: Function) -> Integers:
     if not delegation.takes_curve(operator):
         return curves.curve(operator, rounding.float32_ratio)
     centred, zero_point = centred_codes(operator.input), operator.output.zero_point
-    if operator.curve == ops.Curve.LEAKY_RELU:
+    if operator.term.formula == Formula.LEAKY_RELU:
         ratios = delegation.leaky_ratios(operator)
         below, above = (StepRescale.of(ratio)(centred, zero_point) for ratio in ratios)
         return np.where(centred < 0, below, above)

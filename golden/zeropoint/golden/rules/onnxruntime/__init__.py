@@ -24,7 +24,8 @@ from zeropoint.golden.rules.runtime import (
 )
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
-from zeropoint.model.functions import Function
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import CURVES, Function
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
 
@@ -51,7 +52,7 @@ RUNTIME = Runtime(
         ops.Dense: Rule(of_products(float32_product), exact_if=_OF_PRODUCTS),
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes]),
-        ops.Lookup: Rule(unscaled, exact_if=[host.island_avoids_ties]),
+        Formula.LISTED: Rule(unscaled, exact_if=[host.island_avoids_ties]),
         ops.MaxPool: Rule(unscaled),
         ops.Mean: Rule(average=floats.average_in_float32, exact_if=_OF_AVERAGES),
         ops.Multiply: _PAIRS._replace(rescale=kernels.multiply, table=kernels.products),
@@ -61,8 +62,9 @@ RUNTIME = Runtime(
             softmax=kernels.softmax,
             exact_if=[*_RUNS, conditions.softmax_gives_codes, float_paths.softmax_is_fused],
         ),
-        ops.Table: Rule(
-            unscaled, table=kernels.curve, exact_if=[*_RUNS, conditions.curve_avoids_ties]
+        **dict.fromkeys(
+            CURVES,
+            Rule(unscaled, table=kernels.curve, exact_if=[*_RUNS, conditions.curve_avoids_ties]),
         ),
         Bilinear: bilinear.ONNXRUNTIME,
         TransposedConv: Rule(

@@ -9,6 +9,7 @@ from zeropoint.golden import floats, rounding
 from zeropoint.golden.rounding import Integers, Rescale, float32_product, float32_ratio, to_integers
 from zeropoint.golden.rules.onnxruntime import fusion
 from zeropoint.model import operators as ops
+from zeropoint.model.functions import Function
 from zeropoint.model.tensor import Array, Tensor, all_codes, centred_codes
 
 
@@ -95,7 +96,7 @@ def add(operator: ops.Add) -> Array:
     return np.array([in_float, *fused] if is_mixed else [*fused, in_float])
 
 
-def curve(operator: ops.Table) -> Integers:
+def curve(operator: Function) -> Integers:
     steps = floats.curve_steps(operator, np.float32)
     return to_integers(np.rint(steps)) + operator.output.zero_point
 

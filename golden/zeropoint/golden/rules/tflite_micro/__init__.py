@@ -7,7 +7,8 @@ from zeropoint.golden.rules.tflite_micro import arithmetic, conditions, curves, 
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference, Sum
 from zeropoint.model.code_operators import PairFunction
-from zeropoint.model.functions import Function
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import CURVES, Function
 from zeropoint.model.movement import Movement
 from zeropoint.model.resampling import Bilinear, TransposedConv
 
@@ -36,7 +37,7 @@ RUNTIME = Runtime(
         ops.Dense: Rule(_PRODUCTS, exact_if=[*_PLAIN, conditions.has_the_product_as_bias_scale]),
         ops.Dequantize: Rule(),
         ops.Extremum: Rule(unscaled, requires=[has_8_bit_codes], exact_if=_PLAIN),
-        ops.Lookup: Rule(unscaled, exact_if=[*_PLAIN, host.island_avoids_ties]),
+        Formula.LISTED: Rule(unscaled, exact_if=[*_PLAIN, host.island_avoids_ties]),
         ops.MaxPool: Rule(unscaled, exact_if=_PLAIN),
         ops.Mean: Rule(average=arithmetic.mean, exact_if=_PLAIN),
         ops.Multiply: Rule(_PRODUCTS, requires=[has_8_bit_codes], exact_if=_PLAIN),
@@ -54,11 +55,14 @@ RUNTIME = Runtime(
             ],
             fails_on=[conditions.softmax_aborts_on],
         ),
-        ops.Table: Rule(
-            unscaled,
-            table=curves.curve,
-            requires=[conditions.has_the_built_in_output],
-            exact_if=[*_PLAIN, conditions.curve_fits_its_fixed_point],
+        **dict.fromkeys(
+            CURVES,
+            Rule(
+                unscaled,
+                table=curves.curve,
+                requires=[conditions.has_the_built_in_output],
+                exact_if=[*_PLAIN, conditions.curve_fits_its_fixed_point],
+            ),
         ),
         Bilinear: bilinear.TFLITE_MICRO._replace(exact_if=[*_PLAIN, bilinear.stays_inside]),
         TransposedConv: Rule(_PRODUCTS, exact_if=_PLAIN),

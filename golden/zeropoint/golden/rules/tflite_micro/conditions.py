@@ -12,6 +12,8 @@ from zeropoint.golden.rules.runtime import Context
 from zeropoint.golden.rules.tflite_micro import arithmetic, curves
 from zeropoint.model import operators as ops
 from zeropoint.model.arithmetic import MatMul, SquaredDifference
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.match import DEFAULT_MATCH, Match
 from zeropoint.model.movement import Movement
@@ -20,7 +22,7 @@ from zeropoint.model.tensor import centred_codes, code_range
 
 # Outputs that are built in: the steps in 1.0, and the zero point's place among the codes.
 # A softmax has the logistic's.
-_BUILT_IN_OUTPUTS = {ops.Curve.LOGISTIC: (256, 0), ops.Curve.TANH: (128, 128)}
+_BUILT_IN_OUTPUTS = {Formula.LOGISTIC: (256, 0), Formula.TANH: (128, 128)}
 _BIAS_SCALE_SLACK = 0.02  # of the output's scale
 _LARGEST_SOFTMAX_SUM = 512
 
@@ -38,9 +40,9 @@ def is_no_other_runtimes_file(context: Context) -> Deviation | None:
     return None
 
 
-def has_the_built_in_output(operator: ops.Softmax | ops.Table, _: Context) -> str | None:
+def has_the_built_in_output(operator: ops.Softmax | Function, _: Context) -> str | None:
     output = operator.output
-    kind = operator.curve if isinstance(operator, ops.Table) else ops.Curve.LOGISTIC
+    kind = operator.term.formula if isinstance(operator, Function) else Formula.LOGISTIC
     if output.is_float or kind not in _BUILT_IN_OUTPUTS:
         return None
     steps, place = _BUILT_IN_OUTPUTS[kind]
@@ -142,14 +144,14 @@ def bounds_fit_32_bits(operator: ops.Operator, _: Context) -> Deviation | None:
     return None
 
 
-def curve_fits_its_fixed_point(operator: ops.Table, _: Context) -> Deviation | None:
+def curve_fits_its_fixed_point(operator: Function, _: Context) -> Deviation | None:
     """Each kernel has shifts that leave its integers at extreme scales."""
-    if operator.curve == ops.Curve.HARD_SWISH:
+    if operator.term.formula == Formula.HARD_SWISH:
         (_m, exponent), (_r, ramp_exponent) = curves.hard_swish_multipliers(operator)
         if exponent > 0:
             return cannot_run("it with an input of 128 times the output's scale, or more")
         fits = exponent >= -15 and abs(ramp_exponent) <= 15
-    elif operator.curve == ops.Curve.LEAKY_RELU:
+    elif operator.term.formula == Formula.LEAKY_RELU:
         largest = np.abs(centred_codes(operator.input)).max() * max(curves.leaky_ratios(operator))
         fits = largest < 2**30
     else:

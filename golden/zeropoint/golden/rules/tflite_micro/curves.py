@@ -14,6 +14,8 @@ from zeropoint.golden.rounding import (
     shift_right_half_away,
 )
 from zeropoint.model import operators as ops
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function
 from zeropoint.model.tensor import centred_codes, code_range, require
 
 _INPUT_INTEGER_BITS = 4  # of a logistic's or tanh's input
@@ -38,13 +40,13 @@ def _multiplier_16(real: float) -> tuple[int, int]:
     return min((multiplier + 2**15) >> 16, 2**15 - 1), exponent
 
 
-def hard_swish_multipliers(operator: ops.Table, divide: Divide = truediv) -> list[tuple[int, int]]:
+def hard_swish_multipliers(operator: Function, divide: Divide = truediv) -> list[tuple[int, int]]:
     """Those to the output's scale and to the ramp's, each with its exponent."""
     fine_scale, scales = operator.input.scale / 128, (operator.output.scale, 3 / 32768)
     return [_multiplier_16(divide(fine_scale, scale)) for scale in scales]
 
 
-def _hard_swish_16(centred: Integers, operator: ops.Table, divide: Divide) -> Integers:
+def _hard_swish_16(centred: Integers, operator: Function, divide: Divide) -> Integers:
     """TFLite's, in 16-bit fixed point: x times a ramp that goes from 0 at -3 to 1 at 3."""
 
     def limit(values: Integers) -> Integers:
@@ -61,23 +63,23 @@ def _hard_swish_16(centred: Integers, operator: ops.Table, divide: Divide) -> In
     return shift_right_half_away(truncated << max(exponent, 0), max(-exponent, 0))
 
 
-def leaky_ratios(operator: ops.Table) -> list[float]:
+def leaky_ratios(operator: Function) -> list[float]:
     """The multipliers below and above zero. A negative slope's sign comes after the rounding."""
     scale = operator.input.scale
     return [top / operator.output.scale for top in (scale * abs(operator.slope), scale)]
 
 
-def curve(operator: ops.Table, divide: Divide = truediv) -> Integers:
+def curve(operator: Function, divide: Divide = truediv) -> Integers:
     """`divide` is how the runtime works out a hard swish's multipliers."""
     centred, scale, output = centred_codes(operator.input), operator.input.scale, operator.output
     lowest = code_range(output.dtype)[0]
-    if operator.curve == ops.Curve.LOGISTIC:
+    if operator.term.formula == Formula.LOGISTIC:
         return _fixed_point_curve(centred, scale, fixed_point.logistic, 8) + lowest
-    if operator.curve == ops.Curve.TANH:
+    if operator.term.formula == Formula.TANH:
         return _fixed_point_curve(centred, scale, fixed_point.tanh, 7) + lowest + 128
-    if operator.curve == ops.Curve.HARD_SWISH:
+    if operator.term.formula == Formula.HARD_SWISH:
         return _hard_swish_16(centred, operator, divide) + output.zero_point
-    require(operator.curve == ops.Curve.LEAKY_RELU, "TFLite has no rule for its function")
+    require(operator.term.formula == Formula.LEAKY_RELU, "TFLite has no rule for its function")
     below, above = (
         multiply_by_quantized(centred, *quantize_multiplier(ratio))
         for ratio in leaky_ratios(operator)

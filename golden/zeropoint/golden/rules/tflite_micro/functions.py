@@ -12,7 +12,8 @@ from zeropoint.golden.rules.functions import is_defined_everywhere, near_ties
 from zeropoint.golden.rules.runtime import Context
 from zeropoint.golden.rules.tflite_micro import pairs
 from zeropoint.golden.rules.tflite_micro.conditions import cannot_run
-from zeropoint.model.functions import Formula, Function
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Tensor, centred_codes
@@ -30,7 +31,7 @@ def _kernel(operator: Function) -> Formula | None:
     """Its formula, if it is one step on the input and on constant codes."""
     term = operator.term
     has_floats = term.formula != Formula.ELU and any(each.is_float for each in term.constants)
-    return None if len(term.terms) > 1 or has_floats else term.formula
+    return None if has_floats else operator.formula
 
 
 def _products(operator: Function) -> list[tuple[Integers, float]]:

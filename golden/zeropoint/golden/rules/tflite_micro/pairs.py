@@ -14,7 +14,8 @@ from zeropoint.golden.rounding import (
 from zeropoint.golden.rules.runtime import Context
 from zeropoint.golden.rules.tflite_micro.conditions import cannot_run
 from zeropoint.model.code_operators import PairFunction
-from zeropoint.model.functions import COMPARISONS, Formula, Function
+from zeropoint.model.formulas import COMPARISONS, Formula
+from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Deviation
 from zeropoint.model.tensor import Tensor, centred_codes
 

@@ -14,8 +14,8 @@ from zeropoint.compiler.lowering.pooling.pools import with_pool
 from zeropoint.compiler.lowering.wide import wide_records
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
-from zeropoint.model.channels import split_channels
 from zeropoint.model.layers import STAGES
+from zeropoint.model.passes.channels import split_channels
 from zeropoint.model.resampling import TransposedConv
 from zeropoint.model.tensor import Array
 

@@ -21,8 +21,8 @@ from zeropoint.compiler.lowering.wide import narrow
 from zeropoint.golden import rules
 from zeropoint.isa.modes import MacMode
 from zeropoint.model import operators as ops
-from zeropoint.model.channels import split_channels
 from zeropoint.model.layers import STAGES
+from zeropoint.model.passes.channels import split_channels
 from zeropoint.model.tensor import Tensor, centred_codes
 
 LowerFlat = Callable[[Any, Lowering], list[Kernel]]
@@ -33,7 +33,9 @@ def _flat(operator: ops.Operator, context: Lowering, **fields: Any) -> Kernel:
 
 
 def table(operator: ops.Operator, context: Lowering, **fields: Any) -> list[Kernel]:
-    entries = rules.code_table(operator, context.match).astype(np.int64) - context.zero_points[1]
+    """For an operator that has one table for all of its elements."""
+    codes = np.atleast_2d(rules.code_table(operator, context.match))[0]
+    entries = codes.astype(np.int64) - context.zero_points[1]
     records = context.records_of(UNSCALED)
     return [_flat(operator, context, mode=MacMode.LOOKUP, table=entries, records=records, **fields)]
 

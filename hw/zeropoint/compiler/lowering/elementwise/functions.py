@@ -14,6 +14,7 @@ from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.records import UNSCALED, Records, Scaling
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.lowering.context import Lowering, check_kernel_count, copy_records
+from zeropoint.compiler.lowering.elementwise import flat
 from zeropoint.compiler.numerics.ramps import Ramps, fit_ramps
 from zeropoint.golden import rules
 from zeropoint.golden.rounding import Integers
@@ -53,13 +54,13 @@ def _ramp_fields(ramps: Ramps, tables: Integers) -> tuple[Any, dict[str, Any]]:
 
 
 def function(operator: Function, context: Lowering) -> list[Kernel]:
-    output, centred = operator.output, centred_codes(operator.input)
-    steps = rules.code_table(operator, context.match).astype(np.int64) - output.zero_point
-    lookup: dict[str, Any] = {"mode": MacMode.LOOKUP, "records": context.records_of(UNSCALED)}
-    if (steps == steps[0]).all():
-        flat = View.flat(operator.input), View.flat(output)
-        return [context.kernel(*flat, table=steps[0], **lookup)]
+    codes = rules.code_table(operator, context.match)
+    if (codes == codes[0]).all():
+        return flat.table(operator, context)
 
+    output, centred = operator.output, centred_codes(operator.input)
+    steps = codes.astype(np.int64) - output.zero_point
+    lookup: dict[str, Any] = {"mode": MacMode.LOOKUP, "records": context.records_of(UNSCALED)}
     if len(slabs := _tables_of_slabs(operator)) * _LONG_SLAB <= output.size:
         check_kernel_count(len(slabs))
         length, ends = output.size // len(slabs), (operator.input, output)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zeropoint.formats.onnx.computing import as_image
-from zeropoint.formats.onnx.moves import keeps_codes
 from zeropoint.formats.onnx.node import Node
-from zeropoint.formats.onnx.picking import gathered
+from zeropoint.formats.onnx.on_codes.computing import as_image
+from zeropoint.formats.onnx.on_codes.moves import keeps_codes
+from zeropoint.formats.onnx.on_codes.picking import gathered
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model.gather import checked_shape
 from zeropoint.model.operators import positive_axes

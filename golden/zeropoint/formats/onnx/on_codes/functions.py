@@ -10,10 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from zeropoint.formats.onnx import affine, computing
 from zeropoint.formats.onnx.node import Node
+from zeropoint.formats.onnx.on_codes import affine, computing
 from zeropoint.formats.onnx.values import Pending, Results, View
-from zeropoint.model.functions import Formula, Function, Term, float_constant
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function, Term, float_constant
 from zeropoint.model.tensor import Array, Tensor, UnsupportedError, require
 
 Converter = Callable[[Node], Results]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zeropoint.formats.onnx.protobuf import RawModel, RawNode
-from zeropoint.formats.onnx.signedness import Int8Codes
+from zeropoint.formats.onnx.session.signedness import Int8Codes
 from zeropoint.model.qdq import QdqPattern
 
 Codes = tuple[str, float, int]  # type, scale and zero point

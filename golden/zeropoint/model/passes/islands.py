@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from zeropoint.model.functions import LISTED, Function
 from zeropoint.model.host_operators import Arithmetic, Cast, FloatFunction, PlainOperator
 from zeropoint.model.movement import Reshape
-from zeropoint.model.operators import Dequantize, Lookup, Operator, Quantize
+from zeropoint.model.operators import Dequantize, Operator, Quantize
 from zeropoint.model.tensor import CODE_TYPES, Array, Quantization, Tensor, all_codes, centred_codes
 
 _LONGEST = 64  # operators in one island
@@ -70,7 +71,9 @@ def _table(island: tuple[Operator, ...]) -> list[Operator]:
         operators.append(Reshape(origin=origin, input=source, output=coded))
         source = coded
     reals = island_values(island)[end.input]
-    table = Lookup(origin=origin, input=source, output=end.output, reals=reals, island=island)
+    table = Function(
+        term=LISTED, origin=origin, input=source, output=end.output, reals=reals, island=island
+    )
     return [*operators, table]
 
 

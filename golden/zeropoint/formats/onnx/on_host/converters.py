@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.onnx import computing, normalizing, recurrent
-from zeropoint.formats.onnx.host_values import (
+from zeropoint.formats.onnx.node import Node
+from zeropoint.formats.onnx.on_codes import computing
+from zeropoint.formats.onnx.on_host import normalizing, recurrent
+from zeropoint.formats.onnx.on_host.building import (
     add_operator,
     add_reduction,
     apply,
@@ -19,13 +21,11 @@ from zeropoint.formats.onnx.host_values import (
     numbers,
     statistic_of,
 )
-from zeropoint.formats.onnx.node import Node
 from zeropoint.formats.onnx.protobuf import numpy_type
 from zeropoint.formats.onnx.values import Value, View
 from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
-from zeropoint.model.formulas import Operation, Unary
-from zeropoint.model.functions import Formula
+from zeropoint.model.formulas import Formula
 from zeropoint.model.gather import Gather
 from zeropoint.model.host_operators import Statistic
 from zeropoint.model.match import Match
@@ -34,42 +34,42 @@ from zeropoint.model.tensor import CODE_TYPES, Quantization, Tensor, require
 _FLOAT, _INT64, _BOOL = np.dtype(np.float32), np.dtype(np.int64), np.dtype(bool)
 
 
-def _function(function: Unary, node: Node) -> View:
+def _function(function: Formula, node: Node) -> View:
     return apply(node, function, numbers(node, 0))
 
 
-def _arithmetic(operation: Operation, node: Node) -> View:
+def _arithmetic(operation: Formula, node: Node) -> View:
     return combine(node, operation, numbers(node, 0), numbers(node, 1))
 
 
 def _power(node: Node) -> View:
     is_integer = node.view(1).tensor.is_index
     exponent = number("exponent", node.number(1, 1)) if is_integer else numbers(node, 1)
-    return combine(node, Operation.POWER, numbers(node, 0), exponent)
+    return combine(node, Formula.POWER, numbers(node, 0), exponent)
 
 
 def _modulo(node: Node) -> View:
     truncates = node.attribute("fmod", 0)
-    return _arithmetic(Operation.REMAINDER if truncates else Operation.FLOOR_MODULO, node)
+    return _arithmetic(Formula.REMAINDER if truncates else Formula.FLOOR_MODULO, node)
 
 
 def _clip(node: Node) -> View:
     lower = node.number(1, node.attribute("min", -math.inf))
     bounds = ops.Bounds(lower, node.number(2, node.attribute("max", math.inf)))
-    return apply(node, Unary.IDENTITY, numbers(node, 0), bounds)
+    return apply(node, Formula.IDENTITY, numbers(node, 0), bounds)
 
 
 def _elu(node: Node) -> View:
-    result, slope = _function(Unary.ELU, node), attribute(node, "alpha", 1.0)
-    return result if slope.tensor.data == 1 else combine(node, Operation.PRELU, result, slope)
+    result, slope = _function(Formula.ELU, node), attribute(node, "alpha", 1.0)
+    return result if slope.tensor.data == 1 else combine(node, Formula.PRELU, result, slope)
 
 
 def _leaky_relu(node: Node) -> View:
-    return combine(node, Operation.PRELU, numbers(node, 0), attribute(node, "alpha", 0.01))
+    return combine(node, Formula.PRELU, numbers(node, 0), attribute(node, "alpha", 0.01))
 
 
 def _gelu(node: Node) -> View:
-    forms = {"none": Unary.GELU, "tanh": Unary.GELU_BY_TANH}
+    forms = {"none": Formula.GELU, "tanh": Formula.GELU_BY_TANH}
     require((form := node.attribute("approximate", "none")) in forms, "its approximate is unknown")
     return _function(forms[form], node)
 
@@ -94,7 +94,7 @@ def _normalize(node: Node) -> View:
     require(node.attribute("p", 2) == 2, "its p is not 2")
     axes = [node.axis(len(value.axes), -1)]
     norms = statistic_of(node, Statistic.NORM, value, axes, True, activation=least)
-    return combine(node, Operation.DIVIDE, value, norms)
+    return combine(node, Formula.DIVIDE, value, norms)
 
 
 def _arg_extremum(takes_smaller: bool, node: Node) -> View:
@@ -223,14 +223,14 @@ def _log_softmax(node: Node) -> View:
 
 _FUNCTIONS = "Abs Ceil Cos Erf Exp Floor Log Reciprocal Round Sin Softplus Sqrt Tanh"
 HOST_CONVERTERS: dict[str, Callable[[Node], Value | list[Value]]] = {
-    **{name: partial(_function, Unary[name.upper()]) for name in _FUNCTIONS.split()},
-    "Add": partial(_arithmetic, Operation.ADD),
+    **{name: partial(_function, Formula[name.upper()]) for name in _FUNCTIONS.split()},
+    "Add": partial(_arithmetic, Formula.ADD),
     "And": partial(_select, (1, False)),
     "ArgMax": partial(_arg_extremum, False),
     "ArgMin": partial(_arg_extremum, True),
     "Cast": _cast,
     "Clip": _clip,
-    "Div": partial(_arithmetic, Operation.DIVIDE),
+    "Div": partial(_arithmetic, Formula.DIVIDE),
     "Elu": _elu,
     "Equal": partial(_compare, Formula.EQUAL, False),
     "GRU": recurrent.gru,
@@ -241,7 +241,7 @@ HOST_CONVERTERS: dict[str, Callable[[Node], Value | list[Value]]] = {
     "GlobalAveragePool": _global_average,
     "Greater": partial(_compare, Formula.GREATER, False),
     "GreaterOrEqual": partial(_compare, Formula.GREATER_EQUAL, False),
-    "HardSwish": partial(_function, Unary.HARD_SWISH),
+    "HardSwish": partial(_function, Formula.HARD_SWISH),
     "InstanceNormalization": normalizing.instance_normalization,
     "LSTM": recurrent.lstm,
     "LayerNormalization": normalizing.layer_normalization,
@@ -251,24 +251,24 @@ HOST_CONVERTERS: dict[str, Callable[[Node], Value | list[Value]]] = {
     "LogSoftmax": _log_softmax,
     "LpNormalization": _normalize,
     "MatMul": partial(_dense, is_transposed=False),
-    "Max": partial(_arithmetic, Operation.MAXIMUM),
-    "Min": partial(_arithmetic, Operation.MINIMUM),
+    "Max": partial(_arithmetic, Formula.MAXIMUM),
+    "Min": partial(_arithmetic, Formula.MINIMUM),
     "Mod": _modulo,
-    "Mul": partial(_arithmetic, Operation.MULTIPLY),
-    "Neg": partial(_function, Unary.NEGATE),
+    "Mul": partial(_arithmetic, Formula.MULTIPLY),
+    "Neg": partial(_function, Formula.NEGATE),
     "Not": partial(_select, (False, True)),
     "Or": partial(_select, (True, 1)),
-    "PRelu": partial(_arithmetic, Operation.PRELU),
+    "PRelu": partial(_arithmetic, Formula.PRELU),
     "Pow": _power,
     "ReduceL2": partial(_reduce, Statistic.NORM),
     "ReduceMax": partial(_reduce, Statistic.MAXIMUM),
     "ReduceMean": partial(_reduce, Statistic.MEAN),
     "ReduceMin": partial(_reduce, Statistic.MINIMUM),
     "ReduceSum": partial(_reduce, Statistic.SUM),
-    "Relu": lambda node: apply(node, Unary.IDENTITY, numbers(node, 0), ops.RELU),
-    "Sigmoid": partial(_function, Unary.LOGISTIC),
+    "Relu": lambda node: apply(node, Formula.IDENTITY, numbers(node, 0), ops.RELU),
+    "Sigmoid": partial(_function, Formula.LOGISTIC),
     "Softmax": computing.softmax,
-    "Sub": partial(_arithmetic, Operation.SUBTRACT),
+    "Sub": partial(_arithmetic, Formula.SUBTRACT),
     "TopK": _top_k,
     "Where": partial(_select, (1, 2)),
 }

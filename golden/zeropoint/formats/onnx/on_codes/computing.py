@@ -3,15 +3,18 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.onnx import integer_sums, volumes
-from zeropoint.formats.onnx.biases import bias_fields
 from zeropoint.formats.onnx.node import Node
+from zeropoint.formats.onnx.on_codes import integer_sums, volumes
+from zeropoint.formats.onnx.on_codes.biases import bias_fields
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model import operators as ops
+from zeropoint.model.formulas import Formula
+from zeropoint.model.functions import Function, curve_term
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import Shape, Tensor, require
 from zeropoint.model.window import Slide, Window
@@ -262,21 +265,11 @@ def binary(kind: type[ops.Binary], node: Node, **fields: Any) -> Value:
     )
 
 
-def table(curve: ops.Curve, node: Node) -> Value:
+def table(curve: Formula, node: Node) -> Value:
     value = node.real(0)
-    slope = (
-        node.attribute("alpha", float(np.float32(0.01))) if curve == ops.Curve.LEAKY_RELU else 0.0
-    )
-    source = value.tensor
-    return pending(
-        node,
-        ops.Table,
-        source,
-        source.shape,
-        lambda result: View(result, value.axes),
-        curve=curve,
-        slope=slope,
-    )
+    slope = node.attribute("alpha", float(np.float32(0.01))) if curve == Formula.LEAKY_RELU else 0.0
+    source, finish = value.tensor, partial(View, axes=value.axes)
+    return pending(node, Function, source, source.shape, finish, term=curve_term(curve, slope))
 
 
 def softmax_rows(node: Node, value: View) -> tuple[Tensor, Finish]:

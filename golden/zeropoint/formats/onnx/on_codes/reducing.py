@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from zeropoint.formats.onnx.computing import dequantized, pending
 from zeropoint.formats.onnx.node import Node
+from zeropoint.formats.onnx.on_codes.computing import dequantized, pending
 from zeropoint.formats.onnx.values import Pending, Value, View
 from zeropoint.model import operators as ops
+from zeropoint.model.functions import mirrored
 from zeropoint.model.tensor import Shape
 from zeropoint.model.window import maximum_windows
 
@@ -45,12 +46,12 @@ def reduce_max(node: Node, of_negatives: bool = False) -> Value:
     value, keeps_axes = node.view(0), bool(node.attribute("keepdims", 1))
     reduced, tensor = {value.axes[axis] for axis in _reduced_axes(node)}, value.tensor
     if of_negatives:
-        tensor = node.builder.add(ops.mirrored(node.origin, tensor))
+        tensor = node.builder.add(mirrored(node.origin, tensor))
     for rows, window in maximum_windows(tensor.shape, reduced):
         image = node.builder.reshape(node.origin, tensor, rows)
         tensor = node.builder.max_pool(node.origin, image, window, node.outputs[0])
     if of_negatives:
-        tensor = node.builder.add(ops.mirrored(node.origin, tensor))
+        tensor = node.builder.add(mirrored(node.origin, tensor))
     shape, axes = after_reducing(value, reduced, keeps_axes)
     result = View(node.builder.reshape(node.origin, tensor, shape), axes, value.dequantized)
     if not value.dequantized:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from zeropoint.formats.onnx.host_values import apply, attribute, combine, numbers, statistic_of
 from zeropoint.formats.onnx.node import Node
+from zeropoint.formats.onnx.on_host.building import apply, attribute, combine, numbers, statistic_of
 from zeropoint.formats.onnx.values import View
-from zeropoint.model.formulas import Operation, Unary
+from zeropoint.model.formulas import Formula
 from zeropoint.model.host_operators import Statistic
 from zeropoint.model.tensor import require
 
@@ -16,12 +16,12 @@ def _normalized(
     node: Node, value: View, axes: Sequence[int], gain: View, offset: View | None
 ) -> View:
     mean = statistic_of(node, Statistic.MEAN, value, axes, True)
-    centred = combine(node, Operation.SUBTRACT, value, mean)
-    variance = statistic_of(node, Statistic.MEAN, apply(node, Unary.SQUARE, centred), axes, True)
-    variance = combine(node, Operation.ADD, variance, attribute(node, "epsilon", 1e-5))
-    result = combine(node, Operation.DIVIDE, centred, apply(node, Unary.SQRT, variance))
-    result = combine(node, Operation.MULTIPLY, result, gain)
-    result = combine(node, Operation.ADD, result, offset) if offset else result
+    centred = combine(node, Formula.SUBTRACT, value, mean)
+    variance = statistic_of(node, Statistic.MEAN, apply(node, Formula.SQUARE, centred), axes, True)
+    variance = combine(node, Formula.ADD, variance, attribute(node, "epsilon", 1e-5))
+    result = combine(node, Formula.DIVIDE, centred, apply(node, Formula.SQRT, variance))
+    result = combine(node, Formula.MULTIPLY, result, gain)
+    result = combine(node, Formula.ADD, result, offset) if offset else result
     require(result.shape == value.shape, "its scale or bias is larger than its input")
     return result
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.onnx.host_values import add_operator, numbers
 from zeropoint.formats.onnx.node import Node
+from zeropoint.formats.onnx.on_host.building import add_operator, numbers
 from zeropoint.formats.onnx.values import Value, View
 from zeropoint.model import host_operators as host
-from zeropoint.model.formulas import Operation, Unary
+from zeropoint.model.formulas import Formula
 from zeropoint.model.functions import float_constant
 from zeropoint.model.movement import Concatenate, Slice, along_axis
 from zeropoint.model.tensor import Array, Tensor, require, show_shape
@@ -67,16 +67,16 @@ class _Cell:
         shape = source.shape[0], bias.size
         return add_operator(self.node, host.FloatDense, source, shape, weights=weights, bias=bias)
 
-    def apply(self, function: Unary, value: Tensor) -> Tensor:
+    def apply(self, function: Formula, value: Tensor) -> Tensor:
         return add_operator(self.node, host.FloatFunction, value, value.shape, function=function)
 
-    def combine(self, first: Tensor, operation: Operation, second: Tensor) -> Tensor:
+    def combine(self, first: Tensor, operation: Formula, second: Tensor) -> Tensor:
         fields: dict[str, Any] = {"second": second, "operation": operation}
         return add_operator(self.node, host.Arithmetic, first, first.shape, **fields)
 
     def gated(self, gate: int, source: Tensor, value: Tensor) -> Tensor:
-        share = self.apply(Unary.LOGISTIC, self.product(gate, source))
-        return self.combine(share, Operation.MULTIPLY, value)
+        share = self.apply(Formula.LOGISTIC, self.product(gate, source))
+        return self.combine(share, Formula.MULTIPLY, value)
 
 
 Step = Callable[[_Cell, Tensor, list[Tensor]], list[Tensor]]  # to the next states, hidden first
@@ -85,9 +85,9 @@ Step = Callable[[_Cell, Tensor, list[Tensor]], list[Tensor]]  # to the next stat
 def _lstm_step(cell: _Cell, x: Tensor, states: list[Tensor]) -> list[Tensor]:
     """Its gates are input, output, forget and cell."""
     both = _joined(cell.node, [x, states[0]], 1)
-    added = cell.gated(0, both, cell.apply(Unary.TANH, cell.product(3, both)))
-    memory = cell.combine(cell.gated(2, both, states[1]), Operation.ADD, added)
-    return [cell.gated(1, both, cell.apply(Unary.TANH, memory)), memory]
+    added = cell.gated(0, both, cell.apply(Formula.TANH, cell.product(3, both)))
+    memory = cell.combine(cell.gated(2, both, states[1]), Formula.ADD, added)
+    return [cell.gated(1, both, cell.apply(Formula.TANH, memory)), memory]
 
 
 def _gru_step(cell: _Cell, x: Tensor, states: list[Tensor]) -> list[Tensor]:
@@ -95,12 +95,12 @@ def _gru_step(cell: _Cell, x: Tensor, states: list[Tensor]) -> list[Tensor]:
     (hidden,), both = states, _joined(cell.node, [x, states[0]], 1)
     if cell.node.attribute("linear_before_reset", 0):
         recalled = cell.gated(1, both, cell.product(2, hidden, (1,)))
-        total = cell.combine(cell.product(2, x, (0,)), Operation.ADD, recalled)
+        total = cell.combine(cell.product(2, x, (0,)), Formula.ADD, recalled)
     else:
         total = cell.product(2, _joined(cell.node, [x, cell.gated(1, both, hidden)], 1))
-    fresh = cell.apply(Unary.TANH, total)
-    kept = cell.gated(0, both, cell.combine(fresh, Operation.SUBTRACT, hidden))
-    return [cell.combine(fresh, Operation.SUBTRACT, kept)]
+    fresh = cell.apply(Formula.TANH, total)
+    kept = cell.gated(0, both, cell.combine(fresh, Formula.SUBTRACT, hidden))
+    return [cell.combine(fresh, Formula.SUBTRACT, kept)]
 
 
 def _floats(node: Node, position: int, shape: tuple[int, ...]) -> Tensor:

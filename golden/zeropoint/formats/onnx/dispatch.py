@@ -6,11 +6,11 @@ That is known only once its result is read. So a `Pending` result can be built e
 from dataclasses import replace
 from functools import cache
 
-from zeropoint.formats.onnx import affine, functions
 from zeropoint.formats.onnx.converters import CONVERTERS
-from zeropoint.formats.onnx.host import HOST_CONVERTERS
-from zeropoint.formats.onnx.host_values import numbers
 from zeropoint.formats.onnx.node import NOT_QUANTIZED, Node, Operand, UpstreamError, dtype_of
+from zeropoint.formats.onnx.on_codes import affine, functions
+from zeropoint.formats.onnx.on_host.building import numbers
+from zeropoint.formats.onnx.on_host.converters import HOST_CONVERTERS
 from zeropoint.formats.onnx.protobuf import numpy_type
 from zeropoint.formats.onnx.values import Pending, Results, View
 from zeropoint.model.tensor import UnsupportedError

@@ -2,26 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from zeropoint.model.gather import Gather
-from zeropoint.model.layers import Layer, fuse_layers
+from zeropoint.model.layers import Subgraph
 from zeropoint.model.movement import Copy, Movement, Reshape
 from zeropoint.model.operators import UNBOUNDED, HostOperator, Operator, Requantize, Weighted
+from zeropoint.model.passes.fusion import fuse_layers
 from zeropoint.model.tensor import Tensor
-
-
-@dataclass(frozen=True, eq=False)
-class Subgraph:
-    """Operators that run one after the other, all on the host or all in the core."""
-
-    on_host: bool
-    operators: tuple[Operator, ...]
-    layers: tuple[Layer, ...]  # none on the host
-    inputs: tuple[Tensor, ...]  # read here and written earlier; no constants
-    outputs: tuple[Tensor, ...]  # written here, and read later or given to the user
 
 
 def partition(operators: Sequence[Operator], outputs: Sequence[Tensor]) -> tuple[Subgraph, ...]:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.formats.onnx import computing
 from zeropoint.formats.onnx.node import Node
-from zeropoint.formats.onnx.reducing import after_reducing
+from zeropoint.formats.onnx.on_codes import computing
+from zeropoint.formats.onnx.on_codes.reducing import after_reducing
 from zeropoint.formats.onnx.values import View
 from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
-from zeropoint.model.formulas import Operation, Unary
+from zeropoint.model.formulas import Formula
 from zeropoint.model.host_operators import Statistic
 from zeropoint.model.tensor import Shape, Tensor
 
@@ -45,7 +45,7 @@ def add_operator(
     return node.builder.add(kind(origin=node.origin, input=source, output=output, **fields))
 
 
-def apply(node: Node, function: Unary, value: View, bounds: ops.Bounds = ops.UNBOUNDED) -> View:
+def apply(node: Node, function: Formula, value: View, bounds: ops.Bounds = ops.UNBOUNDED) -> View:
     given = value.tensor
     result = add_operator(
         node, host.FloatFunction, given, given.shape, function=function, activation=bounds
@@ -53,7 +53,7 @@ def apply(node: Node, function: Unary, value: View, bounds: ops.Bounds = ops.UNB
     return View(result, value.axes)
 
 
-def combine(node: Node, operation: Operation, *values: View) -> View:
+def combine(node: Node, operation: Formula, *values: View) -> View:
     first, second, axes = computing.in_one_order(node, list(values))
     shape = ops.broadcast_shape(first.shape, second.shape)
     return View(

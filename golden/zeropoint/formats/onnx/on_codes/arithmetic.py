@@ -1,7 +1,7 @@
 """Converters for ONNX's products of two computed tensors, and for a cast that changes nothing."""
 
-from zeropoint.formats.onnx import computing
 from zeropoint.formats.onnx.node import Node, dtype_of
+from zeropoint.formats.onnx.on_codes import computing
 from zeropoint.formats.onnx.protobuf import numpy_type
 from zeropoint.formats.onnx.values import Pending, Value, View
 from zeropoint.model.arithmetic import MatMul, product_shape

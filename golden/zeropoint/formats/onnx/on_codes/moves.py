@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from zeropoint.formats.onnx.node import Node, Operand, build_as
-from zeropoint.formats.onnx.picking import mirror
+from zeropoint.formats.onnx.on_codes.picking import mirror
 from zeropoint.formats.onnx.values import Coding, Pending, Value, View
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate, Pad, Slice, along_axis, resolve_shape

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.formats.onnx.biases import bias_fields
-from zeropoint.formats.onnx.computing import as_image, pending
 from zeropoint.formats.onnx.node import Node
+from zeropoint.formats.onnx.on_codes.biases import bias_fields
+from zeropoint.formats.onnx.on_codes.computing import as_image, pending
 from zeropoint.formats.onnx.values import Value, View
 from zeropoint.model.resampling import TransposedConv
 from zeropoint.model.tensor import Quantization, Tensor, require

@@ -1,0 +1,1 @@
+"""Converters for the operators between DequantizeLinear and QuantizeLinear, by family."""

@@ -1,0 +1,1 @@
+"""Converters for the operators on floats and indices."""

@@ -1,0 +1,1 @@
+"""What is worked out from a graph, or changes one. The data are in the folder above."""
