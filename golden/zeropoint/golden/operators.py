@@ -7,6 +7,7 @@ from functools import singledispatch
 import numpy as np
 
 from zeropoint.golden import floats, pairs, rules, tensors
+from zeropoint.golden.caching import per_operator
 from zeropoint.golden.functions import apply_tables
 from zeropoint.golden.resampling import convolve_transposed, interpolate
 from zeropoint.golden.rounding import FloatSum, saturate, to_integers, wrap_int32
@@ -88,9 +89,19 @@ def _passed_on(operator: ops.Operator, codes: Array) -> Requantized:
     return tensors.centre(codes, operator.output.zero_point), codes
 
 
+def _centred_weights(operator: ops.Weighted, codes: Array) -> Array:
+    return tensors.centre(codes, operator.weights.codes.spread(codes.ndim)[1])
+
+
+@per_operator
+def _stored_weights(operator: ops.Weighted) -> Array:
+    centred = _centred_weights(operator, operator.weights.constant)
+    return centred if operator.weights.is_wide else centred.astype(np.int16)
+
+
 def _sums(operator: ops.Weighted, operands: Operands) -> Array:
-    codes = operands[1] if len(operands) > 1 else operator.weights.constant
-    weights = tensors.centre(codes, operator.weights.codes.spread(codes.ndim)[1])
+    is_computed = len(operands) > 1
+    weights = _centred_weights(operator, operands[1]) if is_computed else _stored_weights(operator)
     centred, biases = tensors.centre(operands[0], operator.input.zero_point), operator.biases()
     if isinstance(operator, TransposedConv):
         return convolve_transposed(operator, centred, weights)
@@ -154,8 +165,9 @@ def _mean(operator: ops.Mean | Sum, operands: Operands, match: Match) -> Requant
 def _add(operator: ops.Add, operands: Operands, match: Match) -> Requantized:
     first, second = (codes.view(np.uint8) for codes in operands)
     terms = pairs.add_terms(operator, match)
-    sums = wrap_int32(np.asarray(terms.first[first] + terms.second[second])) if terms else None
-    return sums, np.asarray(pairs.pair_tables(operator, match)[0][first, second])
+    sums = wrap_int32(terms.first.take(first) + terms.second.take(second)) if terms else None
+    table = pairs.pair_tables(operator, match)[0]
+    return sums, np.asarray(table.take(first.astype(np.intp) << 8 | second))
 
 
 @_compute.register

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from zeropoint.golden import rules
+from zeropoint.golden.caching import per_operator
 from zeropoint.golden.floats import combine, dequantize
 from zeropoint.golden.rounding import IDENTITY, Integers, StatedRescale, saturate, wrap_int32
 from zeropoint.golden.rules import stablehlo
@@ -37,6 +38,7 @@ def _stated_terms(operator: Binary) -> list[Integers]:
     ]
 
 
+@per_operator
 def add_terms(operator: Add, match: Match) -> Terms | None:
     """The add's integer form, or None for a runtime that has no accumulator to show."""
     if operator.sum_codes:

@@ -24,11 +24,11 @@ def clamp(values: Array, least: ArrayLike, most: ArrayLike) -> Array:
 
 
 def saturate(values: Array, dtype: np.dtype[Any]) -> Array:
-    return np.clip(values, *code_range(dtype)).astype(dtype)
+    return np.asarray(values).clip(*code_range(dtype)).astype(dtype)
 
 
 def wrap_int32(values: Array) -> NDArray[np.int32]:
-    return values.astype(np.int64).astype(np.int32)
+    return np.asarray(values, np.int64).astype(np.int32)
 
 
 def round_half_away(values: ArrayLike) -> NDArray[np.float64]:
@@ -90,13 +90,14 @@ def multiply_by_quantized(
     values: ArrayLike, multiplier: ArrayLike, exponent: ArrayLike
 ) -> Integers:
     """TFLite's MultiplyByQuantizedMultiplier: round at bit 31, and again after the shift."""
-    exponent = np.asarray(exponent, np.int64)
-    scaled_up = np.asarray(values, np.int64)
+    exponent, given = np.asarray(exponent, np.int64), np.asarray(values)
     if (exponent > 0).any():
-        scaled_up = scaled_up << np.clip(exponent, 0, 31)
-    # Beyond 32 bits the result saturates anyway, and the product would not fit 64.
-    product = clamp(scaled_up, -(2**31), 2**31) * np.asarray(multiplier, np.int64)
-    return shift_right_half_away((product + 2**30) >> 31, np.maximum(-exponent, 0))
+        given = given.astype(np.int64) << np.clip(exponent, 0, 31)
+    if given.dtype != np.int32:  # it saturates anyway, and the product would not fit 64 bits
+        given = clamp(given.astype(np.int64), -(2**31), 2**31)
+    shift = np.maximum(-exponent, 0)
+    high = given * np.asarray(multiplier, np.int64) + 2**30 >> 31
+    return np.asarray(high + (1 << shift >> 1) - ((high < 0) & (shift > 0)) >> shift)
 
 
 class Rescale(ABC):

@@ -100,9 +100,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    name = sys.argv[1] if sys.argv[1:] else None
-    if name in ("check", "compile", "regress"):  # on their small arrays, threads only spin
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on one layer's arrays, threads only spin
     gc.set_threshold(100_000)  # at Python's 700, compiling vww spends 0.05 s of CPU collecting
     # A terminated run cleans up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -3,12 +3,12 @@
 Each runtime has a module here. The functions below ask the one that `match` names.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from zeropoint.golden import rounding
+from zeropoint.golden.caching import per_operator
 from zeropoint.golden.resampling import Taps
 from zeropoint.golden.rounding import Rescale
 from zeropoint.golden.rules import exact, litert, onnxruntime, stablehlo, tflite_micro
@@ -93,6 +93,7 @@ def product_rescale(match: Match, first: float, second: Array, output: float) ->
     return RUNTIMES[match].product_rescale(first, second, output)
 
 
+@per_operator
 def rescale(operator: ops.Operator, match: Match) -> Rescale:
     """The rule from the operator's accumulator to its output."""
     runtime, output, sums = RUNTIMES[match], operator.output, operator.sum_codes
@@ -109,6 +110,7 @@ def rescale(operator: ops.Operator, match: Match) -> Rescale:
     return runtime.rule(operator).rescale(operator)
 
 
+@per_operator
 def average_rescale(operator: ops.Operator, match: Match, count: int) -> Rescale:
     """The rule from the sum of `count` values to their average."""
     return rule_of(operator, match).average(operator, count)
@@ -128,6 +130,7 @@ def zero_points(operator: ops.Operator, match: Match) -> tuple[int, int]:
     return operator.input.zero_point, rule.output_coding(operator).zero_point
 
 
+@per_operator
 def activation_range(operator: ops.Operator, match: Match) -> tuple[int, int]:
     """The codes of the activation's bounds. Real zero is the output's zero point."""
     return RUNTIMES[match].activation_range(operator)
@@ -143,6 +146,7 @@ def quantize(reals: Array, coded_as: Tensor, match: Match) -> Array:
     return np.asarray(codes, coded_as.dtype)
 
 
+@per_operator
 def code_table(operator: ops.Operator, match: Match) -> Array:
     """The output for each input code, or each pair of them, in the order of `all_codes`.
 
@@ -160,7 +164,7 @@ def code_table(operator: ops.Operator, match: Match) -> Array:
     return rounding.saturate(codes, operator.output.dtype)
 
 
-@lru_cache(maxsize=64)
+@per_operator
 def pair_table(operator: PairFunction, match: Match) -> Array:
     """The output for each pair of codes, within the activation's bounds."""
     with np.errstate(all="ignore"):

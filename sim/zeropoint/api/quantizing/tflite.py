@@ -21,13 +21,11 @@ _PIECE = 64
 
 
 def _add_signature(model: Any) -> None:
-    """The quantizer feeds a model by a signature's names, and reads every named tensor."""
+    """The quantizer feeds a model by a signature's names, and reads each tensor with a size."""
     objects, graph = tflite_objects(), model.subgraphs[0]
     used = {int(index) for op in graph.operators for index in (*op.inputs, *op.outputs)}
-    graph.tensors = [
-        tensor if index in used else objects.TensorT(shape=[0])  # as --until leaves them
-        for index, tensor in enumerate(graph.tensors)
-    ]
+    for tensor in (each for index, each in enumerate(graph.tensors) if index not in used):
+        tensor.shape, tensor.shapeSignature, tensor.buffer = [0], None, 0  # left by --until
     inputs, outputs = (
         [objects.TensorMapT(f"{kind}_{n}", int(index)) for n, index in enumerate(indices)]
         for kind, indices in (("input", graph.inputs), ("output", graph.outputs))

@@ -76,7 +76,7 @@ class Evidence:
         picked = picked[:: len(picked) // _GLANCE + 1]
         pixels = [numbers := np.arange(math.prod(shape)).reshape(shape)]
         if self.stage == "pool" and pooling:
-            pixels = [tap for _, _, tap in tensors.taps(numbers, pooling.window, -1)]
+            pixels = list(tensors.taps(numbers, pooling.window, -1))
         elements = np.array([tap.ravel()[picked] for tap in pixels]).T
         whole = (elements >= 0).all(1)
         return own.got.ravel()[picked][whole], elements[whole]
