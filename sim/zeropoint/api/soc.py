@@ -124,6 +124,7 @@ def build_soc(
     cpu: str = "vexriscv",
     memory: str | None = None,
     baud: int = BAUD,
+    clock_mhz: int | None = None,
     build: bool = False,
     seed: int = 0,
     reset_state: bool = False,
@@ -134,7 +135,7 @@ def build_soc(
 
     The board "sim" runs the program. For "ulx3s", `build` goes on to a bitstream.
     """
-    system = choose_system(board, config_for(program, config), device, cpu, memory, baud)
+    system = choose_system(board, config_for(program, config), device, cpu, memory, baud, clock_mhz)
     _check_request(system, program, inputs, build)
     check_replaceable(target := Path(folder), "soc")
     if program:

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from zeropoint.errors import ToolError
 from zeropoint.progress import Say
@@ -45,7 +46,7 @@ def route_arguments(system: System, seed: int = _SEEDS[0]) -> list[str]:
     assert system.device
     part = [f"--{device_size(system.device.name)}k", "--package", "CABGA381", "--speed", "6"]
     files = ["--json", NETLIST, "--lpf", f"{TOP}.lpf", "--textcfg", f"{TOP}.config"]
-    return [*part, *files, "--freq", f"{system.board.clock_hz / 1e6:g}", "--seed", str(seed)]
+    return [*part, *files, "--freq", str(system.clock_mhz), "--seed", str(seed)]
 
 
 def synthesize(gateware: Gateware, say: Say) -> tuple[Path, Resources]:
@@ -83,6 +84,16 @@ def _route(gateware: Gateware, netlist: Path, seed: int, say: Say) -> Path:
     return cached("bitstreams", key, build)
 
 
+def _fastest_clock(report: dict[str, Any], mhz: int) -> float:
+    """The SDRAM's clock is twice this one. nextpnr reports paths between them, and checks none."""
+    rates = [mhz * clock["achieved"] / clock["constraint"] for clock in report["fmax"].values()]
+    for path in report["critical_paths"]:
+        ends = {path["from"], path["to"]}
+        if len(ends) == 2 and "<async>" not in ends:
+            rates.append(500 / sum(step["delay"] for step in path["path"]))
+    return float(min(rates))
+
+
 def build_bitstream(gateware: Gateware, say: Say) -> Built:
     """Only one that meets timing. A seed that misses it is followed by another."""
     system = gateware.system
@@ -90,11 +101,11 @@ def build_bitstream(gateware: Gateware, say: Say) -> Built:
     require_packer(say)  # a missing tool should show before the slow work
     netlist, mapped = synthesize(gateware, say)
     check_fit(system, mapped)
-    goal, rates = system.board.clock_hz / 1e6, []
+    goal, rates = system.clock_mhz, []
     for seed in _SEEDS:
         folder = _route(gateware, netlist, seed, say)
         report = json.loads((folder / _REPORT).read_text())
-        rates.append(round(min(clock["achieved"] for clock in report["fmax"].values()), 2))
+        rates.append(round(_fastest_clock(report, goal), 2))
         if rates[-1] >= goal:
             cells = system.device.family.placed
             used = Resources(**{name: report["utilization"][cells[name]]["used"] for name in cells})
@@ -102,5 +113,5 @@ def build_bitstream(gateware: Gateware, say: Say) -> Built:
             return Built(used, rates[-1], [folder / BITSTREAM, *logs])
     raise ToolError(
         f"{system.label} reaches {max(rates)} MHz with the best of {len(rates)} seeds, and the "
-        f"board runs it at {goal:g}; use a smaller config or a larger --device"
+        f"board runs it at {goal}; use a slower --clock, a smaller config or a larger --device"
     )

@@ -11,7 +11,7 @@ from zeropoint.synth.targets import ECP5, TARGETS, XC7, Family, Resources, Targe
 
 CPUS = ("vexriscv", "none")
 MEMORIES = ("bus", "dram")
-_BANDWIDTHS = {"bus": 1.25, "dram": 1.5}  # of long reads in the simulated SoC
+_BANDWIDTHS = {"bus": 1.25, "dram": 3}  # of long reads in the simulated SoC
 BAUD = 115_200  # LiteX's own, and the least that the bridge is given
 FASTEST_BAUD = 3_000_000
 _BAUD_TOLERANCE = 0.02
@@ -22,7 +22,8 @@ _XC7_BLOCK_BYTES = 4 * KIB
 @dataclass(frozen=True)
 class Board:
     name: str
-    clock_hz: int
+    clock_mhz: int  # by default
+    clocks_mhz: range  # that its DRAM can follow
     dram_bytes: int
     devices: Mapping[str, Target]  # from the smallest; the last is the default
     loader: str = ""  # openFPGALoader's name for it; {size} is the device's
@@ -46,11 +47,11 @@ _ECP5S = {
     "85F": TARGETS["ecp5-85f"].capacity,
 }
 _ARTIXES = {"a7-35": Resources(20800, 41600, 90, 50), "a7-100": Resources(63400, 126800, 240, 135)}
-SIM = Board("sim", 50_000_000, 32 * MIB, {})  # with the ULX3S's SDRAM
+_SDRAM = 60, range(25, 67), 32 * MIB  # the ULX3S's runs at twice the clock, up to 133 MHz
+SIM = Board("sim", *_SDRAM, {})
 ULX3S = Board(
     "ulx3s",
-    50_000_000,
-    32 * MIB,
+    *_SDRAM,
     _devices(ECP5, "LFE5U-{}", _ECP5S),
     loader="ulx3s",
     port="/dev/ttyUSB0",
@@ -58,7 +59,8 @@ ULX3S = Board(
 )
 ARTY = Board(
     "arty",
-    100_000_000,
+    100,
+    range(80, 101),  # its DDR3 runs at four times that, and needs 303 MHz
     256 * MIB,
     _devices(XC7, "{}", _ARTIXES),
     loader="arty_a7_{size}t",
@@ -78,6 +80,11 @@ class System:
     cpu: str
     memory: str  # how the core reaches the main RAM
     baud: int
+    clock_mhz: int
+
+    @property
+    def clock_hz(self) -> int:
+        return self.clock_mhz * 1_000_000
 
     @property
     def has_cpu(self) -> bool:
@@ -142,6 +149,7 @@ def choose_system(
     cpu: str = "vexriscv",
     memory: str | None = None,
     baud: int = BAUD,
+    clock_mhz: int | None = None,
 ) -> System:
     """By default the core has a DRAM port of its own on a board, where it can."""
     choices = ("board", board, tuple(BOARDS)), ("cpu", cpu, CPUS)
@@ -157,6 +165,11 @@ def choose_system(
         raise InputError(
             f"the {board}'s serial chip cannot make {baud:,} baud; the nearest is --baud {nearest}"
         )
+    if clock_mhz is not None and clock_mhz not in (clocks := chosen.clocks_mhz):
+        raise InputError(
+            f"the {board}'s DRAM cannot follow a clock of {clock_mhz} MHz; "
+            f"give --clock a whole number from {clocks[0]} to {clocks[-1]}"
+        )
     lacks_dram = chosen is ARTY and cpu == "none"
     if lacks_dram and memory == "dram":
         raise InputError(
@@ -165,4 +178,12 @@ def choose_system(
         )
     memory = memory or ("bus" if chosen is SIM or lacks_dram else "dram")
     baud = BAUD if chosen is SIM else baud  # it has no serial line
-    return System(chosen, config, _device(chosen, device), cpu, memory, baud)
+    return System(
+        chosen,
+        config,
+        _device(chosen, device),
+        cpu,
+        memory,
+        baud,
+        int(clock_mhz or chosen.clock_mhz),
+    )

@@ -41,10 +41,11 @@ def generate(system: System, say: Say) -> Gateware:
     has_bios = system.has_cpu and system.board is not SIM
     library = c_library(say) if has_bios else None
     options = {"board": system.board.name, "device": system.device and system.device.name}
+    same = {name: getattr(system, name) for name in ("cpu", "memory", "baud", "clock_mhz")}
     request = json.dumps(
         {
             "sizes": system.config.sizes(),
-            "options": options | {"cpu": system.cpu, "memory": system.memory, "baud": system.baud},
+            "options": options | same,
             "library": library and str(library),
             "files": _FILES,
         }

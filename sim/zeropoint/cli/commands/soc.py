@@ -16,7 +16,7 @@ from zeropoint.cli.output import print_json, say
 from zeropoint.cli.reports.soc import print_soc, soc_json
 from zeropoint.errors import InputError
 from zeropoint.soc import server
-from zeropoint.soc.boards import BOARDS, CPUS, MEMORIES, SIM, choose_system
+from zeropoint.soc.boards import ARTY, BOARDS, CPUS, MEMORIES, SIM, choose_system
 from zeropoint.soc.simulator import SimulatedSoc
 
 
@@ -46,6 +46,13 @@ def _start(soc: Soc, listener: socket.socket, resources: ExitStack) -> tuple[Sim
     "--memory",
     type=click.Choice(MEMORIES),
     help="The core's way to memory: the main bus (sim's default), or a DRAM port (a board's).",
+)
+@click.option(
+    "--clock",
+    "clock_mhz",
+    type=int,
+    metavar="MHZ",
+    help=f"The SoC's clock (default {SIM.clock_mhz}, and {ARTY.clock_mhz} on the arty).",
 )
 @click.option("--build", is_flag=True, help="For the ulx3s, go on to a bitstream.")
 @click.option(
@@ -79,7 +86,7 @@ def command(
             raise InputError(f'{flag} is for --board sim; for a board, see "zeropoint run"')
     if output and not model:
         raise InputError("an output is a model's; add --model, or leave --output out")
-    place = choices["device"], choices["cpu"], choices["memory"], choices["baud"]
+    place = [choices[name] for name in ("device", "cpu", "memory", "baud", "clock_mhz")]
     system = choose_system(board, load_config(config or "base"), *place)
     program = options.optional_program(model, config, match, system.bandwidth)
     if output and program:

@@ -66,10 +66,12 @@ def soc_json(soc: Soc, program: Program | None) -> dict[str, Any]:
         "config": system.config.name,
         "cpu": system.cpu,
         "memory": system.memory,
-        "clock_mhz": system.board.clock_hz / 1e6,
+        "clock_mhz": float(system.clock_mhz),
         "files": list(map(str, soc.files)),
         **(run_json(soc.run, program) if soc.run and program else {"cycles": None}),
         "cpu_cycles": soc.run and soc.run.cpu_cycles,
+        "milliseconds": soc.run
+        and [cycles * 1000 / system.clock_hz for cycles in soc.run.cpu_cycles or soc.run.cycles],
         "bitstream": soc.bitstream and str(soc.bitstream),
         "fmax_mhz": soc.fmax_mhz,
         **(soc.used._asdict() if soc.used else dict.fromkeys(Resources._fields)),
@@ -82,10 +84,9 @@ def print_soc(soc: Soc, program: Program | None, folder: Path, serves: bool) -> 
     if soc.used and system.device:
         rows = zip(system.device.family.labels, soc.used, system.device.capacity, strict=True)
         print_table(("resource", ">used", ">available"), list(rows))
-        clock = system.board.clock_hz / 1e6
-        print(f"\nRouted clock rate: {soc.fmax_mhz} MHz; the board runs it at {clock:g}\n")
+        print(f"\nRouted clock rate: {soc.fmax_mhz} MHz; the board runs it at {system.clock_mhz}\n")
     if soc.run and program:
-        print_run(soc.run, program, system.board.clock_hz)
+        print_run(soc.run, program, system.clock_hz)
     elif not serves:
         if system.device:
             print(f"{UNTRIED} To try it, after cd {shlex.quote(str(folder))}\n")

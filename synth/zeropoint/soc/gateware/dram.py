@@ -1,12 +1,13 @@
-"""The core's own port of a LiteDRAM, and the start of an SDRAM that no CPU sets up."""
+"""The core's own port of a LiteDRAM, and an SDRAM's PHY and its start where no CPU sets it up."""
 
 from typing import Any
 
 from litedram.frontend.axi import LiteDRAMAXI2Native
 from litedram.init import get_sdram_phy_init_sequence
+from litedram.phy import HalfRateGENSDRPHY
 from litex.gen import LiteXModule
 from litex.soc.interconnect import axi, stream
-from migen import Array, Case, If, Replicate, Signal, log2_int
+from migen import Array, Case, If, Record, Replicate, Signal, log2_int
 
 from zeropoint.hw.bus.axi import MAX_OUTSTANDING
 
@@ -74,6 +75,21 @@ class DramPort(LiteXModule):
         ]
 
 
+class HalfRatePhy(HalfRateGENSDRPHY):
+    """For an SDRAM at twice the clock. LiteDRAM's own keeps a CAS latency of 2 past 100 MHz."""
+
+    def __init__(self, pads: Any, hertz: int) -> None:
+        latency = 2 if 2 * hertz <= 100_000_000 else 3
+        super().__init__(pads, hertz, latency)
+        self.settings.rdphase = latency - 2  # so that both halves of a word come in one cycle
+
+
+def half_rate_settings(hertz: int) -> Any:
+    """For a model of the ULX3S's PHY."""
+    widths = {"a": 13, "ba": 2, "dq": 16, "ras_n": 1, "cas_n": 1, "we_n": 1}
+    return HalfRatePhy(Record(list(widths.items())), hertz).settings
+
+
 class SdramStarter(LiteXModule):
     """Sends a single-rate SDRAM the commands that LiteX's BIOS would, then raises `done`."""
 
@@ -82,7 +98,8 @@ class SdramStarter(LiteXModule):
     def __init__(self, sdram: Any) -> None:
         settings = sdram.controller.settings
         steps, _ = get_sdram_phy_init_sequence(settings.phy, settings.timing)
-        (phase,) = sdram.dfii.ext_dfi.phases
+        phases = sdram.dfii.ext_dfi.phases
+        phase = phases[0]
         self.done = Signal()
         step = Signal(max=len(steps) + 1)
         waiting = Signal(max=max(delay for *_, delay in steps) + self.PAUSE + 1)
@@ -94,7 +111,7 @@ class SdramStarter(LiteXModule):
             pauses[number] = [waiting.eq(delay + self.PAUSE), step.eq(number + 1)]
         self.comb += [
             sdram.dfii.ext_dfi_sel.eq(~self.done),
-            phase.cke.eq(1),
+            *(each.cke.eq(1) for each in phases),
             If(waiting == 0, Case(step, commands)),
         ]
         self.sync += If(waiting == 0, Case(step, pauses | {"default": self.done.eq(1)})).Else(

@@ -1,6 +1,7 @@
 """The SoC for each board."""
 
 from typing import Any
+from unittest.mock import patch
 
 from litedram.modules import MT48LC16M16
 from litedram.phy.model import SDRAMPHYModel
@@ -12,7 +13,7 @@ from migen import ClockDomain, Module
 from zeropoint.isa.config import KIB
 from zeropoint.soc.boards import ARTY, SIM, ULX3S, System
 from zeropoint.soc.gateware.core import add_core
-from zeropoint.soc.gateware.dram import SdramStarter
+from zeropoint.soc.gateware.dram import HalfRatePhy, SdramStarter, half_rate_settings
 from zeropoint.soc.memory_map import CORE_ORIGIN
 
 _SRAM_BYTES = 8 * KIB  # for the stack
@@ -49,12 +50,12 @@ def _cpu_options(system: System) -> dict[str, Any]:
     return {"cpu_type": "vexriscv", "integrated_sram_size": _SRAM_BYTES, "timer_uptime": True}
 
 
-def _simulated(system: System, dram: Any = MT48LC16M16, rate: str = "1:1", **bus: Any) -> Any:
+def _simulated(system: System, dram: Any = MT48LC16M16, rate: str = "1:2", **bus: Any) -> Any:
     """Serial lines are streams of bytes. The bridge loads the firmware while `hold_cpu` is high."""
     pins = [(name, 0, Pins(1)) for name in ("clk", "rst", "hold_cpu", "started")]
     pins += [_byte_streams("serial"), _byte_streams("bridge")]
     platform = GenericPlatform("SIM", pins, name="sim")
-    hertz = system.board.clock_hz
+    hertz = system.clock_hz
     soc = SoCCore(
         platform,
         hertz,
@@ -77,7 +78,8 @@ def _simulated(system: System, dram: Any = MT48LC16M16, rate: str = "1:1", **bus
     started = 1
     if system.has_dram:
         chip = dram(hertz, rate)
-        soc.sdrphy = SDRAMPHYModel(chip, data_width=16, clk_freq=hertz)
+        settings = half_rate_settings(hertz) if chip.memtype == "SDR" else None
+        soc.sdrphy = SDRAMPHYModel(chip, settings, data_width=16, clk_freq=hertz)
         soc.add_sdram(phy=soc.sdrphy, module=chip, l2_cache_size=0)
         if chip.memtype == "SDR":
             soc.sdram_starter = SdramStarter(soc.sdram)
@@ -88,7 +90,7 @@ def _simulated(system: System, dram: Any = MT48LC16M16, rate: str = "1:1", **bus
 
 def _board_options(system: System) -> dict[str, Any]:
     return _cpu_options(system) | {
-        "sys_clk_freq": system.board.clock_hz,
+        "sys_clk_freq": system.clock_hz,
         "integrated_rom_size": _ROM_BYTES,
         "integrated_main_ram_size": 0 if system.has_dram else system.memory_bytes,
         "l2_size": _L2_BYTES if system.memory == "bus" else 0,
@@ -100,10 +102,11 @@ def _board_options(system: System) -> dict[str, Any]:
 
 
 def _ulx3s(system: System) -> Any:
-    from litex_boards.targets.radiona_ulx3s import BaseSoC
+    from litex_boards.targets import radiona_ulx3s as target
 
     assert system.device
-    soc = BaseSoC(device=system.device.part, **_board_options(system))
+    with patch.object(target, "HalfRateGENSDRPHY", HalfRatePhy):  # it has no option for the PHY
+        soc = target.BaseSoC(device=system.device.part, sdram_rate="1:2", **_board_options(system))
     if not system.has_cpu:
         soc.sdram_starter = SdramStarter(soc.sdram)
     return soc
