@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from zeropoint.compiler.host.steps import HostPlan
 
 from support.graphs import chain, flat, make, on_rtl, program_of, random_codes, tensor
 from zeropoint.api.models import golden_match
 from zeropoint.compiler.host.calls import call_of
-from zeropoint.compiler.host.steps import HostPlan
+from zeropoint.compiler.host.lowering import NoKernelError, lower_host
 from zeropoint.compiler.lowering import LOWERINGS
 from zeropoint.compiler.lowering.layers import CompileError
 from zeropoint.compiler.lowering.movement import copies as moving
@@ -216,13 +217,14 @@ def test_a_movement_needs_only_its_importers_and_its_lowering(mirror, monkeypatc
 
 
 def test_the_host_copies_for_a_new_movement_and_refuses_one_that_fills(mirror, new_class):
-    def first_segment(kind):
-        return program_of(model_of(kind, np.float32).graph).segments[0]
+    def steps(kind):
+        return lower_host(program_of(model_of(kind, np.float32).graph)).steps
 
-    (step,) = first_segment(mirror).steps
-    assert (step.kind, flat(step.table)) == ("COPY", [6, -4, 4])
+    (step,) = steps(mirror)
+    assert (step.call.kernel, flat(step.call.arguments[0])) == ("zp_copy_axes", [6, -4, 4])
     shift = new_class("Shift", movement.Movement, move=lambda _, x: np.pad(x[0][:-1], (1, 0)))
-    assert "fills only by padding" in first_segment(shift).refusal.reason
+    with pytest.raises(NoKernelError, match="fills only by padding"):
+        steps(shift)
 
 
 def test_the_writers_refuse_a_new_movement_by_name(mirror):

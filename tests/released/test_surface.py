@@ -10,8 +10,12 @@ from zeropoint.api.migration.version_2 import stored_name
 
 
 def migrated(line):
-    """A name of a version 2 program file as it is now. Its optimizations have become options."""
-    if "stored Optimizations" in line or line == "stored Program.optimizations":
+    """A name of a version 2 program file as it is now, unless the migration takes it apart."""
+    kinds = "Optimizations|Address|Host(Call|Kernel|Step)|Curve|Operation|Unary|Lookup|Table"
+    fields = (
+        r"Program( needs|\.(optimizations|offsets|memory_bytes))|HostSegment( needs|\.[^s]|\.st)"
+    )
+    if re.match(rf"stored (({kinds})\b|{fields})", line):
         return None
     return re.sub(r"^stored (\w+)", lambda found: f"stored {stored_name(found[1])}", line)
 

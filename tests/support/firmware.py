@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from support.tools import passing
-from zeropoint.driver.program import program_source
 from zeropoint.driver.sources import SOURCES, driver_files
 from zeropoint.isa.config import BASE
 from zeropoint.sim.builds import native_build
+from zeropoint.synth.c_program import program_source
 from zeropoint.synth.designs import Design
 
 HERE = Path(__file__).parents[1] / "synth"

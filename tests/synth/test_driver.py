@@ -12,7 +12,7 @@ from support.firmware import BUSY, OK, STRICT
 from support.graphs import chain, constant, dense, make, program_of, random_codes, tensor
 from support.tools import passing
 from zeropoint import api
-from zeropoint.driver.program import c_identifier, program_source
+from zeropoint.driver.program import c_identifier
 from zeropoint.golden.network import infer
 from zeropoint.isa.commands import Region
 from zeropoint.isa.registers import ERROR_MEANINGS, ErrorCode
@@ -20,6 +20,7 @@ from zeropoint.model import movement
 from zeropoint.model import operators as ops
 from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
+from zeropoint.synth.c_program import program_source
 
 pytestmark = pytest.mark.ci
 

@@ -1,50 +1,33 @@
 """The C kernels on floats, indices and L2 normalization against golden, in one build."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 
 from support.firmware import OK, STRICT
-from support.graphs import constant, make, program_of, random_codes, tensor
+from support.graphs import constant, program_of, random_codes, tensor
+from support.host_cases import Operators
 from support.tools import passing
 from zeropoint import api
-from zeropoint.driver.program import program_source
 from zeropoint.golden.network import infer
 from zeropoint.model import formulas
 from zeropoint.model import host_operators as host
 from zeropoint.model.code_operators import L2Normalize
-from zeropoint.model.graph import Graph
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Concatenate
 from zeropoint.model.operators import RELU6
-from zeropoint.model.tensor import Tensor
+from zeropoint.synth.c_program import program_source
 
 pytestmark = pytest.mark.ci
 
 SHAPE = (3, 4, 20)
 
 
-class Operators:
-    """A graph in which each operator gives an output."""
-
-    def __init__(self):
-        self.inputs, self.operators = {}, []
-
-    def given(self, values, coded_as=None):
-        made = coded_as or Tensor(f"x{len(self.inputs)}", values.shape, values.dtype)
-        self.inputs[made] = values
-        return made
-
-    def add(self, kind, source, shape=SHAPE, dtype=None, output=None, **fields):
-        output = output or Tensor(f"y{len(self.operators)}", shape, np.dtype(dtype or source.dtype))
-        self.operators.append(make(kind, source, output, **fields))
-        return output
-
-    @property
-    def program(self):
-        outputs = tuple(operator.output for operator in self.operators)
-        return program_of(Graph(tuple(self.inputs), outputs, tuple(self.operators)), Match.LITERT)
+def compiled(made):
+    outputs = tuple(operator.output for operator in made.operators)
+    return program_of(replace(made.graph, outputs=outputs), Match.LITERT)
 
 
 def on_floats(random):
@@ -52,10 +35,10 @@ def on_floats(random):
     values[0, 0, :12] = [0, -0.0, np.inf, -np.inf, 3e38, -1e-40, 0.5, 1.5, -2.5, 3e9, -1e19, 300]
     values[1, 0, 0] = values[2, 1, 7] = np.nan
     x, column = made.given(values), constant([[2], [-0.5], [0], [np.inf]], None, dtype=np.float32)
-    for function in formulas.Formula:
+    for function in formulas.FUNCTIONS:
         made.add(host.FloatFunction, x, function=function)
     for operation, (a, b) in product(formulas.OF_FLOATS, [(x, column), (column, x)]):
-        made.add(host.Arithmetic, a, second=b, operation=operation)
+        made.add(host.Arithmetic, a, SHAPE, second=b, operation=operation)
     for statistic, (axes, shape) in product(host.Statistic, [((0, 2), (4,)), ((1,), (3, 1, 20))]):
         made.add(host.FloatReduce, x, shape, axes=axes, statistic=statistic)
     made.add(host.LogSoftmax, x)
@@ -65,6 +48,7 @@ def on_floats(random):
     for dtype in np.int8, np.uint8, np.int32, np.int64, np.float32:
         made.add(host.Cast, x, dtype=dtype)
     made.add(host.ArgExtremum, x, (3, 4), np.int32, axis=2)
+    made.add(host.ArgExtremum, x, (3, 20), np.int32, axis=1, takes_smaller=True, takes_last=True)
     return made
 
 
@@ -100,7 +84,7 @@ def on_integers(random):
 def test_every_kernel_equals_golden_after_its_program_was_stored(firmware, tmp_path):
     cases, programs = [each(np.random.default_rng(0)) for each in (on_floats, on_integers)], []
     for case in cases:
-        api.save_program(case.program, tmp_path / "stored.zpx")
+        api.save_program(compiled(case), tmp_path / "stored.zpx")
         programs.append(api.load_program(tmp_path / "stored.zpx"))
     inputs = [list(case.inputs.values()) for case in cases]
     run = firmware(programs, ["load 0", "infer", "load 1", "infer"], [*inputs[0], *inputs[1]])
@@ -117,7 +101,7 @@ def test_every_kernel_equals_golden_after_its_program_was_stored(firmware, tmp_p
 
 
 def test_a_program_on_integers_needs_no_maths_library(tmp_path):
-    source = program_source(on_integers(np.random.default_rng(0)).program, "p")
+    source = program_source(compiled(on_integers(np.random.default_rng(0))), "p")
     (tmp_path / "p.c").write_text(source)
     passing(f"cc {STRICT} -O2 -ffreestanding -fno-stack-protector -c p.c", tmp_path)
     assert ("math.h" in source, passing("nm --undefined-only p.o", tmp_path)) == (False, "")

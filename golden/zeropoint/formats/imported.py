@@ -11,7 +11,7 @@ from zeropoint.model.host_operators import FLOAT_MAC_LIMIT, FloatDense
 from zeropoint.model.model import Shown
 from zeropoint.model.movement import Movement
 from zeropoint.model.operators import Operator, Origin, Weighted
-from zeropoint.model.passes.islands import tabulate_islands
+from zeropoint.model.passes.islands import join_islands
 from zeropoint.model.refusal import Refusal
 from zeropoint.model.state import State
 from zeropoint.model.tensor import CODE_TYPES, Tensor, UnsupportedError, require
@@ -115,7 +115,7 @@ def assemble(
     _refuse_heavy_floats(operators, notes)
     if not notes.has_gaps:
         Graph(tuple(inputs), tuple(outputs), tuple(operators), states=tuple(states))  # checks them
-        operators = tabulate_islands(operators, outputs)
+        operators = join_islands(operators, outputs)
         left = {*inputs, *(operator.output for operator in operators)}
         shown = {tensor: name for tensor, name in shown.items() if tensor in left}
     whole = (

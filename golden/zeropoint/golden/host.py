@@ -7,6 +7,7 @@ import numpy as np
 from zeropoint.golden import lstm
 from zeropoint.golden.floats import dequantize, sum_in_order
 from zeropoint.golden.l2_norm import l2_normalize
+from zeropoint.golden.normalization import normalize
 from zeropoint.golden.operators import Operands, run_operator
 from zeropoint.golden.rounding import (
     multiply_by_quantized,
@@ -17,7 +18,7 @@ from zeropoint.golden.rounding import (
 )
 from zeropoint.golden.rules import pair_table, quantize, rule_of
 from zeropoint.model import operators as ops
-from zeropoint.model.code_operators import L2Normalize, PairFunction, RowProducts
+from zeropoint.model.code_operators import L2Normalize, Normalize, PairFunction, RowProducts
 from zeropoint.model.host_operators import PlainOperator
 from zeropoint.model.match import Match
 from zeropoint.model.movement import Movement
@@ -46,6 +47,11 @@ def _plain(operator: PlainOperator, operands: Operands, match: Match) -> Array:
 @run_on_host.register
 def _l2_normalize(operator: L2Normalize, operands: Operands, match: Match) -> Array:
     return l2_normalize(operator, operands[0])
+
+
+@run_on_host.register
+def _normalize(operator: Normalize, operands: Operands, match: Match) -> Array:
+    return normalize(operator, operands[0])
 
 
 @run_on_host.register

@@ -1,5 +1,6 @@
-"""Host operators on codes, whose arithmetic is that of TFLite's kernels."""
+"""Host operators on codes. But for `Normalize`, their arithmetic is that of TFLite's kernels."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,3 +70,31 @@ class RowProducts(HostOperator):
         return (
             self.output.shape if fits else (self.input.size // self.weights.size, len(self.biases))
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Normalize(HostOperator):
+    """gain * (x - mean) / sqrt(variance + epsilon) + offset, over `axes`, in float64.
+
+    Gains and offsets broadcast to `rows_shape`. They vary along a row, or from row to row.
+    """
+
+    axes: range
+    gains: Array
+    offsets: Array
+    epsilon: float
+
+    @property
+    def rows_shape(self) -> Shape:
+        """With a row along the middle axis."""
+        shape, axes = self.input.shape, self.axes
+        parts = shape[: axes.start], shape[axes.start : axes.stop], shape[axes.stop :]
+        return tuple(map(math.prod, parts))
+
+    @property
+    def by_row(self) -> bool:
+        return bool(self.gains.size > self.gains.shape[1])
+
+    @property
+    def macs(self) -> int:
+        return 2 * self.input.size  # a square and a gain for each

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from zeropoint.compiler.host.steps import HostPlan
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import Config
 from zeropoint.model.inexact import Inexact
@@ -12,9 +11,9 @@ from zeropoint.model.model import Model
 from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Tensor
 from zeropoint.model.warnings import said_once
-from zeropoint.program.memory_map import Slot, region_offsets
+from zeropoint.program.memory_map import Slot
 from zeropoint.program.program import Options, Program
-from zeropoint.program.segments import CoreSegment
+from zeropoint.program.segments import CoreSegment, HostSegment
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,9 @@ def link(
     inexact: Sequence[Inexact],
     options: Options,
 ) -> Program:
-    regions, end = region_offsets(core.region_sizes)
-    offsets = {tensor: regions[slot.region] + slot.offset for tensor, slot in core.slots.items()}
-    host, spans = HostPlan(offsets, end, match), iter(core.spans)
-    for tensor in model.graph.inputs:
-        host.offset(tensor)
-    for state in model.graph.states:
-        host.offsets[state.after] = host.offset(state.before)
+    spans = iter(core.spans)
     segments = tuple(
-        host.segment(subgraph) if subgraph.on_host else CoreSegment(subgraph, next(spans))
+        HostSegment(subgraph) if subgraph.on_host else CoreSegment(subgraph, next(spans))
         for subgraph in model.graph.subgraphs
     )
     return Program(
@@ -58,8 +51,6 @@ def link(
         schedule=core.schedule,
         region_sizes=core.region_sizes,
         slots=core.slots,
-        offsets=host.offsets,
-        memory_bytes=host.size,
         on_chip_bytes=core.on_chip_bytes,
         warnings=said_once(warnings),
         inexact=tuple(inexact),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import Config
@@ -11,7 +12,7 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.schedule import Schedule
 from zeropoint.model.tensor import Tensor
-from zeropoint.program.memory_map import Slot
+from zeropoint.program.memory_map import Slot, region_offsets
 from zeropoint.program.segments import CoreSegment, Segment
 
 
@@ -35,12 +36,16 @@ class Program:
     schedule: Schedule
     region_sizes: Mapping[Region, int]
     slots: Mapping[Tensor, Slot]  # of the core segments' inputs and outputs
-    offsets: Mapping[Tensor, int]  # in the block: of those, and of the host's own tensors
-    memory_bytes: int  # of the block
     on_chip_bytes: int  # of the tensors that stay in the activation memory
     warnings: tuple[str, ...]
     inexact: tuple[Inexact, ...]
     options: Options = Options()
+
+    @cached_property
+    def offsets(self) -> Mapping[Tensor, int]:
+        """Of the slots, in the block."""
+        regions, _ = region_offsets(self.region_sizes)
+        return {tensor: regions[slot.region] + slot.offset for tensor, slot in self.slots.items()}
 
     @property
     def core_segments(self) -> list[CoreSegment]:

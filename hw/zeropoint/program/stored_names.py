@@ -63,6 +63,7 @@ KINDS: dict[str, Any] = {
     "select": host_operators.Select,
     "real_sums": host_operators.RealSums,
     "l2_normalize": code_operators.L2Normalize,
+    "normalize": code_operators.Normalize,
     "pair_function": code_operators.PairFunction,
     "row_products": code_operators.RowProducts,
     "statistic": host_operators.Statistic,
@@ -122,9 +123,5 @@ KINDS: dict[str, Any] = {
     "program": program.Program,
     "core_segment": segments.CoreSegment,
     "host_segment": segments.HostSegment,
-    "host_step": segments.HostStep,
-    "host_call": segments.HostCall,
-    "host_kernel": segments.HostKernel,
-    "address": segments.Address,
 }
 NAMES = {kind: name for name, kind in KINDS.items()}

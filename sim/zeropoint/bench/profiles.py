@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zeropoint.bench.vela import vela_cycles
+from zeropoint.compiler.host.cycles import estimate_host
 from zeropoint.isa.config import Config
 from zeropoint.isa.registers import Activity
 from zeropoint.model.layers import Layer
@@ -40,6 +41,7 @@ class Benchmark:
     vela_cycles: int | None  # with as many multipliers
     vela_cycles_doubled: int | None  # with twice as many, beside a core that pairs its products
     first_mismatch: Mismatch | None
+    host_cycles: int | None  # estimated, on the CPU of `zeropoint soc`
 
 
 def _needed_bytes(layer: Layer, edges: set[Tensor], work_left: float) -> int:
@@ -94,4 +96,5 @@ def benchmark(program: Program, inputs: list[Array], timing: Timing, say: Say) -
     total = _profile(whole, sum(computed), sum(needs), config)
     doubled = vela_cycles(model, config.peak_macs, say) if config.paired_products else None
     estimates = vela_cycles(model, config.macs, say), doubled
-    return Benchmark(total, layers, *estimates, run.first_mismatch)
+    host = estimate_host(program)
+    return Benchmark(total, layers, *estimates, run.first_mismatch, host and host.cycles)

@@ -6,14 +6,15 @@ It returns nothing, or an `int` that is not 0 if its operands have no result.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import cache
 from importlib import resources
 
 import numpy as np
 
 from zeropoint.driver.literals import array, braced, c_type, flat_array, number
-from zeropoint.program.segments import Address, Argument, HostCall, HostKernel
+from zeropoint.model.tensor import Tensor
+from zeropoint.program.host_code import Argument, Call, Kernel, Walk
 
 _DEFINITION = re.compile(r"^static [^=(]*?\b(zp_\w+)\(", re.MULTILINE)
 
@@ -26,45 +27,55 @@ def kernel_sources() -> dict[str, str]:
     return {found[1]: block.strip() for block in blocks if (found := _DEFINITION.search(block))}
 
 
-def kernels_named(calls: Iterable[HostCall]) -> list[str]:
-    given = (each for call in calls for each in (HostKernel(call.kernel), *call.arguments))
-    return list(dict.fromkeys(each.name for each in given if isinstance(each, HostKernel)))
+def _named(text: str) -> list[str]:
+    code = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
+    return [name for name in re.findall(r"\bzp_\w+", code) if name in kernel_sources()]
 
 
-def kernel_definitions(calls: Iterable[HostCall]) -> list[str]:
-    """Each after those that it uses, and guarded, as one file may include several programs."""
+def kernels_for(code: str) -> list[str]:
+    """The definitions of those that this code calls, each after those that it uses."""
     sources, needed = kernel_sources(), dict[str, None]()
 
     def visit(name: str) -> None:
-        code = re.sub(r"/\*.*?\*/", "", sources[name], flags=re.DOTALL)
-        for used in re.findall(r"\bzp_\w+", code):
-            if used != name and used in sources and used not in needed:
+        for used in _named(sources[name]):
+            if used != name and used not in needed:
                 visit(used)
         needed[name] = None
 
-    for name in kernels_named(calls):
+    for name in _named(code):
         visit(name)
-    return [f"#ifndef HAS_{name}\n#define HAS_{name}\n{sources[name]}\n#endif" for name in needed]
+    return [sources[name] for name in needed]
 
 
-def call_definition(name: str, call: HostCall) -> str:
+def own_kernels(code: str, program: str) -> str:
+    """With the program's name before each, as one file may include programs of several releases."""
+    return re.sub(
+        r"\bzp_\w+", lambda name: f"{program}_" * (name[0] in kernel_sources()) + name[0], code
+    )
+
+
+def call_definition(program: str, name: str, call: Call, offsets: Mapping[Tensor, int]) -> str:
     """Defines `name`, the `zp_call` that a step of kind ZP_STEP_CALL has as its table."""
-    named = [(f"{name}_{n}", each) for n, each in enumerate(call.arguments)]
-    tables = [flat_array(own, each) for own, each in named if isinstance(each, np.ndarray)]
-    invoked = f"{call.kernel}({', '.join(_argument(*each) for each in named)})"
+    tables: list[str] = []
+
+    def text(argument: Argument) -> str:
+        if isinstance(argument, Tensor) and argument.data is None:
+            # The program's memory is aligned only to 4 bytes, so wider values are passed untyped.
+            cast = f"({c_type(argument.dtype)} *)" if argument.dtype.itemsize <= 4 else ""
+            return f"{cast}(void *)(memory + {int(offsets[argument])})"
+        if isinstance(argument, Tensor):
+            return text(argument.data)
+        if isinstance(argument, Walk):
+            return text(np.append(argument.axes, 0).astype(np.uint32))
+        if isinstance(argument, Kernel):
+            return f"{program}_{argument.name}"
+        if isinstance(argument, np.ndarray):
+            tables.append(flat_array(table := f"{name}_{len(tables)}", argument))
+            return table
+        return "0" if argument is None else number(argument)
+
+    invoked = f"{program}_{call.kernel}({', '.join(map(text, call.arguments))})"
     can_fail = f"static int {call.kernel}(" in kernel_sources()[call.kernel]
     body = f"return {invoked};" if can_fail else f"{invoked};\n    return 0;"
     function = f"static int {name}_run(uint8_t *memory) {{\n    {body}\n}}"
     return "\n\n".join([*tables, function, array("zp_call", name, [braced([f"{name}_run"])])])
-
-
-def _argument(table: str, argument: Argument) -> str:
-    if isinstance(argument, Address):
-        # The program's memory is aligned only to 4 bytes, so wider values are passed untyped.
-        cast = f"({c_type(argument.dtype)} *)" if argument.dtype.itemsize <= 4 else ""
-        return f"{cast}(void *)(memory + {int(argument.offset)})"
-    if isinstance(argument, HostKernel):
-        return argument.name
-    if isinstance(argument, np.ndarray):
-        return table
-    return "0" if argument is None else number(argument)

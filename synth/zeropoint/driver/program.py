@@ -6,20 +6,16 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from zeropoint.driver import templates
-from zeropoint.driver.calls import (
-    call_definition,
-    kernel_definitions,
-    kernel_sources,
-    kernels_named,
-)
+from zeropoint.driver.calls import call_definition, kernels_for, own_kernels
 from zeropoint.driver.literals import array, braced, flat_array
-from zeropoint.errors import InputError, quoted
+from zeropoint.errors import InputError
 from zeropoint.isa.commands import COMMAND_BYTES, Region
 from zeropoint.model.state import State
 from zeropoint.model.tensor import Tensor
+from zeropoint.program.host_code import Call, HostCode
 from zeropoint.program.memory_map import region_offsets
 from zeropoint.program.program import Program
-from zeropoint.program.segments import HostCall, HostSegment, HostStep
+from zeropoint.program.segments import HostSegment
 
 C_FORMAT = 2
 PROGRAM_HEADERS = ("zeropoint_program.h", "zeropoint_program_2.h")
@@ -36,16 +32,23 @@ def c_identifier(stem: str) -> str:
     return name if name[:1].isalpha() and name != "zp" else f"model_{name}".rstrip("_")
 
 
-def program_source(program: Program, name: str) -> str:
+def source_of(program: Program, host: HostCode, name: str) -> str:
     """Defines `name_program`, and two sizes and the edges' codings for whoever includes it."""
-    graph, host_segments = program.model.graph, _host_segments(program)
-    steps = [step for segment in host_segments for step in segment.steps]
-    steps += [_reset_step(program, state) for state in graph.states]
-    rows = [_step(step, f"{name}_table_{n}") for n, step in enumerate(steps)]
-    memory_bytes = program.memory_bytes + _NOTES_BYTES
+    graph = program.model.graph
+    calls = [step.call for step in host.steps] + [_reset(state) for state in graph.states]
+    # The driver cleans its cache of what a reset has written.
+    written = [(0, 0)] * len(host.steps)
+    written += [(host.offsets[state.before], state.before.nbytes) for state in graph.states]
+    tables = [f"{name}_call_{n}" for n in range(len(calls))]
+    rows = [
+        braced(["ZP_STEP_CALL", 0, *span, *[0] * 6, table])
+        for span, table in zip(written, tables, strict=True)
+    ]
+    kernels = kernels_for(" ".join(kernel for call in calls for kernel in call.kernels))
+    memory_bytes = host.memory_bytes + _NOTES_BYTES
     lists = {
-        "inputs": ("zp_tensor", [_tensor(program, tensor) for tensor in graph.inputs]),
-        "outputs": ("zp_tensor", [_tensor(program, tensor) for tensor in graph.outputs]),
+        "inputs": ("zp_tensor", [_tensor(program, host, tensor) for tensor in graph.inputs]),
+        "outputs": ("zp_tensor", [_tensor(program, host, tensor) for tensor in graph.outputs]),
         "steps": ("zp_step", rows),
     }
     offsets, _ = region_offsets(program.region_sizes)
@@ -75,10 +78,10 @@ def program_source(program: Program, name: str) -> str:
         + _codings(f"{name.upper()}_INPUT", graph.inputs)
         + _codings(f"{name.upper()}_OUTPUT", graph.outputs),
         _ALIGN_IMAGE + flat_array(f"{name}_image", np.frombuffer(program.image, np.uint8)),
-        *kernel_definitions(_calls(program)),
-        *filter(None, (_table(f"{name}_table_{n}", step) for n, step in enumerate(steps))),
+        *(own_kernels(kernel, name) for kernel in kernels),
+        *(call_definition(name, *pair, host.offsets) for pair in zip(tables, calls, strict=True)),
         *(array(kind, f"{name}_{field}", rows) for field, (kind, rows) in lists.items() if rows),
-        *_segment_list(program, name),
+        *_segment_list(program, host, name),
         f"extern const zp_program {name}_program;\nconst zp_program {name}_program = {{\n"
         + "".join(f"    /* {field} */ {value},\n" for field, value in fields.items())
         + "};",
@@ -86,38 +89,20 @@ def program_source(program: Program, name: str) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def _host_segments(program: Program) -> list[HostSegment]:
-    segments = [segment for segment in program.segments if isinstance(segment, HostSegment)]
-    for refusal in filter(None, (segment.refusal for segment in segments)):
-        raise _refusal(program, refusal.origin, refusal.reason)
-    for kernel in kernels_named(_calls(program)):
-        if kernel not in kernel_sources():
-            raise InputError(
-                f"{program.model.name}: its program calls {quoted(kernel)}, which this release "
-                "does not have; compile the model again"
-            )
-    return segments
-
-
-def _reset_step(program: Program, state: State) -> HostStep:
+def _reset(state: State) -> Call:
     content = np.frombuffer(state.initial.tobytes(), np.uint8)
-    return HostStep("CONSTANT", 0, program.offsets[state.before], len(content), content)
+    return Call("zp_copy", state.before, content, len(content))
 
 
-def _calls(program: Program) -> list[HostCall]:
-    segments = (segment for segment in program.segments if isinstance(segment, HostSegment))
-    return [step for segment in segments for step in segment.steps if isinstance(step, HostCall)]
-
-
-def _segment_list(program: Program, name: str) -> list[str]:
+def _segment_list(program: Program, host: HostCode, name: str) -> list[str]:
     """The `zp_segments`, and the one step that points to it."""
     rows, first, given = [], 0, set[Tensor]()
     no_ranges = [_range(program, ())] * 2
-    for segment in program.segments:
+    for segment, own_steps in zip(program.segments, host.segments, strict=True):
         if isinstance(segment, HostSegment):
-            steps = f"{name}_steps + {first}" if segment.steps else 0
-            rows.append(braced([0, 0, len(segment.steps), steps, *no_ranges]))
-            first += len(segment.steps)
+            steps = f"{name}_steps + {first}" if own_steps else 0
+            rows.append(braced([0, 0, len(own_steps), steps, *no_ranges]))
+            first += len(own_steps)
         else:
             inputs = _in_region(program, segment.subgraph.inputs, Region.INPUT) - given
             results = _in_region(program, segment.subgraph.outputs, Region.OUTPUT)
@@ -126,7 +111,7 @@ def _segment_list(program: Program, name: str) -> list[str]:
             given |= inputs
     states = len(program.model.graph.states)
     reset = braced([0, 0, states, f"{name}_steps + {first}" if states else 0, *no_ranges])
-    own = program.memory_bytes, reset, program.memory_bytes + _NOTES_BYTES - 1
+    own = host.memory_bytes, reset, host.memory_bytes + _NOTES_BYTES - 1
     host_reads_image = bool(_in_region(program, program.slots, Region.PROGRAM))
     listed = braced([len(rows), f"{name}_segments", *own, int(host_reads_image)])
     pointer = braced(["ZP_STEP_CONSTANT", *[0] * 9, f"{name}_list"])
@@ -148,7 +133,7 @@ def _range(program: Program, tensors: Collection[Tensor]) -> str:
     return braced([start, end - start])
 
 
-def _refusal(program: Program, what: object, cause: object) -> InputError:
+def refusal(program: Program, what: object, cause: object) -> InputError:
     return InputError(
         f"{program.model.name}: {what} cannot be written as C: {cause}; "
         "take it out of the model, and do that step in your own code"
@@ -171,29 +156,11 @@ def _codings(prefix: str, tensors: Sequence[Tensor]) -> str:
     )
 
 
-def _tensor(program: Program, tensor: Tensor) -> str:
+def _tensor(program: Program, host: HostCode, tensor: Tensor) -> str:
     if tensor.dtype.name not in _TENSOR_TYPES:
-        raise _refusal(program, tensor.label, f"the C driver has no type {tensor.dtype}")
+        raise refusal(program, tensor.label, f"the C driver has no type {tensor.dtype}")
     scale, zero_point = (tensor.scale, tensor.zero_point) if tensor.has_one_scale else (0.0, 0)
     kind = _string(tensor.name), f"ZP_{_TENSOR_TYPES[tensor.dtype.name]}"
     shape = len(tensor.shape), braced(tensor.shape or [0])
-    place = program.offsets[tensor], tensor.nbytes
+    place = host.offsets[tensor], tensor.nbytes
     return braced([*kind, *shape, *place, f"{scale.hex()}f", zero_point])
-
-
-def _step(step: HostStep | HostCall, table: str) -> str:
-    if isinstance(step, HostCall):
-        return braced(["ZP_STEP_CALL", *[0] * 9, table])
-    sizes = step.source, step.target, step.count, step.depth, step.width
-    coding = int(step.input_signed), step.lowest, step.zero_point, float(step.factor).hex()
-    return braced([f"ZP_STEP_{step.kind}", *sizes, *coding, 0 if step.table is None else table])
-
-
-def _table(name: str, step: HostStep | HostCall) -> str | None:
-    if isinstance(step, HostCall):
-        return call_definition(name, step)
-    if step.table is None:
-        return None
-    if step.table.ndim == 2:
-        return array("zp_axis", name, map(braced, step.table.tolist()))
-    return flat_array(name, step.table)

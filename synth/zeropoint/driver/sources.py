@@ -1,6 +1,7 @@
 """The driver's files. The register header is made from the description that the RTL is."""
 
 from zeropoint.driver import templates
+from zeropoint.driver.calls import kernels_for
 from zeropoint.driver.program import PROGRAM_HEADERS
 from zeropoint.isa import registers
 from zeropoint.isa.bit_layout import BitLayout
@@ -68,5 +69,6 @@ def _register_header() -> str:
 
 def driver_files() -> dict[str, str]:
     names = ("zeropoint.h", *SOURCES, *PROGRAM_HEADERS)
-    written = {name: templates.fill(__package__, name) for name in names}
+    kernels = kernels_for(templates.fill(__package__, SOURCES[1], kernels=""))
+    written = {n: templates.fill(__package__, n, kernels="\n\n".join(kernels)) for n in names}
     return written | {"zeropoint_registers.h": _register_header()}

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from zeropoint.driver.program import program_source
 from zeropoint.driver.sources import driver_files
 from zeropoint.errors import InputError
 from zeropoint.model.tensor import Array
 from zeropoint.program.program import Program
 from zeropoint.program.zpx import encode_program
 from zeropoint.progress import Say
+from zeropoint.synth.c_program import program_source
 from zeropoint.synth.designs import Design
 from zeropoint.synth.port_page import port_page
 from zeropoint.synth.project_files import project_files

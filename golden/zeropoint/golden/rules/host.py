@@ -9,7 +9,7 @@ from zeropoint.golden.rounding import to_integers
 from zeropoint.golden.rules.runtime import Context, Rule
 from zeropoint.model import host_operators as host
 from zeropoint.model import operators as ops
-from zeropoint.model.code_operators import L2Normalize, PairFunction, RowProducts
+from zeropoint.model.code_operators import L2Normalize, Normalize, PairFunction, RowProducts
 from zeropoint.model.formulas import COMPARISONS
 from zeropoint.model.functions import Function
 from zeropoint.model.inexact import Deviation
@@ -22,7 +22,8 @@ _ON_CODES: tuple[type[ops.Operator], ...] = (L2Normalize, LstmCell, LstmHidden, 
 
 def is_decided_by_ieee(operator: ops.Operator, _: Context) -> Deviation | None:
     cause = "in a float's last bits, which the runtime's own functions and order of sums decide"
-    return Deviation(cause, None) if has_own_last_bits(operator) else None
+    is_open = has_own_last_bits(operator) or isinstance(operator, Normalize)
+    return Deviation(cause, None) if is_open else None
 
 
 def cast_is_defined(operator: ops.Operator, _: Context) -> Deviation | None:
@@ -70,6 +71,7 @@ def _rules(
     return {
         **dict.fromkeys(plain, Rule(exact_if=conditions)),
         **dict.fromkeys(_ON_CODES, lacking),
+        Normalize: Rule(exact_if=conditions),
         PairFunction: Rule(table=_real_pairs),
     }
 

@@ -1,4 +1,7 @@
-"""Float islands that are a function of one code. The core runs each as a table."""
+"""Float islands between codes that are one operator.
+
+The core runs a function of one code as a table, and the host a normalization on integers.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,6 +13,7 @@ from zeropoint.model.functions import LISTED, Function
 from zeropoint.model.host_operators import Arithmetic, Cast, FloatFunction, PlainOperator
 from zeropoint.model.movement import Reshape
 from zeropoint.model.operators import Dequantize, Operator, Quantize
+from zeropoint.model.passes.normalizations import as_normalization
 from zeropoint.model.tensor import CODE_TYPES, Array, Quantization, Tensor, all_codes, centred_codes
 
 _LONGEST = 64  # operators in one island
@@ -77,24 +81,28 @@ def _table(island: tuple[Operator, ...]) -> list[Operator]:
     return [*operators, table]
 
 
-def tabulate_islands(operators: Sequence[Operator], outputs: Sequence[Tensor]) -> list[Operator]:
+def join_islands(operators: Sequence[Operator], outputs: Sequence[Tensor]) -> list[Operator]:
     """An island's operators stay too, where something else needs their floats."""
     writers = {operator.output: operator for operator in operators}
     places = {operator: place for place, operator in enumerate(operators)}
     changed: list[Operator] = []
-    tabulated: set[Operator] = set()
+    joined: set[Operator] = set()
     for operator in operators:
         if isinstance(operator, Quantize) and (island := _island(operator, writers)):
             ordered = tuple(sorted(island, key=places.__getitem__))
             if ordered[-1] is operator and _reads_codes(ordered[0]):
                 changed += _table(ordered)
-                tabulated |= island
+                joined |= island
                 continue
+        if isinstance(operator, Quantize) and (found := as_normalization(operator, writers)):
+            changed.append(found[0])
+            joined.update(found[1])
+            continue
         changed.append(operator)
     readers = Counter([*outputs, *(operand for op in changed for operand in op.operands)])
     kept = []
     for operator in reversed(changed):
-        if operator in tabulated and not readers[operator.output]:
+        if operator in joined and not readers[operator.output]:
             readers.subtract(operator.operands)
         else:
             kept.append(operator)

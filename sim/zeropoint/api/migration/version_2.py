@@ -8,6 +8,7 @@ from typing import Any
 from zeropoint.model.formulas import Formula
 from zeropoint.model.functions import LISTED, Function, curve_term
 from zeropoint.program.program import Options, Program
+from zeropoint.program.segments import HostSegment
 from zeropoint.program.stored_names import KINDS
 from zeropoint.program.zpx import Sections, decode_program
 
@@ -32,6 +33,10 @@ def _table(curve: Formula, slope: float, **fields: Any) -> Function:
 # Those that have since become another kind.
 _MERGED = {
     **dict.fromkeys(("curve", "operation", "unary"), Formula),
+    # The host's C code and its places are made anew from its operators.
+    **dict.fromkeys(("address", "host_call", "host_kernel", "host_step"), dict),
+    "host_segment": lambda subgraph, **_: HostSegment(subgraph),
+    "program": lambda offsets, memory_bytes, **fields: Program(**fields),
     "lookup": partial(Function, term=LISTED),
     "optimizations": Options,
     "table": _table,

@@ -56,7 +56,8 @@ def command(
     warn(program.all_warnings)
     version, defines = VERSION, ""
     if file_format == "c":
-        from zeropoint.driver.program import C_FORMAT, c_identifier, program_source
+        from zeropoint.driver.program import C_FORMAT, c_identifier
+        from zeropoint.synth.c_program import program_source
 
         name = c_identifier(output.stem)
         write_file(output, program_source(program, name).encode())

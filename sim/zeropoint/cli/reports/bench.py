@@ -28,10 +28,19 @@ def print_cycles(results: list[Benchmark], title: str) -> None:
     rows, doubled = [], any(result.vela_cycles_doubled for result in results)
     for result in results:
         total = result.total
-        rows.append([total.name, total.cycles, f"{total.utilisation:.0%}"])
+        rows.append(
+            [total.name, total.cycles, result.host_cycles or "-", f"{total.utilisation:.0%}"]
+        )
         for vela in (result.vela_cycles, result.vela_cycles_doubled)[: 1 + doubled]:
             rows[-1] += (vela, f"{vela / total.cycles:.2f}") if vela else ("-", "-")
-    header = ["model", ">cycles", ">utilisation", ">Vela's estimate", ">Vela / ours"]
+    header = [
+        "model",
+        ">cycles",
+        ">host, estimated",
+        ">utilisation",
+        ">Vela's estimate",
+        ">Vela / ours",
+    ]
     print_table(header + [">with twice the multipliers", ">that / ours"] * doubled, rows)
 
 
@@ -87,4 +96,5 @@ def benchmark_json(result: Benchmark) -> dict[str, Any]:
     mismatch = mismatch_json(result.first_mismatch)
     extra = {"vela_cycles": result.vela_cycles, "first_mismatch": mismatch}
     extra["vela_cycles_doubled"] = result.vela_cycles_doubled
+    extra["estimated_host_cycles"] = result.host_cycles
     return asdict(result.total) | extra | {"layers": [asdict(layer) for layer in result.layers]}

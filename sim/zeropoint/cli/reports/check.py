@@ -7,9 +7,11 @@ from typing import Any
 from zeropoint.api.check import Checked
 from zeropoint.cli.display import print_table
 from zeropoint.cli.output import count
+from zeropoint.cli.reports import host as host_report
 from zeropoint.cli.reports.edges import edges_json, print_edges
 from zeropoint.cli.reports.simulation import short_name
 from zeropoint.compiler.estimate import Estimate, estimate
+from zeropoint.compiler.host.cycles import estimate_host
 from zeropoint.formats.load import until_flags
 from zeropoint.golden.rules import scope_of
 from zeropoint.model.warnings import said_once
@@ -70,6 +72,11 @@ def check_json(model: Path, checked: Checked) -> dict[str, Any]:
         return fields | {"host_ops": [], "exact": False, "until": checked.until, "error": error}
     scopes = [scope_of(program.model, program.match) for program in programs]
     memories, estimates = list(map(_memory, programs)), list(map(estimate, programs))
+    cycles, hosts = (
+        sum(own.cycles for own in estimates),
+        list(filter(None, map(estimate_host, programs))),
+    )
+    host_cycles = sum(host.cycles for host in hosts) if len(hosts) == len(programs) else None
     return fields | {
         "host_ops": [op for each in programs for op in each.model.graph.host_op_types],
         "exact": not any(program.inexact for program in programs),
@@ -78,7 +85,10 @@ def check_json(model: Path, checked: Checked) -> dict[str, Any]:
         "excluded_inputs": [inputs for scope in scopes for inputs in scope.excluded_inputs],
         "macs": sum(map(sum, map(_macs, programs))),
         "host_macs": sum(_macs(program)[1] for program in programs),
-        "estimated_cycles": sum(own.cycles for own in estimates),
+        "estimated_cycles": cycles,
+        "estimated_host_cycles": host_cycles,
+        "estimated_milliseconds": host_cycles and host_report.milliseconds(cycles + host_cycles),
+        "host_steps": [step for host in hosts for step in host_report.steps_json(host)],
         "estimated_bus_bytes": sum(own.bus_bytes for own in estimates),
         "layers": [
             layer for pair in zip(programs, estimates, strict=True) for layer in _layers(*pair)
@@ -114,6 +124,8 @@ def _print_program(program: Program) -> None:
     graph, memory = program.model.graph, _memory(program)
     layers, (core_macs, host_macs) = graph.layers, _macs(program)
     _print_layers(program, estimated := estimate(program))
+    if host := estimate_host(program):
+        host_report.print_steps(host)
     print(
         f"{program.model.name} runs on {program.config.name}: {count(len(layers), 'layer')}, "
         f"{core_macs + host_macs:,} MACs, an estimated {estimated.cycles:,} cycles"
@@ -121,6 +133,7 @@ def _print_program(program: Program) -> None:
     hosted = [op + f" ({n} times)" * (n > 1) for op, n in Counter(graph.host_op_types).items()]
     share = f", with {host_macs / (core_macs + host_macs):.1%} of the MACs" if host_macs else ""
     print(f"On the host: {', '.join(hosted) or 'nothing'}{share}")
+    host_report.print_total(program, host, estimated.cycles)
     print_edges(graph)
     if graph.states:
         print(f"State that lasts between inferences: {_state_bytes(program):,} bytes")

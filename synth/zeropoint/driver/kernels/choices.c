@@ -34,26 +34,20 @@ static void zp_pair_table(const uint8_t *table, const void *a, const uint32_t *a
     }
 }
 
-/* A value's rank. A NaN has the lowest. */
-static double zp_rank(int64_t (*read)(const void *, uint32_t), const void *from, uint32_t at,
-                      int sign) {
-    const double value = sign * (read ? (double)read(from, at) : (double)((const float *)from)[at]);
-    return value == value ? value : -1.0 / 0.0;
-}
-
 /* Of `size` values, the `k` largest along an axis of this length and stride, or their indices.
- * `sign` is -1 for the smallest. Each is the best that comes after the one before. */
+ * `sign` is -1 for the smallest. Each is the best that comes after the one before. A NaN ranks as
+ * the worst infinity. */
 static void zp_top_k(int64_t (*read)(const void *, uint32_t), const void *from, void *to,
                      uint32_t width, uint32_t size, uint32_t length, uint32_t stride, uint32_t k,
                      int sign, int gives_indices) {
     for (uint32_t row = 0; row < size / length; row++) {
         const uint32_t start = row / stride * length * stride + row % stride;
-        double last = 0;
+        int64_t last = 0;
         for (uint32_t place = 0, taken = 0; place < k; place++) {
-            double best = 0;
+            int64_t best = 0;
             uint32_t found = length;
             for (uint32_t index = 0; index < length; index++) {
-                const double rank = zp_rank(read, from, start + index * stride, sign);
+                const int64_t rank = zp_rank(read, from, start + index * stride, sign, -0x7F800000);
                 const int is_left = place == 0 || rank < last || (rank <= last && index > taken);
                 if (is_left && (found == length || rank > best)) {
                     best = rank;

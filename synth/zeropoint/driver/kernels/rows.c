@@ -45,7 +45,7 @@ static void zp_log_softmax(const float *from, float *to, uint32_t count, uint32_
         const float *row = from + start;
         double top = (double)row[0], total = 0;
         for (uint32_t n = 0; n < depth; n++) top = (double)row[n] > top ? (double)row[n] : top;
-        for (uint32_t n = 0; n < depth; n++) total += exp((double)row[n] - top);
+        for (uint32_t n = 0; n < depth; n++) total += zp_exp_of_negative((double)row[n] - top);
         const double logarithm = log(total);
         for (uint32_t n = 0; n < depth; n++) {
             to[start + n] = (float)((double)row[n] - top - logarithm);

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zeropoint.driver import templates
-from zeropoint.driver.program import program_source
 from zeropoint.driver.sources import SOURCES, driver_files
 from zeropoint.errors import ToolError
 from zeropoint.isa.commands import Region
 from zeropoint.isa.config import KIB
-from zeropoint.model.tensor import Array
+from zeropoint.model.tensor import Array, Tensor
 from zeropoint.program.program import Program
 from zeropoint.progress import Say
 from zeropoint.soc import c_library
 from zeropoint.soc.generation import Gateware
+from zeropoint.synth.c_program import host_code, program_source
 from zeropoint.toolchain.riscv import MACHINE, require_riscv
 
 IMAGE = "firmware.bin"
@@ -52,14 +52,14 @@ def _runs_in_place(program: Program) -> bool:
 
 def firmware_bytes(program: Program, inferences: int) -> int:
     """Of the main RAM, at most."""
-    graph = program.model.graph
-    steps = [step for segment in program.segments for step in getattr(segment, "steps", ())]
-    held = [value for step in steps for value in getattr(step, "arguments", None) or [step.table]]
+    graph, host = program.model.graph, host_code(program)
+    arguments = (argument for step in host.steps for argument in step.call.arguments)
+    held = [each.data if isinstance(each, Tensor) else each for each in arguments]
     held += [state.initial for state in graph.states]
     tables = sum(getattr(value, "nbytes", 0) + 64 for value in held)
     vectors = inferences * sum(tensor.nbytes for tensor in (*graph.inputs, *graph.outputs))
     copy = 0 if _runs_in_place(program) else len(program.image)
-    return _CODE_BYTES + program.memory_bytes + copy + tables + vectors
+    return _CODE_BYTES + host.memory_bytes + copy + tables + vectors
 
 
 def _header(gateware: Gateware, job: Job) -> str:

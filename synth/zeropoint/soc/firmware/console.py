@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zeropoint.compiler.host.cycles import estimate_host
 from zeropoint.errors import InputError, SimulationError, printable
 from zeropoint.model.tensor import Array, Tensor
 from zeropoint.program.program import Program
 from zeropoint.soc.simulator import SimulatedSoc
 
 _SLICE = 5000  # cycles between two looks at the console
-_HOST_CYCLES_A_BYTE = 20_000  # far more than a function takes in software floats
+_HOST_MARGIN = 1000  # times the estimate: for a slow memory, and inputs that are all ties
 _INFERENCE = re.compile(r"inference \d+: (\d+) cycles in the core, (\d+) for the CPU")
 
 
@@ -52,7 +53,9 @@ def run_firmware(
 ) -> Printed:
     """`advance` hears how many inferences are finished."""
     soc.write(origin, image)
-    patience = program.cycle_limit() + _HOST_CYCLES_A_BYTE * program.memory_bytes
+    host = estimate_host(program)
+    assert host, "it has firmware"
+    patience = program.cycle_limit() + _HOST_MARGIN * host.cycles
     lines, line, silent, finished = list[str](), "", 0, 0
     while not (lines and lines[-1].startswith(("PASS", "FAIL", "ERROR"))):
         new = soc.run_cpu(_SLICE).decode("latin-1")
