@@ -29,7 +29,8 @@ public:
 
 private:
     enum { MODE, REFRESH, PRECHARGE, ACTIVATE, WRITE, READ, TERMINATE, NOTHING };
-    static constexpr double REFRESH_INTERVAL = 64e6 / 8192, LONG_AGO = -1e9;
+    // LiteDRAM rounds the interval up to whole cycles, which adds up to 0.2%.
+    static constexpr double REFRESH_INTERVAL = 1.002 * 64e6 / 8192, LONG_AGO = -1e9;
     struct Bank {
         int row = -1;
         double opened = LONG_AGO, closed = LONG_AGO, written = LONG_AGO;

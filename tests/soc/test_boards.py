@@ -13,7 +13,7 @@ from support.graphs import random_codes
 from zeropoint.isa.config import BASE, CONFIGS
 from zeropoint.sim import demo
 from zeropoint.soc import fit
-from zeropoint.soc.bitstream import synthesize
+from zeropoint.soc.bitstream import fastest_clock, synthesize
 from zeropoint.soc.boards import BOARDS, choose_system
 from zeropoint.soc.generation import generate
 from zeropoint.soc.guide import next_steps
@@ -210,3 +210,23 @@ def test_the_artys_script_writes_a_bitstream_only_if_it_meets_timing(cli, setup,
     done = subprocess.run(["tclsh", "vivado.tcl"], capture_output=True, text=True)
     meets = min(setup, hold) >= 0
     assert ("written" in done.stdout, "timing is missed" in done.stderr) == (meets, not meets)
+
+
+@pytest.mark.parametrize(("board", "mhz"), [("ulx3s", 67), ("sim", 0), ("arty", 60)])
+def test_a_clock_that_the_dram_cannot_follow_is_refused(cli, board, mhz):
+    cli("soc", "-o", "soc", "--board", board, "--clock", mhz).assert_refused(
+        f"{mhz} MHz", "--clock"
+    )
+
+
+def test_the_clock_is_held_to_the_sdrams_and_to_the_paths_between_them():
+    def fastest(doubled, crossing):
+        rates = {"sys": (70, 60), "sys2x": (doubled, 120)}
+        paths = [("sys", "sys", 14), ("sys", "sys2x", crossing), ("<async>", "sys", 30)]
+        report = {
+            "fmax": {n: {"achieved": a, "constraint": c} for n, (a, c) in rates.items()},
+            "critical_paths": [{"from": a, "to": b, "path": [{"delay": d}]} for a, b, d in paths],
+        }
+        return fastest_clock(report, 60)
+
+    assert [fastest(200, 5), fastest(110, 5), fastest(200, 10)] == [70, 55, 50]

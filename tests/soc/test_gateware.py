@@ -1,7 +1,6 @@
 """The core in a SoC of the user's own, and the parts that join it to a DRAM."""
 
 from contextlib import closing
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -41,44 +40,6 @@ def test_a_soc_that_cannot_take_the_core_is_refused():
     api.add_to_litex(with_ram)
     with pytest.raises(api.InputError, match="already"):
         api.add_to_litex(with_ram)
-
-
-def test_an_sdram_with_no_cpu_is_started_as_its_data_sheet_asks():
-    from litedram.core import LiteDRAMCore
-    from litedram.modules import MT48LC16M16
-    from litedram.phy import dfi
-    from litedram.phy.model import get_sdram_phy_settings
-    from migen import Module, run_simulation
-
-    from zeropoint.soc.gateware.dram import SdramStarter
-
-    chip, phy = MT48LC16M16(50e6, "1:1"), Module()
-    phy.settings, phy.dfi = get_sdram_phy_settings("SDR", 16, 50e6), dfi.Interface(13, 2, 1, 16)
-    sdram = LiteDRAMCore(phy, chip.geom_settings, chip.timing_settings, 50e6)
-    starter, (pins,), seen = SdramStarter(sdram), sdram.dfii.ext_dfi.phases, []
-    names = {(0, 1, 0): "precharge", (0, 0, 1): "refresh", (0, 0, 0): "mode"}
-
-    def watch():
-        for cycle in range(25_000):
-            if (yield starter.done):
-                return
-            assert (yield pins.cke)
-            if not (yield pins.cs_n):
-                code = (yield pins.ras_n), (yield pins.cas_n), (yield pins.we_n)
-                seen.append((cycle, names[code], (yield pins.address)))
-            yield
-        raise AssertionError("it never ends")
-
-    run_simulation(starter, watch())
-    cycles, commands = [step[0] for step in seen], [step[1:] for step in seen]
-    assert cycles[0] >= 5000  # 100 us
-    assert min(later - earlier for earlier, later in pairwise(cycles)) >= 4  # tRFC is 66 ns
-    all_banks, latency_2_burst_1 = 0x400, 0x20
-    assert commands[-4:] == [
-        ("precharge", all_banks),
-        *[("refresh", 0)] * 2,
-        ("mode", latency_2_burst_1),
-    ]
 
 
 @pytest.mark.long

@@ -75,7 +75,7 @@ def test_the_own_soc_gets_the_names_and_the_verilog_that_the_page_gives(cli):
 @pytest.mark.parametrize("command", [ULX3S, BRIDGE], ids=["vexriscv", "none"])
 def test_the_bitstreams_meet_timing(cli, expected, command):
     report = cli(*command[1:], "--json").json
-    assert report["fmax_mhz"] >= report["clock_mhz"] == 50
+    assert report["fmax_mhz"] >= report["clock_mhz"] == 60
     assert b"Part: LFE5U-85F" in Path(report["bitstream"]).read_bytes()[:100]
     if command is ULX3S:
         assert report["bitstream"] == LOAD[-1]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from zeropoint.sim import demo
+from zeropoint.soc.boards import ULX3S
 from zeropoint.toolchain.verilator import build_simulator
 
 pytestmark = pytest.mark.long
@@ -57,21 +58,37 @@ def upload(image):
     talk = [term.sfl_magic_req, term.sfl_magic_ack + frames[0]]
     for each in (*frames[1:], frame(term.sfl_cmd_jump, 0)):
         talk += term.sfl_ack_success, each
-    return b"".join(struct.pack("<I", len(text)) + text for text in [*talk, b"golden\r\n", b""])
+    return [*talk, b"golden\r\n", b""]
 
 
-@pytest.mark.parametrize("mhz", [60, 50])  # the default, and one with a CAS latency of 2
-def test_it_boots_takes_the_firmware_and_passes(cli, mhz):
+def heard(cli, mhz, flags, talk, real_mhz=None):
+    """The exit status, and all that came over the serial line. `talk` is given the SoC's folder."""
     board = "--board", "ulx3s", "--config", "small", "--baud", BAUD, "--clock", mhz
-    assert cli("soc", "-o", "soc", *board, "--model", demo.MODEL).status == 0
     folder = Path("soc")
+    assert cli("soc", "-o", folder, *board, *flags).status == 0
     assert_clocks((folder / "zeropoint_soc.v").read_text(), mhz)
-    command, talk = (
-        [simulator(folder), str(mhz), str(BAUD)],
-        upload((folder / "firmware.bin").read_bytes()),
-    )
-    run = subprocess.run(command, input=talk, cwd=folder, capture_output=True)
-    heard = run.stdout.decode(errors="replace")
-    assert run.returncode == 0, heard[-2000:]
-    assert "Memtest OK" in heard
-    assert "PASS: the outputs equal golden" in heard
+    real_mhz = real_mhz or mhz
+    command = [simulator(folder), str(real_mhz), str(BAUD * real_mhz / mhz)]
+    texts = b"".join(struct.pack("<I", len(text)) + text for text in talk(folder))
+    run = subprocess.run(command, input=texts, cwd=folder, capture_output=True)
+    return run.returncode, run.stdout.decode(errors="replace")
+
+
+def test_it_boots_takes_the_firmware_and_passes(cli):
+    def talk(folder):
+        return upload((folder / "firmware.bin").read_bytes())
+
+    status, text = heard(cli, ULX3S.clock_mhz, ["--model", demo.MODEL], talk)
+    assert status == 0, text[-2000:]
+    assert "Memtest OK" in text
+    assert "PASS: the outputs equal golden" in text
+
+
+def test_without_a_cpu_the_sdram_starts_and_keeps_a_text_unless_its_clock_is_too_fast(cli):
+    """At 50 MHz, where the CAS latency is 2."""
+    text, address = b"kept in the SDRAM, word by word.", struct.pack(">BI", 8, 0x4012_3400 // 4)
+    nothing = bytes(6 * 50)  # commands that do nothing, while the SDRAM starts
+    talk = [b"", nothing + b"\1" + address + text + b"\2" + address, text, b""]
+    assert heard(cli, 50, ["--cpu", "none"], lambda _: talk) == (0, text.decode())
+    status, fault = heard(cli, 50, ["--cpu", "none"], lambda _: talk, real_mhz=55)
+    assert (status, "SDRAM: " in fault) == (1, True)

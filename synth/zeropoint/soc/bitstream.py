@@ -84,7 +84,7 @@ def _route(gateware: Gateware, netlist: Path, seed: int, say: Say) -> Path:
     return cached("bitstreams", key, build)
 
 
-def _fastest_clock(report: dict[str, Any], mhz: int) -> float:
+def fastest_clock(report: dict[str, Any], mhz: int) -> float:
     """The SDRAM's clock is twice this one. nextpnr reports paths between them, and checks none."""
     rates = [mhz * clock["achieved"] / clock["constraint"] for clock in report["fmax"].values()]
     for path in report["critical_paths"]:
@@ -105,7 +105,7 @@ def build_bitstream(gateware: Gateware, say: Say) -> Built:
     for seed in _SEEDS:
         folder = _route(gateware, netlist, seed, say)
         report = json.loads((folder / _REPORT).read_text())
-        rates.append(round(_fastest_clock(report, goal), 2))
+        rates.append(round(fastest_clock(report, goal), 2))
         if rates[-1] >= goal:
             cells = system.device.family.placed
             used = Resources(**{name: report["utilization"][cells[name]]["used"] for name in cells})

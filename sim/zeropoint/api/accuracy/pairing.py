@@ -21,6 +21,7 @@ _NAME_SUFFIX = re.compile(
 )
 _NAME_BONUS = 0.4
 _LEAST_LIKENESS = 0.75  # of two tensors whose names say nothing
+_LEAST_WITHIN_RANGE = 0.9  # the same, once both saturate as ours does
 _LEAST_COSINE = 0.7  # between a channel's weights and their codes
 _LEAST_DEPTH = 8  # fewer weights are parallel by chance
 
@@ -72,8 +73,9 @@ def find_pair(names: Sequence[str], reals: Array, theirs: Mapping[str, Array]) -
             for axes in layouts or [None]:
                 taken = values.squeeze().transpose(axes)[places] if axes else values.ravel()[picks]
                 likeness = _likeness(ours, taken.astype(np.float64))
-                is_sure = is_named or likeness > _LEAST_LIKENESS
-                yield likeness + _NAME_BONUS * is_named, Pair(name, axes, is_sure)
+                within = _likeness(ours, taken.clip(ours.min(), ours.max()).astype(np.float64))
+                is_sure = is_named or likeness > _LEAST_LIKENESS or within > _LEAST_WITHIN_RANGE
+                yield (likeness + within) / 2 + _NAME_BONUS * is_named, Pair(name, axes, is_sure)
 
     return max(candidates(), key=lambda each: each[0], default=(0, None))[1]
 

@@ -51,7 +51,7 @@ def _remedy(program: Program, host: HostEstimate) -> str:
         return isinstance(operator, Quantize) and operator.input in edges
 
     at_edges = sum(own for operator, own in host.operators.items() if is_at_edge(operator))
-    if 3 * at_edges > host.cycles:
+    if 4 * at_edges > host.cycles:
         return f"--integer-io would spare it {at_edges:,} cycles"
     worst = max(host.operators, key=host.operators.__getitem__)
     has_floats = worst.input.is_float or worst.output.is_float
