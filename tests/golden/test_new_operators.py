@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from zeropoint.compiler.host.steps import HostPlan
 
 from support.graphs import chain, flat, make, on_rtl, program_of, random_codes, tensor
 from zeropoint.api.models import golden_match
-from zeropoint.compiler.host.calls import call_of
+from zeropoint.compiler.host.calls import _call
 from zeropoint.compiler.host.lowering import NoKernelError, lower_host
 from zeropoint.compiler.lowering import LOWERINGS
 from zeropoint.compiler.lowering.layers import CompileError
@@ -42,15 +41,15 @@ ON_CODES = {"L2Normalize", "PairFunction", "RowProducts"}
 STATEFUL = {"Copy", "LstmCell", "LstmHidden"}
 # What a format has no operator for, or its importer spells with other classes.
 NOT_IMPORTED = {
-    "tflite": {"Bitcast", "RealSums"},
-    "onnx": {"Bitcast", "Broadcast", "SquaredDifference", *ON_CODES, *STATEFUL},
+    "tflite": {"Bitcast", "Normalize", "RealSums"},
+    "onnx": {"Bitcast", "Broadcast", "Normalize", "SquaredDifference", *ON_CODES, *STATEFUL},
     "stablehlo": {
         *("AveragePool", "Bilinear", "Gather", "MatMul", "Mean"),
         *("SquaredDifference", "Sum", "TransposedConv", *STATEFUL),
     },
 }
 # No writer has these, and their recipes are those of regress/model_files.
-ONLY_IN_FILES = {*PlainOperator.__subclasses__(), LstmCell, LstmHidden}
+ONLY_IN_FILES = {*PlainOperator.__subclasses__(), LstmCell, LstmHidden, code_operators.Normalize}
 ONLY_IN_FILES |= {getattr(code_operators, name) for name in ON_CODES}
 
 
@@ -84,8 +83,8 @@ def places(kind):
     found["program/stored_names.py"] = kind in NAMES
     if on_host:
         found["golden/host.py"] = kind in host.run_on_host.registry or "_formula" in vars(kind)
-        has_steps = kind in vars(HostPlan)["add"].dispatcher.registry
-        found["compiler/host/calls.py"] = has_steps or kind in call_of.registry
+        is_moved = issubclass(kind, movement.Movement)
+        found["compiler/host/calls.py"] = is_moved or kind in _call.registry
     elif not issubclass(kind, movement.Reshape):  # which moves nothing
         found["compiler/lowering/__init__.py"] = kind in LOWERINGS
     if issubclass(kind, movement.Movement):

@@ -12,7 +12,7 @@ from zeropoint.formats import load
 from zeropoint.isa import commands, registers
 from zeropoint.isa.bit_layout import BitLayout, Code, FieldOverflowError
 from zeropoint.isa.config import CONFIGS, Config
-from zeropoint.model import layers, partition
+from zeropoint.model.passes import fusion, partition
 from zeropoint.program import description
 
 STORED = Path(__file__).parent / "0.1.0"
@@ -88,7 +88,7 @@ def test_a_stored_program_opens_with_a_new_config_field(stored, monkeypatch):
 
 
 def test_a_stored_program_keeps_its_layers_under_another_fusion_and_partition(stored, monkeypatch):
-    monkeypatch.setattr(layers, "_extend", lambda layer, operator: layer)  # swallows everything
+    monkeypatch.setattr(fusion, "_extend", lambda layer, operator: layer)  # swallows everything
     monkeypatch.setattr(partition, "_needs_host", lambda operator: False)
     graph = api.load_model(STORED / "model.tflite").graph
     assert (len(graph.layers) != 3, graph.host_op_types) == (True, [])

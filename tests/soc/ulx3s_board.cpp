@@ -34,6 +34,7 @@ int main(int, char **arguments) {
     };
 
     board.rst = board.serial_rx = 1;
+    while (cycle < 100) tick();
     for (std::string awaited, sent; read_text(awaited) && read_text(sent);) {
         for (size_t searched = 0; heard.find(awaited) == std::string::npos; searched = heard.size()) {
             while (heard.size() == searched) {

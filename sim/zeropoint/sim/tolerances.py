@@ -14,7 +14,7 @@ from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.match import Match
 from zeropoint.model.model import Model
-from zeropoint.model.movement import Movement
+from zeropoint.model.movement import Movement, Reshape
 from zeropoint.model.tensor import Array, Tensor
 
 ROUNDING_CODES = 2  # the most that a reason may put down to rounding without stating a bound
@@ -98,10 +98,12 @@ def tolerances(
     graph, of_the_model = promise.model.graph, []
     own: dict[ops.Operator, list[Inexact]] = {operator: [] for operator in graph.operators}
     on_host = set(graph.host_operators)
+    # A reshape may bear the name of a quantize whose work an earlier layer does.
+    changing = [each for each in own if not isinstance(each, Reshape)]
     for entry in promise.inexact:
         if entry.layer is not None:
             own[graph.layers[entry.layer].operator].append(entry)
-        elif named := [each for each in own if entry.reason.startswith(str(each.origin))]:
+        elif named := [each for each in changing if entry.reason.startswith(str(each.origin))]:
             named = [each for each in named if each in on_host] or named
             computing = [each for each in named if not isinstance(each, Movement)]
             # A file's operator with several outputs has last bits of its own in each.
@@ -122,7 +124,7 @@ def tolerances(
         worst = max(before, key=lambda tolerance: tolerance.codes)
         if worst.codes and not _keeps_distances(operator):
             worst = Tolerance(math.inf, worst.entries)
-        result = worst.plus(entries)
+        result = (worst if operator.output.is_float else replace(worst, step=1.0)).plus(entries)
         if isinstance(operator, ops.Dequantize):
             result = replace(result, step=float(operator.input.codes.scales.max()))
         is_close = all(each.in_last_bits or not each.codes for each in before)

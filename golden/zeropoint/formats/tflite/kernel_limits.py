@@ -88,6 +88,8 @@ def _missing_kernels(node: Node) -> Limits:
         yield LITERT, f" on {result}"
     if kind in ("EMBEDDING_LOOKUP", "FILL", "ZEROS_LIKE") and result == "uint8":
         yield from ((runtime, " on uint8") for runtime in (RUNTIMES if kind == "FILL" else [MICRO]))
+    if kind == "SELECT_V2" and result not in ("int8", "int16", "float32"):
+        yield MICRO, f" on {result}"
     if kind == "FILL" and not _tensors(node)[0].content.size:
         yield MICRO, " with sizes that are computed"
     if kind in _NOT_IN_MICRO:

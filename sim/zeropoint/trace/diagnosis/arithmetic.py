@@ -111,10 +111,10 @@ def _padding_with_zero(run: LayerRun) -> Tries:
         yield words, run.run(replace(operator, value=0), run.operands, run.match)
     words = "padding with 0, which wins the pool where the codes are below it"
     if pooling:
-        taps = [tap for _, _, tap in tensors.taps(run.golden.relu, pooling.window, 0)]
+        taps = list(tensors.taps(run.golden.relu, pooling.window, 0))
         yield words, replace(run.golden, pool=np.max(taps, 0))
     elif isinstance(operator, ops.MaxPool):
-        codes = np.max([tap for _, _, tap in tensors.taps(run.operands[0], operator.window, 0)], 0)
+        codes = np.max(list(tensors.taps(run.operands[0], operator.window, 0)), 0)
         centred = tensors.centre(codes, operator.output.zero_point)
         yield words, replace(run.with_requant(codes), acc=centred)
 
@@ -163,7 +163,7 @@ def _sign_of_results(run: LayerRun) -> Tries:
     yield from _in_relu(run, relus.signs)
     if pooling := run.layer.pooling:
         least = 0 if dtype == np.int8 else 128  # as the other sign reads it
-        taps = [tap for _, _, tap in tensors.taps(golden.relu, pooling.window, least)]
+        taps = list(tensors.taps(golden.relu, pooling.window, least))
         for words, pooled in pools.signs(np.array(taps), code_range(dtype)):
             yield words, replace(golden, pool=pooled.astype(dtype))
     yield from _in_requantizer(run, requantizers.signs)

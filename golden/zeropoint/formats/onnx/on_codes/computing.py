@@ -276,7 +276,7 @@ def softmax_rows(node: Node, value: View) -> tuple[Tensor, Finish]:
     """The rows that it runs along, and the way back. Before opset 13 a row has all later axes."""
     builder, origin = node.builder, node.origin
     rank, is_old = len(value.axes), node.attribute("opset", node.opset) < 13
-    axis = node.axis(rank, 1 if is_old else -1)
+    axis = node.axis(rank, 1 if is_old and node.origin.type != "QLinearSoftmax" else -1)
     order = list(range(rank)) if is_old else [*(n for n in range(rank) if n != axis), axis]
     arranged = builder.arrange(origin, value, order)
     length = math.prod(value.shape[axis:]) if is_old else value.shape[axis]

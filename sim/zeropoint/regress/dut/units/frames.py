@@ -177,7 +177,7 @@ class Pool(Frames, Activated):
         return np.asarray(self._beats(needed).max(1))
 
     def _pixels(self, frames: Array) -> Array:
-        return np.array([tap for _, _, tap in tensors.taps(frames[:, 0], _WINDOW, 0)])
+        return np.array(list(tensors.taps(frames[:, 0], _WINDOW, 0)))
 
     def _zero_points(self, values: Values) -> Array:
         return values["zero_point"][:: len(self._in), None, None]
