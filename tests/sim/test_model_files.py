@@ -210,10 +210,20 @@ def test_600_files_pass(cli):
         ),
         (13195, Match.LITERT, ("float ELU", "LOGISTIC", "MAX_POOL_2D", "MEAN"), 0.08),
         (13885, Match.LITERT, ("FULLY_CONNECTED", "MUL"), 0.05),
+        (104009, Match.ONNXRUNTIME, ("Where", "Gemm"), 0.12),
+        (112433, Match.ONNXRUNTIME, ("QLinearSoftmax",), 0.12),
+        (118077, Match.TFLITE_MICRO, ("SELECT",), 0.08),
     ],
 )
 def test_rare_forms_that_the_quick_share_does_not_draw_pass(seed, runtime, operators, oddness):
     plan = Plan(seed, runtime, operators, oddness, range(len(operators)))
+    assert trials.try_plan(plan, BASE).cause is None
+
+
+def test_a_flagged_quantize_is_blamed_where_an_earlier_layer_does_its_work():
+    inner = "QLinearConv", "ReduceMean", "Relu", "Resize", "Gemm"
+    operators = "QuantizeLinear", *inner, "DequantizeLinear"
+    plan = Plan(103631, Match.ONNXRUNTIME, operators, 0.001, range(7), branching=0.4)
     assert trials.try_plan(plan, BASE).cause is None
 
 
