@@ -85,10 +85,9 @@ def test_it_boots_takes_the_firmware_and_passes(cli):
 
 
 def test_without_a_cpu_the_sdram_starts_and_keeps_a_text_unless_its_clock_is_too_fast(cli):
-    """At 50 MHz, where the CAS latency is 2."""
     text, address = b"kept in the SDRAM, word by word.", struct.pack(">BI", 8, 0x4012_3400 // 4)
     nothing = bytes(6 * 50)  # commands that do nothing, while the SDRAM starts
     talk = [b"", nothing + b"\1" + address + text + b"\2" + address, text, b""]
     assert heard(cli, 50, ["--cpu", "none"], lambda _: talk) == (0, text.decode())
-    status, fault = heard(cli, 50, ["--cpu", "none"], lambda _: talk, real_mhz=55)
+    status, fault = heard(cli, 50, ["--cpu", "none"], lambda _: talk, real_mhz=70)
     assert (status, "SDRAM: " in fault) == (1, True)

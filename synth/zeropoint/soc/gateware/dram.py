@@ -1,13 +1,12 @@
-"""The core's own port of a LiteDRAM, and an SDRAM's PHY and its start where no CPU sets it up."""
+"""The core's own port of a LiteDRAM, and the start of an SDRAM that no CPU sets up."""
 
 from typing import Any
 
 from litedram.frontend.axi import LiteDRAMAXI2Native
 from litedram.init import get_sdram_phy_init_sequence
-from litedram.phy import HalfRateGENSDRPHY
 from litex.gen import LiteXModule
 from litex.soc.interconnect import axi, stream
-from migen import Array, Case, If, Record, Replicate, Signal, log2_int
+from migen import Array, Case, If, Replicate, Signal, log2_int
 
 from zeropoint.hw.bus.axi import MAX_OUTSTANDING
 
@@ -73,21 +72,6 @@ class DramPort(LiteXModule):
             dram.r.connect(core.r, omit={"data"}),
             core.r.data.eq(parts[reads.lane]),
         ]
-
-
-class HalfRatePhy(HalfRateGENSDRPHY):
-    """For an SDRAM at twice the clock. LiteDRAM's own keeps a CAS latency of 2 past 100 MHz."""
-
-    def __init__(self, pads: Any, hertz: int) -> None:
-        latency = 2 if 2 * hertz <= 100_000_000 else 3
-        super().__init__(pads, hertz, latency)
-        self.settings.rdphase = latency - 2  # so that both halves of a word come in one cycle
-
-
-def half_rate_settings(hertz: int) -> Any:
-    """For a model of the ULX3S's PHY."""
-    widths = {"a": 13, "ba": 2, "dq": 16, "ras_n": 1, "cas_n": 1, "we_n": 1}
-    return HalfRatePhy(Record(list(widths.items())), hertz).settings
 
 
 class SdramStarter(LiteXModule):

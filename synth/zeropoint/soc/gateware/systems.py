@@ -13,7 +13,8 @@ from migen import ClockDomain, Module
 from zeropoint.isa.config import KIB
 from zeropoint.soc.boards import ARTY, SIM, ULX3S, System
 from zeropoint.soc.gateware.core import add_core
-from zeropoint.soc.gateware.dram import HalfRatePhy, SdramStarter, half_rate_settings
+from zeropoint.soc.gateware.dram import SdramStarter
+from zeropoint.soc.gateware.phy import HalfRatePhy, half_rate_settings
 from zeropoint.soc.memory_map import CORE_ORIGIN
 
 _SRAM_BYTES = 8 * KIB  # for the stack
@@ -78,7 +79,7 @@ def _simulated(system: System, dram: Any = MT48LC16M16, rate: str = "1:2", **bus
     started = 1
     if system.has_dram:
         chip = dram(hertz, rate)
-        settings = half_rate_settings(hertz) if chip.memtype == "SDR" else None
+        settings = half_rate_settings() if chip.memtype == "SDR" else None
         soc.sdrphy = SDRAMPHYModel(chip, settings, data_width=16, clk_freq=hertz)
         soc.add_sdram(phy=soc.sdrphy, module=chip, l2_cache_size=0)
         if chip.memtype == "SDR":
