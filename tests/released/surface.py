@@ -21,7 +21,6 @@ import numpy as np
 
 from zeropoint import api
 from zeropoint.cli.main import run, zeropoint
-from zeropoint.driver import sources
 from zeropoint.program.stored_names import KINDS
 
 MODEL = Path(__file__).parent / "0.1.0" / "model.tflite"
@@ -162,9 +161,6 @@ def stored_names():
             yield from (f"stored {name}.{each.name}" for each in given)
             needed = sorted(each.name for each in given if each.default is each.empty)
             yield " ".join([f"stored {name} needs", *needed])
-    for path in Path(sources.__file__).with_name("kernels").iterdir():
-        for head in re.findall(r"^static [^(;=]*\bzp_\w+\([^{;]*\)", path.read_text(), re.M):
-            yield f"kernel {' '.join(head.split())}"
 
 
 def surface():

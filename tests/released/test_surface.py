@@ -30,5 +30,7 @@ def test_nothing_that_was_released_has_gone_or_changed():
     assert len(recorded) > 1000
     # Firmware only gives these room. The stored firmware uses the members that are its to use.
     recorded = {line for line in recorded if not line.endswith(("} zp_device;", "} zp_cache;"))}
+    # A .zpx file's calls of kernels are made anew, and a C program carries its own.
+    recorded = {line for line in recorded if not line.startswith("kernel ")}
     recorded = set(filter(None, map(migrated, recorded)))
     assert sorted(recorded - set(surface())) == []

@@ -77,7 +77,8 @@ def _no_table(operator: ops.Dequantize | ops.Requantize, match: Match) -> Call:
     given = operator.input
     require(given.dtype in CODE_TYPES, f"the C driver does not convert from {given.dtype}")
     require(not varying_axes(operator), "the C driver does not rescale by channel")
-    raise UnsupportedError("it has no scale")
+    require(given.scale and (operator.output.is_float or operator.output.scale), "it has no scale")
+    raise UnsupportedError("the C driver has no table for it")
 
 
 _call.register(ops.Quantize, conversions.quantize)

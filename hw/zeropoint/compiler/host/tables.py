@@ -51,6 +51,10 @@ def tables_of(
     return tables
 
 
+def _has_one_step(tensor: Tensor) -> bool:
+    return tensor.has_one_scale and tensor.scale != 0
+
+
 def _values(operator: ops.Operator, operands: Sequence[Array], match: Match) -> Array | None:
     given, output = operator.input, operator.output
     if isinstance(operator, Reshape):
@@ -60,15 +64,15 @@ def _values(operator: ops.Operator, operands: Sequence[Array], match: Match) -> 
     if isinstance(operator, host.FloatFunction | host.Arithmetic | host.Cast | host.Compare):
         return operator.compute(operands)
     if isinstance(operator, ops.Quantize):
-        has_codes = output.dtype in CODE_TYPES and output.has_one_scale and output.scale
+        has_codes = output.dtype in CODE_TYPES and _has_one_step(output)
         return rules.quantize(operands[0], output, match) if has_codes else None
     if not isinstance(operator, ops.Dequantize | ops.Requantize):
         return None
-    if given.dtype not in CODE_TYPES or not given.scale or varying_axes(operator):
+    if given.dtype not in CODE_TYPES or not _has_one_step(given) or varying_axes(operator):
         return None
     if isinstance(operator, ops.Dequantize):
         return dequantize(operands[0], given)
-    if not output.scale:
+    if not _has_one_step(output):
         return None
     table = np.clip(rules.code_table(operator, match), *rules.activation_range(operator, match))
     return np.asarray(table[operands[0].view(np.uint8)])
