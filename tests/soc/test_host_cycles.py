@@ -23,8 +23,6 @@ from zeropoint.soc.firmware.build import IMAGE, Job, build_firmware, model_sourc
 from zeropoint.soc.generation import generate
 from zeropoint.soc.simulator import SimulatedSoc
 
-# Their time hangs on the data's type or values, or on which lines meet in the CPU's cache.
-UNEVEN = {"zp_arg_extremum", "zp_copy_axes", "zp_elu", "zp_floats_to_integers"}
 TIMED = """
 #include "runtime.h"
 #define TIMED(n) static int timed_##n(uint8_t *memory) { \\
@@ -63,15 +61,16 @@ def cases(names, shapes, match=Match.LITERT):
     return program_of(made.graph, match, SMALL), list(made.inputs.values())
 
 
-def assert_near(program, inputs):
-    far = []
-    for step, cycles in measured(program, inputs):
+def assert_near(program, inputs, share_far=0.0):
+    """That share may be off by more than 25%: where lines meet in the direct-mapped caches."""
+    steps, far = measured(program, inputs), []
+    for step, cycles in steps:
         call, estimate = step.call, call_cycles(step.call)
         print(*call.kernels, call.elements, call.rows, cycles, estimate)
-        share = 0.5 if UNEVEN & {*call.kernels} else 0.25
-        if abs(estimate - cycles) > max(share * cycles, 500):
+        assert 0.4 < estimate / cycles < 2.5, call.kernels
+        if abs(estimate - cycles) > max(0.25 * cycles, 500):
             far.append((call.kernels, call.elements, cycles, estimate))
-    assert far == []
+    assert len(far) <= share_far * len(steps), far
 
 
 def softmaxes(shape, match):
@@ -100,6 +99,6 @@ def test_an_lstms_gates_take_about_their_estimate():
 @pytest.mark.long
 @pytest.mark.parametrize("shape", [(2, 6), (24, 4), (3, 200)])
 def test_every_kernel_takes_about_its_estimate(shape):
-    assert_near(*cases(CASES, [shape]))
+    assert_near(*cases(CASES, [shape]), share_far=0.15)
     for match in (Match.TFLITE_MICRO, Match.EXACT):
         assert_near(*softmaxes(shape, match))
