@@ -274,7 +274,7 @@ def convolution_job():
     taps = list(tensors.taps(image, sliding, padding=zx))
     streams = {"s_axis_windows": [], "s_axis_weights": [], "s_axis_channels": []}
     for y, x in np.ndindex(7, 6):
-        for ky, kx, pixels in taps:
+        for (ky, kx), pixels in zip(np.ndindex(3, 3), taps, strict=True):
             beat = {"codes": flat(pixels[0, y, x]), "zero_point": zx, "signed": 1, "last_beat": 1}
             streams["s_axis_windows"].append(beat | {"last": (ky, kx) == (2, 2)})
             streams["s_axis_weights"].append(
