@@ -108,6 +108,9 @@ def _ulx3s(system: System) -> Any:
     assert system.device
     with patch.object(target, "HalfRateGENSDRPHY", HalfRatePhy):  # it has no option for the PHY
         soc = target.BaseSoC(device=system.device.part, sdram_rate="1:2", **_board_options(system))
+    # So a reboot resets only the CPU. Its way to the PLL would be a false path between the clocks,
+    # behind which nextpnr's report hides the true ones.
+    soc.crg.rst = None
     if not system.has_cpu:
         soc.sdram_starter = SdramStarter(soc.sdram)
     return soc
