@@ -20,9 +20,10 @@ from zeropoint.isa.commands import (
     Run,
     Waits,
     WeightSource,
+    aligned,
     buffer_bytes,
 )
-from zeropoint.isa.config import BASE_X2, SMALL
+from zeropoint.isa.config import BASE_X2, BASE_X4, SMALL
 from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.modes import MacMode, Rounding
 from zeropoint.isa.registers import COUNTERS, Activity, ErrorCode
@@ -36,7 +37,7 @@ ONE_STEP = dict.fromkeys(("last_x", "last_y", "last_kernel_x", "last_kernel_y"),
 }
 
 
-@pytest.fixture(params=[SMALL, BASE_X2], ids=lambda config: config.name)
+@pytest.fixture(params=[SMALL, BASE_X2, BASE_X4], ids=lambda config: config.name)
 def device(request):
     with open_device(request.param, seed=1) as opened:
         yield opened
@@ -84,7 +85,9 @@ def around_a_float_tie(program, cases, **fields):
             aim = 1, tie + side * edge + nudge, shift, Rounding.FLOAT_ZERO_POINT_FIRST.value
             channels += [(*aim, zero_point)] * program.config.requant_lanes
     fields |= {"last_channel": 503, "shared_records": 0, "pool": 0, "output_signed": 1}
+    fields |= {"two_cycles": program.config.has_two_cycles}
     for some in np.reshape(channels, (-1, 504, 5)):
+        some = np.resize(some, (aligned(504, program.config.rows), 5))
         program.add_run(aims=some.T, **ONE_STEP, **fields, mode=MacMode.DOT, last_span_byte=0)
 
 
@@ -262,7 +265,7 @@ def test_a_copy_from_inside_a_bus_word_can_start_at_the_first_byte_on_chip(devic
 )
 def test_each_high_bit_of_a_copy_takes_it_outside_its_buffer(device, opcode, buffer):
     word = device.config.bus_bytes
-    for bit in range(buffer_bytes(device.config, buffer).bit_length() - 1, OFFSET_BITS):
+    for bit in range((buffer_bytes(device.config, buffer) - 1).bit_length(), OFFSET_BITS):
         for name in ("local_address", "local_row_stride", "last_byte"):
             value = 1 << bit | (word - 1) * (name == "last_byte")
             fields = {"buffer": buffer, "last_row": 1, name: value}
@@ -276,9 +279,9 @@ def test_each_high_bit_of_a_copy_takes_it_outside_its_buffer(device, opcode, buf
 
 @pytest.mark.parametrize("buffer", Buffer)
 def test_a_load_may_reach_the_end_of_its_buffer_and_no_further(device, buffer):
-    errors = []
-    for length in (8, 8 + device.config.bus_bytes):
-        place = {"buffer": buffer, "local_address": buffer_bytes(device.config, buffer) - 8}
+    errors, word = [], device.config.bus_bytes
+    for length in (word, 2 * word):
+        place = {"buffer": buffer, "local_address": buffer_bytes(device.config, buffer) - word}
         load = copy(Opcode.LOAD, Region.INPUT, 0, length, **place)
         image = encode_header(device.config) + load + END
         errors.append(Driver(device, image, dict.fromkeys(Region, len(image))).run(1000).error)

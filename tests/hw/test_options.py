@@ -8,7 +8,7 @@ import pytest
 from support.commands import END, copy
 from support.modelled_runs import assert_runs_as_modelled
 from zeropoint.isa.commands import Buffer, Opcode, Region, ResultType, Run, WeightSource
-from zeropoint.isa.config import BASE_X2, SMALL
+from zeropoint.isa.config import BASE_X2, BASE_X4, SMALL
 from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.modes import MacMode
 from zeropoint.isa.registers import ErrorCode
@@ -20,7 +20,7 @@ ONLY_PAIRS = replace(SMALL, paired_products=True)
 ONLY_TAPS = replace(SMALL, depthwise_taps=2)
 
 
-@pytest.fixture(params=[BASE_X2], ids=lambda config: config.name)
+@pytest.fixture(params=[BASE_X2, BASE_X4], ids=lambda config: config.name)
 def device(request):
     with open_device(request.param, seed=1) as opened:
         yield opened

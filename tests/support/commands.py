@@ -1,5 +1,6 @@
 """Random commands that no compiler would write, and what each must do, in NumPy."""
 
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field
 
 import numpy as np
@@ -10,7 +11,10 @@ from zeropoint.compiler.ir.records import Scaling
 from zeropoint.compiler.numerics.scaling import hardware_codes
 from zeropoint.golden.rounding import wrap_int32
 from zeropoint.isa.commands import (
+    ADD_ENTRY_BITS,
+    ADD_FRACTION_BITS,
     COMMAND_BYTES,
+    NO_WAITS,
     OFFSET_BITS,
     RECORD_BYTES,
     Buffer,
@@ -24,7 +28,9 @@ from zeropoint.isa.commands import (
     Waits,
     WeightSource,
     buffer_bytes,
+    entries_address,
 )
+from zeropoint.isa.config import SHORT_SUM_BITS
 from zeropoint.isa.encoding import encode_command, encode_header, least_version
 from zeropoint.isa.modes import MacMode, Rounding
 from zeropoint.model.layers import STAGES
@@ -109,6 +115,15 @@ def _pooled(codes, run):
 
 
 @dataclass
+class Overlap:
+    """The tiles that may be in the pipeline together."""
+
+    runs: list = field(default_factory=list)
+    written: list = field(default_factory=list)
+    next_record: int = 0
+
+
+@dataclass
 class RandomRuns:
     """A program that fills the buffers at random, runs tiles, and stores all the activations."""
 
@@ -122,13 +137,26 @@ class RandomRuns:
     def __post_init__(self):
         self._beats = {stage: [] for stage in STAGES}
         content = {b: self.random.bytes(buffer_bytes(self.config, b)) for b in Buffer}
+        config = self.config
+        start, lanes = entries_address(config), config.requant_lanes
+        tables = np.frombuffer(bytearray(content[Buffer.TABLES]), np.uint8)
+        self._channel_tables = tables[:start].reshape(-1, 256, lanes)
+        words = tables[start:].view("<i4").reshape(-1, config.bus_bytes // 4)
+        self._tables = words[:, [0] * max(config.rows, 2 * lanes)]  # [entry, copy]
+        if config.residual_add:
+            # Half of the terms are small, or nearly every sum would saturate.
+            small = any_size(self.random, 19, words.shape) + (64 << ADD_FRACTION_BITS)
+            words[:] = np.where(self.random.random((len(words), 1)) < 0.75, small, words)
+            self._tables[:] = words[:, :1]
+            self._tables[:, lanes : 2 * lanes] = words[:, 1:2]
+            content[Buffer.TABLES] = tables.tobytes()
+        self._overlapping = None
         for buffer, data in content.items():
             self._load(buffer, 0, data)
         self.activations = np.frombuffer(content[Buffer.ACTIVATIONS], np.uint8).copy()
         self._weights = np.frombuffer(content[Buffer.WEIGHTS], np.uint8)
         halves = self._weights.reshape(-1, self.config.weight_words, self.config.macs)
         self._weights = np.hstack(list(halves))
-        self._tables = np.frombuffer(content[Buffer.TABLES], "<i4")[:: self.config.bus_bytes // 4]
 
     @property
     def image(self):
@@ -148,8 +176,21 @@ class RandomRuns:
         """`weights` is [word, code], with the second weights of the pairs after the first."""
         self._weights[first_word : first_word + len(weights)] = weights.view(np.uint8)
         halves = (half.tobytes() for half in np.split(weights, 2, 1))
-        self._load(Buffer.WEIGHTS, first_word * self.config.macs, bit_planes(*halves), packed=True)
+        planes = bit_planes(*halves, self.config.bus_bytes)
+        self._load(Buffer.WEIGHTS, first_word * self.config.macs, planes, packed=True)
         self.version = 2
+
+    @contextmanager
+    def back_to_back(self):
+        """Tiles that are added within wait for no earlier one of them.
+
+        Each has records of its own, which load first. None reads what another writes.
+        """
+        self._overlapping = Overlap()
+        yield
+        runs, self._overlapping = self._overlapping.runs, None
+        self.commands.append(encode_command(runs[0]))
+        self.commands += [encode_command(run, NO_WAITS) for run in runs[1:]]
 
     def _load(self, buffer, address, data, packed=False):
         place = {"buffer": buffer, "local_address": address, "packed": packed}
@@ -168,12 +209,20 @@ class RandomRuns:
             given |= {"mode": mode, "weight_source": WeightSource.BUFFER, "last_x": 0, "last_y": 0}
             given["last_channel"] = self.random.integers(self.config.rows)
             given |= {"history": 0, "transposed": 0}
+        if overlap := self._overlapping:
+            given["first_record"] = overlap.next_record
+            overlap.next_record += 3 * self.config.depthwise_lanes
         for _ in range(1000):
             run = self._random_run(given)
             codes, read = self._windows(run)
             targets, real = self._targets(run)
             written = self._bytes(run, targets[np.broadcast_to(real, targets.shape)])
-            if not np.isin(read, written).any():
+            residuals = (targets + run["residual_distance"]) % len(self.activations)
+            if run["adds"]:
+                read = np.append(read, residuals[np.broadcast_to(real, targets.shape)])
+            if not np.isin(
+                read, np.concatenate([written, *(overlap.written if overlap else [])])
+            ).any():
                 break
         else:
             raise AssertionError(f"no tile with {given} leaves its own input alone")
@@ -187,11 +236,17 @@ class RandomRuns:
             before = self._random_run(given) | {"first_record": run["first_record"]}
             sums = sums + self._sums(before, self._windows(before)[0], zero_points)
             runs.insert(0, before | {"keep_accumulators": 1})
-        results = self._finish(run, sums, zero_points, real, aims, packs_records)
+        results = self._finish(
+            run, sums, zero_points, real, aims, packs_records, self.activations[residuals]
+        )
         real = np.broadcast_to(real, targets.shape)
         self.activations[written] = results[real].astype(f"<i{_size(run)}").view(np.uint8)
         self.version = max(self.version, least_version([Run(**run)]))
-        self.commands += [encode_command(Run(**fields)) for fields in runs]
+        if overlap:
+            overlap.runs += [Run(**fields) for fields in runs]
+            overlap.written.append(written)
+        else:
+            self.commands += [encode_command(Run(**fields)) for fields in runs]
 
     def _width(self, run):
         wide = run["mode"] in (MacMode.LANES, MacMode.MAXIMUM)
@@ -239,6 +294,17 @@ class RandomRuns:
             if run["last_kernel_x"] or run["last_kernel_y"]:
                 most = min(self.config.depthwise_taps - 1, run["last_x"])
                 options["history"] = self.random.integers(most + 1)
+        config, random = self.config, self.random
+        options |= {"two_cycles": 0, "adds": 0, "maps": 0, "residual_distance": 0}
+        if config.has_two_cycles:
+            options["two_cycles"] = random.random() < 0.7
+        if config.residual_add and _size(run) == 1:
+            can_add = run["mode"] != MacMode.LOOKUP and not run["pool"]
+            options |= {"adds": can_add * random.integers(2), "add_table": random.integers(2)}
+            options["residual_distance"] = random.integers(1 << 20)
+        if config.channel_tables and _size(run) == 1:
+            options |= {"maps": random.integers(2), "shared_slot": random.integers(2)}
+            options["first_slot"] = random.integers(256)
         return options
 
     def _windows(self, run):
@@ -285,7 +351,7 @@ class RandomRuns:
             first_beat, codes = codes[..., :1, :], codes[..., 1:, :]
         if run["mode"] == MacMode.LOOKUP:
             table = np.arange(codes.shape[3])[:, None] > 0
-            return self._tables[codes + 256 * table].sum(3, np.int64)
+            return self._tables[codes + 256 * table, np.arange(codes.shape[4])].sum(3, np.int64)
         x = _number(codes, run["input_signed"])
         x -= _number(run["input_zero_point"], run["input_signed"])
         words = run["first_weight_word"] + np.arange(groups * steps).reshape(groups, 1, 1, steps)
@@ -306,7 +372,21 @@ class RandomRuns:
         w = _number(w, run["weights_signed"]) - zw
         return x.max(3) * w[..., -1, :] if run["mode"] == MacMode.MAXIMUM else (x * w).sum(3)
 
-    def _finish(self, run, sums, weight_zero_points, real, aims, packed):
+    def _added(self, run, codes, residuals):
+        """Steps from the lowest code."""
+        entries, spare = self._tables[256 * run["add_table"] :], 32 - ADD_ENTRY_BITS
+        first = entries[codes % 256, 0] << spare >> spare
+        second = entries[residuals, self.config.requant_lanes] << spare >> spare
+        return np.clip(first + second >> ADD_FRACTION_BITS, 0, 255)
+
+    def _mapped(self, run, codes):
+        groups, _, _, width = codes.shape
+        slots, lanes = np.divmod(np.arange(groups * width), self.config.requant_lanes)
+        slots = (run["first_slot"] + slots * (not run["shared_slot"])) % self.config.table_slots
+        slots, lanes = (own.reshape(groups, 1, 1, width) for own in (slots, lanes))
+        return self._channel_tables[slots, codes % 256, lanes]
+
+    def _finish(self, run, sums, weight_zero_points, real, aims, packed, residuals):
         """Load records that put each channel's first pixel near a tie. Returns the results."""
         random, signed, shape = self.random, run["output_signed"], weight_zero_points.shape
         lowest = -128 if signed else 0
@@ -334,10 +414,15 @@ class RandomRuns:
         self._load(Buffer.RECORDS, run["first_record"] * RECORD_BYTES, data, packed)
 
         accumulators = wrap_int32(sums + biases).astype(np.int64)
-        unsaturated = requantized(accumulators, scaling, zero_points)
+        most = (
+            2**31 if run["two_cycles"] or not self.config.has_two_cycles else 2**SHORT_SUM_BITS - 1
+        )
+        unsaturated = requantized(np.clip(accumulators, -most, most), scaling, zero_points)
         codes = np.clip(unsaturated, lowest, lowest + 255)
-        clamped = np.clip(codes, lower, upper)
-        results = _pooled(clamped, run) if run["pool"] else clamped
+        added = lowest + self._added(run, codes, residuals) if run["adds"] else codes
+        clamped = np.clip(added, lower, upper)
+        results = _number(self._mapped(run, clamped), signed) if run["maps"] else clamped
+        results = _pooled(results, run) if run["pool"] else results
         lanes = self.config.requant_lanes
         for stage, values in zip(STAGES, (accumulators, codes, clamped, results), strict=True):
             unused = ~np.broadcast_to(real, values.shape).reshape(-1, lanes)

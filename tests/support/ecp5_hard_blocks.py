@@ -1,5 +1,7 @@
 """Behaviour for the two ECP5 cells that Yosys only declares, in the modes that it maps to."""
 
+_REGISTERS, _CONTROLS = ("INPUTA", "INPUTB", "OUTPUT"), ("CLK", "CE", "RST")
+
 
 def _pins(prefix, count):
     return ", ".join(f"{prefix}{n}" for n in reversed(range(count)))
@@ -48,12 +50,25 @@ module DP16KD ({_ram_port("A")}, {_ram_port("B")});
   {_ram_access("B")}
 endmodule
 
-module MULT18X18D (
+module MULT18X18D #(
+  parameter {", ".join(f'REG_{name}_{pin} = "NONE"' for name in _REGISTERS for pin in _CONTROLS)}
+) (
   input {_pins("A", 18)}, {_pins("B", 18)}, {_pins("C", 18)}, SIGNEDA, SIGNEDB, SOURCEA, SOURCEB,
+  input CLK0, CE0, CE1, RST0,
   output {_pins("P", 36)}
 );
-  wire signed [18:0] a = {{SIGNEDA & A17, {_pins("A", 18)}}};
-  wire signed [18:0] b = {{SIGNEDB & B17, {_pins("B", 18)}}};
-  assign {{{_pins("P", 36)}}} = a * b;
+  wire signed [18:0] a_pins = {{SIGNEDA & A17, {_pins("A", 18)}}};
+  wire signed [18:0] b_pins = {{SIGNEDB & B17, {_pins("B", 18)}}};
+  reg signed [18:0] a_held = 0, b_held = 0;
+  reg [35:0] p_held = 0;
+  wire signed [18:0] a = REG_INPUTA_CLK == "CLK0" ? a_held : a_pins;
+  wire signed [18:0] b = REG_INPUTB_CLK == "CLK0" ? b_held : b_pins;
+  wire signed [35:0] product = a * b;
+  always @(posedge CLK0) begin
+    if (REG_INPUTA_CE == "CE0" ? CE0 : CE1) a_held <= RST0 ? 0 : a_pins;
+    if (REG_INPUTB_CE == "CE0" ? CE0 : CE1) b_held <= RST0 ? 0 : b_pins;
+    if (REG_OUTPUT_CE == "CE0" ? CE0 : CE1) p_held <= RST0 ? 0 : product;
+  end
+  assign {{{_pins("P", 36)}}} = REG_OUTPUT_CLK == "CLK0" ? p_held : product;
 endmodule
 """

@@ -88,13 +88,25 @@ class Schedule:
     lanes: int
     stages: Mapping[str, tuple[Nest, ...]]
     dropped: tuple[Dropped, ...] = ()
+    fused: tuple[tuple[int, int], ...] = ()  # a layer, and the one behind whose requantizer it runs
 
     def beats(self, stage: str) -> int:
         return sum(nest.beats(self.lanes) for nest in self.stages[stage])
 
     def shows(self, layer: int) -> bool:
-        """False for a copy that was folded into the addresses of other layers."""
+        """False for a copy that was folded into addresses, and for a part of a fused function."""
         return layer in self._layers
+
+    def shows_stage(self, layer: int, stage: str) -> bool:
+        return any(nest.layer == layer and nest.observed for nest in self.stages[stage])
+
+    def carrier(self, layer: int) -> int:
+        """The layer in whose pass it runs: itself, unless it is fused."""
+        return self._carriers.get(layer, layer)
+
+    @cached_property
+    def _carriers(self) -> dict[int, int]:
+        return dict(self.fused)
 
     def work_left(self, layer: int) -> float:
         """The share of a layer's products that the core computes."""

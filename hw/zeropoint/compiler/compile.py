@@ -13,10 +13,12 @@ from zeropoint.compiler.lowering.layers import lower_layers
 from zeropoint.compiler.passes.broadcasts import fold_broadcasts
 from zeropoint.compiler.passes.channels import drop_channels
 from zeropoint.compiler.passes.copies import read_through_copies, write_through_copies
+from zeropoint.compiler.passes.fusion import fuse_layers
 from zeropoint.compiler.passes.long_sums import split_long_sums
 from zeropoint.compiler.passes.pools import separate_pools
 from zeropoint.compiler.passes.selection import select_with_weights
 from zeropoint.compiler.passes.strips import gather_strips
+from zeropoint.compiler.passes.two_cycles import mark_two_cycles
 from zeropoint.compiler.schedule.search import search
 from zeropoint.compiler.schedule.tiler import Tiler
 from zeropoint.isa.config import BASE, Config
@@ -35,6 +37,7 @@ PASSES: tuple[Pass, ...] = (
     gather_strips,
     separate_pools,
     split_long_sums,
+    fuse_layers,
 )
 
 
@@ -60,6 +63,7 @@ def compile_with_plans(
         for rewrite in passes:
             if not (options.keep_channels and rewrite is drop_channels):
                 graph = rewrite(graph, tiler)
+        graph = mark_two_cycles(graph, config)
         verify_graph(graph)
         plans.append(search(graph, tiler))
         verify_plan(plans[-1], graph, config)

@@ -22,6 +22,10 @@ _BURST_DELAY = 38  # for which a burst holds its place among the open ones, besi
 _ROW_CYCLES = 4  # in which the DMA checks a row
 _ISSUE = 4  # in the sequencer, besides a cycle for each word of the command
 _PIPELINE = 52
+_GAP = 9  # between overlapped runs
+_WAIT = 3  # for the sequencer to learn that a run has finished
+_WAITING_SHARE = 0.25
+_LATE_RESIDUAL = 3  # cycles of pause for each word that the side port has no time for
 # What it costs to keep the array or the bus busy for a cycle that the other one hides. Constants
 # load ahead, so the time that one kernel leaves over is of use to its neighbours.
 _BUSY_PRICE = 0.25
@@ -56,12 +60,24 @@ class Machine:
 
 
 def drain_cycles(config: Config) -> int:
-    """From a run's last step to the first step of the next."""
-    return _PIPELINE + config.depthwise_lanes // config.requant_lanes
+    """From a run's last step to the first step of one that waits for it to finish."""
+    stages = 2 * config.has_two_cycles + 5 * config.residual_add + 3 * bool(config.channel_tables)
+    stages += _WAIT * config.overlapped_runs
+    return _PIPELINE + stages + config.depthwise_lanes // config.requant_lanes
+
+
+def gap_cycles(config: Config) -> int:
+    """The same for one that need not wait."""
+    return _GAP if config.overlapped_runs else drain_cycles(config)
+
+
+def _usual_gap(config: Config) -> float:
+    """Before the tiles are known, and so which of them can overlap."""
+    return gap_cycles(config) + _WAITING_SHARE * (drain_cycles(config) - gap_cycles(config))
 
 
 class RunWork(NamedTuple):
-    """The array's cycles without its drain, and those in which it reads and writes activations."""
+    """The array's cycles without its drain, and those of which a store and a load get nothing."""
 
     steps: Number
     reads: Number
@@ -76,15 +92,24 @@ def run_work(
     pixels: Number,
     is_wide: bool = False,
     is_pooled: bool = False,
+    two_cycles: bool = False,
+    adds: bool = False,
 ) -> RunWork:
     """Each group of a pixel takes its sum's beats, or as long as its results need to leave."""
     group, lanes = group_size(mode, config), config.requant_lanes
-    spacing = lanes if is_wide else 1
+    spacing = lanes if is_wide else 1 + two_cycles
     full = (channels - 1) // group
     leaving, last = group // lanes * spacing, ceil_div(channels - full * group, lanes) * spacing
     steps = full * np.maximum(beats, leaving) + np.maximum(beats, last)
-    writes = (full * leaving + last) / (4 if is_pooled else 1)
-    return RunWork(pixels * steps, pixels * (full + 1) * beats, pixels * writes)
+    reads, writes = (full + 1) * beats, (full * leaving + last) / (1 if is_wide else spacing)
+    if config.side_port:
+        word = 1 if is_wide else config.side_bytes
+        writes = full * ceil_div(group, word) + ceil_div(channels - full * group, word)
+        # A narrow read leaves the side port some banks, and it gets a word in two cycles.
+        width = config.span_bytes if mode == MacMode.DOT else group
+        reads = reads / (2 if 2 * width <= config.depthwise_lanes else 1) + adds * writes
+        steps = steps + _LATE_RESIDUAL * np.maximum(reads - steps, 0)
+    return RunWork(pixels * steps, pixels * reads, pixels * (writes / (4 if is_pooled else 1)))
 
 
 def pass_cycles(config: Config, mode: MacMode, channels: int, beats: int, pixels: int) -> int:
@@ -150,7 +175,7 @@ class Work(NamedTuple):
         )
 
     def array_cycles(self, machine: Machine) -> Number:
-        return self.steps + self.runs * drain_cycles(machine.config)
+        return self.steps + self.runs * _usual_gap(machine.config)
 
     def bus_words(self, machine: Machine) -> Number:
         fetched = self.commands * machine.command_words
@@ -162,7 +187,7 @@ class Work(NamedTuple):
 
         def held_up(cycles: Number, words: Number, exposed: Number, port: Number) -> Number:
             pace = pace_beside(port / self.steps, (words + 1) / (cycles + 1))
-            hidden = self.steps * pace + (self.runs - 1) * drain_cycles(machine.config)
+            hidden = self.steps * pace + (self.runs - 1) * _usual_gap(machine.config)
             return np.maximum(cycles - exposed - hidden, 0)
 
         loads = held_up(self.load_cycles, self.load_words, self.early, self.writes)

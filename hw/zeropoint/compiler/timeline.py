@@ -35,10 +35,10 @@ def work_of_copy(copy: Copy, machine: Machine) -> cost.CopyWork:
 
 def work_of_run(run: Run, machine: Machine) -> cost.RunWork:
     config = machine.config
-    beats = run.last_span_byte // (config.span_bytes if run.paired else config.columns) + 1
-    beats *= (run.last_kernel_y + 1) * (run.last_kernel_x + 1)
+    beats = run.beats(config)
     pixels, is_wide = (run.last_y + 1) * (run.last_x + 1), run.result_type != ResultType.CODES
-    work = _run_work(config, run.mode, run.last_channel + 1, beats, pixels, is_wide, run.pool)
+    results = is_wide, run.pool, run.two_cycles, run.adds
+    work = _run_work(config, run.mode, run.last_channel + 1, beats, pixels, *results)
     return cost.RunWork(*map(float, work))
 
 
@@ -62,6 +62,7 @@ class Timeline:
 
     def __init__(self, machine: Machine) -> None:
         self._machine, self._drain = machine, cost.drain_cycles(machine.config)
+        self._overlap = self._drain - cost.gap_cycles(machine.config)
         self.now = float(_START)
         self.finishes: dict[type, list[float]] = {kind: [] for kind in ENGINES}
         self.issued = dict.fromkeys(ENGINES, 0)
@@ -78,6 +79,11 @@ class Timeline:
         return self._channels[Load].backlog
 
     @property
+    def array_free(self) -> float:
+        """The earliest cycle for a run that waits for nothing."""
+        return max([self.now, *(end - self._overlap for end in self.finishes[Run][-1:])])
+
+    @property
     def after_next_issue(self) -> float:
         """The earliest cycle for the command after the next."""
         return max(self.now + self._machine.issue_cycles, self._arrivals[1])
@@ -86,7 +92,7 @@ class Timeline:
         """When a command can issue once so many of each engine's are done, as far as is known."""
         ready = self.now
         if kind is Run:
-            ready = max([ready, *self.finishes[Run][-1:]])
+            ready = self.array_free
         elif (excess := self._channels[kind].backlog - self._channels[kind].room) > MOMENT:
             ready = self._after(kind, excess)
         for other, count in finished.items():

@@ -180,13 +180,14 @@ class BeatCounter(wiring.Component):
     """A counter of one result's output beats: `last_beat + 1` cycles, from the one after `start`.
 
     `free` says that a `start` in this cycle would not cut the current result short. While `spaced`,
-    each beat takes `spacing` cycles, and is `active` in the last of them.
+    each beat takes `spacing` cycles, and while only `halved`, two. It is `active` in the last.
     """
 
-    def __init__(self, most_beats: int, spacing: int = 1) -> None:
-        self._phase_bits = exact_log2(spacing)
+    def __init__(self, most_beats: int, spacing: int = 1, halving: bool = False) -> None:
+        self._phase_bits, self._halving = exact_log2(spacing), halving
         index = range(max(most_beats, 2))
         inputs = {"start": In(1), "last_beat": In(index), "spaced": In(1)}
+        inputs |= optional(halving, halved=In(1))
         super().__init__(inputs | {"active": Out(1), "index": Out(index), "free": Out(1, init=1)})
 
     def elaborate(self, platform: object) -> Module:
@@ -195,19 +196,24 @@ class BeatCounter(wiring.Component):
         bits = self._phase_bits
         left, done = (Signal(bits + len(self.index), name=name) for name in ("left", "done"))
         spaced = self.spaced if bits else Const(0)
-        step = Mux(spaced, 1, 1 << bits)
+        step, slow, phases = Mux(spaced, 1, 1 << bits), spaced, spaced.replicate(bits)
+        at_end = ~spaced | done[:bits].all()
+        if self._halving:
+            step = Mux(spaced, 1, Mux(self.halved, 1 << bits - 1, 1 << bits))
+            slow = wire(m, "slow", spaced | self.halved)
+            phases, at_end = Cat(phases[1:], slow), at_end & (~slow | done[bits - 1])
         busy = Signal()
         m.d.sync += busy.eq(self.start | ~self.free)
         with m.If(~self.free):
             m.d.sync += [left.eq(left - step), self.free.eq(left == step), done.eq(done + step)]
         with m.Else():
             m.d.sync += [
-                left.eq(Cat(spaced.replicate(bits), self.last_beat)),
-                self.free.eq(~self.start | ((self.last_beat == 0) & ~spaced)),
+                left.eq(Cat(phases, self.last_beat)),
+                self.free.eq(~self.start | ((self.last_beat == 0) & ~slow)),
                 done.eq(0),
             ]
         m.d.comb += [
-            self.active.eq(busy & (~spaced | done[:bits].all())),
+            self.active.eq(busy & at_end),
             self.index.eq(done[bits:]),
         ]
         return m

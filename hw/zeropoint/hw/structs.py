@@ -28,7 +28,7 @@ STATUS_FIELDS = _shape(registers.STATUS_FIELDS)
 
 
 def _body(layout: BitLayout, config: Config) -> data.StructLayout:
-    absent = () if config.has_options else commands.OPTIONS
+    absent = [name for group in commands.OPTION_GROUPS[config.option_groups :] for name in group]
     members = _shape(layout).members
     return data.StructLayout({name: members[name] for name in members if name not in absent})
 

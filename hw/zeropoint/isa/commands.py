@@ -22,7 +22,15 @@ TABLE_ENTRIES = 512  # two tables of 256; each entry fills one bus word
 COUNT_BITS = 16
 OFFSET_BITS = 22
 NO_WAIT = 15
-OPTIONS = ("packed", "paired", "history", "transposed")  # fields that only some configs have
+CODES = 256
+ADD_ENTRY_BITS = 24  # of the residual add's tables, with the sign
+ADD_FRACTION_BITS = 10
+# Fields that only some configs have. One that has a group also has the groups before it.
+OPTION_GROUPS = (
+    ("packed", "paired", "history", "transposed"),
+    ("two_cycles", "adds", "add_table", "residual_distance", "maps", "shared_slot", "first_slot"),
+)
+OPTIONS = tuple(name for group in OPTION_GROUPS for name in group)
 
 
 class Opcode(Enum):
@@ -76,6 +84,11 @@ def group_size(mode: MacMode, config: Config) -> int:
     return config.rows if mode in (MacMode.DOT, MacMode.LOOKUP) else config.depthwise_lanes
 
 
+def entries_address(config: Config) -> int:
+    """In TABLES, the entries for LOOKUP and the residual add follow the channel tables."""
+    return config.channel_tables * CODES
+
+
 def buffer_bytes(config: Config, buffer: Buffer) -> int:
     """Size of the address range by which LOAD sees a buffer.
 
@@ -85,7 +98,7 @@ def buffer_bytes(config: Config, buffer: Buffer) -> int:
         Buffer.ACTIVATIONS: config.activation_bytes,
         Buffer.WEIGHTS: config.weight_bytes,
         Buffer.RECORDS: config.channel_records * RECORD_BYTES,
-        Buffer.TABLES: TABLE_ENTRIES * config.bus_bytes,
+        Buffer.TABLES: entries_address(config) + TABLE_ENTRIES * config.bus_bytes,
     }[buffer]
 
 
@@ -168,6 +181,18 @@ class Run:
     paired: bool = bits(1)  # DOT: a beat is 2 * `columns` bytes, and adds its pairs' w0 * w1
     history: int = bits(2)  # LANES: earlier pixels that join in; a row's first ones give no result
     transposed: bool = bits(1)  # the x loop reads by `y_stride`, and the y loop by `x_stride`
+    two_cycles: bool = bits(1)  # for each beat of results; else magnitudes saturate at 18 bits
+    adds: bool = bits(1)  # each requantized code meets a residual, before the ReLU
+    add_table: int = bits(1)  # which 256 entries give their two terms
+    residual_distance: int = bits(20)  # from a result's address to that of its residual
+    maps: bool = bits(1)  # each code goes through a channel table, after the ReLU
+    shared_slot: bool = bits(1)  # every beat uses the tables of the first slot
+    first_slot: int = bits(8)
+
+    def beats(self, config: Config) -> int:
+        """Of one sum."""
+        chunks = self.last_span_byte // (config.span_bytes if self.paired else config.columns) + 1
+        return chunks * (self.last_kernel_y + 1) * (self.last_kernel_x + 1)
 
     @property
     def pixels(self) -> tuple[int, int]:
@@ -197,7 +222,7 @@ COMMAND = BitLayout(
         "opcode": 8,
         "waits": WAITS,
         "reserved": 12,
-        "body": 442,  # a COPY or a RUN
+        "body": RUN.width,  # a COPY or a RUN
     }
 )
 

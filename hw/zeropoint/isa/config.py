@@ -8,6 +8,8 @@ KIB = 1024
 RESET_CYCLES = 4  # that `rst` must be held for, in every config
 MOST_TAPS = 3
 HISTORY_BEATS = 16  # the longest window whose beats the array remembers
+SHORT_SUM_BITS = 18  # of the magnitude that a requantizer lane of two DSPs takes in one cycle
+PACKED_BLOCK = 8  # weights that are packed together
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Config:
     paired_products: bool = False  # two MACs of a dot product from each multiplier
     depthwise_taps: int = 1  # products that each depthwise lane sums in a cycle
     packed_constants: bool = False  # weights and records are unpacked as they load
+    requant_dsps: int = 4  # in each lane; with 2, long sums take two cycles
+    overlapped_runs: bool = False  # a RUN can start before the last one has drained
+    side_port: bool = False  # copies go on while the array reads and writes
+    residual_add: bool = False  # a second tensor can be added behind the requantizer
+    channel_tables: int = 0  # tables of 256 codes behind the ReLU, each for one channel
 
     def __post_init__(self) -> None:
         for setting in fields(Config)[1:]:
@@ -40,8 +47,8 @@ class Config:
             elif type(value) is not setting.type:
                 kind = "true or false" if setting.type is bool else "a whole number"
                 raise ValueError(f"{name} must be {kind}, not {value!r}")
-        if self.bus_bits not in (32, 64):
-            raise ValueError(f"bus_bits must be 32 or 64, not {self.bus_bits}")
+        if self.bus_bits not in (32, 64, 128):
+            raise ValueError(f"bus_bits must be 32, 64 or 128, not {self.bus_bits}")
         self._require("rows", 2, 32)
         self._require("columns", max(2, self.bus_bytes // self.rows), 32)
         self._require(
@@ -54,12 +61,29 @@ class Config:
         self._require("weight_bytes", 128, 1024 * KIB)
         self._require("channel_records", 4 * self.depthwise_lanes, 8 * KIB)
         self._require("pool_columns", 4, 4 * KIB)
-        wide_enough = self.bus_bits == 64 and self.macs >= 64 and self.requant_lanes >= 2
-        if self.packed_constants and not (self.paired_products and wide_enough):
+        self._check_options()
+
+    def _check_options(self) -> None:
+        is_wide, lanes = self.bus_bits >= 64, self.requant_lanes
+        multipliers, least_lanes = (max(self.bus_bytes, 8) * n // 8 for n in (64, 2))
+        unpacks = is_wide and self.macs >= multipliers and lanes >= least_lanes
+        if self.packed_constants and not (self.paired_products and unpacks):
             raise ValueError(
-                "packed_constants must be false without paired_products, a 64-bit bus, "
-                "64 multipliers and 2 requant_lanes"
+                "packed_constants must be false without paired_products, a bus of 64 bits or "
+                f"more, {multipliers} multipliers and {least_lanes} requant_lanes"
             )
+        if self.requant_dsps != 4 and not (self.requant_dsps == 2 and lanes >= 2):
+            raise ValueError(
+                f"requant_dsps must be 4, or 2 with several requant_lanes, not {self.requant_dsps}"
+            )
+        if self.residual_add and not (self.side_port and is_wide):
+            raise ValueError(
+                "residual_add must be false without side_port and a bus of 64 bits or more"
+            )
+        if tables := self.channel_tables:
+            self._require("channel_tables", 2 * max(self.bus_bytes, self.depthwise_lanes), 256)
+            if tables & (tables - 1):
+                raise ValueError(f"channel_tables must be 0 or a power of two, not {tables}")
 
     def _require(self, name: str, least: int, most: int) -> None:
         value = getattr(self, name)
@@ -99,9 +123,25 @@ class Config:
         return {setting.name: value for setting, value in values if value != setting.default}
 
     @property
-    def has_options(self) -> bool:
-        """Whether its commands have the fields that the first cores lack."""
-        return self.paired_products or self.depthwise_taps > 1
+    def side_bytes(self) -> int:
+        """Of one write to the activation memory, and of one read through its side port."""
+        return max(self.bus_bytes, self.requant_lanes)
+
+    @property
+    def has_two_cycles(self) -> bool:
+        return self.requant_dsps == 2
+
+    @property
+    def table_slots(self) -> int:
+        """A slot has one channel table for each lane of the requantizer."""
+        return self.channel_tables // self.requant_lanes
+
+    @property
+    def option_groups(self) -> int:
+        """How many of the groups of optional fields its commands have."""
+        if self.has_two_cycles or self.residual_add or self.channel_tables:
+            return 2
+        return int(self.paired_products or self.depthwise_taps > 1)
 
     @property
     def fingerprint(self) -> int:
@@ -126,5 +166,18 @@ SMALL = Config("small", 4, 4, 8, 2, 32 * KIB, 16 * KIB, 512, 256, 32)
 BASE = Config("base", 8, 8, 16, 4, 128 * KIB, 32 * KIB, 1024, 256, 64)
 LARGE = Config("large", 16, 16, 32, 8, 256 * KIB, 128 * KIB, 2048, 256, 64)
 BASE_X2, LARGE_X2 = _doubled(BASE), _doubled(LARGE)
-CONFIGS = {config.name: config for config in (SMALL, BASE, LARGE, BASE_X2, LARGE_X2)}
+BASE_X4 = replace(
+    BASE_X2,
+    name="base-x4",
+    rows=16,
+    depthwise_lanes=32,
+    weight_bytes=128 * KIB,
+    bus_bits=128,
+    requant_dsps=2,
+    overlapped_runs=True,
+    side_port=True,
+    residual_add=True,
+    channel_tables=64,
+)
+CONFIGS = {config.name: config for config in (SMALL, BASE, LARGE, BASE_X2, LARGE_X2, BASE_X4)}
 SETTINGS = tuple(setting.name for setting in fields(Config)[1:])

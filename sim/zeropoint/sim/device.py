@@ -28,7 +28,7 @@ HARNESSES = ("native", "cocotb")
 LATENCIES = (2, 1_000_000)
 MOST_STALLS = 0.95
 _TRANSFER = np.dtype(
-    [("cycle", "<i8"), ("address", "<u4"), ("channel", "u1"), ("value", "u1"), ("waited", "?")],
+    [("cycle", "<i8"), ("address", "<u4"), ("value", "<u2"), ("channel", "u1"), ("waited", "?")],
     align=True,
 )
 

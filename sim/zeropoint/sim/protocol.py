@@ -10,7 +10,7 @@ from zeropoint.isa.config import RESET_CYCLES
 
 REQUEST = struct.Struct("<III")  # kind, first argument, second argument
 REPLY = struct.Struct("<QIIQ")  # cycle, value, AXI response, bytes that follow
-TRANSFER = struct.Struct("<QIBBBx")  # cycle, address, channel, value, whether it had to wait
+TRANSFER = struct.Struct("<QIHBB")  # cycle, address, value, channel, whether it had to wait
 REGISTER_PATIENCE = 1000  # cycles
 CLOCK_PERIOD_NS = 10
 STALL_SCALE = 1 << 16

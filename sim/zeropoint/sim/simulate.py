@@ -218,9 +218,15 @@ def _diagnosed(
 
 
 def _with_known_cause(mismatch: Mismatch | None, program: Program) -> Mismatch | None:
-    if mismatch is not None and mismatch.stage == "requant":
+    if mismatch is None or (index := mismatch.layer_index) is None:
+        return mismatch
+    # A fused layer has no requantizer's stage of its own, and its parts have no stage at all.
+    schedule = program.schedule
+    fused = {own for own, carrier in schedule.fused if carrier == schedule.carrier(index)}
+    suspects = {index, *(own for own in fused if own < index and not schedule.shows(own))}
+    if mismatch.stage == "requant" or not schedule.shows_stage(index, "requant"):
         for entry in program.inexact:
-            if entry.layer == mismatch.layer_index:
+            if entry.layer in suspects:
                 return replace(mismatch, cause=entry.reason)
     return mismatch
 

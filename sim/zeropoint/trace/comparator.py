@@ -158,7 +158,7 @@ def earliest(mismatches: Sequence[Mismatch]) -> Mismatch | None:
 class Comparator:
     def __init__(self, schedule: Schedule, layers: Sequence[Layer]) -> None:
         self._layers = layers
-        self._lanes = schedule.lanes
+        self._lanes, self._carrier = schedule.lanes, schedule.carrier
         self.beats = {stage: schedule.beats(stage) for stage in STAGES}
         maps = {nests: LaneMap(nests, schedule.lanes) for nests in set(schedule.stages.values())}
         self._maps = {stage: maps[schedule.stages[stage]] for stage in STAGES}
@@ -230,7 +230,8 @@ class Comparator:
 
         stage = next(stage for stage in reversed(STAGES) if stage in beats)
         outputs, skipped = beats[stage].cycles, beats[stage].skipped or 0
-        lasts = ((layer, stop - 1 - skipped) for layer, stop in self._maps[stage].turns)
+        ends = self._maps[stage].turns
+        lasts = ((self._carrier(layer), stop - 1 - skipped) for layer, stop in ends)
         turns = [(layer, int(outputs[beat])) for layer, beat in lasts if 0 <= beat < len(outputs)]
         wrong = frozenset(m.layer_index for m in found if m.layer_index is not None)
         return Comparison(compared, earliest(found), wrong, turns)

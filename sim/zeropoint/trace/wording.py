@@ -38,7 +38,10 @@ def left_out(schedule: Schedule, layers: Sequence[Layer]) -> Iterator[str]:
             yield f"layer {own.layer} leaves out {count}; {'; '.join(lists)}"
     if any(own.count for own in schedule.dropped):
         yield "a program compiled with --keep-channels computes every channel"
-    if folded := [index for index in range(len(layers)) if not schedule.shows(index)]:
+    hidden = [index for index in range(len(layers)) if not schedule.shows(index)]
+    if parts := [index for index in hidden if schedule.carrier(index) != index]:
+        yield f"parts of a later layer's table, which have no beats: layer {_runs(parts)}"
+    if folded := [index for index in hidden if index not in parts]:
         yield f"copies that became addresses, and so have no beats: layer {_runs(folded)}"
 
 

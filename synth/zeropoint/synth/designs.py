@@ -62,11 +62,11 @@ class Design:
 
     @property
     def multipliers(self) -> int:
-        """Each takes one DSP. A requantizer lane has four."""
-        shape = self.shape
+        """Each takes one DSP. A requantizer lane of a block has four."""
+        shape, lane = self.shape, 4 if self.block else self.config.requant_dsps
         own = {
             "mac": (shape.rows + shape.paired) * shape.columns,
-            "requant": 4 * shape.output_lanes,
+            "requant": lane * shape.output_lanes,
         }
         return sum(own.values()) if self.block in (None, "pipeline") else own.get(self.block, 0)
 

@@ -30,23 +30,32 @@ def map_to_cells(design: Design, family: Family, say: Say, wrapped: bool = True)
     if wrapped:
         sources[f"{wrapper.TOP}.v"] = wrapper.timing_wrapper(design)
     top = wrapper.TOP if wrapped else design.top
-    script = [
-        f"read_verilog {' '.join(sources)}",
-        *(command.format(top=top) for command in family.synthesis),
-        "tee -q -o cells.json stat -json",
-        f"write_json {NETLIST}",
-        "opt_clean -purge",
-        "write_verilog -noattr netlist.v",
-    ]
+    mapping = [f"read_verilog {' '.join(sources)}"]
+    mapping += [command.format(top=top) for command in family.synthesis]
+    writing = ["tee -q -o cells.json stat -json", f"write_json {NETLIST}"]
+    writing += ["opt_clean -purge", "write_verilog -noattr netlist.v"]
+    scripts = {"synthesis.ys": mapping + writing}
+    if family.pack_dsps:
+        scripts = {
+            "synthesis.ys": [*mapping, f"write_json {NETLIST}"],
+            "packed.ys": [f"read_json {NETLIST}", f"hierarchy -top {top}", "opt_clean", *writing],
+        }
+    files = sources | {name: "\n".join(script) + "\n" for name, script in scripts.items()}
 
     def synthesize(folder: Path) -> None:
         say(f"synthesizing {design.label} for {family.name} with Yosys (kept for later runs)")
-        for name, text in (sources | {"synthesis.ys": "\n".join(script) + "\n"}).items():
+        for name, text in files.items():
             (folder / name).write_text(text)
         yosys.run(["-s", "synthesis.ys"], folder)
+        if family.pack_dsps:
+            netlist = json.loads((folder / NETLIST).read_text())
+            family.pack_dsps(netlist["modules"][top])
+            (folder / NETLIST).write_text(json.dumps(netlist))
+            yosys.log(folder).rename(folder / "synthesis.log")
+            yosys.run(["-s", "packed.ys"], folder)
 
     version = yosys.version()
-    folder = cached("netlists", digest(version, *script, *sources.values()), synthesize)
+    folder = cached("netlists", digest(version, *files.values()), synthesize)
     return Mapped(folder, count_cells(folder, family), version)
 
 

@@ -1,8 +1,10 @@
 """The FPGAs that `zeropoint synth` knows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from zeropoint.synth.dsp_registers import pack_ecp5_registers
 
 
 class Resources(NamedTuple):
@@ -21,6 +23,7 @@ class Family:
     labels: tuple[str, str, str, str]
     cells: Mapping[str, Mapping[str, float]]
     placed: Mapping[str, str]  # nextpnr's names for the resources that it packs anew
+    pack_dsps: Callable[[dict[str, Any]], None] | None = None  # where Yosys leaves that undone
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ ECP5 = Family(
         "brams": {"DP16KD|PDPW16KD": 1},
     },
     {"luts": "TRELLIS_COMB", "ffs": "TRELLIS_FF", "dsps": "MULT18X18D", "brams": "DP16KD"},
+    pack_ecp5_registers,
 )
 ICE40 = Family(
     "ice40",

@@ -3,17 +3,21 @@
 import numpy as np
 
 from zeropoint.isa.commands import RECORD
+from zeropoint.isa.config import PACKED_BLOCK
 from zeropoint.model.tensor import Array
 
-_STREAMS = _BLOCK = _PLANES = 8
+_PLANES = 8
 _BIAS_BYTES = RECORD.fields["bias"].width // 8
 _WIDTHS = np.array([magnitude.bit_length() + 1 for magnitude in range(128)], np.uint8)
 
 
-def bit_planes(first: bytes, second: bytes) -> bytes:
-    """The two halves of the weight buffer's words, with each block as narrow as its weights."""
+def bit_planes(first: bytes, second: bytes, count: int) -> bytes:
+    """The two halves of the weight buffer's words, with each block as narrow as its weights.
+
+    They go in `count` streams: one for each byte of the bus.
+    """
     halves = [
-        np.frombuffer(half, np.int8).reshape(-1, _STREAMS, _BLOCK) for half in (first, second)
+        np.frombuffer(half, np.int8).reshape(-1, count, PACKED_BLOCK) for half in (first, second)
     ]
     blocks = np.ascontiguousarray(np.stack(halves).transpose(2, 1, 0, 3))  # stream, pair, half
     words = blocks.view("<u8")[..., 0]
@@ -22,13 +26,13 @@ def bit_planes(first: bytes, second: bytes) -> bytes:
         magnitudes = magnitudes | magnitudes >> np.uint64(distance)
     widths = _WIDTHS[magnitudes.astype(np.uint8)]
 
-    planes = _transposed(words)[..., None].view(np.uint8).reshape(_STREAMS, -1, 2 * _PLANES)
+    planes = _transposed(words)[..., None].view(np.uint8).reshape(count, -1, 2 * _PLANES)
     headers = widths[..., :1] | widths[..., 1:] << 4
     used = (np.arange(_PLANES) < widths[..., None]).reshape(planes.shape)
     entries = np.concatenate([headers, planes], 2)
     used = np.concatenate([np.ones(headers.shape, bool), used], 2)
     streams = [stream[kept] for stream, kept in zip(entries, used, strict=True)]
-    packed = np.zeros((max(map(len, streams)), _STREAMS), np.uint8)
+    packed = np.zeros((max(map(len, streams)), count), np.uint8)
     for column, stream in zip(packed.T, streams, strict=True):
         column[: len(stream)] = stream
     return packed.tobytes()
@@ -43,7 +47,7 @@ def _transposed(words: Array) -> Array:
 
 
 def short_records(records: Array) -> bytes | None:
-    """For an even number of records that differ only in their biases."""
+    """For records that differ only in their biases, which fill whole bus words."""
     if (records[:, _BIAS_BYTES:] != records[0, _BIAS_BYTES:]).any():
         return None
     return bytes(records[0].tobytes() + records[:, :_BIAS_BYTES].tobytes())

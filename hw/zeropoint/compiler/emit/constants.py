@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from zeropoint.compiler.cost import ceil_div
 from zeropoint.compiler.emit import packing
 from zeropoint.compiler.emit.image import Constants
@@ -15,7 +17,16 @@ from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.plan import Size, Tile, Walk
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.schedule.tiles import ends_sum
-from zeropoint.isa.commands import RECORD_BYTES, Buffer, Load, Region, aligned, buffer_bytes
+from zeropoint.isa.commands import (
+    CODES,
+    RECORD_BYTES,
+    Buffer,
+    Load,
+    Region,
+    aligned,
+    buffer_bytes,
+    entries_address,
+)
 from zeropoint.isa.config import Config
 
 Locate = Callable[[View], tuple[Region, View]]  # an external view, as bytes of its region
@@ -37,8 +48,10 @@ class ConstantLoader:
         self._tasks, self._constants, self._locate, self._config = tasks, constants, locate, config
         # The second weights of pairs lie where the first do, in the buffer's other half.
         self._rings = {Buffer.WEIGHTS: Ring(range(config.weight_words * config.macs))}
-        for buffer in (Buffer.RECORDS, Buffer.TABLES):
-            self._rings[buffer] = Ring(range(buffer_bytes(config, buffer)))
+        self._rings[Buffer.RECORDS] = Ring(range(buffer_bytes(config, Buffer.RECORDS)))
+        self._entries = range(entries_address(config), buffer_bytes(config, Buffer.TABLES))
+        self._rings[Buffer.TABLES] = Ring(self._entries)
+        self._channel_tables = Ring(range(self._entries.start))
         self._weights: dict[Hashable, tuple[_Stored, Any]] = {}
         self._stored: dict[Hashable, _Stored] = {}
         self._products: Any = None  # of the pairs of the sum so far, which may span tiles
@@ -65,11 +78,7 @@ class ConstantLoader:
                 piece, products = weights_piece(kernel, tile, walk, spans, config)
                 self._weights[key] = self._store(Buffer.WEIGHTS, piece), products
             weights, products = self._weights[key]
-        if kernel.table is not None:
-            if (name := id(kernel.table)) not in self._stored:
-                table = packing.pack_table(kernel.table, config)
-                self._stored[name] = self._store(Buffer.TABLES, Piece(table, len(table)))
-            self._load(self._stored[name])
+        tables = self._load_tables(kernel, tile, walk)
         if kernel.loaded_records:
             first_record, shared = self._load_records(kernel.loaded_records, tile), False
         else:
@@ -78,7 +87,30 @@ class ConstantLoader:
         if kernel.loaded:
             address = self._load_computed(kernel, kernel.loaded, tile)
         first = first_record // RECORD_BYTES, shared, address // config.macs
-        return ConstantPlaces(*first, products is not None, self._reads)
+        return ConstantPlaces(*first, products is not None, *tables, self._reads)
+
+    def _load_tables(self, kernel: Kernel, tile: Tile, walk: Walk) -> tuple[int, int]:
+        """Which entries an add has, and a function's first slot."""
+        config, half, slot = self._config, 0, 0
+
+        def stored(key: Hashable, pack: Callable[[], bytes]) -> _Stored:
+            if key not in self._stored:
+                content = pack()
+                self._stored[key] = self._store(Buffer.TABLES, Piece(content, len(content)))
+            return self._stored[key]
+
+        if (table := kernel.table) is not None:
+            own = stored(id(table), lambda: packing.pack_table(table, config))
+            self._load(own, len(self._entries))
+        if add := kernel.add:
+            own = stored(id(add), lambda: packing.pack_table(add.tables, config))
+            half = int(self._load(own) > self._entries.start)
+        if function := kernel.function:
+            key = id(function.tables), len(function.tables) == 1 or (tile.channels, walk.abreast)
+            rows = np.tile(tile.channels, walk.abreast) if len(function.tables) > 1 else [0]
+            own = stored(key, lambda: packing.pack_channel_tables(function.tables[rows], config))
+            slot = self._load(own, ring=self._channel_tables) // (CODES * config.requant_lanes)
+        return half, slot
 
     def _load_own_records(
         self, kernel: Kernel, tile: Tile, walk: Walk, key: Hashable, products: Any
@@ -111,10 +143,10 @@ class ConstantLoader:
         )
         return _Stored(load, piece.size)
 
-    def _load(self, stored: _Stored) -> int:
+    def _load(self, stored: _Stored, room: int = 0, ring: Ring | None = None) -> int:
         load = stored.load
         key = load.offset, load.last_row, stored.size, load.packed
-        address, present = self._claim(load.buffer, stored.size, key)
+        address, present = self._claim(load.buffer, stored.size, key, room, ring)
         if not present:
             self._tasks.append(Task(replace(load, local_address=address), (), (self._reads[-1],)))
         return address
@@ -130,19 +162,23 @@ class ConstantLoader:
     def _load_computed(self, kernel: Kernel, words: View, tile: Tile) -> int:
         """Weights or a table that earlier kernels wrote."""
         if not kernel.loads_weights:
-            return self._load_view(Buffer.TABLES, words, words.size, words)
+            return self._load_view(Buffer.TABLES, words, words.size, words, len(self._entries))
         box = _weight_box(kernel, words, tile, self._config)
         return self._load_view(Buffer.WEIGHTS, box, box.size, box)
 
-    def _load_view(self, buffer: Buffer, box: View, size: int, key: Hashable) -> int:
-        address, present = self._claim(buffer, size, key)
+    def _load_view(self, buffer: Buffer, box: View, size: int, key: Hashable, room: int = 0) -> int:
+        address, present = self._claim(buffer, size, key, room)
         if not present:
             self._tasks.append(copy_view(Load, *self._locate(box), address, buffer))
         return address
 
-    def _claim(self, buffer: Buffer, size: int, key: Hashable) -> tuple[int, bool]:
-        room = buffer_bytes(self._config, buffer) if buffer == Buffer.TABLES else size
-        address, present = self._rings[buffer].claim(room, key)
+    def _claim(
+        self, buffer: Buffer, size: int, key: Hashable, room: int, ring: Ring | None = None
+    ) -> tuple[int, bool]:
+        """A table for LOOKUP must start at the first entry, so it takes the `room` of all."""
+        address, present = (ring or self._rings[buffer]).claim(
+            room or size, (key, room) if key else None
+        )
         self._reads.append((buffer, range(address, address + size)))
         return address, present
 

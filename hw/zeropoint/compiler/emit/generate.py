@@ -123,9 +123,11 @@ class Generator:
         )
         if is_final := ends_sum(kernel, tile):
             loops = target_loops(kernel, tile)
+            if kernel.residual:
+                operands.append(self._on_chip(Load, kernel.residual, loops, rings[-2], self.tasks))
             operands.append(self._on_chip(Store, kernel.target, loops, rings[-1], stores))
         else:
-            operands.append(kernel.target)
+            operands += kernel.operands[len(operands) :]
         parts = [tile]
         if kernel.loaded_records:  # a record belongs to a channel, so each pixel takes a RUN
             pixels = itertools.product(tile.y, tile.x)

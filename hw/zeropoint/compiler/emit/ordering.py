@@ -10,8 +10,10 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
-from zeropoint.compiler.cost import LATENCY, Machine, drain_cycles
+from zeropoint.compiler.cost import LATENCY, Machine, gap_cycles
+from zeropoint.compiler.emit.overlap import Draining
 from zeropoint.compiler.emit.tasks import Task
 from zeropoint.compiler.timeline import (
     ENGINES,
@@ -58,7 +60,8 @@ class _Entry:
     needs: dict[_Queue, int]  # how many tasks of other queues must be done first
 
 
-def _queues(tasks: Sequence[Task]) -> dict[object, _Queue]:
+def _queues(tasks: Sequence[Task], machine: Machine) -> dict[object, _Queue]:
+    draining = Draining(machine.config)
     queues: dict[object, _Queue] = {Run: _Queue(Run)}
     reads, writes = (defaultdict[Hashable, dict[_Queue, _LastUse]](dict) for _ in range(2))
     for number, task in enumerate(tasks):
@@ -77,6 +80,9 @@ def _queues(tasks: Sequence[Task]) -> dict[object, _Queue]:
                         and (last := uses.within(span)) > needs.get(other, 0)
                     ):
                         needs[other] = last
+        is_overlapped = machine.config.overlapped_runs and isinstance(task.command, Run)
+        if is_overlapped and (last := draining.add(task, cast(Run, task.command))):
+            needs[queue] = last
         queue.entries.append(_Entry(task.command, number, len(queues[Run].entries), needs))
         for accesses, own in ((task.reads, reads), (task.writes, writes)):
             for memory, span in (access for access in accesses if access[1]):
@@ -91,12 +97,12 @@ def in_order(tasks: Sequence[Task], machine: Machine) -> list[tuple[Command, Wai
 
 class _Ordering:
     def __init__(self, tasks: Sequence[Task], machine: Machine) -> None:
-        self._machine, self._timeline, queues = machine, Timeline(machine), _queues(tasks)
+        self._machine, self._timeline, queues = machine, Timeline(machine), _queues(tasks, machine)
         self._runs, self._queues = queues[Run], list(queues.values())
         runs = (entry.command for entry in self._runs.entries)
         steps = (work_of_run(run, machine).steps for run in runs if isinstance(run, Run))
-        drain = drain_cycles(machine.config)
-        self._run_starts = [0.0, *itertools.accumulate(own + drain for own in steps)]
+        gap = gap_cycles(machine.config)
+        self._run_starts = [0.0, *itertools.accumulate(own + gap for own in steps)]
 
     def run(self) -> list[tuple[Command, Waits]]:
         timeline, ordered = self._timeline, []
@@ -164,6 +170,5 @@ class _Ordering:
 
     def _due(self, entry: _Entry) -> float:
         """The earliest cycle at which the run that needs a load could start."""
-        timeline = self._timeline
-        free = max([timeline.now, *timeline.finishes[Run][-1:]])
+        free = self._timeline.array_free
         return free + self._run_starts[entry.next_run] - self._run_starts[len(self._runs.places)]

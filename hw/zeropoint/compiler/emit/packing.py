@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zeropoint.isa.commands import RECORD, RECORD_BYTES, TABLE_ENTRIES
+from zeropoint.isa.commands import CODES, RECORD, RECORD_BYTES, TABLE_ENTRIES, aligned
 from zeropoint.isa.config import Config
 from zeropoint.model.tensor import Array
 
@@ -40,6 +40,18 @@ def pack_lane_weights(weights: Array, config: Config) -> bytes:
 
 
 def pack_table(entries: Array, config: Config) -> bytes:
-    """One entry in the low 32 bits of each bus word."""
-    assert len(entries) <= TABLE_ENTRIES
-    return entries.astype(f"<i{config.bus_bytes}").tobytes()
+    """One entry in the low 32 bits of each bus word. An add has a row for each operand.
+
+    With a residual add, the next 32 bits are for the copies that serve its second operand.
+    """
+    assert entries.shape[-1] <= TABLE_ENTRIES
+    words = np.zeros((config.bus_bytes // 4, entries.shape[-1]), "<i4")
+    words[: 1 + config.residual_add] = entries
+    return words.T.tobytes()
+
+
+def pack_channel_tables(tables: Array, config: Config) -> bytes:
+    """[channel, code] as slot, code, lane. One for all channels fills one slot."""
+    lanes = config.requant_lanes
+    whole = np.resize(tables, (aligned(len(tables), lanes), CODES))
+    return whole.reshape(-1, lanes, CODES).transpose(0, 2, 1).tobytes()

@@ -59,7 +59,7 @@ def weights_piece(
     *halves, products = pair_weights(weights, records, config.columns)
     first, second = (packing.pack_dot_weights(half, config) for half in halves)
     if config.packed_constants:
-        planes = compression.bit_planes(first, second)
+        planes = compression.bit_planes(first, second, config.bus_bytes)
         if len(planes) < 2 * len(first):
             return Piece(planes, len(first), packed=True), products
     return Piece(first + second, len(first), 2, config.weight_bytes // 2), products

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from zeropoint.compiler.emit.overlap import head_and_tail
 from zeropoint.compiler.emit.tasks import Access, Task
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.ir.plan import Tile, Walk
@@ -81,12 +82,14 @@ def _operand_types(kernel: Kernel) -> tuple[WeightSource, bool, bool]:
 
 @dataclass(frozen=True)
 class ConstantPlaces:
-    """Where a tile's weights, records and table lie on chip."""
+    """Where a tile's weights, records and tables lie on chip."""
 
     first_record: int
     shared_records: bool
     first_weight_word: int
     paired: bool
+    add_table: int
+    first_slot: int
     accesses: list[Access]
 
 
@@ -100,8 +103,9 @@ def run_task(
 ) -> Task:
     """`operands` are the kernel's, moved so that this tile's part lies at its place on chip."""
     loops, pool = source_loops(kernel, tile), kernel.pool
-    sources = [view.crop(*loops) for view in operands[:-1]]
+    sources = [view.crop(*loops) for view in operands[: len(kernel.sources)]]
     target = operands[-1].crop(*target_loops(kernel, tile))
+    residual = operands[-2].crop(*tile[:3]) if kernel.residual else target
     box, window, full, results = sources[0], kernel.window, kernel.source, kernel.results
     y = _Axis.of(window.y, tile.y, tile.kernel_y, full.rows, box.y_stride, 1)
     x = _Axis.of(window.x, tile.x, tile.kernel_x, full.columns, box.x_stride, box.channels)
@@ -157,7 +161,18 @@ def run_task(
         paired=constants.paired,
         history=walk.history,
         transposed=walk.transposed,
+        two_cycles=kernel.two_cycles,
+        adds=final and kernel.add is not None,
+        add_table=constants.add_table,
+        residual_distance=(residual.offset - target.offset) % memory,
+        maps=kernel.function is not None,
+        shared_slot=kernel.function is not None and len(kernel.function.tables) == 1,
+        first_slot=constants.first_slot,
     )
-    reads = (*constants.accesses, *((Buffer.ACTIVATIONS, source.extent) for source in sources))
+    inputs = [*sources, residual] if command.adds else sources
+    reads = (*constants.accesses, *((Buffer.ACTIVATIONS, view.extent) for view in inputs))
     writes = ((Buffer.ACTIVATIONS, target.in_bytes().extent),) if final else ()
-    return Task(command, reads, writes)
+    if not config.overlapped_runs:
+        return Task(command, reads, writes)
+    head, tail = head_and_tail(kernel, tile, walk, operands, command, config)
+    return Task(command, reads, writes, head, tail if final else range(0))

@@ -11,3 +11,6 @@ class Task(NamedTuple):
     command: Load | Store | Run
     reads: tuple[Access, ...]
     writes: tuple[Access, ...]
+    # Where runs overlap: the activations that it reads, and that it writes, beside its neighbours.
+    head: tuple[range, ...] = ()
+    tail: range = range(0)

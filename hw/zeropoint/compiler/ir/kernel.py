@@ -21,6 +21,20 @@ def _as_they_are(dtype: np.dtype[Any]) -> Records:
     return Records.of(UNSCALED, 0, code_range(dtype))
 
 
+@dataclass(frozen=True, eq=False)
+class Fused:
+    """A later layer that runs behind a kernel's requantizer, by tables that codes index as bytes.
+
+    An add has [operand, code] of terms. A function has [channel, code] of codes, or one row.
+    """
+
+    layer: int
+    tables: Array
+    results: View  # as the kernel's, in that layer's output
+    observed: tuple[str, ...]
+    parts: tuple[int, ...] = ()  # earlier layers that are part of the same function
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Kernel:
     """In DOT mode each result reads all source channels; in the others, only its own."""
@@ -41,6 +55,10 @@ class Kernel:
     pool: Window | None = None
     target: View  # if it is int16 or int32, the records' bounds do not apply, and there is no pool
     observed: tuple[str, ...] = STAGES
+    two_cycles: bool = False  # for each beat of results, as its sums are long
+    add: Fused | None = None  # the records' bounds are then its own
+    residual: View | None = None  # its other operand, laid out as `target`
+    function: Fused | None = None
 
     @classmethod
     def copy(cls, layer: int, source: View, target: View) -> "Kernel":
@@ -64,12 +82,16 @@ class Kernel:
     @property
     def operands(self) -> list[View]:
         """The views that the array itself reads and writes."""
-        return [*self.sources, self.target]
+        return [*self.sources, *filter(None, [self.residual]), self.target]
 
     @property
     def reads(self) -> list[View]:
-        views = self.source, self.second, self.loaded, self.loaded_records
+        views = self.source, self.second, self.residual, self.loaded, self.loaded_records
         return [view for view in views if view]
+
+    @property
+    def fused(self) -> list[Fused]:
+        return [own for own in (self.add, self.function) if own]
 
     @property
     def views(self) -> dict[str, View]:

@@ -9,7 +9,7 @@ from zeropoint.model.window import Slide, Window
 
 
 def part_of(kernel: Kernel, tile: Tile, grid: tuple[int, int] = (1, 1)) -> Kernel:
-    """The tile has all channels and no pool, and its rows and columns may have steps.
+    """The tile has all channels, no pool and no residual. Its rows and columns may have steps.
 
     The part's source has every `grid`-th row and column, which must be all that it reads.
     """
@@ -27,6 +27,8 @@ def part_of(kernel: Kernel, tile: Tile, grid: tuple[int, int] = (1, 1)) -> Kerne
         loaded_records=kernel.loaded_records and kernel.loaded_records.crop(tile.y, tile.x),
         results=kernel.results.crop(tile.y, tile.x),
         target=kernel.target.crop(tile.y, tile.x),
+        function=kernel.function
+        and replace(kernel.function, results=kernel.function.results.crop(tile.y, tile.x)),
     )
 
 

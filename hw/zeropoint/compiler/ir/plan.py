@@ -76,7 +76,7 @@ class Pace(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """`staging` has a ring of activation memory for each source and the target.
+    """`staging` has a ring of activation memory for each of the kernel's operands.
 
     It is None for an operand that is read or written in place.
     """

@@ -56,6 +56,8 @@ def step_text(step: Step) -> str:
         (tiling.channels_outer, "channels outermost"),
         (tiling.walk.abreast > 1, f"{tiling.walk.abreast} pixels abreast"),
         (tiling.walk.history, f"sliding {'down' if tiling.walk.transposed else 'across'}"),
+        (kernel.two_cycles and kernel.result_bytes == 1, "two cycles for each beat of results"),
+        *((own.layer != kernel.layer, f"with layer {own.layer}") for own in kernel.fused),
         (kernel.loaded_records, "from partial sums"),
         (any(step.staging[:-1]), "loads its input"),
         (step.staging[-1], "stores its result"),

@@ -1,6 +1,7 @@
 """What must hold of every kernel and every plan. A failure is a fault of the compiler."""
 
 import itertools
+from dataclasses import replace
 
 from zeropoint.compiler.ir.graph import KernelGraph
 from zeropoint.compiler.ir.kernel import Kernel
@@ -49,6 +50,9 @@ def _verify_kernel(kernel: Kernel) -> None:
         _expect(source.channels == size.channels, "lanes do not match channels", kernel)
     for view in kernel.sources:
         _expect(view.dtype.itemsize == 1, "the array reads only bytes", kernel)
+    if kernel.residual:
+        is_alike = replace(kernel.residual, tensor=target.tensor, offset=target.offset) == target
+        _expect(is_alike and target.is_packed, "a residual is not laid out as the target", kernel)
     pixels = kernel.pool.outputs(size.y, size.x) if kernel.pool else size[:2]
     matches = (target.rows, target.columns, target.channels) == (*pixels, size.channels)
     _expect(matches, "the target does not match the results", kernel)

@@ -6,6 +6,7 @@ This follows the records and tables, so it bounds what the hardware computes, in
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from zeropoint.compiler.ir.kernel import Kernel
 from zeropoint.compiler.numerics.scaling import hardware_codes
@@ -54,28 +55,35 @@ def padded_taps(kernel: Kernel) -> Array:
 
 def tap_interval(kernel: Kernel, source: Interval) -> Interval:
     """[y, x, source channel] of what each tap reads, less the zero point."""
-    fill, zero_point = _as_codes(kernel.source.tensor.dtype, kernel.fill, kernel.zero_point)
+    fill, zero_point = as_codes(kernel.source.tensor.dtype, (kernel.fill, kernel.zero_point))
     with_fill, padded = source.join(Interval(fill, fill)), padded_taps(kernel)[..., None]
     return Interval(
         *(np.where(padded, *ends) - zero_point for ends in zip(with_fill, source, strict=True))
     )
 
 
-def result_interval(kernel: Kernel, sources: list[Interval]) -> Interval:
-    """`sources` have one element for each channel of their view. The results are 8-bit codes."""
-    records, dtype, channels = kernel.records, kernel.target.tensor.dtype, kernel.results.channels
+def accumulator_ends(kernel: Kernel, sources: list[Interval]) -> Array | None:
+    """[end, channel], or None where nothing is known. Each source has one interval a channel."""
     if (sums := _sums(kernel, sources)) is None:
-        return Interval.whole(dtype, channels)
-    ends = np.zeros((2, channels), np.int64) + records.bias
+        return None
+    ends = np.zeros((2, kernel.results.channels), np.int64) + kernel.records.bias
     ends += np.array(sums, np.int64)
     wraps = (ends[0] < _INT32[0]) | (ends[1] > _INT32[1])
-    ends = np.where(wraps, np.array(_INT32)[:, None], ends)
+    return np.where(wraps, np.array(_INT32)[:, None], ends)
+
+
+def result_interval(kernel: Kernel, sources: list[Interval]) -> Interval:
+    """The results are 8-bit codes."""
+    records = kernel.records
+    if (ends := accumulator_ends(kernel, sources)) is None:
+        return Interval.whole(kernel.target.tensor.dtype, kernel.results.channels)
     # The requantizer is monotone, and the pool gives only codes that it got.
     codes = hardware_codes(ends, records.scaling, records.zero_point)
     return Interval(*clamp(codes, records.lower, records.upper))
 
 
-def _as_codes(dtype: np.dtype[Any], *values: int) -> Array:
+def as_codes(dtype: np.dtype[Any], values: ArrayLike) -> Array:
+    """Bytes as the numbers that the core reads them as."""
     return np.array(values).astype(dtype).astype(np.int64)
 
 
@@ -118,5 +126,5 @@ def _products(kernel: Kernel, first: Interval, second: Interval) -> Interval:
     """The first operand takes the weights' way through the array."""
     types = [view.tensor.dtype for view in kernel.sources]
     weights = np.array(first) - kernel.records.weight_zero_point
-    corners = weights[:, None] * (np.array(second) - _as_codes(types[1], kernel.zero_point))
+    corners = weights[:, None] * (np.array(second) - as_codes(types[1], kernel.zero_point))
     return Interval(corners.min((0, 1)), corners.max((0, 1)))

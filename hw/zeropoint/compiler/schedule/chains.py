@@ -55,6 +55,7 @@ class Sliced:
         if kernel.loaded or kernel.loaded_records or writes_state or reaches_far(kernel):
             return None
         is_uniform = kernel.weights is None and len(kernel.records) == 1
+        is_uniform &= not kernel.function or len(kernel.function.tables) == 1
         axis = 0 if whole.y > 1 or kernel.pool else 1 if whole.x > 1 else 2 if is_uniform else 0
         scale = 2 if kernel.pool else 1
         loops = list(Tile.whole(kernel))
@@ -65,6 +66,8 @@ class Sliced:
             slide = (window.y, window.x)[axis]
             read[axis], step = reached(slide, first[axis], first[3 + axis]), slide.stride * scale
         operands = [(view, read, step, False) for view in kernel.sources if view.size]
+        if kernel.residual:
+            operands.append((kernel.residual, list(target_loops(kernel, first)), 1, False))
         tracks = []
         for view, box, steps, is_written in (
             *operands,
@@ -165,11 +168,12 @@ def _rates(
     kernels: Sequence[Sliced], touches: Touches
 ) -> tuple[list[int], dict[Tensor, int]] | None:
     """Each kernel's slices in a unit, or 0 if it has to go at once, and each root's bytes."""
+    layers = {own.kernel.layer: number for number, own in enumerate(kernels)}
 
     def urgency(number: int) -> tuple[int, int, int]:
         """A layer's largest kernel sets its pace, and not one for its edge."""
         kernel = kernels[number].kernel
-        return kernel.layer, kernel.target.size, number
+        return layers[kernel.layer], kernel.target.size, number
 
     rates, advances = [Fraction(0)] * len(kernels), dict[Tensor, Fraction]()
     for number in sorted(range(len(kernels)), key=urgency, reverse=True):

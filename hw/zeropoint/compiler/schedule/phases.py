@@ -15,7 +15,7 @@ _MOST_PHASES = 2048
 
 def phase_splits(kernel: Kernel) -> Iterator[list[Kernel]]:
     """Other ways to compute a kernel: along its rows, its columns, or both."""
-    if kernel.pool or kernel.second or kernel.loaded:
+    if kernel.pool or kernel.second or kernel.residual or kernel.loaded:
         return
     whole, window, source = Tile.whole(kernel), kernel.window, kernel.source
     skips_padding = kernel.mode in (MacMode.DOT, MacMode.LANES) and kernel.fill == kernel.zero_point

@@ -24,7 +24,7 @@ from zeropoint.compiler.ir.plan import PLAIN, Size, Tiling, Walk
 from zeropoint.compiler.ir.view import View
 from zeropoint.compiler.schedule.tiles import clip, reached, reads_spans
 from zeropoint.compiler.schedule.walks import beat_bytes, sum_beats
-from zeropoint.isa.commands import COUNT_BITS, OFFSET_BITS, RECORD_BYTES, aligned
+from zeropoint.isa.commands import CODES, COUNT_BITS, OFFSET_BITS, RECORD_BYTES, aligned
 from zeropoint.isa.modes import MacMode
 from zeropoint.model.tensor import Array
 from zeropoint.model.window import Slide
@@ -38,7 +38,7 @@ _PACKED_ZEROS = 0.25  # about what is left of a block of zeros
 class Setting(NamedTuple):
     """What a kernel's price depends on, besides its own shape."""
 
-    staged: tuple[bool, ...]  # for each source and the target: it is in external memory
+    staged: tuple[bool, ...]  # for each of the kernel's operands: it is in external memory
     is_first: bool = False  # nothing runs before it, beside which its constants could load
     is_last: bool = False
     ahead: int = 0  # bus cycles that later kernels need of it; below 0, that earlier ones gave
@@ -62,13 +62,14 @@ class ConstantLoads(NamedTuple):
 
 
 def footprints(kernel: Kernel, size: Size) -> list[Number]:
-    """The bytes of one tile's part of each source and of the target."""
+    """The bytes of one tile's part of each operand."""
     source, window, shrink = kernel.source, kernel.window, 2 if kernel.pool else 1
     rows = np.minimum(_reach(window.y, size.y, size.kernel_y), source.rows)
     columns = np.minimum(_reach(window.x, size.x, size.kernel_x), source.columns)
     read = rows * columns * (size.depth if kernel.mode == MacMode.DOT else size.channels)
     written = ceil_div(size.y, shrink) * ceil_div(size.x, shrink) * size.channels
-    needs = [read] * len(kernel.sources) + [written * kernel.result_bytes]
+    needs = [read] * len(kernel.sources) + [written] * bool(kernel.residual)
+    needs.append(written * kernel.result_bytes)
     return [aligned(need, WIDEST_RESULT) for need in needs]
 
 
@@ -184,6 +185,15 @@ class Candidates:
         return np.asarray(aligned(count, config.depthwise_lanes))
 
     @cached_property
+    def _has_own_tables(self) -> bool:
+        return self.kernel.function is not None and len(self.kernel.function.tables) > 1
+
+    @cached_property
+    def _tile_slots(self) -> Array:
+        channels = self.size.channels * self._abreast if self._has_own_tables else 1 + 0 * self.walk
+        return np.asarray(ceil_div(channels, self.machine.config.requant_lanes))
+
+    @cached_property
     def fits(self) -> Array:
         """Whether the commands and the buffers for constants can hold a tile."""
         kernel, config, size, whole = self.kernel, self.machine.config, self.size, self._whole
@@ -198,7 +208,11 @@ class Candidates:
             fits &= count <= MOST_COUNT
         if kernel.pool:
             fits &= size.x <= config.pool_columns
-        if len(set(self.setting.staged[:-1])) > 1:  # both are read with the same strides
+        if kernel.function:
+            fits &= self._tile_slots <= config.table_slots
+        staged = self.setting.staged
+        pairs = [staged[:2]] * bool(kernel.second) + [staged[-2:]] * bool(kernel.residual)
+        if any(one != other for one, other in pairs):  # each pair has the same strides
             is_pixel = (size.y == 1) & (size.x == 1)
             is_rows = (size.x == whole.x) | (size.y == 1)
             fits &= is_pixel | (is_rows & (size.channels == whole.channels))
@@ -222,7 +236,7 @@ class Candidates:
 
     @cached_property
     def _transfers(self) -> list[Array]:
-        """The copies of each source and of the target, had it to be staged."""
+        """The copies of each operand, had it to be staged."""
         counts = self._counts
         pixel_tiles = counts.y * counts.x * self.setting.repeats
         stores = pixel_tiles * counts.channels
@@ -230,19 +244,19 @@ class Candidates:
         if self.kernel.mode == MacMode.DOT:  # the tiles of a pixel's channels share their input
             stays = (~self.channels_outer | (pixel_tiles == 1)) & (self.copies >= self._pieces)
             loads = np.where(stays, pixel_tiles * self._pieces, loads)
-        return [loads] * len(self.kernel.sources) + [stores]
+        return [loads] * len(self.kernel.sources) + [stores] * (1 + bool(self.kernel.residual))
 
     @cached_property
     def rings(self) -> list[Array]:
-        """The bytes of staging for each source and the target."""
+        """The bytes of staging for each operand."""
         *loads, stores = self._transfers
         copies = [np.minimum(self.copies, count) for count in (*loads, np.minimum(stores, 2))]
         needs = zip(footprints(self.kernel, self.size), copies, self.setting.staged, strict=True)
         return [need * count * is_staged for need, count, is_staged in needs]
 
     @cached_property
-    def constants(self) -> tuple[ConstantLoads, ConstantLoads, ConstantLoads]:
-        """Weights, records and the table."""
+    def constants(self) -> tuple[ConstantLoads, ...]:
+        """Weights, records, the entries of a table or an add, and channel tables."""
         kernel, machine, config = self.kernel, self.machine, self.machine.config
         counts, weights, table = self._counts, ConstantLoads(), ConstantLoads()
         if self._has_weights:
@@ -270,7 +284,14 @@ class Candidates:
         records = ConstantLoads(loads * self._tile_records / config.channel_records, *copy, loads)
         if entries := kernel.table_entries:
             table = ConstantLoads(1, *copy_work(machine, 1, entries * config.bus_bytes), 1)
-        return weights, records, table
+        if kernel.add:
+            table = ConstantLoads(0.5, *copy_work(machine, 1, CODES * config.bus_bytes), 1)
+        channel_tables = ConstantLoads()
+        if kernel.function:
+            loads, slots = counts.channels if self._has_own_tables else 1, self._tile_slots
+            copy = copy_work(machine, loads, slots * config.requant_lanes * CODES)
+            channel_tables = ConstantLoads(loads * slots / config.table_slots, *copy, loads)
+        return weights, records, table, channel_tables
 
     @cached_property
     def work(self) -> Work:
@@ -288,7 +309,12 @@ class Candidates:
         columns, rest = np.divmod(whole.x, self._abreast)
         starts = np.where(self._of_walk("transposed"), columns * counts.y, whole.y * counts.x)
         pixels = whole.y * columns + self._of_walk("history") * starts
-        results = kernel.result_bytes > 1, kernel.pool is not None
+        results = (
+            kernel.result_bytes > 1,
+            kernel.pool is not None,
+            kernel.two_cycles,
+            bool(kernel.add),
+        )
         channels = whole.channels * self._abreast
         main = run_work(config, kernel.mode, channels, self._sum_beats, pixels, *results)
         plain = whole.channels, self._beats(PLAIN, whole), whole.y * rest
@@ -301,7 +327,7 @@ class Candidates:
 
     def _staging(self) -> Work:
         kernel, size, whole, counts = self.kernel, self.size, self._whole, self._counts
-        *sources, is_stored = self.setting.staged
+        sources, is_stored = self.setting.staged[: len(kernel.sources)], self.setting.staged[-1]
         *loads, stores = self._transfers
         work, channels = Work(), whole.channels / counts.channels
         if any(sources) and kernel.source.size:
@@ -319,11 +345,17 @@ class Candidates:
                 cycles, words = box_work(self.machine, view, *box)
                 totals = {"load_cycles": cycles * loads[0], "load_words": words * loads[0]}
                 work = work.plus(Work(commands=loads[0], early=cycles * exposed, **totals))
-        if is_stored:
+        loads_residual = kernel.residual and self.setting.staged[-2]
+        if is_stored or loads_residual:
             target = kernel.target
             box = target.rows / counts.y, target.columns / counts.x, channels
             cycles, words = box_work(self.machine, target, *box)
             exposed = np.where(self.copies == 1, stores, 1)
+        if loads_residual:
+            totals = {"load_cycles": cycles * stores, "load_words": words * stores}
+            early = {"early": cycles * exposed, "latency": exposed * LATENCY * (not any(sources))}
+            work = work.plus(Work(commands=stores, **totals, **early))
+        if is_stored:
             totals = {"store_cycles": cycles * stores, "store_words": words * stores}
             late = {"late": cycles * exposed, "latency": exposed * LATENCY}
             work = work.plus(Work(commands=stores, **totals, **late))
@@ -337,11 +369,12 @@ class Candidates:
         counts, work = self._counts, Work()
         sweeps = np.where(self.channels_outer, 1, counts.y * counts.x * self.setting.repeats)
         record_share = self._tile_records / self.machine.config.channel_records
-        weights, records, table = self.constants
+        weights, records, table, channel_tables = self.constants
         for loads, share, most_times in (
             (weights, self._weight_share, sweeps),
             (records, record_share, self.setting.repeats if self.kernel.loaded_records else sweeps),
             (table, 0, 1),
+            (channel_tables, self._tile_slots / max(self.machine.config.table_slots, 1), sweeps),
         ):
             if np.any(loads.commands):
                 times = np.where(loads.share > 1, most_times, 1)

@@ -46,8 +46,13 @@ def shape_of(kernel: Kernel) -> Hashable:
         for name, view in kernel.views.items()
     )
     constants = kernel.weights is None, kernel.table_entries, len(kernel.records) > 1
+    results = (
+        kernel.result_bytes,
+        kernel.two_cycles,
+        kernel.function and len(kernel.function.tables),
+    )
     windows = kernel.window, kernel.fill == kernel.zero_point, kernel.pool
-    return kernel.mode, *windows, kernel.result_bytes, *constants, *views
+    return kernel.mode, *windows, *results, *constants, *views
 
 
 def _by_shape(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
@@ -190,7 +195,7 @@ class Tiler:
                 _lengths(whole.x, side, 1.4 if whole.y == 1 else 2),
             )
         channels = _lengths(whole.channels, kernel.group_size(config), 1.35)
-        has_weights = kernel.weights is not None or kernel.loads_weights
+        has_weights = kernel.weights is not None or kernel.loads_weights or kernel.function
         orders = (
             (0, 1)
             if has_weights and len(ys) * len(xs) * setting.repeats > 1 and len(channels) > 1

@@ -77,7 +77,7 @@ def _abreast_counts(kernel: Kernel, config: Config) -> list[int]:
     """Pixels can share a group if they follow each other in every tensor."""
     across, channels = kernel.window.x, kernel.results.channels
     is_dot, group = kernel.mode == MacMode.DOT, kernel.group_size(config)
-    views = (kernel.source, kernel.results, kernel.target)
+    views = (kernel.source, kernel.results, kernel.target, *(own.results for own in kernel.fused))
     if any(view.x_stride != view.channels for view in views):
         return [1]
     if (across.dilation if is_dot else across.stride) > 1:

@@ -1,8 +1,8 @@
 """The four stream blocks, and their chain. The core is built from these same components."""
 
 from zeropoint.hw.blocks.adapter import connect_streams
-from zeropoint.hw.blocks.mac import MacArray
-from zeropoint.hw.blocks.mac_shape import MacShape
+from zeropoint.hw.blocks.mac.array import MacArray
+from zeropoint.hw.blocks.mac.shape import MacShape
 from zeropoint.hw.blocks.pipeline import Pipeline
 from zeropoint.hw.blocks.pool import MaxPool
 from zeropoint.hw.blocks.relu import Relu

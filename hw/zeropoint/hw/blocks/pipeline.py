@@ -1,17 +1,21 @@
 """The four blocks in a chain."""
 
+import itertools
 from typing import Any
 
-from amaranth import Cat, Module, ShapeLike, Value, signed
+from amaranth import Cat, Module, ShapeLike, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from zeropoint.hw.blocks.mac import TABLE_WRITE, MacArray
-from zeropoint.hw.blocks.mac_shape import MacShape
+from zeropoint.hw.blocks.channel_tables import ChannelTables, TableShape
+from zeropoint.hw.blocks.mac.array import MacArray
+from zeropoint.hw.blocks.mac.lookup import table_write
+from zeropoint.hw.blocks.mac.shape import MacShape
 from zeropoint.hw.blocks.pool import POSITION, MaxPool
 from zeropoint.hw.blocks.relu import Relu
 from zeropoint.hw.blocks.requant import SCALING, Requantizer
-from zeropoint.hw.parts import codes, pack
+from zeropoint.hw.blocks.residual_add import ResidualAdd
+from zeropoint.hw.parts import codes, optional, pack
 
 
 def probe_signature(lanes: int) -> wiring.Signature:
@@ -42,7 +46,11 @@ class Pipeline(wiring.Component):
     need for it. Without `backpressure` no stage ever waits: the sender must space results as
     the array would, present each `channels` beat `channel_delay` cycles after the `last` of its
     result (later beats in the cycles that follow), and take every output. Only then can it have the
-    port `wide`, with results of 16 and 32 bits.
+    port `wide`, with results of 16 and 32 bits, and with it these:
+
+    - `halving`, for the requantizer. `halved` holds while beats with `two_cycles` leave the array.
+    - `adds`, before the ReLU. Its `residuals` come `residual_delay` cycles after their `channels`.
+    - `maps`: channel tables, after the ReLU.
 
     Latency: `latency` cycles. Throughput: 1 beat a cycle.
     """
@@ -55,67 +63,77 @@ class Pipeline(wiring.Component):
         tag: ShapeLike = 0,
         tables: bool = False,
         wide: bool = False,
+        halving: bool = False,
+        adds: bool = False,
+        maps: TableShape | None = None,
         backpressure: bool = True,
     ) -> None:
         if wide and backpressure:
             raise ValueError("wide results cannot wait, so they need backpressure=False")
-        lanes = shape.output_lanes
-        # Each block's tag is the rest of the `channels` beat: what the later blocks will need.
-        for_pool = {"position": POSITION, "signed": 1, "tag": tag}
-        for_relu = {"lower": codes(lanes), "upper": codes(lanes)} | for_pool
-        for_requant = {"scalings": data.ArrayLayout(SCALING, lanes)} | for_relu
-        channels = {"biases": data.ArrayLayout(signed(32), lanes)} | for_requant
+        if (halving or adds or maps) and not (wide and tables):
+            raise ValueError("halving, adds and maps need wide=True and tables=True")
+        lanes, self._wide = shape.output_lanes, wide
+        waits = {"backpressure": backpressure}
+        blocks: dict[str, Any] = {}
+        # From the last block on. Each one's tag is what the later ones will need of `channels`.
+        blocks["pool"] = MaxPool(
+            lanes, columns=pool_columns, pixel_beats=shape.result_beats, tag=tag, **waits
+        )
+        later: dict[str, Any] = {"position": POSITION, "signed": 1, "tag": tag}
+        if maps:
+            blocks["channel_tables"] = ChannelTables(lanes, maps, tag=data.StructLayout(later))
+            later = {"maps": 1, "slot": range(maps.slots)} | later
+        blocks["relu"] = Relu(lanes, tag=data.StructLayout(later), **waits)
+        later = {"lower": codes(lanes), "upper": codes(lanes)} | later
+        if adds:
+            blocks["add"] = ResidualAdd(lanes, tag=data.StructLayout(later))
+            later = {"adds": 1, "add_table": 1} | later
+        blocks["requant"] = requant = Requantizer(
+            lanes, tag=data.StructLayout(later), int16=wide, halving=halving, **waits
+        )
+        later = optional(halving, two_cycles=1) | later
+        later = {"scalings": data.ArrayLayout(SCALING, lanes)} | later
+        options = {"tables": tables, "lends": adds, "spacing": wide, "halving": halving}
+        blocks["mac"] = mac = MacArray(shape, tag=data.StructLayout(later), **options, **waits)
+        channels = {"biases": data.ArrayLayout(signed(32), lanes)} | later
 
-        self._tables, self._wide = tables, wide
-        self._mac = MacArray(
-            shape,
-            tag=data.StructLayout(for_requant),
-            tables=tables,
-            spacing=wide,
-            backpressure=backpressure,
-        )
-        self._requant = Requantizer(
-            lanes, tag=data.StructLayout(for_relu), int16=wide, backpressure=backpressure
-        )
-        self._relu = Relu(lanes, tag=data.StructLayout(for_pool), backpressure=backpressure)
-        self._pool = MaxPool(
-            lanes,
-            columns=pool_columns,
-            pixel_beats=shape.result_beats,
-            tag=tag,
-            backpressure=backpressure,
-        )
-        self.channel_delay = self._mac.latency - 1
-        self.latency = self._mac.latency + Requantizer.latency + Relu.latency + MaxPool.latency
+        self._blocks = dict(reversed(blocks.items()))
+        self.channel_delay = mac.latency - 1
+        self.residual_delay = 1 + requant.latency
+        self.latency = sum(block.latency for block in blocks.values())
         members = {
             "windows": In(stream.Signature(shape.window)),
             "weights": In(stream.Signature(shape.weights)),
             "channels": In(stream.Signature(data.StructLayout(channels))),
-            "o": Out(stream.Signature(self._pool.o.payload.shape())),
+            "o": Out(stream.Signature(blocks["pool"].o.payload.shape())),
             "probe": Out(probe_signature(lanes)),
+            **optional(wide, wide=Out(wide_signature(lanes, tag))),
+            **optional(tables, table=In(table_write(adds))),
+            **optional(halving, halved=In(1)),
+            **optional(adds, residuals=In(codes(lanes))),
         }
-        members |= {"wide": Out(wide_signature(lanes, tag))} if wide else {}
-        super().__init__(members | ({"table": In(TABLE_WRITE)} if tables else {}))
+        super().__init__(members | ({"channel_fill": In(maps.fill(lanes))} if maps else {}))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.mac = mac = self._mac
-        m.submodules.requant = requant = self._requant
-        m.submodules.relu = relu = self._relu
-        m.submodules.pool = pool = self._pool
+        blocks = self._blocks
+        for name, block in blocks.items():
+            m.submodules[name] = block
+        mac, requant, relu, pool = (blocks[name] for name in ("mac", "requant", "relu", "pool"))
 
         wiring.connect(m, wiring.flipped(self.windows), mac.windows)
         wiring.connect(m, wiring.flipped(self.weights), mac.weights)
-        if self._tables:
-            m.d.comb += mac.table.eq(self.table)
+        for name in (own for own in ("table", "halved") if own in self.signature.members):
+            m.d.comb += getattr(mac, name).eq(getattr(self, name))
+        if "add" in blocks:
+            wiring.connect(m, blocks["add"].loan, mac.loan)
+        if "channel_tables" in blocks:
+            m.d.comb += blocks["channel_tables"].fill.eq(self.channel_fill)
         _connect_by_name(m, self.channels, mac.biases, self.channels.payload)
-        _connect_by_name(
-            m, mac.o, requant.i, mac.o.payload.tag, accumulators=mac.o.payload.accumulators
-        )
-        _connect_by_name(m, requant.o, relu.i, requant.o.payload.tag, codes=requant.o.payload.codes)
-        _connect_by_name(
-            m, relu.o, pool.i, relu.o.payload.tag, codes=relu.o.payload.codes, nested=False
-        )
+        for source, sink in itertools.pairwise(blocks.values()):
+            beat, name = source.o.payload, "accumulators" if source is mac else "codes"
+            own = {name: beat[name], "residuals": getattr(self, "residuals", None)}
+            _connect_by_name(m, source.o, sink.i, beat.tag, nested=sink is not pool, **own)
         wiring.connect(m, pool.o, wiring.flipped(self.o))
         if self._wide:
             m.d.comb += mac.spaced.eq(self.wide.spaced)
@@ -138,7 +156,7 @@ class Pipeline(wiring.Component):
 
 
 def _connect_by_name(
-    m: Module, source: Any, sink: Any, rest: Any, nested: bool = True, **own: Value
+    m: Module, source: Any, sink: Any, rest: Any, nested: bool = True, **own: Any
 ) -> None:
     """Connect two streams. The sink's fields come from `own` or, by name, from `rest`.
 

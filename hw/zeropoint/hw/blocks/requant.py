@@ -16,6 +16,7 @@ from zeropoint.hw.parts import (
     widen,
 )
 from zeropoint.hw.pipeline_builder import PipelineBuilder
+from zeropoint.isa.config import SHORT_SUM_BITS
 from zeropoint.isa.modes import Rounding
 
 SCALING = data.StructLayout(
@@ -25,7 +26,8 @@ SCALING = data.StructLayout(
 FRACTION_BITS = 26  # reaches half a float32 step below 0.5
 # float32 moves no value below 2**8 onto a tie from further than 2**-15, or 12 bits of distance.
 NEAR_BITS_OVER_WHOLE = 4
-_STAGES = range(1, 16)
+_STAGES = 15
+_SECOND_CYCLE_STAGES = 2
 
 
 class Requantizer(wiring.Component):
@@ -35,20 +37,33 @@ class Requantizer(wiring.Component):
     `signed`, else to uint8. With `int16` each result is also given saturated to 16 signed bits.
     `tag` travels with the beat.
 
-    Latency: 15 cycles. Throughput: 1 beat a cycle.
+    With `halving` a lane has two multipliers in place of four. A beat with `two_cycles` must then
+    be followed by a cycle with none, and in any other the magnitudes saturate at 18 bits.
+
+    Latency: 15 cycles, or 17 with `halving`. Throughput: 1 beat a cycle.
     """
 
-    latency = len(_STAGES)
+    latency = _STAGES
 
     def __init__(
-        self, lanes: int, *, tag: ShapeLike = 0, int16: bool = False, backpressure: bool = True
+        self,
+        lanes: int,
+        *,
+        tag: ShapeLike = 0,
+        int16: bool = False,
+        halving: bool = False,
+        backpressure: bool = True,
     ) -> None:
+        if halving and backpressure:
+            raise ValueError("a second cycle cannot wait, so halving needs backpressure=False")
         if lanes < 1:
             raise ValueError(f"lanes must be at least 1, not {lanes}")
-        self._int16, self._backpressure = int16, backpressure
+        self._int16, self._halving, self._backpressure = int16, halving, backpressure
+        self.latency += halving * _SECOND_CYCLE_STAGES
         beat = {
             "accumulators": data.ArrayLayout(signed(32), lanes),
             "scalings": data.ArrayLayout(SCALING, lanes),
+            **optional(halving, two_cycles=1),
             "signed": 1,
             "tag": tag,
         }
@@ -62,15 +77,17 @@ class Requantizer(wiring.Component):
         beat = self.i.payload
         shared = PipelineBuilder(m, advance, valid=self.i.valid, tag=beat.tag)
         shared.skip_bubbles()
-        lanes = [RequantizerLane(self._int16) for _ in beat.scalings]
+        lanes = [RequantizerLane(self._int16, self._halving) for _ in beat.scalings]
         for index, lane in enumerate(lanes):
             m.submodules[f"lane{index}"] = lane
             m.d.comb += [
                 lane.accumulator.eq(beat.accumulators[index]),
                 lane.scaling.eq(beat.scalings[index]),
                 lane.is_signed.eq(beat.signed),
-                *(lane.loads(stage).eq(shared.loads(stage)) for stage in _STAGES),
+                *(lane.loads(stage).eq(shared.loads(stage)) for stage in lane.stages),
             ]
+            if self._halving:
+                m.d.comb += lane.two_cycles.eq(beat.two_cycles)
         results = {"codes": [lane.code for lane in lanes]}
         results |= {"int16": [lane.int16 for lane in lanes]} if self._int16 else {}
 
@@ -87,13 +104,15 @@ class RequantizerLane(wiring.Component):
     """One lane of the requantizer. Stage n, whose registers end in `_sn`, moves on `load_sn`.
 
     Stages 1 to 4 take the magnitude, 5 to 7 multiply, 8 and 9 shift, 10 to 13 find a tie, and
-    14 and 15 round and saturate.
+    14 and 15 round and saturate. With `halving` it takes two more to multiply.
     """
 
-    def __init__(self, int16: bool) -> None:
-        self._int16 = int16
+    def __init__(self, int16: bool, halving: bool) -> None:
+        self._int16, self._halving = int16, halving
+        self.stages = range(1, _STAGES + halving * _SECOND_CYCLE_STAGES + 1)
         inputs = {"accumulator": In(signed(32)), "scaling": In(SCALING), "is_signed": In(1)}
-        inputs |= {f"load_s{stage}": In(1) for stage in _STAGES}
+        inputs |= optional(halving, two_cycles=In(1))
+        inputs |= {f"load_s{stage}": In(1) for stage in self.stages}
         super().__init__(inputs | {"code": Out(8), **optional(int16, int16=Out(signed(16)))})
 
     def loads(self, stage: int) -> Value:
@@ -104,13 +123,18 @@ class RequantizerLane(wiring.Component):
         s = PipelineBuilder(m, accumulator=self.accumulator, signed=self.is_signed)
         s.add(**{name: self.scaling[name] for name, _ in SCALING})
         s.skip_bubbles(self.loads)
-        _take_magnitude(s)
-        _multiply(s)
+        s.add(**optional(self._halving, two_cycles=getattr(self, "two_cycles", None)))
+        rounded = _take_magnitude(s)
+        if self._halving:
+            _multiply_in_turns(m, s, rounded, self.loads(s.depth + 2))
+        else:
+            s.step(magnitude=rounded)
+            _multiply(s)
         # A magnitude that outgrows the result's width saturates whatever the zero point.
         _shift(s, whole_bits=16 if self._int16 else 8)
         _find_tie(s)
         _round_and_saturate(s, self._int16)
-        assert s.depth == _STAGES[-1]
+        assert s.depth == self.stages[-1]
         m.d.comb += [self.code.eq(s.code), *([self.int16.eq(s.int16)] if self._int16 else [])]
         return m
 
@@ -122,7 +146,7 @@ def _smear(s: PipelineBuilder, name: str, value: Value) -> Value:
     return value
 
 
-def _take_magnitude(s: PipelineBuilder) -> None:
+def _take_magnitude(s: PipelineBuilder) -> Value:
     """Work on sign and magnitude, as floats do. The float modes keep 24 significant bits."""
     negative = s.accumulator[31]
     zero_point_first = s.rounding == Rounding.FLOAT_ZERO_POINT_FIRST
@@ -139,7 +163,7 @@ def _take_magnitude(s: PipelineBuilder) -> None:
     lowest_kept = Cat(Const(0, 1), s.dropped & ~(s.dropped >> 1))
     s.step(increment=(s.dropped[1:] + (s.magnitude[:9] & lowest_kept).any())[:8])
     rounded = s.wire("rounded", s.magnitude + s.increment)
-    s.step(magnitude=Cat(rounded[:8] & ~s.dropped, rounded[8:32]))
+    return Cat(rounded[:8] & ~s.dropped, rounded[8:32])
 
 
 def _multiply(s: PipelineBuilder) -> None:
@@ -154,6 +178,25 @@ def _multiply(s: PipelineBuilder) -> None:
         middle=cross + other_cross,
     )
     s.step(product=Cat(s.low[:16], (Cat(s.low[16:], s.outer) + s.middle)[:48]))
+
+
+def _multiply_in_turns(m: Module, s: PipelineBuilder, magnitude: Value, is_new: Value) -> None:
+    """18 x 32 bits a cycle: a magnitude's low bits when it `is_new`, and then its high ones."""
+    bits = SHORT_SUM_BITS
+    s.step(magnitude=magnitude, saturates=s.magnitude[bits:].any() & ~s.two_cycles)
+    turns = PipelineBuilder(m, None, "turn_")
+    turns.wait(s.depth)
+    low = s.magnitude[:bits] | s.saturates.replicate(bits)
+    turns.step(part=Mux(is_new, low, s.magnitude[bits:]), multiplier=s.multiplier)
+    turns.step(
+        pieces=[turns.part * half for half in (turns.multiplier[:16], turns.multiplier[16:])]
+    )
+    first, second = turns.pieces
+    turns.step(product=Cat(first[:16], (first[16:] + second)[: bits + 16]))
+    s.wait(turns.depth - s.depth)
+    s.step(low=Cat(turns.product[:30], (turns.product[30:] + s.rounds_twice)))
+    high = Mux(s.two_cycles, turns.product[: 64 - bits], 0)
+    s.step(product=Cat(s.low[:bits], (s.low[bits:] + high)[: 64 - bits]))
 
 
 def _shift(s: PipelineBuilder, whole_bits: int) -> None:

@@ -1,12 +1,14 @@
 """The write half of the DMA."""
 
-from amaranth import Cat, Module, Signal
+from typing import Any
+
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from zeropoint.hw.bus import axi
 from zeropoint.hw.bus.bursts import BeatWalker, burst_layout, offer_address, transfer_layout
-from zeropoint.hw.parts import add_queue
+from zeropoint.hw.parts import add_queue, optional
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.config import Config
 
@@ -16,8 +18,9 @@ QUEUED_BEATS = 16
 class BusWriter(wiring.Component):
     """An AXI write manager: up to 8 bursts at once, with data from the activation memory.
 
-    `read_data` answers an address taken from `reads` after `read_latency` cycles. `done` pulses
-    when the last burst of a copy is acknowledged, and `failed` for an error response.
+    `read_data` answers an address taken from `reads` after `read_latency` cycles, or through a
+    side port, with `read_valid`. `done` pulses when the last burst of a copy is acknowledged, and
+    `failed` for an error response.
 
     Throughput: 1 beat a cycle.
     """
@@ -31,6 +34,7 @@ class BusWriter(wiring.Component):
                 "stores": In(stream.Signature(burst_layout(config))),
                 "reads": Out(stream.Signature(config.address_bits)),
                 "read_data": In(config.bus_bits),
+                **optional(config.side_port, read_valid=In(1)),
                 "done": Out(1),
                 "failed": Out(1),
                 "idle": Out(1),
@@ -69,11 +73,7 @@ class BusWriter(wiring.Component):
             walker.o.ready.eq(self.reads.ready & ~reserved[-1]),
         ]
         m.d.sync += [sent.eq(bus.wvalid & bus.wready), reserved.eq(reserved + reading - sent)]
-        s = PipelineBuilder(
-            m, valid=reading, mask=walker.o.payload.mask, last=walker.o.payload.last
-        )
-        s.skip_bubbles()
-        s.wait(self._read_latency)
+        s = self._with_data(m, reading, walker.o.payload)
         # Bytes outside the copy are cleared: they may be another tensor's, or never written.
         s.step(data=self.read_data & Cat(bit.replicate(8) for bit in s.mask))
         m.d.comb += [
@@ -98,3 +98,16 @@ class BusWriter(wiring.Component):
             outstanding.eq(outstanding + issue - answered),
         ]
         return m
+
+    def _with_data(self, m: Module, reading: Value, beat: Any) -> PipelineBuilder:
+        """Each beat's mask and last flag, in the cycle in which its data is there."""
+        valid, mask, last, latency = reading, beat.mask, beat.last, self._read_latency
+        if self._config.side_port:
+            asked, oldest = add_queue(m, "masks", len(mask) + 1, QUEUED_BEATS)
+            m.d.comb += [asked.valid.eq(reading), asked.payload.eq(Cat(mask, last))]
+            m.d.comb += oldest.ready.eq(self.read_valid)
+            valid, mask, last, latency = self.read_valid, oldest.payload[:-1], oldest.payload[-1], 0
+        s = PipelineBuilder(m, valid=valid, mask=mask, last=last)
+        s.skip_bubbles()
+        s.wait(latency)
+        return s

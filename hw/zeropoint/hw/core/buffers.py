@@ -12,7 +12,7 @@ from zeropoint.hw.parts import codes, ram
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import RECORD
 from zeropoint.isa.commands import RECORD_BYTES
-from zeropoint.isa.config import Config
+from zeropoint.isa.config import PACKED_BLOCK, Config
 
 READ_LATENCY = 2
 
@@ -55,6 +55,7 @@ class WeightBuffer(wiring.Component):
 
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._bank_bytes = PACKED_BLOCK if config.packed_constants else config.bus_bytes
         super().__init__(
             {
                 "fill": In(fill_layout(config)),
@@ -66,7 +67,7 @@ class WeightBuffer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config = self._config
-        count = config.macs // config.bus_bytes
+        count = config.macs // self._bank_bytes
         s = PipelineBuilder(m)
         s.step(fill=self.fill)
         fills = _unpacked(m, config, s.fill, WeightUnpacker)
@@ -81,7 +82,7 @@ class WeightBuffer(wiring.Component):
 
     def _halves(self, m: Module, fills: list[Any]) -> list[list[Any]]:
         """The writes to the first weights of the pairs, and those to the second."""
-        top = exact_log2(self._config.weight_bytes // self._config.bus_bytes) - 1
+        top = exact_log2(self._config.weight_bytes // self._bank_bytes) - 1
         halves = [
             [Signal(fill.shape(), name=f"half{n}_fill{k}") for k, fill in enumerate(fills)]
             for n in range(2)

@@ -24,7 +24,10 @@ def is_lanewise(run: Any) -> Value:
 
 def result_beats(m: Module, config: Config, run: Any) -> BeatCounter:
     """A counter that keeps step with the array's output. Wide results leave one lane a cycle."""
-    counter = BeatCounter(config.depthwise_lanes // config.requant_lanes, config.requant_lanes)
+    lanes = config.requant_lanes
+    counter = BeatCounter(config.depthwise_lanes // lanes, lanes, config.has_two_cycles)
+    if config.has_two_cycles:
+        m.d.sync += counter.halved.eq(run.two_cycles)
     m.d.sync += counter.spaced.eq(run.result_type != ResultType.CODES)
     return counter
 
@@ -45,7 +48,8 @@ class RunLoops(wiring.Component):
     """The counters of a RUN's six loops: one step a cycle, from a few cycles after `start`.
 
     The step that ends a window waits while the result before it would still be leaving the
-    array. That is the only place where the core's datapath waits. `run` must hold still.
+    array, and any step during `pause`. The core's datapath waits nowhere else. `run` must hold
+    still.
     """
 
     def __init__(self, config: Config) -> None:
@@ -56,6 +60,8 @@ class RunLoops(wiring.Component):
                 "start": In(1),
                 "step": Out(step_layout(config)),
                 "paced": Out(1),
+                "free": Out(1),  # no result is leaving
+                **optional(config.residual_add, pause=In(1)),
             }
         )
 
@@ -89,9 +95,11 @@ class RunLoops(wiring.Component):
         m.submodules.pacer = pacer = result_beats(m, config, run)
         ends_window = wire(m, "ends_window", at_last.chunk & at_last.kernel_x & at_last.kernel_y)
         last_lane = Mux(at_last.group, tail_lane, full_lane)
-        advance = wire(m, "advance", running & (pacer.free | ~ends_window))
+        willing = running & ~self.pause if config.residual_add else running
+        advance = wire(m, "advance", willing & (pacer.free | ~ends_window))
         m.d.comb += [
-            pacer.start.eq(running & ends_window),
+            self.free.eq(pacer.free),
+            pacer.start.eq(willing & ends_window),
             pacer.last_beat.eq(last_lane[beat_bits:]),
         ]
 

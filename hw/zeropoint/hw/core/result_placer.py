@@ -7,14 +7,22 @@ from amaranth.utils import exact_log2
 
 from zeropoint.hw.blocks.pool import POSITION
 from zeropoint.hw.core.loops import is_lanewise, loop_offset, result_beats, step_layout
-from zeropoint.hw.parts import at_least, pack
+from zeropoint.hw.parts import at_least, optional, pack
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import run_layout
 from zeropoint.isa.config import Config
 
 
+def word_parts(config: Config) -> int:
+    """The beats of a pixel that share one write, and one read of residuals."""
+    return config.side_bytes // config.requant_lanes if config.side_port else 1
+
+
 def destination_layout(config: Config) -> data.StructLayout:
-    return data.StructLayout({"address": config.address_bits, "mask": config.requant_lanes})
+    parts = optional(config.side_port, part=range(max(word_parts(config), 2)), ends_word=1)
+    return data.StructLayout(
+        {"address": config.address_bits, "mask": config.requant_lanes, **parts}
+    )
 
 
 class ResultPlacer(wiring.Component):
@@ -39,6 +47,8 @@ class ResultPlacer(wiring.Component):
                 "record_row": Out(range(config.channel_records // config.requant_lanes)),
                 "position": Out(POSITION),
                 "destination": Out(destination_layout(config)),
+                **optional(config.channel_tables > 0, slot=Out(range(config.table_slots))),
+                **optional(config.residual_add, residual=Out(config.address_bits)),
             }
         )
 
@@ -70,6 +80,7 @@ class ResultPlacer(wiring.Component):
             has_result &= ~step.lead
         s = PipelineBuilder(m, valid=has_result, record=self.record)
         s.add(last_lane=step.last_lane, last_x=step.at_last.x, last_y=step.at_last.y)
+        s.add(channel=channel)
         s.skip_bubbles()
         s.step(pixel=(along["x"] + along["y"])[:bits], group=(channel + run.output_address)[:bits])
         s.step(address=(s.pixel + s.group)[:bits])
@@ -80,11 +91,22 @@ class ResultPlacer(wiring.Component):
             m, beats.free, "held_", address=s.address, record=s.record, last_lane=s.last_lane
         )
         held.add(last_x=s.last_x, last_y=s.last_y)
+        if config.channel_tables:
+            own = s.channel[beat_bits:][: len(self.slot)]
+            held.add(slot=(run.first_slot + Mux(run.shared_slot, 0, own))[: len(self.slot)])
+        if config.residual_add:
+            held.add(residual=(s.address + run.residual_distance)[:bits])
         held.wait(1)
         s.wait(1)
         s.add(valid=beats.active)
 
-        ends_pixel = beats.free
+        ends_pixel, offset = beats.free, beats.index.shift_left(beat_bits)
+        part = beats.index[: exact_log2(word_parts(config))]
+        parts = optional(config.side_port, part=part, ends_word=ends_pixel | part.all())
+        if config.channel_tables:
+            m.d.sync += self.slot.eq(held.slot + Mux(run.shared_slot, 0, beats.index))
+        if config.residual_add:
+            m.d.sync += self.residual.eq(held.residual + offset)
         s.step(
             record_row=held.record[beat_bits:] + beats.index,
             position=pack(
@@ -98,10 +120,11 @@ class ResultPlacer(wiring.Component):
             ),
             destination=pack(
                 destination_layout(config),
-                address=held.address + beats.index.shift_left(beat_bits),
+                address=held.address + offset,
                 mask=Cat(
                     ~ends_pixel | at_least(held.last_lane[:beat_bits], n) for n in range(lanes)
                 ),
+                **parts,
             ),
         )
         assert s.depth == self.latency

@@ -9,7 +9,7 @@ from amaranth.utils import exact_log2
 
 from zeropoint.hw.blocks.pipeline import wide_signature
 from zeropoint.hw.core.activations import write_layout
-from zeropoint.hw.core.result_placer import destination_layout
+from zeropoint.hw.core.result_placer import destination_layout, word_parts
 from zeropoint.hw.parts import codes, select, wire
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import run_layout
@@ -20,14 +20,16 @@ from zeropoint.isa.config import Config
 class ResultWriter(wiring.Component):
     """A serializer that turns each beat of results into writes to the activation memory.
 
-    A beat of codes is one write. A wide beat is one for each lane, so that the port need not
-    be wider than the bus. `run` must hold still from two cycles before the first beat.
+    A beat of codes is one write, or with a side port a part of one, which leaves cycles for the
+    loads. A wide beat is one write for each lane, so that the port need not be wider than the
+    bus. `run` must hold still from two cycles before the first beat.
 
     Latency: 1 cycle for codes; 3 to a wide beat's first write. It never waits.
     """
 
     def __init__(self, config: Config) -> None:
         self._lanes = lanes = config.requant_lanes
+        self._parts = word_parts(config)
         destination = destination_layout(config)
         pooled = data.StructLayout({"codes": codes(lanes), "tag": destination})
         super().__init__(
@@ -48,14 +50,26 @@ class ResultWriter(wiring.Component):
         ]
         wide, pooled, write = self._one_lane(m, is_int32), self.pooled.payload, self.writes.payload
         m.d.comb += self.pooled.ready.eq(1)
-        m.d.sync += [
-            self.writes.valid.eq(Mux(is_wide, wide.valid & wide.used, self.pooled.valid)),
-            write.address.eq(Mux(is_wide, wide.address, pooled.tag.address)),
-            write.mask.eq(Mux(is_wide, Mux(is_int32, 0b1111, 0b0011), pooled.tag.mask)),
-            write.data.eq(pooled.codes),
+        tag, lanes = pooled.tag, self._lanes
+        if self._parts == 1:
+            m.d.sync += [self.writes.valid.eq(self.pooled.valid), write.address.eq(tag.address)]
+            m.d.sync += [write.mask.eq(tag.mask), write.data.eq(pooled.codes)]
+        else:
+            m.d.sync += self.writes.valid.eq(self.pooled.valid & tag.ends_word)
+            for part in range(self._parts):
+                with m.If(self.pooled.valid & (tag.part == part)):
+                    if part == 0:
+                        m.d.sync += [write.address.eq(tag.address), write.mask.eq(0)]
+                    m.d.sync += write.mask.word_select(part, lanes).eq(tag.mask)
+                    m.d.sync += write.data.word_select(part, 8 * lanes).eq(pooled.codes)
+        one_lane = [
+            self.writes.valid.eq(wide.valid & wide.used),
+            write.address.eq(wide.address),
+            write.mask.eq(Mux(is_int32, 0b1111, 0b0011)),
+            write.data[:32].eq(wide.value),
         ]
         with m.If(is_wide):
-            m.d.sync += write.data[:32].eq(wide.value)
+            m.d.sync += one_lane
         return m
 
     def _one_lane(self, m: Module, is_int32: Signal) -> Any:

@@ -144,7 +144,7 @@ class Sequencer(wiring.Component):
             | ((command.opcode == Opcode.RUN) & weights_exist & results_exist)
             | (command.opcode == Opcode.END)
         )
-        if not self._config.has_options:
+        if not self._config.option_groups:
             return legal
         return legal & self._has_options(command, allows_wide)
 
@@ -158,5 +158,10 @@ class Sequencer(wiring.Component):
         slides &= ~run.pool & ~run.keep_accumulators & is_version_2
         slides &= run.history < config.depthwise_taps
         runs = (~run.paired | pairs) & (((run.history == 0) & ~run.transposed) | slides)
+        if config.option_groups > 1:
+            is_codes = (run.result_type == ResultType.CODES) & is_version_2
+            adds = is_codes & (run.mode != MacMode.LOOKUP) & ~run.pool & config.residual_add
+            runs &= (~run.adds | adds) & (~run.maps | (is_codes & (config.channel_tables > 0)))
+            runs &= ~run.two_cycles | (is_version_2 & config.has_two_cycles)
         copies = ~copy.packed | unpacks | (command.opcode == Opcode.END)
         return Mux(command.opcode == Opcode.RUN, runs, copies)

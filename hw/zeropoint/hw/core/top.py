@@ -91,11 +91,16 @@ class Core(wiring.Component):
             loads.regions.eq(regions),
             stores.regions.eq(regions),
             engine.read_data.eq(activations.read_data),
-            writer.read_data.eq(activations.read_data),
+            writer.read_data.eq(activations.store_data),
             sequencer.finished.stores.eq(writer.done),
             sequencer.finished.runs.eq(engine.done),
             supervisor.ended.eq(sequencer.ended),
         ]
+        if config.side_port:
+            m.d.comb += activations.window_bytes.eq(engine.read_bytes)
+            m.d.comb += writer.read_valid.eq(activations.store_valid)
+        if config.residual_add:
+            wiring.connect(m, engine.residuals, activations.residuals)
         m.d.sync += supervisor.bus_idle.eq(reader.idle & writer.idle)
         self._deliver_loads(m, reader.beats, activations, engine, fetcher, sequencer)
 
@@ -193,6 +198,11 @@ class Core(wiring.Component):
             engine.table.index.eq(index),
             engine.table.value.eq(word),
         ]
+        if self.config.channel_tables:
+            fill, is_entry = engine.channel_fill, index[len(engine.channel_fill.word)]
+            m.d.comb += engine.table.enable.eq(goes_to(Buffer.TABLES) & is_entry)
+            m.d.comb += fill.enable.eq(goes_to(Buffer.TABLES) & ~is_entry)
+            m.d.comb += [fill.word.eq(index), fill.data.eq(word)]
         fills = {Buffer.WEIGHTS: engine.weight_fill, Buffer.RECORDS: engine.record_fill}
         for buffer, fill in fills.items():
             m.d.comb += [fill.enable.eq(goes_to(buffer)), fill.word.eq(index), fill.data.eq(word)]

@@ -7,11 +7,12 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from zeropoint.hw.blocks.mac_shape import MacShape
+from zeropoint.hw.blocks.mac.shape import MacShape
 from zeropoint.hw.core import buffers
 from zeropoint.hw.core.activations import ActivationMemory
 from zeropoint.hw.core.loops import loop_offset, step_layout
-from zeropoint.hw.parts import codes, mask_from, mask_through, pack, select
+from zeropoint.hw.core.run_control import RunFields
+from zeropoint.hw.parts import codes, mask_from, mask_through, optional, pack, select
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import run_layout
 from zeropoint.isa.commands import OFFSET_BITS, WeightSource
@@ -42,6 +43,7 @@ class WindowReader(wiring.Component):
                 "step": In(step_layout(config)),
                 "record": In(range(config.channel_records)),
                 "reads": Out(stream.Signature(config.address_bits, always_ready=True)),
+                **optional(config.side_port, read_bytes=Out(range(config.depthwise_lanes + 1))),
                 "read_data": In(8 * config.depthwise_lanes),
                 "weight_word": Out(range(config.weight_words)),
                 "weight_data": In(8 * config.peak_macs),
@@ -63,7 +65,8 @@ class WindowReader(wiring.Component):
         self._find_address(m, s)
         assert s.depth == ADDRESS_STAGES
         m.d.comb += [self.reads.valid.eq(s.valid), self.reads.payload.eq(s.address)]
-        self._find_padding(s)
+        fields = RunFields(m, self._config, self.run)
+        self._find_padding(s, fields)
 
         s.wait(self.latency - 1 - buffers.READ_LATENCY - s.depth)
         lane_bits = exact_log2(self._config.depthwise_lanes)
@@ -73,7 +76,7 @@ class WindowReader(wiring.Component):
         ]
         s.add(record_lane=s.record[:lane_bits])
         s.wait(buffers.READ_LATENCY)
-        self._assemble(m, s)
+        self._assemble(m, s, fields)
         assert s.depth == self.latency
         return m
 
@@ -128,14 +131,16 @@ class WindowReader(wiring.Component):
             row_inside=~s.row[-1] & (s.row < run.row_limit),
             column=add(s.column, run.column_start),
         )
+        if config.side_port:
+            m.d.sync += self.read_bytes.eq(Mux(run.mode == MacMode.DOT, chunk, s.last_lane + 1))
         s.step(
             address=(s.row_address + s.column)[:bits],
             to_limit=run.column_limit - s.column,
         )
 
-    def _find_padding(self, s: PipelineBuilder) -> None:
+    def _find_padding(self, s: PipelineBuilder, fields: RunFields) -> None:
         """Lane n is inside if 0 <= column + n < column_limit, and it is within the span."""
-        config, run = self._config, self.run
+        config, run = self._config, fields.at(s.depth + 1)
         lanes = config.depthwise_lanes
         bits, every = exact_log2(lanes), Const((1 << lanes) - 1)
         s.step(
@@ -155,8 +160,8 @@ class WindowReader(wiring.Component):
         in_span = Mux(s.cut_short, mask_through(last_byte, lanes), every)
         s.step(inside=Mux(s.row_inside, started & not_ended & in_span, 0))
 
-    def _assemble(self, m: Module, s: PipelineBuilder) -> None:
-        config, run = self._config, self.run
+    def _assemble(self, m: Module, s: PipelineBuilder, fields: RunFields) -> None:
+        config, run = self._config, fields.at(s.depth + 1)
         lanes, rows = config.depthwise_lanes, config.rows
         from_window = Signal()
         ones = Signal()

@@ -78,7 +78,7 @@ class CoreBench:
             elif port("valid"):
                 address = port("addr") if field == "len" else 0
                 value = port(field) | (port("last") << 2 if channel == Channel.R else 0)
-                self._transfers += TRANSFER.pack(self._cycle, address, channel, value, waited)
+                self._transfers += TRANSFER.pack(self._cycle, address, value, channel, waited)
 
     async def reset(self) -> None:
         self._dut.rst.value = 1

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -21,6 +22,7 @@
 class AxiMemory {
   public:
     using Word = std::remove_reference_t<decltype(Vtop::m_axi_rdata)>;
+    using Bytes = std::array<uint8_t, sizeof(Word)>;
 
     uint32_t latency = 32;
     uint32_t stall_chance = 0;
@@ -46,7 +48,7 @@ class AxiMemory {
 
     void reset(Vtop& top) {
         reads_.clear(), reads_due_.clear(), writes_.clear(), write_beats_.clear(), answers_.clear();
-        held_ar_ = held_aw_ = held_w_ = Held{};
+        held_ar_ = held_aw_ = {}, held_w_ = {};
         r_taken_ = b_taken_ = false;
         top.m_axi_rvalid = top.m_axi_bvalid = top.m_axi_rid = top.m_axi_bid = 0;
         top.m_axi_arready = top.m_axi_awready = top.m_axi_wready = 0;
@@ -78,10 +80,12 @@ class AxiMemory {
                            cycle)) {
             writes_.push_back(burst(top.m_axi_awaddr, top.m_axi_awlen, top.m_axi_awsize, cycle));
         }
-        if (held_w_.taken(top.m_axi_wvalid, top.m_axi_wready, top.m_axi_wdata,
+        Bytes data;
+        std::memcpy(data.data(), &top.m_axi_wdata, sizeof data);
+        if (held_w_.taken(top.m_axi_wvalid, top.m_axi_wready, data,
                           top.m_axi_wstrb << 1 | top.m_axi_wlast, cycle)) {
             const bool last = top.m_axi_wlast;
-            write_beats_.push_back({top.m_axi_wdata, top.m_axi_wstrb, last, reserve(cycle)});
+            write_beats_.push_back({data, top.m_axi_wstrb, last, reserve(cycle)});
         }
         if (!writes_.empty() && write_beats_.size() >= writes_.front().beats) finish_write(cycle);
 
@@ -100,8 +104,8 @@ class AxiMemory {
     static constexpr uint8_t kOkay = 0, kSlaveError = 2;
 
     struct Beat {
-        Word data;
-        uint8_t strobes;
+        Bytes data;
+        uint16_t strobes;
         bool last;
         uint64_t due;
     };
@@ -114,11 +118,13 @@ class AxiMemory {
     };
 
     // One channel's offer, which must stay as it is until it is taken.
+    template <typename First>
     struct Held {
         bool waiting = false;
-        uint64_t first = 0, second = 0;
+        First first{};
+        uint64_t second = 0;
 
-        bool taken(bool valid, bool ready, uint64_t now_first, uint64_t now_second, uint64_t cycle) {
+        bool taken(bool valid, bool ready, First now_first, uint64_t now_second, uint64_t cycle) {
             if (waiting && (!valid || first != now_first || second != now_second)) {
                 violation(cycle, "an AXI channel changed while it was stalled");
             }
@@ -150,8 +156,8 @@ class AxiMemory {
 
     void offer_read(Vtop& top, const Burst& read) {
         const uint8_t* word = word_at(read.address);
-        top.m_axi_rdata = 0;
-        if (word) std::memcpy(&top.m_axi_rdata, word, sizeof(Word));
+        static constexpr Bytes kZeros{};
+        std::memcpy(&top.m_axi_rdata, word ? word : kZeros.data(), sizeof(Word));
         top.m_axi_rresp = word ? kOkay : kSlaveError;
         top.m_axi_rlast = read.beats == 1;
     }
@@ -177,7 +183,7 @@ class AxiMemory {
             uint8_t* word = word_at(write.address + beat * sizeof(Word));
             if (!word) response = kSlaveError;
             for (size_t byte = 0; word && byte < sizeof(Word); byte++) {
-                if (write.data[beat].strobes >> byte & 1) word[byte] = write.data[beat].data >> 8 * byte;
+                if (write.data[beat].strobes >> byte & 1) word[byte] = write.data[beat].data[byte];
             }
         }
         return response;
@@ -190,6 +196,7 @@ class AxiMemory {
     std::deque<uint64_t> reads_due_;  // one for each beat
     uint64_t busy_until_ = 0;
     std::deque<Beat> write_beats_;
-    Held held_ar_, held_aw_, held_w_;
+    Held<uint32_t> held_ar_, held_aw_;
+    Held<Bytes> held_w_;
     bool r_taken_ = false, b_taken_ = false;
 };

@@ -24,7 +24,8 @@ struct Reply {
 struct Transfer {
     uint64_t cycle;
     uint32_t address;
-    uint8_t channel, value, waited, unused = 0;
+    uint16_t value;
+    uint8_t channel, waited;
 };
 
 constexpr unsigned kEvents = 4, kTransfers = 5;
@@ -148,9 +149,9 @@ class Bench {
         watch(CHANNEL_B, t.m_axi_bvalid, t.m_axi_bready, 0, t.m_axi_bresp);
     }
 
-    void watch(uint8_t channel, bool valid, bool ready, uint32_t address, uint8_t value) {
+    void watch(uint8_t channel, bool valid, bool ready, uint32_t address, uint16_t value) {
         if (valid && ready) {
-            const Transfer transfer{cycle_, address, channel, value, waiting_[channel]};
+            const Transfer transfer{cycle_, address, value, channel, waiting_[channel]};
             const auto* bytes = reinterpret_cast<const uint8_t*>(&transfer);
             beats[kTransfers].insert(beats[kTransfers].end(), bytes, bytes + sizeof transfer);
         }
