@@ -29,13 +29,13 @@ def test_unpacking_gives_back_any_weights(data, words):
     weights = data.draw(arrays(np.int8, (2, 8 * words, 8)))
     weights = weights >> data.draw(arrays(np.int8, (2, 8 * words, 1), elements=st.integers(0, 7)))
     first, second = weights.reshape(2, -1)
-    assert (unpacked(bit_planes(first.tobytes(), second.tobytes())) == [first, second]).all()
+    assert (unpacked(bit_planes(first.tobytes(), second.tobytes(), 8)) == [first, second]).all()
 
 
 def test_a_block_is_as_narrow_as_its_widest_weight():
     for weight, planes in ((0, 1), (-1, 1), (1, 2), (-2, 2), (63, 7), (-65, 8), (-128, 8)):
         half = np.tile(np.int8([0, 0, weight, 0, 0, 0, 0, 0]), 8).tobytes()
-        assert len(bit_planes(half, half)) == 8 * (1 + 2 * planes)
+        assert len(bit_planes(half, half, 8)) == 8 * (1 + 2 * planes)
 
 
 def test_records_are_short_only_if_all_but_their_biases_is_equal():

@@ -67,7 +67,18 @@ def residuals_against_busy_banks(program):
                 program.add_run(**fields, output_x_stride=random.choice([0, 16, 32, 37]))
 
 
-@pytest.mark.parametrize("tiles", [tiles_back_to_back, residuals_against_busy_banks])
+def residuals_with_free_banks(program):
+    """One word in every cycle, each as early as it can be."""
+    fields = ONE_BEAT | {"last_x": 60, "last_y": 0, "last_channel": 0, "adds": 1, "two_cycles": 0}
+    fields |= {"mode": MacMode.LANES, "input_address": 0, "row_start": 0, "column_start": 0}
+    fields |= {"x_stride": 0, "output_address": 4104, "output_x_stride": 32, "transposed": 0}
+    for _ in range(4):
+        program.add_run(**fields, residual_distance=8192)
+
+
+@pytest.mark.parametrize(
+    "tiles", [tiles_back_to_back, residuals_against_busy_banks, residuals_with_free_banks]
+)
 def test_overlapped_tiles_give_the_right_beats_memory_and_counts(device, tiles):
     assert_runs_as_modelled(device, tiles)
 

@@ -12,6 +12,7 @@ from zeropoint.isa.config import CONFIGS
 from zeropoint.model.tensor import Array, show_shape
 from zeropoint.program.memory_map import MEMORY_BASE
 from zeropoint.program.program import Program
+from zeropoint.regress import fusion_bins
 from zeropoint.regress.bus import Traffic
 from zeropoint.regress.case import Rig, expect, fewer, plainer, show_timing
 from zeropoint.regress.cutting import smaller_networks
@@ -66,6 +67,7 @@ class Job:
 
         traffic.sample(bins)
         bins.update(self.features)
+        bins.update(fusion_bins.sample(program, self.inputs))
         sample_values(program, beats[0], bins)
         reached = device.read_register(registers.COMMAND_INDEX.offset).value
         sample_commands(program.image, reached, program.config, bins)

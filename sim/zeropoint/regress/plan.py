@@ -9,7 +9,7 @@ from zeropoint.isa.modes import MacMode
 from zeropoint.isa.registers import Activity, ErrorCode
 from zeropoint.model.functions import CURVES
 from zeropoint.model.match import Match
-from zeropoint.regress import plan_bins
+from zeropoint.regress import fusion_bins, plan_bins
 from zeropoint.regress.disturbances import Disturbance
 from zeropoint.regress.sampling import ENDED_WELL, MOSTLY_UNSATURATED, RUN_FLAGS
 from zeropoint.sim.protocol import Channel
@@ -153,6 +153,13 @@ def features(
             ("hw/test_options.py::test_", "compiler/test_walks.py::test_"),
             "the commands before `COMMAND_INDEX`, and the block's streams",
             _option_bins(configs),
+        ),
+        Feature(
+            "Fused layers, overlapped tiles, the side port and the second cycle",
+            ("fusion", "cascade"),
+            ("hw/test_fusion.py::test_", "compiler/test_fused_layers.py::test_"),
+            "the commands, and golden's operands, of the programs that were compared",
+            fusion_bins.groups(configs),
         ),
         Feature(
             "Functions, look-ups, extrema, sums, broadcasts and computed weights",

@@ -33,7 +33,7 @@ def _bins(cascade: Cascade, has_state: bool) -> Iterator[str]:
             any(kernel.window.y.stride > 1 for kernel in kernels),
             any(kernel.window.y.dilation > 1 < kernel.window.y.kernel for kernel in kernels),
             any(kernel.pool for kernel in kernels),
-            any(kernel.second for kernel in kernels),
+            any(kernel.second or kernel.residual for kernel in kernels),
             has_state,
             any(own.carry and not own.is_loaded for own in buffers),
             any(own.is_loaded for own in buffers),

@@ -53,7 +53,7 @@ def sample_values(program: Program, beats: Mapping[str, Beats], bins: Bins) -> N
     comparator = Comparator(program.schedule, layers)
     saturated = total = 0
     for index, layer in enumerate(layers):
-        if not program.schedule.shows(index):
+        if not program.schedule.shows(program.schedule.carrier(index)):
             bins[f"folded/{describe(layer.operator)}"] += 1
             continue
         bins.update(f"{describe(operator)}/{program.match}" for operator in layer.operators)

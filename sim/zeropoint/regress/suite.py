@@ -133,12 +133,13 @@ def _corrupt(draw: _Draw) -> Case:
 
 # Each kind's share of the seeds, in percent, and what makes one.
 KINDS: dict[str, tuple[int, Callable[[_Draw], Case]]] = {
-    "layer": (14, lambda draw: draw.case(draw.network(range(1, 2)))),
+    "layer": (12, lambda draw: draw.case(draw.network(range(1, 2)))),
     "pruned": (2, lambda d: d.case(d.job(generator.pruned_network(d.seed(), d.style(), d.match)))),
-    "network": (13, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
+    "network": (11, lambda d: d.case(d.network(range(2, 7), large=d.random.random() < 0.05))),
     "folded": (2, lambda d: d.case(d.job(generator.folded_network(d.seed(), d.style())))),
     "ties": (10, _ties),
     "options": (6, _options),
+    "fusion": (4, lambda d: d.case(d.job(generator.fusion_network(d.seed(), d.style(), d.config)))),
     "saturation": (6, lambda draw: draw.case(draw.network(range(1, 3), saturates=True))),
     "boundary": (8, _boundary),
     "wide": (4, _wide),

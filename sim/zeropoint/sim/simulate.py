@@ -226,7 +226,11 @@ def _with_known_cause(mismatch: Mismatch | None, program: Program) -> Mismatch |
     suspects = {index, *(own for own in fused if own < index and not schedule.shows(own))}
     if mismatch.stage == "requant" or not schedule.shows_stage(index, "requant"):
         for entry in program.inexact:
-            if entry.layer in suspects:
+            most = entry.max_codes if entry.layer == index else None
+            is_too_far = (
+                most is not None and abs((mismatch.got or 0) - (mismatch.expected or 0)) > most
+            )
+            if entry.layer in suspects and not is_too_far:
                 return replace(mismatch, cause=entry.reason)
     return mismatch
 

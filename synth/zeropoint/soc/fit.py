@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from zeropoint.errors import InputError
-from zeropoint.isa.commands import RECORD_BYTES
+from zeropoint.isa.commands import CODES, RECORD_BYTES
 from zeropoint.isa.config import CONFIGS, KIB
 from zeropoint.soc.boards import ULX3S, System
 from zeropoint.synth.designs import Design
@@ -27,6 +27,7 @@ def estimate(system: System) -> Resources:
     blocks += max(config.activation_bytes / _BLOCK_BYTES, config.depthwise_lanes)
     blocks += max(config.weight_bytes / _BLOCK_BYTES, weight_word_bytes / 4)  # 4 bytes wide at most
     blocks += config.channel_records * RECORD_BYTES / _BLOCK_BYTES
+    blocks += config.channel_tables * CODES / _BLOCK_BYTES
     blocks += _CPU_BLOCKS * system.has_cpu
     if not system.has_dram:
         blocks += system.memory_bytes / _BLOCK_BYTES

@@ -106,6 +106,7 @@ def run_task(
     sources = [view.crop(*loops) for view in operands[: len(kernel.sources)]]
     target = operands[-1].crop(*target_loops(kernel, tile))
     residual = operands[-2].crop(*tile[:3]) if kernel.residual else target
+    assert residual.is_packed == target.is_packed, "a residual has other strides"
     box, window, full, results = sources[0], kernel.window, kernel.source, kernel.results
     y = _Axis.of(window.y, tile.y, tile.kernel_y, full.rows, box.y_stride, 1)
     x = _Axis.of(window.x, tile.x, tile.kernel_x, full.columns, box.x_stride, box.channels)

@@ -216,6 +216,7 @@ class Candidates:
             is_pixel = (size.y == 1) & (size.x == 1)
             is_rows = (size.x == whole.x) | (size.y == 1)
             fits &= is_pixel | (is_rows & (size.channels == whole.channels))
+            fits &= whole.x % self._abreast == 0  # or some columns are a tile of their own
         return np.asarray(fits & self._addresses_fit())
 
     def _addresses_fit(self) -> Number:

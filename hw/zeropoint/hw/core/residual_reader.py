@@ -11,10 +11,11 @@ from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.config import Config
 
 _QUEUE_LATENCY = 2
-_PATIENCE = 8  # cycles from a beat until its word is late; with free banks it takes 3
+_EARLIEST = _QUEUE_LATENCY + 1  # cycles from a beat until its word is served, with free banks
+_PATIENCE = 7  # the same until it is late
 _PAUSE_DELAY = ADDRESS_STAGES + 4  # from then until the array leaves all banks free
 _STORES_AHEAD = 2
-_DEPTH = 16  # of both queues: more than the cycles between the earliest word and the latest
+_DEPTH = 16  # of both queues
 
 
 class ResidualReader(wiring.Component):
@@ -44,6 +45,7 @@ class ResidualReader(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config, beat, memory = self._config, self.beats.payload, self.memory
+        assert self.latency - 1 - _EARLIEST - SidePort.answer_delay <= _DEPTH
         asked, reads = add_queue(m, "addresses", config.address_bits, _DEPTH)
         arrived, words = add_queue(m, "words", 8 * config.side_bytes, _DEPTH)
         wiring.connect(m, reads, wiring.flipped(memory.reads))

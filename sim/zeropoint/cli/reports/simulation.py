@@ -43,11 +43,13 @@ def utilisation(index: int, layer: LayerResult, program: Program) -> float | Non
 
 
 def _state(index: int, layer: LayerResult, program: Program) -> str:
+    carrier = program.schedule.carrier(index)
     if not program.schedule.shows(index):
-        return "folded away"
+        return "folded away" if carrier == index else "part of a later layer's table"
     gone = [own for own in program.schedule.dropped if own.layer == index and own.count]
     without = "".join(f", {own.count} of {own.channels} channels left out" for own in gone)
-    return ("equal" if layer.ok else "DIFFERS") + without
+    fused = f", in the pass of layer {carrier}" * (carrier != index)
+    return ("equal" if layer.ok else "DIFFERS") + fused + without
 
 
 def simulation_json(result: Simulation, program: Program, harness: str) -> dict[str, Any]:
@@ -62,6 +64,7 @@ def simulation_json(result: Simulation, program: Program, harness: str) -> dict[
             asdict(layer)
             | {"utilisation": utilisation(index, layer, program)}
             | {"folded": not program.schedule.shows(index)}
+            | {"runs_with": program.schedule.carrier(index)}
             for index, layer in enumerate(result.layers)
         ],
         "compared": result.compared,

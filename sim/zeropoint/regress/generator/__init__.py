@@ -2,6 +2,7 @@
 
 from zeropoint.regress.generator.boundaries import boundary_network
 from zeropoint.regress.generator.builder import Style
+from zeropoint.regress.generator.fusion import fusion_network
 from zeropoint.regress.generator.networks import Network, random_network, tie_network
 from zeropoint.regress.generator.options import options_network
 from zeropoint.regress.generator.removable import folded_network, pruned_network
@@ -13,6 +14,7 @@ __all__ = [
     "Style",
     "boundary_network",
     "folded_network",
+    "fusion_network",
     "options_network",
     "pruned_network",
     "random_network",

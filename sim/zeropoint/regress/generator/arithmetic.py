@@ -22,7 +22,7 @@ def _curve(b: Builder, x: Tensor) -> Tensor:
     return b.add_calibrated(Function, x, x.shape, term=Term(b.pick((Formula.ABS, *others))))
 
 
-def _prelu(b: Builder, x: Tensor) -> Tensor:
+def prelu(b: Builder, x: Tensor) -> Tensor:
     shape = b.pick(((1, 1, 1, x.shape[3]), (1, 1, 1, x.shape[3]), (1, x.shape[1], 1, 1)))
     term = Term(Formula.PRELU, (None, b.random_tensor(shape, 1 / 128, constant=True)))
     return b.add_calibrated(Function, x, x.shape, term=term)
@@ -31,7 +31,7 @@ def _prelu(b: Builder, x: Tensor) -> Tensor:
 def _normalization(b: Builder, x: Tensor) -> Tensor:
     """Gains of 1/2 put many results on ties, which no ramp follows under every rule."""
     if b.style.format == "tflite":
-        return _prelu(b, x)
+        return prelu(b, x)
     shape = (1, 1, 1, x.shape[3])
     gains = np.where(b.random.random(shape) < 0.2, 0.5, b.random.normal(0, 1, shape))
     offsets = b.random.normal(0, 30 * x.scale, shape) * b.chance(0.7)
@@ -91,7 +91,7 @@ def _computed_weights(b: Builder, x: Tensor) -> Tensor:
     return b.add_calibrated(ops.Conv, x, shape, window=window, groups=1, weights=weights, bias=None)
 
 
-RECIPES = (_curve, _prelu, _normalization, _extremum, _squared_difference, _sum, _matmul)
+RECIPES = (_curve, prelu, _normalization, _extremum, _squared_difference, _sum, _matmul)
 _WITHOUT_A_FILE = (_lookup, _broadcast, _computed_weights)  # the writers have no form for these
 
 
