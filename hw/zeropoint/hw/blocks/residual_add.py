@@ -42,7 +42,8 @@ class ResidualAdd(wiring.Component):
         s.wait(lookup.LATENCY)
         terms = [entry[:ADD_ENTRY_BITS].as_signed() for entry in self.loan.entries]
         pairs = zip(terms, terms[len(s.codes) :], strict=False)
-        s.step(steps=[(first + second)[ADD_FRACTION_BITS:] for first, second in pairs])
+        sums = (s.wire(f"sum{lane}", first + second) for lane, (first, second) in enumerate(pairs))
+        s.step(steps=[total[ADD_FRACTION_BITS:] for total in sums])
         saturated = (Mux(own[8:].any(), (~own[-1]).replicate(8), own[:8]) for own in s.steps)
         results = zip(saturated, s.codes, strict=True)
         s.step(codes=[Mux(s.adds, new ^ (s.signed << 7), old) for new, old in results])

@@ -89,7 +89,8 @@ class RunControl(wiring.Component):
         stepping, leaving, is_wide = (Signal(name=n) for n in ("stepping", "leaving", "is_wide"))
         m.d.sync += leaving.eq((self.ends | leaving) & ~self.free)
         # A token follows the last beat. Wide results take longer, one lane at a time.
-        token, wide_token = Signal(self._latency + 1), Signal(self._config.requant_lanes)
+        token = Signal(self._latency + 1)
+        wide_token = Signal(self._config.requant_lanes)
         m.d.sync += [
             token.eq(Cat((self.ends | leaving) & self.free, token)),
             wide_token.eq(Cat(token[-1] & is_wide, wide_token)),
@@ -114,6 +115,6 @@ class RunControl(wiring.Component):
         held = Signal()
         with m.If(taken):
             m.d.sync += [is_wide.eq(wants_wide), held.eq(1)]
-        with m.Elif(token[HELD_STAGES - 3]):
+        with m.Elif(token[0]):  # so the next command is taken `HELD_STAGES` after the last beat
             m.d.sync += held.eq(0)
         m.d.sync += taken.eq(self.runs.valid & ~taken & ~held & (drained | ~clashes))
