@@ -22,7 +22,7 @@ OKAY, SLVERR = 0, 2
 SIZE = 8192
 
 
-@pytest.fixture(params=[*HARNESSES, "small", "base-x2"])
+@pytest.fixture(params=[*HARNESSES, "small", "base-x2", "base-x4"])
 def device(request):
     name = request.param
     config, harness = (BASE, name) if name in HARNESSES else (CONFIGS[name], "native")

@@ -1,6 +1,7 @@
 """Overlapped runs, the side port, the residual add and channel tables, from random commands."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,6 +91,15 @@ def test_each_option_works_alone(name):
         assert_runs_as_modelled(device, tiles_back_to_back)
         if device.config.residual_add:
             assert_runs_as_modelled(device, residuals_against_busy_banks)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ALONE)
+def test_each_option_alone_passes_the_regression(cli, name):
+    settings = ALONE[name].sizes().items()
+    Path("alone.toml").write_text("".join(f"{key} = {str(own).lower()}\n" for key, own in settings))
+    kinds = [f"--kind={own}" for own in ("fusion", "network", "copies", "wide", "corrupt")]
+    assert cli("regress", "--config", "alone.toml", "--seeds", 120, *kinds).status == 0
 
 
 def started(device, *commands, version=2):

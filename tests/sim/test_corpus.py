@@ -19,6 +19,7 @@ CYCLES = {
     "base": {"kws": 56_916, "resnet8": 209_750, "vww": 104_223, "anomaly": 37_642},
     "large": {"kws": 20_285, "resnet8": 55_832, "vww": 46_662, "anomaly": 37_481},
     "base-x2": {"kws": 27_397, "resnet8": 109_222, "vww": 51_688, "anomaly": 26_813},
+    "base-x4": {"kws": 14_981, "resnet8": 51_470, "vww": 35_062, "anomaly": 13_681},
     "large-x2": {"kws": 9_968, "resnet8": 34_968, "vww": 26_362, "anomaly": 26_744},
 }
 CYCLES_WITH_COPIES = {"mobilenet_v1_025": 313_306, "presence": 7_454_408}  # folded, on base
@@ -53,12 +54,18 @@ def test_each_model_gives_its_expected_file_and_equals_its_runtime(cli, corpus, 
     assert report["runtime"]["tensors"] or name == "presence"  # TFLite Micro cannot keep its 74
 
 
-@pytest.mark.parametrize("config", ["small", "large", "base-x2"])
+@pytest.mark.parametrize("config", ["small", "large", "base-x2", "base-x4"])
 @pytest.mark.parametrize(
     "name", ["kws", "resnet8", pytest.param("presence", marks=pytest.mark.long)]
 )
 def test_other_configs(cli, corpus, name, config):
     assert_writes_expected(cli, corpus, name, "--config", config)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", TFLITE + ONNX)
+def test_each_model_gives_its_expected_file_on_base_x4(cli, corpus, name):
+    assert_writes_expected(cli, corpus, name, "--config", "base-x4", count=2)
 
 
 @pytest.mark.parametrize("stalls", [0, 0.3])
@@ -101,7 +108,8 @@ def test_the_estimate_stands_in_for_the_core_that_is_slowest_to_build(cli, corpu
 
 
 @pytest.mark.parametrize(
-    "config", ["base", "large", "base-x2", pytest.param("large-x2", marks=pytest.mark.long)]
+    "config",
+    ["base", "large", "base-x2", "base-x4", pytest.param("large-x2", marks=pytest.mark.long)],
 )
 def test_no_model_has_got_slower_by_more_than_1_percent(cli, corpus, config):
     result = cli(
@@ -150,13 +158,19 @@ def test_a_bias_with_the_wrong_axis_is_accepted_with_a_warning(cli, corpus):
     assert "names axis 3" in report["warnings"][0]
 
 
-# The large models of docs/performance.md on base-x2: cycles, and bytes on the bus.
+# The large models of docs/performance.md on two configs: cycles, and bytes on the bus.
 LARGE = {
-    "large/mobilenet_v2_035_160": (413_609, 651_688),
-    "large/mobilenet_v2_224": (3_157_985, 5_620_696),
-    "wanted/face_landmarks": (906_143, 1_233_000),
-    "wanted/movenet": (2_956_458, 4_290_056),
-    "wanted/palm_detection": (9_228_826, 14_784_624),
+    "large/mobilenet_v2_035_160": {"base-x2": (413_609, 651_688), "base-x4": (272_242, 798_288)},
+    "large/mobilenet_v2_224": {
+        "base-x2": (3_157_985, 5_620_696),
+        "base-x4": (1_754_089, 5_046_272),
+    },
+    "wanted/face_landmarks": {"base-x2": (906_143, 1_233_000), "base-x4": (332_942, 1_586_720)},
+    "wanted/movenet": {"base-x2": (2_956_458, 4_290_056), "base-x4": (1_606_695, 3_864_656)},
+    "wanted/palm_detection": {
+        "base-x2": (9_228_826, 14_784_624),
+        "base-x4": (3_880_717, 13_568_864),
+    },
 }
 
 
@@ -164,8 +178,9 @@ LARGE = {
     "command", ["check", pytest.param("bench", marks=pytest.mark.long)], ids=["estimate", "count"]
 )
 @pytest.mark.parametrize("name", LARGE)
-def test_no_large_model_has_got_slower_or_moves_more(cli, corpus, name, command):
-    flags = "--config", "base-x2", "--match", "litert" if "movenet" in name else "tflite-micro"
+@pytest.mark.parametrize("config", ["base-x2", "base-x4"])
+def test_no_large_model_has_got_slower_or_moves_more(cli, corpus, name, config, command):
+    flags = "--config", config, "--match", "litert" if "movenet" in name else "tflite-micro"
     report = cli(command, corpus / f"{name}.tflite", *flags, "--json").json
     if command == "bench":
         (own,) = report["models"]
@@ -173,5 +188,5 @@ def test_no_large_model_has_got_slower_or_moves_more(cli, corpus, name, command)
     else:
         figures = report["estimated_cycles"], report["estimated_bus_bytes"]
     assert report["ok"]
-    assert figures[0] <= 1.01 * LARGE[name][0]
-    assert figures[1] <= 1.05 * LARGE[name][1]
+    assert figures[0] <= 1.01 * LARGE[name][config][0]
+    assert figures[1] <= 1.05 * LARGE[name][config][1]

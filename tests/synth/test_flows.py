@@ -62,23 +62,17 @@ def test_a_core_that_does_not_fit_names_a_config_and_a_target(cli):
     result.assert_refused("(52 too many)", "block RAMs", "--config small fits", "--target ecp5-85f")
 
 
+MOST = {"base": (17_686, 80, 107), "base-x2": (25_000, 104, 144), "base-x4": (45_000, 152, 183)}
+
+
 @pytest.mark.long
-@pytest.mark.parametrize(
-    ("config", "seeds", "most"),
-    [("base", (1, 2, 3), (17_686, 80, 107)), ("base-x2", (1, 3, 2), (25_000, 112, 144))],
-    ids=["base", "base-x2"],
-)
-def test_a_core_routes_at_100_mhz_within_its_area(cli, config, seeds, most):
-    """The median of three seeds reaches the rate if two do. Their order only saves a route."""
-    reports = []
-    for seed in seeds:
-        reports.append(synth(cli, "ecp5-85f", "--config", config, "--seed", seed))
-        if sum(report["fmax_mhz"] >= 100 for report in reports) == 2:
-            break
-    else:
-        pytest.fail(f"the median is under 100 MHz: {[report['fmax_mhz'] for report in reports]}")
-    for resource, limit in zip(("luts", "dsps", "brams"), most, strict=True):
-        assert reports[0][resource] <= limit
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("config", MOST)
+def test_a_core_routes_at_100_mhz_within_its_area(cli, config, seed):
+    report = synth(cli, "ecp5-85f", "--config", config, "--seed", seed)
+    assert report["fmax_mhz"] >= 100
+    for resource, limit in zip(("luts", "dsps", "brams"), MOST[config], strict=True):
+        assert report[resource] <= limit
 
 
 @pytest.mark.long

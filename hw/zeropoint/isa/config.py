@@ -81,7 +81,7 @@ class Config:
                 "residual_add must be false without side_port and a bus of 64 bits or more"
             )
         if tables := self.channel_tables:
-            self._require("channel_tables", 2 * max(self.bus_bytes, self.depthwise_lanes), 256)
+            self._require("channel_tables", 2 * self.depthwise_lanes, 256)
             if tables & (tables - 1):
                 raise ValueError(f"channel_tables must be 0 or a power of two, not {tables}")
 
