@@ -10,6 +10,7 @@ from zeropoint.compiler.ir.plan import Plan
 from zeropoint.compiler.ir.verifier import verify_graph, verify_plan
 from zeropoint.compiler.link import link
 from zeropoint.compiler.lowering.layers import lower_layers
+from zeropoint.compiler.needs import require_options
 from zeropoint.compiler.passes.broadcasts import fold_broadcasts
 from zeropoint.compiler.passes.channels import drop_channels
 from zeropoint.compiler.passes.copies import read_through_copies, write_through_copies
@@ -56,14 +57,17 @@ def compile_with_plans(
     match = match or DEFAULT_MATCH[model.format]
     kernels, findings = lower_layers(model, config, match)
     tiler = Tiler(Machine(config, options.bandwidth))
-    builder, plans = CoreBuilder(model, tiler.machine), []
+    graphs = []
     for subgraph in (each for each in model.graph.subgraphs if not each.on_host):
         own = [kernel for layer in subgraph.layers for kernel in kernels[layer]]
         graph = KernelGraph.of(subgraph, own, model.graph.states)
         for rewrite in passes:
             if not (options.keep_channels and rewrite is drop_channels):
                 graph = rewrite(graph, tiler)
-        graph = mark_two_cycles(graph, config)
+        graphs.append((subgraph, mark_two_cycles(graph, config)))
+    require_options(model, (kernel for _, graph in graphs for kernel in graph.kernels), config)
+    builder, plans = CoreBuilder(model, tiler.machine), []
+    for subgraph, graph in graphs:
         verify_graph(graph)
         plans.append(search(graph, tiler))
         verify_plan(plans[-1], graph, config)

@@ -11,7 +11,7 @@ import numpy as np
 
 from zeropoint.isa.commands import COMMAND_BYTES, group_size
 from zeropoint.isa.config import BASE, Config
-from zeropoint.isa.modes import MacMode
+from zeropoint.isa.modes import FLOAT_ROUNDINGS, MacMode
 
 Number = Any
 
@@ -62,7 +62,7 @@ class Machine:
 def drain_cycles(config: Config) -> int:
     """From a run's last step to the first step of one that waits for it to finish."""
     stages = 2 * config.has_two_cycles + 5 * config.residual_add + 3 * bool(config.channel_tables)
-    stages += _WAIT * config.overlapped_runs
+    stages += _WAIT * config.overlapped_runs - 5 * (not config.rounding_modes & FLOAT_ROUNDINGS)
     return _PIPELINE + stages + config.depthwise_lanes // config.requant_lanes
 
 

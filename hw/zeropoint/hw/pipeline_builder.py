@@ -61,6 +61,7 @@ class PipelineBuilder:
         self.add(**{name: self._register(name, v, self.depth) for name, v in values.items()})
 
     def wait(self, steps: int) -> None:
+        assert steps >= 0, "a pipeline cannot go back"
         self.depth += steps
 
     def __getattr__(self, name: str) -> Any:

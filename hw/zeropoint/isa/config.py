@@ -3,6 +3,9 @@
 import json
 import zlib
 from dataclasses import MISSING, dataclass, field, fields, replace
+from typing import Any
+
+from zeropoint.isa.modes import Rounding
 
 KIB = 1024
 RESET_CYCLES = 4  # that `rst` must be held for, in every config
@@ -10,6 +13,15 @@ MOST_TAPS = 3
 HISTORY_BEATS = 16  # the longest window whose beats the array remembers
 SHORT_SUM_BITS = 18  # of the magnitude that a requantizer lane of two DSPs takes in one cycle
 PACKED_BLOCK = 8  # weights that are packed together
+ROUNDINGS = tuple(rounding.label for rounding in Rounding)
+
+
+class RangeError(ValueError):
+    """One setting does not go with the others, and `nearest` would."""
+
+    def __init__(self, setting: str, nearest: int, allowed: str) -> None:
+        super().__init__(f"{setting} must be {allowed}")
+        self.setting, self.nearest = setting, nearest
 
 
 @dataclass(frozen=True)
@@ -37,14 +49,22 @@ class Config:
     side_port: bool = False  # copies go on while the array reads and writes
     residual_add: bool = False  # a second tensor can be added behind the requantizer
     channel_tables: int = 0  # tables of 256 codes behind the ReLU, each for one channel
+    roundings: tuple[str, ...] = ROUNDINGS  # that the requantizer has
+    wide_results: bool = True  # a RUN can write int16 and int32
+    lookup_tables: bool = True  # the array has the LOOKUP mode
+    counters: bool = True  # without them the COUNT registers read 0
 
     def __post_init__(self) -> None:
+        if not (self.roundings and set(self.roundings) <= set(ROUNDINGS)):
+            raise ValueError(f"roundings must list one or more of {', '.join(ROUNDINGS)}")
+        # In one order, so that equal cores have one fingerprint.
+        vars(self)["roundings"] = tuple(name for name in ROUNDINGS if name in self.roundings)
         for setting in fields(Config)[1:]:
             name, value = setting.name, getattr(self, setting.name)
             if setting.default is MISSING:
                 if type(value) is not int or value < 1 or value & (value - 1):
                     raise ValueError(f"{name} must be a power of two, not {value!r}")
-            elif type(value) is not setting.type:
+            elif type(value) is not type(setting.default):
                 kind = "true or false" if setting.type is bool else "a whole number"
                 raise ValueError(f"{name} must be {kind}, not {value!r}")
         if self.bus_bits not in (32, 64, 128):
@@ -68,18 +88,18 @@ class Config:
         multipliers, least_lanes = (max(self.bus_bytes, 8) * n // 8 for n in (64, 2))
         unpacks = is_wide and self.macs >= multipliers and lanes >= least_lanes
         if self.packed_constants and not (self.paired_products and unpacks):
-            raise ValueError(
-                "packed_constants must be false without paired_products, a bus of 64 bits or "
-                f"more, {multipliers} multipliers and {least_lanes} requant_lanes"
+            raise RangeError(
+                "packed_constants",
+                False,
+                f"false without paired_products, a bus of 64 bits or more, {multipliers} "
+                f"multipliers and {least_lanes} requant_lanes",
             )
         if self.requant_dsps != 4 and not (self.requant_dsps == 2 and lanes >= 2):
-            raise ValueError(
-                f"requant_dsps must be 4, or 2 with several requant_lanes, not {self.requant_dsps}"
-            )
-        if self.residual_add and not (self.side_port and is_wide):
-            raise ValueError(
-                "residual_add must be false without side_port and a bus of 64 bits or more"
-            )
+            allowed = f"4, or 2 with several requant_lanes, not {self.requant_dsps}"
+            raise RangeError("requant_dsps", 4, allowed)
+        if self.residual_add and not (self.side_port and self.lookup_tables and is_wide):
+            allowed = "false without side_port, lookup_tables and a bus of 64 bits or more"
+            raise RangeError("residual_add", False, allowed)
         if tables := self.channel_tables:
             self._require("channel_tables", 2 * self.depthwise_lanes, 256)
             if tables & (tables - 1):
@@ -88,7 +108,8 @@ class Config:
     def _require(self, name: str, least: int, most: int) -> None:
         value = getattr(self, name)
         if not least <= value <= most:
-            raise ValueError(f"{name} must be between {least} and {most} here, not {value}")
+            nearest = least if value < least else most
+            raise RangeError(name, nearest, f"between {least} and {most} here, not {value}")
 
     @property
     def macs(self) -> int:
@@ -117,10 +138,20 @@ class Config:
     def address_bits(self) -> int:
         return (self.activation_bytes - 1).bit_length()
 
-    def sizes(self) -> dict[str, int]:
+    def sizes(self) -> dict[str, Any]:
         """A field at its default is left out, so a new one changes nothing that is stored."""
         values = ((setting, getattr(self, setting.name)) for setting in fields(self)[1:])
         return {setting.name: value for setting, value in values if value != setting.default}
+
+    @property
+    def rounding_modes(self) -> frozenset[Rounding]:
+        return frozenset(mode for mode in Rounding if mode.label in self.roundings)
+
+    @property
+    def left_out(self) -> frozenset[str]:
+        """The options and roundings that it lacks, and that a program may need."""
+        options = (name for name in ("wide_results", "lookup_tables") if not getattr(self, name))
+        return frozenset({*options, *ROUNDINGS} - set(self.roundings))
 
     @property
     def side_bytes(self) -> int:
@@ -162,6 +193,7 @@ def _doubled(config: Config) -> Config:
     )
 
 
+TINY = Config("tiny", 4, 4, 8, 1, 32 * KIB, 8 * KIB, 128, 256, 32, counters=False)
 SMALL = Config("small", 4, 4, 8, 2, 32 * KIB, 16 * KIB, 512, 256, 32)
 BASE = Config("base", 8, 8, 16, 4, 128 * KIB, 32 * KIB, 1024, 256, 64)
 LARGE = Config("large", 16, 16, 32, 8, 256 * KIB, 128 * KIB, 2048, 256, 64)
@@ -179,5 +211,5 @@ BASE_X4 = replace(
     residual_add=True,
     channel_tables=64,
 )
-CONFIGS = {config.name: config for config in (SMALL, BASE, LARGE, BASE_X2, LARGE_X2, BASE_X4)}
+CONFIGS = {config.name: config for config in (TINY, SMALL, BASE, LARGE, BASE_X2, LARGE_X2, BASE_X4)}
 SETTINGS = tuple(setting.name for setting in fields(Config)[1:])

@@ -18,3 +18,11 @@ class Rounding(Enum):
     DOUBLE = 2  # at bit 31 with ties upward, then at `shift` with ties away from zero
     FLOAT = 3  # as float32 would: accumulator and product to 24 bits, then ties to even
     FLOAT_ZERO_POINT_FIRST = 4  # as FLOAT, but the zero point is added in float32
+
+    @property
+    def label(self) -> str:
+        """As a config names it."""
+        return self.name.lower().replace("_", "-")
+
+
+FLOAT_ROUNDINGS = frozenset({Rounding.FLOAT, Rounding.FLOAT_ZERO_POINT_FIRST})

@@ -1,7 +1,7 @@
 """A compiled model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from zeropoint.isa.commands import Region
@@ -22,6 +22,11 @@ class Options:
 
     keep_channels: bool = False  # compute even those that are constant, or that nothing reads
     bandwidth: float | None = None  # bytes a cycle of the memory; None for a bus word each way
+
+    def for_bus(self, config: Config) -> "Options":
+        """A memory that is as fast as the bus, or faster, is the default one."""
+        is_slower = self.bandwidth is not None and self.bandwidth < config.bus_bytes
+        return self if is_slower else replace(self, bandwidth=None)
 
 
 @dataclass(frozen=True)

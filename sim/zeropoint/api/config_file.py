@@ -1,18 +1,23 @@
 """A config from its name, or from the user's TOML file."""
 
+import json
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from zeropoint.errors import InputError, quoted
+from zeropoint.errors import InputError, printable, quoted
 from zeropoint.files.reading import MIB, read_file
 from zeropoint.files.settings import Table, check_version, parse_toml, read_table, wanted
 from zeropoint.isa.config import BASE, CONFIGS, SETTINGS, Config
 
 VERSION = 1
-_TYPES: dict[Any, Any] = {int: Annotated[int, wanted("a whole number")], bool: bool}
+_TYPES: dict[Any, Any] = {
+    int: Annotated[int, wanted("a whole number")],
+    bool: bool,
+    tuple[str, ...]: Annotated[tuple[str, ...], wanted('a list such as ["double", "single-up"]')],
+}
 _ConfigFile: Any = msgspec.defstruct(
     "ConfigFile",
     [
@@ -23,6 +28,12 @@ _ConfigFile: Any = msgspec.defstruct(
     bases=(Table,),
     kw_only=True,
 )
+
+
+def config_text(config: Config, comment: str) -> str:
+    """A file with every key. JSON writes numbers, booleans and lists of names as TOML does."""
+    lines = [f"{name} = {json.dumps(getattr(config, name))}" for name in SETTINGS]
+    return "\n".join([f"# {printable(comment, 300)}", f"version = {VERSION}", *lines, ""])
 
 
 def load_config(config: str | Path | Config) -> Config:

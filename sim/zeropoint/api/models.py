@@ -73,13 +73,12 @@ def open_model(path: Path, match: str | None, edits: Edits) -> tuple[Model, Matc
 
 
 def options_for(config: Config, keep_channels: bool, bandwidth: float | None) -> Options:
-    """A memory that is as fast as the bus, or faster, is the default one."""
     if bandwidth is not None and not LEAST_BANDWIDTH <= bandwidth < math.inf:
         raise InputError(
             f"a bandwidth of {bandwidth:g} bytes a cycle cannot be planned for; "
             f"give one from {LEAST_BANDWIDTH:g} up, such as 2"
         )
-    return Options(keep_channels, bandwidth if (bandwidth or math.inf) < config.bus_bytes else None)
+    return Options(keep_channels, bandwidth).for_bus(config)
 
 
 def compile_model(

@@ -58,7 +58,7 @@ model = click.argument("model", type=PATH)
 config = click.option(
     "--config",
     metavar="NAME|FILE.toml",
-    help="small, base (the default), large, base-x2, large-x2, base-x4, or your own.",
+    help="tiny, small, base (the default), large, base-x2, large-x2, base-x4, or your own.",
 )
 match = click.option(
     "--match",

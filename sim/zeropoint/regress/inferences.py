@@ -55,10 +55,11 @@ class Job:
 
         traffic = Traffic.take(device)
         traffic.check(lay_out(program.region_sizes, self.base)[0], program.region_sizes)
+        counts = program.config.counters
         for register, counted in (
             (registers.CYCLES, result.cycles[0]),
-            (registers.COUNTERS["read_beats"], len(traffic.channels[Channel.R])),
-            (registers.COUNTERS["write_beats"], len(traffic.channels[Channel.W])),
+            (registers.COUNTERS["read_beats"], counts * len(traffic.channels[Channel.R])),
+            (registers.COUNTERS["write_beats"], counts * len(traffic.channels[Channel.W])),
         ):
             value = device.read_register(register.offset).value
             expect(

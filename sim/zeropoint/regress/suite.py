@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from zeropoint.compiler.compile import compile_with_plans
+from zeropoint.compiler.needs import LeftOutError
+from zeropoint.errors import InputError, printable
 from zeropoint.golden.rules import missing_rules
 from zeropoint.isa.config import CONFIGS, Config
 from zeropoint.model.graph import Graph
@@ -36,6 +39,7 @@ MODELS = "models"  # the one kind of a suite that has the user's
 RUNTIME = "runtime"  # model files in their runtimes: no RTL, so it is never mixed with other kinds
 _DISTURBED = 0.3  # the share of cases
 _DAMAGES = 6
+_ATTEMPTS = 300  # at a case that needs nothing that its config leaves out
 
 
 @dataclass(frozen=True)
@@ -183,19 +187,33 @@ class Suite:
             return MODELS
         if self.of_runtimes:
             return RUNTIME
+        return self._drawn(seed)[0] if self.config(seed).left_out else self._kind(seed, 0)
+
+    def _kind(self, seed: int, attempt: int) -> str:
         shares = np.array([KINDS[kind][0] for kind in self.kinds])
-        return self.kinds[
-            np.random.default_rng([seed, 0]).choice(len(shares), p=shares / shares.sum())
-        ]
+        random = np.random.default_rng([seed, 2 * attempt])
+        return self.kinds[random.choice(len(shares), p=shares / shares.sum())]
+
+    def _drawn(self, seed: int) -> tuple[str, Case]:
+        """The first case that the seed's config can run, and its kind."""
+        config = self.config(seed)
+        for attempt in range(_ATTEMPTS):
+            kind, random = self._kind(seed, attempt), np.random.default_rng([seed, 2 * attempt + 1])
+            with suppress(LeftOutError):
+                return kind, KINDS[kind][1](_Draw(random, config, self.match(seed + attempt)))
+        raise InputError(
+            f"the config {printable(config.name)} leaves out what these cases need "
+            f"({', '.join(sorted(config.left_out))}); choose another --kind or --match"
+        )
 
     def hint(self, seed: int, cause: str, say: Say) -> str | None:
         """What further runs show of a failure."""
         return None
 
     def case(self, seed: int) -> Case:
-        draw = _Draw(np.random.default_rng([seed, 1]), self.config(seed), self.match(seed))
         if not self.programs:
-            return KINDS[self.kind(seed)][1](draw)
+            return self._drawn(seed)[1]
+        draw = _Draw(np.random.default_rng([seed, 1]), self.config(seed), self.match(seed))
         programs = self.programs[draw.config]
         jobs = []
         for turn in draw.random.permutation(self.inferences) + seed % len(programs):

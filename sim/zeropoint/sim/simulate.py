@@ -104,7 +104,9 @@ def simulate(
             waiting = partial(_tick_from, tick, done)
             outcomes.append(_run_on_core(segment, program, driver, values, limit, waiting))
             result.seconds += time.perf_counter() - began
-            for name, counter in COUNTERS.items() if number == 0 else ():
+            for name, counter in (
+                COUNTERS.items() if number == 0 and program.config.counters else ()
+            ):
                 result.counts[name] = result.counts.get(name, 0) + driver.read(counter)
         began = time.perf_counter()
         beats, events = device.take_beats(), device.take_events()
@@ -119,6 +121,7 @@ def simulate(
         _record(result, comparison, [values[output] for output in graph.outputs], cycles)
         if number == 0:
             _profile(result.layers, [own.start_cycle for own in outcomes], comparison.turns, events)
+            result.counts = result.counts or _count_events(events, 0, events.cycles.max(initial=0))
         observe(number, beats)
         del golden, beats, events  # or the next inference would double the peak memory
         advance(number + 1)
@@ -255,10 +258,15 @@ def _profile(
     start = 0
     for index, end in turns:
         layer, start = layers[index], max(start, starts[bisect_right(starts, end) - 1])
-        first, last = np.searchsorted(events.cycles, [start, end], side="right")
-        changes = slice(max(first - 1, 0), last)
-        lengths = np.diff(np.maximum(events.cycles[changes], start), append=end)
-        values = events.values[changes]
-        for name, bit in EVENTS.fields.items():
-            layer.counts[name] += int(lengths[values >> bit.offset & 1 == 1].sum())
+        for name, count in _count_events(events, start, end).items():
+            layer.counts[name] += count
         layer.cycles, start = (layer.cycles or 0) + end - start, end
+
+
+def _count_events(events: Beats, start: int, end: int) -> dict[str, int]:
+    """What the counters count in those cycles, also of a core that has none."""
+    first, last = np.searchsorted(events.cycles, [start, end], side="right")
+    changes = slice(max(first - 1, 0), last)
+    lengths = np.diff(np.maximum(events.cycles[changes], start), append=end)
+    values, bits = events.values[changes], EVENTS.fields.items()
+    return {name: int(lengths[values >> bit.offset & 1 == 1].sum()) for name, bit in bits}

@@ -21,12 +21,16 @@ from zeropoint.toolchain.cache import cached, digest
 
 _BLOCKS: dict[str, Callable[[MacShape, Config], Any]] = {
     "mac": lambda shape, _: MacArray(shape),
-    "requant": lambda shape, _: Requantizer(shape.output_lanes),
+    "requant": lambda shape, config: Requantizer(
+        shape.output_lanes, roundings=config.rounding_modes
+    ),
     "relu": lambda shape, _: Relu(shape.output_lanes),
     "pool": lambda shape, config: MaxPool(
         shape.output_lanes, columns=config.pool_columns, pixel_beats=shape.result_beats
     ),
-    "pipeline": lambda shape, config: Pipeline(shape, pool_columns=config.pool_columns),
+    "pipeline": lambda shape, config: Pipeline(
+        shape, pool_columns=config.pool_columns, roundings=config.rounding_modes
+    ),
 }
 BLOCK_NAMES = tuple(_BLOCKS)
 MAC_COUNTS = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
@@ -88,7 +92,10 @@ class Design:
         else:
             shape = vars(self.shape)
             sizes = {f.name: shape[f.name] for f in fields(MacShape) if shape[f.name] != f.default}
-            sizes |= {"pool_columns": self.config.pool_columns}
+            own = self.config.sizes().items()
+            sizes |= {name: size for name, size in own if name in ("pool_columns", "roundings")}
+        if "roundings" in sizes:
+            sizes["roundings"] = " and ".join(sizes["roundings"])
         return f"{self.top}: " + ", ".join(f"{name} {size}" for name, size in sizes.items())
 
     def component(self) -> Any:

@@ -32,6 +32,8 @@ _MOST_PARTS = 64
 
 def split_long_sums(graph: KernelGraph, tiler: Tiler) -> KernelGraph:
     config = tiler.machine.config
+    if not config.wide_results:
+        return graph
 
     def cheapest(kernel: Kernel) -> list[Kernel]:
         if kernel.mode != MacMode.DOT or kernel.weights is None or kernel.pool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from zeropoint.compiler.cost import Number, ceil_div, run_work
 from zeropoint.compiler.ir.kernel import Kernel
@@ -47,6 +47,16 @@ def sum_beats(walk: Walk, kernel: Kernel, size: Size, spans: bool, config: Confi
     return rows * columns * ceil_div(size.depth, beat_bytes(kernel, config))
 
 
+def walk_steps(walk: Walk, kernel: Kernel, config: Config, two_cycles: bool = False) -> Number:
+    """Of the whole kernel as one tile."""
+    whole = Size.whole(kernel)
+    columns, rest = divmod(whole.x, walk.abreast)
+    pixels = whole.y * columns + walk.history * (columns if walk.transposed else whole.y)
+    beats, channels = sum_beats(walk, kernel, whole, True, config), whole.channels * walk.abreast
+    own = run_work(config, kernel.mode, channels, beats, pixels, two_cycles=two_cycles).steps
+    return own + (walk_steps(PLAIN, kernel, config, two_cycles) * rest / whole.x if rest else 0)
+
+
 def likely_walks(kernel: Kernel, config: Config) -> list[Walk]:
     """The plain one first. The others need whole sums, and pixels abreast need whole pixels."""
     if kernel.pool or kernel.second or kernel.loaded or kernel.loaded_records:
@@ -56,15 +66,7 @@ def likely_walks(kernel: Kernel, config: Config) -> list[Walk]:
         walks += [slid for walk in walks for slid in _sliding(walk, kernel, config)]
     if len(walks) == 1:
         return walks
-    whole = Size.whole(kernel)
-
-    def steps(walk: Walk) -> Number:
-        columns, rest = divmod(whole.x, walk.abreast)
-        pixels = whole.y * columns + walk.history * (columns if walk.transposed else whole.y)
-        beats = sum_beats(walk, kernel, whole, True, config)
-        own = run_work(config, kernel.mode, whole.channels * walk.abreast, beats, pixels).steps
-        return own + (steps(PLAIN) * rest / whole.x if rest else 0)
-
+    steps = cache(lambda walk: walk_steps(walk, kernel, config))
     plain = steps(PLAIN)
     quicker = sorted((walk for walk in walks if steps(walk) < plain), key=steps)
     # Of those that differ only in their history, the first is the quickest.

@@ -1,6 +1,7 @@
 """The four blocks in a chain."""
 
 import itertools
+from collections.abc import Collection
 from typing import Any
 
 from amaranth import Cat, Module, ShapeLike, signed
@@ -16,6 +17,7 @@ from zeropoint.hw.blocks.relu import Relu
 from zeropoint.hw.blocks.requant import SCALING, Requantizer
 from zeropoint.hw.blocks.residual_add import ResidualAdd
 from zeropoint.hw.parts import codes, optional, pack
+from zeropoint.isa.modes import Rounding
 
 
 def probe_signature(lanes: int) -> wiring.Signature:
@@ -66,12 +68,13 @@ class Pipeline(wiring.Component):
         halving: bool = False,
         adds: bool = False,
         maps: TableShape | None = None,
+        roundings: Collection[Rounding] = tuple(Rounding),
         backpressure: bool = True,
     ) -> None:
-        if wide and backpressure:
-            raise ValueError("wide results cannot wait, so they need backpressure=False")
-        if (halving or adds or maps) and not (wide and tables):
-            raise ValueError("halving, adds and maps need wide=True and tables=True")
+        if (wide or halving or adds or maps) and backpressure:
+            raise ValueError("wide, halving, adds and maps cannot wait: give backpressure=False")
+        if adds and not tables:
+            raise ValueError("adds borrow the array's tables, so they need tables=True")
         lanes, self._wide = shape.output_lanes, wide
         waits = {"backpressure": backpressure}
         blocks: dict[str, Any] = {}
@@ -89,7 +92,12 @@ class Pipeline(wiring.Component):
             blocks["add"] = ResidualAdd(lanes, tag=data.StructLayout(later))
             later = {"adds": 1, "add_table": 1} | later
         blocks["requant"] = requant = Requantizer(
-            lanes, tag=data.StructLayout(later), int16=wide, halving=halving, **waits
+            lanes,
+            tag=data.StructLayout(later),
+            int16=wide,
+            halving=halving,
+            roundings=roundings,
+            **waits,
         )
         later = optional(halving, two_cycles=1) | later
         later = {"scalings": data.ArrayLayout(SCALING, lanes)} | later

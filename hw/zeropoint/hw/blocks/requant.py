@@ -1,5 +1,9 @@
 """The requantizer: a 32-bit accumulator to an 8-bit code, by any runtime's rounding."""
 
+from collections.abc import Collection
+from functools import reduce
+from operator import or_
+
 from amaranth import Cat, Const, Module, Mux, ShapeLike, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
@@ -17,7 +21,7 @@ from zeropoint.hw.parts import (
 )
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.isa.config import SHORT_SUM_BITS
-from zeropoint.isa.modes import Rounding
+from zeropoint.isa.modes import FLOAT_ROUNDINGS, Rounding
 
 SCALING = data.StructLayout(
     {"multiplier": 32, "shift": 6, "rounding": Named(Rounding), "zero_point": 8}
@@ -27,6 +31,7 @@ FRACTION_BITS = 26  # reaches half a float32 step below 0.5
 # float32 moves no value below 2**8 onto a tie from further than 2**-15, or 12 bits of distance.
 NEAR_BITS_OVER_WHOLE = 4
 _STAGES = 15
+_FLOAT_STAGES = 5  # of those, the ones that only the float roundings need
 _SECOND_CYCLE_STAGES = 2
 
 
@@ -52,14 +57,19 @@ class Requantizer(wiring.Component):
         tag: ShapeLike = 0,
         int16: bool = False,
         halving: bool = False,
+        roundings: Collection[Rounding] = tuple(Rounding),
         backpressure: bool = True,
     ) -> None:
+        """It has only these `roundings`, and without the float ones 5 cycles less latency."""
         if halving and backpressure:
             raise ValueError("a second cycle cannot wait, so halving needs backpressure=False")
         if lanes < 1:
             raise ValueError(f"lanes must be at least 1, not {lanes}")
         self._int16, self._halving, self._backpressure = int16, halving, backpressure
-        self.latency += halving * _SECOND_CYCLE_STAGES
+        self._roundings = frozenset(roundings)
+        if not self._roundings:
+            raise ValueError("roundings must have at least one mode")
+        self.latency = _stages(halving, self._roundings)
         beat = {
             "accumulators": data.ArrayLayout(signed(32), lanes),
             "scalings": data.ArrayLayout(SCALING, lanes),
@@ -77,7 +87,9 @@ class Requantizer(wiring.Component):
         beat = self.i.payload
         shared = PipelineBuilder(m, advance, valid=self.i.valid, tag=beat.tag)
         shared.skip_bubbles()
-        lanes = [RequantizerLane(self._int16, self._halving) for _ in beat.scalings]
+        lanes = [
+            RequantizerLane(self._int16, self._halving, self._roundings) for _ in beat.scalings
+        ]
         for index, lane in enumerate(lanes):
             m.submodules[f"lane{index}"] = lane
             m.d.comb += [
@@ -107,9 +119,9 @@ class RequantizerLane(wiring.Component):
     14 and 15 round and saturate. With `halving` it takes two more to multiply.
     """
 
-    def __init__(self, int16: bool, halving: bool) -> None:
-        self._int16, self._halving = int16, halving
-        self.stages = range(1, _STAGES + halving * _SECOND_CYCLE_STAGES + 1)
+    def __init__(self, int16: bool, halving: bool, roundings: frozenset[Rounding]) -> None:
+        self._int16, self._halving, self._roundings = int16, halving, roundings
+        self.stages = range(1, _stages(halving, roundings) + 1)
         inputs = {"accumulator": In(signed(32)), "scaling": In(SCALING), "is_signed": In(1)}
         inputs |= optional(halving, two_cycles=In(1))
         inputs |= {f"load_s{stage}": In(1) for stage in self.stages}
@@ -124,19 +136,26 @@ class RequantizerLane(wiring.Component):
         s.add(**{name: self.scaling[name] for name, _ in SCALING})
         s.skip_bubbles(self.loads)
         s.add(**optional(self._halving, two_cycles=getattr(self, "two_cycles", None)))
-        rounded = _take_magnitude(s)
+        has_floats = bool(self._roundings & FLOAT_ROUNDINGS)
+        _take_magnitude(s, self._roundings)
+        rounded = _keep_24_bits(s) if has_floats else s.magnitude
         if self._halving:
             _multiply_in_turns(m, s, rounded, self.loads(s.depth + 2))
         else:
             s.step(magnitude=rounded)
             _multiply(s)
         # A magnitude that outgrows the result's width saturates whatever the zero point.
-        _shift(s, whole_bits=16 if self._int16 else 8)
-        _find_tie(s)
-        _round_and_saturate(s, self._int16)
+        _shift(s, 16 if self._int16 else 8, FRACTION_BITS if has_floats else 1)
+        to_even = _find_float_tie(s) if has_floats else _find_tie(s)
+        _round_and_saturate(s, to_even, self._int16)
         assert s.depth == self.stages[-1]
         m.d.comb += [self.code.eq(s.code), *([self.int16.eq(s.int16)] if self._int16 else [])]
         return m
+
+
+def _stages(halving: bool, roundings: frozenset[Rounding]) -> int:
+    left_out = 0 if roundings & FLOAT_ROUNDINGS else _FLOAT_STAGES
+    return _STAGES + halving * _SECOND_CYCLE_STAGES - left_out
 
 
 def _smear(s: PipelineBuilder, name: str, value: Value) -> Value:
@@ -146,19 +165,32 @@ def _smear(s: PipelineBuilder, name: str, value: Value) -> Value:
     return value
 
 
-def _take_magnitude(s: PipelineBuilder) -> Value:
-    """Work on sign and magnitude, as floats do. The float modes keep 24 significant bits."""
+def _take_magnitude(s: PipelineBuilder, roundings: frozenset[Rounding]) -> None:
+    """Work on sign and magnitude, as floats do."""
+    equals = {mode: s.rounding == mode for mode in Rounding if mode in roundings}
+
+    def is_any(*modes: Rounding) -> Value:
+        """A mode that it lacks is taken for one that it has."""
+        own = [equals[mode] for mode in modes if mode in roundings]
+        return reduce(or_, own) if 0 < len(own) < len(roundings) else Const(bool(own), 1)
+
     negative = s.accumulator[31]
-    zero_point_first = s.rounding == Rounding.FLOAT_ZERO_POINT_FIRST
+    floats = {
+        "is_float": is_any(Rounding.FLOAT, Rounding.FLOAT_ZERO_POINT_FIRST),
+        "zero_point_first": is_any(Rounding.FLOAT_ZERO_POINT_FIRST),
+    }
     s.step(
         negative=negative,
         magnitude=(Mux(negative, ~s.accumulator, s.accumulator) + negative)[:32],
-        is_float=(s.rounding == Rounding.FLOAT) | zero_point_first,
-        zero_point_first=zero_point_first,
-        tie_goes_up=(s.rounding == Rounding.SINGLE_UP) | (s.rounding == Rounding.DOUBLE),
-        rounds_twice=(s.rounding == Rounding.DOUBLE) & s.shift[5],
+        **optional(bool(roundings & FLOAT_ROUNDINGS), **floats),
+        tie_goes_up=is_any(Rounding.SINGLE_UP, Rounding.DOUBLE),
+        rounds_twice=is_any(Rounding.DOUBLE) & s.shift[5],
         zero_point=widen(s.zero_point, s.signed),
     )
+
+
+def _keep_24_bits(s: PipelineBuilder) -> Value:
+    """The magnitude, with as many significant bits in the float modes."""
     s.step(dropped=_smear(s, "top", s.magnitude[24:]) & s.is_float.replicate(8))
     lowest_kept = Cat(Const(0, 1), s.dropped & ~(s.dropped >> 1))
     s.step(increment=(s.dropped[1:] + (s.magnitude[:9] & lowest_kept).any())[:8])
@@ -199,13 +231,13 @@ def _multiply_in_turns(m: Module, s: PipelineBuilder, magnitude: Value, is_new: 
     s.step(product=Cat(s.low[:bits], (s.low[bits:] + high)[: 64 - bits]))
 
 
-def _shift(s: PipelineBuilder, whole_bits: int) -> None:
+def _shift(s: PipelineBuilder, whole_bits: int, fraction_bits: int) -> None:
     """Cut out the bits around the binary point; note any that are set above and below them."""
-    value = Cat(Const(0, FRACTION_BITS), s.product, Const(0, whole_bits - 1))
+    value = Cat(Const(0, fraction_bits), s.product, Const(0, whole_bits - 1))
     overflow = inexact = Const(0, 1)
     for bit in reversed(range(6)):
         distance = 1 << bit
-        width = whole_bits + FRACTION_BITS + distance - 1
+        width = whole_bits + fraction_bits + distance - 1
         moves = s.shift[bit]
         inexact = inexact | (moves & value[:distance].any())
         overflow = overflow | (~moves & value[width:].any())
@@ -221,13 +253,24 @@ def _half_step(s: PipelineBuilder, whole: Value) -> Value:
     return Cat(Const(0, 2), smeared & ~(smeared >> 1))
 
 
-def _find_tie(s: PipelineBuilder) -> None:
+def _signed_floor(s: PipelineBuilder, whole: Value) -> Value:
+    return Cat(Mux(s.negative, ~whole, whole), s.negative).as_signed()
+
+
+def _find_tie(s: PipelineBuilder) -> Value:
+    """Returns whether a tie must go up to become even."""
+    above, floor = s.scaled[0], _signed_floor(s, s.scaled[1:])
+    s.step(above=above, tie=above & ~s.inexact, floor_is_odd=floor[0], floor=floor + s.zero_point)
+    return s.floor_is_odd
+
+
+def _find_float_tie(s: PipelineBuilder) -> Value:
     """A value is a tie if it is on the half, or so near that float32 rounds it onto the half."""
     whole, above = s.scaled[FRACTION_BITS:], s.scaled[FRACTION_BITS - 1]
     # In units of 2**-27; below the half, this is one less than the distance.
     fraction = Cat(s.inexact, s.scaled[: FRACTION_BITS - 1])
     distance = s.wire("from_half", Mux(above, fraction, ~fraction))
-    signed_floor = Cat(Mux(s.negative, ~whole, whole), s.negative).as_signed()
+    signed_floor = _signed_floor(s, whole)
     near_bits = len(whole) + NEAR_BITS_OVER_WHOLE
     below_one_half = (whole == 0) & ~above
     s.step(
@@ -250,10 +293,10 @@ def _find_tie(s: PipelineBuilder) -> None:
     open_edge = (s.sum_step[1:] & s.product_step).any()
     s.step(window=s.product_step | coarser, margin=(~s.above) + open_edge)
     s.step(tie=s.near & (s.distance + s.margin <= s.window))
+    return Mux(s.zero_point_first, s.floor[0], s.floor_is_odd)
 
 
-def _round_and_saturate(s: PipelineBuilder, int16: bool) -> None:
-    to_even = Mux(s.zero_point_first, s.floor[0], s.floor_is_odd)
+def _round_and_saturate(s: PipelineBuilder, to_even: Value, int16: bool) -> None:
     up = Mux(s.tie, s.tie_goes_up | to_even, s.above ^ s.negative)
     s.step(code=s.floor + up)
     sign = s.code[-1]

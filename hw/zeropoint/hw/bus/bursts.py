@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
+from amaranth.utils import ceil_log2, exact_log2
 
 from zeropoint.hw.bus import axi
 from zeropoint.hw.parts import Named, mask_from, mask_through, optional, select, stream_ports
@@ -60,6 +60,11 @@ def offer_address(m: Module, bus: Any, channel: str, config: Config, burst: Any,
             signal("addr").eq(burst.address),
             signal("len").eq(burst.transfer.last_beat),
         ]
+
+
+def _is_below(value: Value, limit: int) -> Value:
+    """For a power of two it needs no carry chain."""
+    return value < limit if limit & limit - 1 else ~value[exact_log2(limit) :].any()
 
 
 class BeatWalker(wiring.Component):
@@ -119,13 +124,17 @@ class BurstPlanner(wiring.Component):
     """A DMA front end: checks each row of a copy against its bounds, then cuts it into bursts.
 
     A burst never crosses a multiple of 16 bus words, so it never crosses 4 KiB. A row that
-    fails its check raises `out_of_range` or `misaligned`, and nothing more comes out.
+    fails its check raises `out_of_range` or `misaligned`, and nothing more comes out. One for
+    `stores` takes only what a STORE may name: the activations, and a region that can be written.
 
     Throughput: 1 row in 4 cycles; 1 burst in 2.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, stores: bool = False) -> None:
+        self._config, self._stores = config, stores
+        buffers = [Buffer.ACTIVATIONS] if stores else Buffer
+        # A row that has passed its check lies within a buffer.
+        self._local_bits = ceil_log2(max(buffer_bytes(config, buffer) for buffer in buffers))
         super().__init__(
             {
                 "copy": In(stream.Signature(copy_layout(config))),
@@ -140,8 +149,8 @@ class BurstPlanner(wiring.Component):
         m = Module()
         row = {
             "address": 32,
-            "last_byte": OFFSET_BITS,
-            "local_address": OFFSET_BITS,
+            "last_byte": self._local_bits,
+            "local_address": self._local_bits,
             "buffer": Named(Buffer),
             "ends_copy": 1,
             **optional(self._config.packed_constants, packed=1),
@@ -165,14 +174,15 @@ class BurstPlanner(wiring.Component):
         ends_plane, ends_copy, inside, aligned = (
             Signal(name=name) for name in ("ends_plane", "ends_copy", "in_range", "aligned")
         )
-        fits = [local_end < buffer_bytes(config, buffer) for buffer in Buffer]
+        buffer = Value.cast(Buffer.ACTIVATIONS) if self._stores else copy.buffer
+        fits = [_is_below(local_end, buffer_bytes(config, own)) for own in Buffer]
         byte_bits = exact_log2(config.bus_bytes)
         whole_words = Cat(address[:byte_bits], copy.local_address[:byte_bits]) == 0
         m.d.comb += [
             rows.payload.address.eq(address),
             rows.payload.last_byte.eq(copy.last_byte),
             rows.payload.local_address.eq(copy.local_address),
-            rows.payload.buffer.eq(copy.buffer),
+            rows.payload.buffer.eq(buffer),
             rows.payload.ends_copy.eq(ends_copy),
         ]
         if config.packed_constants:
@@ -180,7 +190,8 @@ class BurstPlanner(wiring.Component):
 
         with m.FSM(name="rows"):
             with m.State("idle"):
-                region = REGIONS.elem_shape(select(list(self.regions), self.copy.payload.region))
+                regions = list(self.regions)[Region.OUTPUT.value if self._stores else 0 :]
+                region = REGIONS.elem_shape(select(regions, self.copy.payload.region))
                 m.d.comb += self.copy.ready.eq(1)
                 with m.If(self.copy.valid):
                     m.d.sync += [copy.eq(self.copy.payload), row.eq(0)]
@@ -199,9 +210,9 @@ class BurstPlanner(wiring.Component):
             with m.State("compare"):
                 m.d.sync += [
                     ends_copy.eq(ends_plane & (copy.last_plane == 0)),
-                    inside.eq((end < size) & select(fits, copy.buffer)),
+                    inside.eq((end < size) & select(fits, buffer)),
                     aligned.eq(
-                        (copy.buffer == Buffer.ACTIVATIONS)
+                        (buffer == Buffer.ACTIVATIONS)
                         | (whole_words & copy.last_byte[:byte_bits].all())
                     ),
                 ]
@@ -230,8 +241,8 @@ class BurstPlanner(wiring.Component):
         row = rows.payload
         # Blocks are the aligned ranges of 16 words. A row is one burst for each that it touches.
         start = Signal(32, reset_less=True)
-        end = Signal(OFFSET_BITS + 1, name="end_from_block", reset_less=True)
-        local_block = Signal(OFFSET_BITS, reset_less=True)
+        end = Signal(self._local_bits + 1, name="end_from_block", reset_less=True)
+        local_block = Signal(self._local_bits, reset_less=True)
         buffer = Signal(Buffer, reset_less=True)
         ends_copy = Signal(name="row_ends_copy")
         final = Signal(name="ends_row")

@@ -4,6 +4,7 @@ from amaranth import Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from zeropoint.hw.parts import optional
 from zeropoint.hw.structs import EVENTS
 from zeropoint.isa.registers import Activity
 
@@ -15,14 +16,17 @@ class Counters(wiring.Component):
     counter, high in the cycles that it counts.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, has_counts: bool = True) -> None:
+        """Without `has_counts` it gives only the events."""
+        self._has_counts = has_counts
+        counts = data.StructLayout({name: 32 for name, _ in EVENTS})
         causes = ("stepping", "paced", "draining", "no_command", "storing", "loading")
         super().__init__(
             {
                 "counting": In(1),
                 **dict.fromkeys((*causes, "loading_activations", "read_beat", "write_beat"), In(1)),
                 "events": Out(EVENTS),
-                "counts": Out(data.StructLayout({name: 32 for name, _ in EVENTS})),
+                **optional(has_counts, counts=Out(counts)),
             }
         )
 
@@ -45,7 +49,11 @@ class Counters(wiring.Component):
             for position, (holds, activity) in enumerate(reasons):
                 with (m.Elif if position else m.If)(holds):
                     m.d.sync += self.events[activity].eq(1)
+        if self._has_counts:
+            self._count(m)
+        return m
 
+    def _count(self, m: Module) -> None:
         was_counting = Signal()
         m.d.sync += was_counting.eq(self.counting)
         for name, _ in EVENTS:
@@ -53,4 +61,3 @@ class Counters(wiring.Component):
                 m.d.sync += self.counts[name].eq(0)
             with m.Elif(self.events[name]):
                 m.d.sync += self.counts[name].eq(self.counts[name] + 1)
-        return m

@@ -49,7 +49,7 @@ class Engine(wiring.Component):
                 "results": Out(stream.Signature(write_layout(config), always_ready=True)),
                 "weight_fill": In(fill_layout(config)),
                 "record_fill": In(fill_layout(config)),
-                "table": In(table_write(config.residual_add)),
+                **optional(config.lookup_tables, table=In(table_write(config.residual_add))),
                 **optional(config.side_port, read_bytes=Out(range(config.depthwise_lanes + 1))),
                 **optional(config.residual_add, residuals=Out(residual_signature(config))),
                 **optional(
@@ -73,8 +73,9 @@ class Engine(wiring.Component):
             MacShape.of(config),
             pool_columns=config.pool_columns,
             tag=destination_layout(config),
-            tables=True,
-            wide=True,
+            tables=config.lookup_tables,
+            wide=config.wide_results,
+            roundings=config.rounding_modes,
             halving=config.has_two_cycles,
             adds=config.residual_add,
             maps=self._table_shape if config.channel_tables else None,
@@ -89,7 +90,9 @@ class Engine(wiring.Component):
         wiring.connect(m, reader.reads, wiring.flipped(self.reads))
         wiring.connect(m, pipeline.probe, wiring.flipped(self.probe))
         wiring.connect(m, pipeline.o, writer.pooled)
-        wiring.connect(m, pipeline.wide, writer.wide)
+        if config.wide_results:
+            wiring.connect(m, pipeline.wide, writer.wide)
+            m.d.comb += writer.run.eq(run)
         wiring.connect(m, writer.writes, wiring.flipped(self.results))
         m.d.comb += [
             control.ends.eq(loops.step.moves.group & loops.step.at_last.group),
@@ -112,9 +115,9 @@ class Engine(wiring.Component):
             pipeline.windows.payload.eq(reader.window),
             pipeline.weights.valid.eq(reader.valid),
             pipeline.weights.payload.eq(reader.weights),
-            writer.run.eq(run),
         ]
-        m.d.sync += pipeline.table.eq(self.table)
+        if config.lookup_tables:
+            m.d.sync += pipeline.table.eq(self.table)
         if config.side_port:
             m.d.comb += self.read_bytes.eq(reader.read_bytes)
         if config.channel_tables:

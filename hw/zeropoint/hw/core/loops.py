@@ -28,7 +28,8 @@ def result_beats(m: Module, config: Config, run: Any) -> BeatCounter:
     counter = BeatCounter(config.depthwise_lanes // lanes, lanes, config.has_two_cycles)
     if config.has_two_cycles:
         m.d.sync += counter.halved.eq(run.two_cycles)
-    m.d.sync += counter.spaced.eq(run.result_type != ResultType.CODES)
+    if config.wide_results:
+        m.d.sync += counter.spaced.eq(run.result_type != ResultType.CODES)
     return counter
 
 

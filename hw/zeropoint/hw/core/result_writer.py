@@ -10,7 +10,7 @@ from amaranth.utils import exact_log2
 from zeropoint.hw.blocks.pipeline import wide_signature
 from zeropoint.hw.core.activations import write_layout
 from zeropoint.hw.core.result_placer import destination_layout, word_parts
-from zeropoint.hw.parts import codes, select, wire
+from zeropoint.hw.parts import codes, optional, select, wire
 from zeropoint.hw.pipeline_builder import PipelineBuilder
 from zeropoint.hw.structs import run_layout
 from zeropoint.isa.commands import ResultType
@@ -29,26 +29,28 @@ class ResultWriter(wiring.Component):
 
     def __init__(self, config: Config) -> None:
         self._lanes = lanes = config.requant_lanes
-        self._parts = word_parts(config)
+        self._parts, self._has_wide = word_parts(config), config.wide_results
         destination = destination_layout(config)
         pooled = data.StructLayout({"codes": codes(lanes), "tag": destination})
         super().__init__(
             {
-                "run": In(run_layout(config)),
+                **optional(self._has_wide, run=In(run_layout(config))),
                 "pooled": In(stream.Signature(pooled)),
-                "wide": In(wide_signature(lanes, destination)),
+                **optional(self._has_wide, wide=In(wide_signature(lanes, destination))),
                 "writes": Out(stream.Signature(write_layout(config), always_ready=True)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        is_wide, is_int32 = self.wide.spaced, Signal()
-        m.d.sync += [
-            is_wide.eq(self.run.result_type != ResultType.CODES),
-            is_int32.eq(self.run.result_type == ResultType.INT32),
-        ]
-        wide, pooled, write = self._one_lane(m, is_int32), self.pooled.payload, self.writes.payload
+        if self._has_wide:
+            self._write_any(m)
+        else:
+            self._write_codes(m)
+        return m
+
+    def _write_codes(self, m: Module) -> None:
+        pooled, write = self.pooled.payload, self.writes.payload
         m.d.comb += self.pooled.ready.eq(1)
         tag, lanes = pooled.tag, self._lanes
         if self._parts == 1:
@@ -62,6 +64,15 @@ class ResultWriter(wiring.Component):
                         m.d.sync += [write.address.eq(tag.address), write.mask.eq(0)]
                     m.d.sync += write.mask.word_select(part, lanes).eq(tag.mask)
                     m.d.sync += write.data.word_select(part, 8 * lanes).eq(pooled.codes)
+
+    def _write_any(self, m: Module) -> None:
+        is_wide, is_int32 = self.wide.spaced, Signal()
+        m.d.sync += [
+            is_wide.eq(self.run.result_type != ResultType.CODES),
+            is_int32.eq(self.run.result_type == ResultType.INT32),
+        ]
+        wide, write = self._one_lane(m, is_int32), self.writes.payload
+        self._write_codes(m)
         one_lane = [
             self.writes.valid.eq(wide.valid & wide.used),
             write.address.eq(wide.address),
@@ -70,7 +81,6 @@ class ResultWriter(wiring.Component):
         ]
         with m.If(is_wide):
             m.d.sync += one_lane
-        return m
 
     def _one_lane(self, m: Module, is_int32: Signal) -> Any:
         """Each lane's value and byte address in turn, while the beat stays at its tap."""

@@ -137,7 +137,11 @@ class Sequencer(wiring.Component):
             )
         )
         is_wide = (run.result_type == ResultType.INT16) | (run.result_type == ResultType.INT32)
-        results_exist = (run.result_type == ResultType.CODES) | (is_wide & allows_wide & ~run.pool)
+        results_exist = run.result_type == ResultType.CODES
+        if self._config.wide_results:
+            results_exist |= is_wide & allows_wide & ~run.pool
+        if not self._config.lookup_tables:
+            weights_exist &= run.mode != MacMode.LOOKUP
         legal = (command.reserved == 0) & (
             (command.opcode == Opcode.LOAD)
             | ((command.opcode == Opcode.STORE) & writable & (copy.buffer == Buffer.ACTIVATIONS))

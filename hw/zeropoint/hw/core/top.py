@@ -63,7 +63,7 @@ class Core(wiring.Component):
         fetcher = flushed("fetcher", Fetcher(config))
         sequencer = flushed("sequencer", Sequencer(config))
         loads = flushed("load_planner", BurstPlanner(config))
-        stores = flushed("store_planner", BurstPlanner(config))
+        stores = flushed("store_planner", BurstPlanner(config, stores=True))
         engine = flushed("engine", Engine(config))
 
         counters = self._add_counters(m, supervisor, sequencer, engine, reader)
@@ -125,7 +125,7 @@ class Core(wiring.Component):
         engine: Engine,
         reader: BusReader,
     ) -> Counters:
-        m.submodules.counters = counters = Counters()
+        m.submodules.counters = counters = Counters(self.config.counters)
         bus = self.m_axi
         m.d.comb += [
             counters.counting.eq(supervisor.counting),
@@ -164,7 +164,7 @@ class Core(wiring.Component):
             supervisor.cycle_limit.eq(file.port(registers.CYCLE_LIMIT)),
             self.irq.eq(supervisor.status.done & file.port(registers.INTERRUPT_ENABLE)[0]),
         ]
-        for name, register in registers.COUNTERS.items():
+        for name, register in registers.COUNTERS.items() if self.config.counters else ():
             m.d.comb += file.port(register).eq(counters.counts[name])
         with m.If(~supervisor.flush):
             m.d.sync += file.port(registers.COMMAND_INDEX).eq(sequencer.index)
@@ -194,13 +194,14 @@ class Core(wiring.Component):
             activations.loads.payload.mask.eq(place.mask),
             fetcher.words.valid.eq(beats.valid & place.commands),
             fetcher.words.payload.eq(word),
-            engine.table.enable.eq(goes_to(Buffer.TABLES)),
-            engine.table.index.eq(index),
-            engine.table.value.eq(word),
         ]
-        if self.config.channel_tables:
-            fill, is_entry = engine.channel_fill, index[len(engine.channel_fill.word)]
-            m.d.comb += engine.table.enable.eq(goes_to(Buffer.TABLES) & is_entry)
+        is_entry = index[len(engine.channel_fill.word)] if self.config.channel_tables else None
+        if self.config.lookup_tables:
+            table, enable = engine.table, goes_to(Buffer.TABLES)
+            m.d.comb += table.enable.eq(enable if is_entry is None else enable & is_entry)
+            m.d.comb += [table.index.eq(index), table.value.eq(word)]
+        if is_entry is not None:
+            fill = engine.channel_fill
             m.d.comb += fill.enable.eq(goes_to(Buffer.TABLES) & ~is_entry)
             m.d.comb += [fill.word.eq(index), fill.data.eq(word)]
         fills = {Buffer.WEIGHTS: engine.weight_fill, Buffer.RECORDS: engine.record_fill}

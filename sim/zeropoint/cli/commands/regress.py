@@ -60,6 +60,7 @@ def _suite(
     suite = replace(suite, matches=(Match(match),)) if match else suite
     suite = replace(suite, configs=(load_config(config),)) if config else suite
     if not models:
+        suite.kind(0)  # which refuses a config that can run none of the cases
         return suite
     if not config and (compiled := next(filter(is_program_file, models), None)):
         suite = replace(suite, configs=(load_program(compiled).config,))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zeropoint.compiler.needs import LeftOutError, roundings_of
 from zeropoint.compiler.numerics.scaling import fit_scaling
 from zeropoint.golden import tensors
 from zeropoint.golden.rounding import Rescale, wrap_int32
@@ -124,13 +125,15 @@ def _mac(b: Builder, design: Design, match: Match) -> Exchange:
 
 
 def _scalings(
-    b: Builder, match: Match, powers: Array, zero_point: int
+    b: Builder, design: Design, match: Match, powers: Array, zero_point: int
 ) -> tuple[Array, Rescale, list[dict[str, int]]]:
     """Ratios near the given powers of two, their rule, and each one's constants."""
     ratios = (2 ** (np.round(powers) if b.chance(0.4) else powers)).astype(np.float32).astype(float)
     rule = product_rescale(match, 1.0, ratios, 1.0)
     reach = np.full(len(ratios), INT32[0]), np.full(len(ratios), INT32[1])
     scaling, _ = fit_scaling(rule, zero_point, b.dtype, reach)
+    if missing := roundings_of(scaling) & design.config.left_out:
+        raise LeftOutError(f"these beats need the rounding {min(missing)}")
     constants = [
         {"multiplier": m, "shift": shift, "rounding": rounding, "zero_point": zero_point}
         for m, shift, rounding in zip(
@@ -152,7 +155,7 @@ def _requant(b: Builder, design: Design, match: Match) -> Exchange:
     """Accumulators on both sides of a tie, some of them just past the last code, and the ends."""
     lanes, zero_point = design.shape.output_lanes, int(b.codes(()))
     powers = b.random.uniform(least_exponent(match), 3, lanes)
-    ratios, rule, constants = _scalings(b, match, powers, zero_point)
+    ratios, rule, constants = _scalings(b, design, match, powers, zero_point)
     lowest, highest = code_range(b.dtype)
     ties = b.random.integers(lowest - 2, highest + 2, lanes) - zero_point + 0.5
     near = np.clip(np.rint(ties / ratios) + np.arange(-2, 3)[:, None], *INT32).astype(np.int64)
@@ -243,7 +246,8 @@ def _pipeline(b: Builder, design: Design, match: Match) -> Exchange:
     pixels = [_sum(b, design, b.pick(_MODES), beats) for _ in range(size[1] * size[2])]
     streams = {name: [beat for own, _ in pixels for beat in own[name]] for name in pixels[0][0]}
     biases = b.random.integers(-5000, 5000, shape.rows)
-    _, rule, constants = _scalings(b, match, b.random.uniform(-10, -7, shape.rows), zero_point)
+    powers = b.random.uniform(-10, -7, shape.rows)
+    _, rule, constants = _scalings(b, design, match, powers, zero_point)
     accumulators = np.stack([sums for _, sums in pixels]).reshape(size) + biases
     lower, upper = sorted(b.codes((2,)).tolist()) if b.chance(0.5) else code_range(b.dtype)
     codes = tensors.relu(tensors.requantize(accumulators, rule, zero_point, b.dtype), lower, upper)

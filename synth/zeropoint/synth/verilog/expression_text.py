@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import groupby
 
-from zeropoint.synth.verilog.expressions import COMPARISONS, is_op
+from zeropoint.synth.verilog.expressions import COMPARISONS, extend, is_op
 from zeropoint.synth.verilog.names import Names
 from zeropoint.synth.verilog.netlist import Bits, Const, Expression, Labels, Module, Net, Op
 from zeropoint.synth.verilog.statements import walk
@@ -57,7 +57,8 @@ class ExpressionWriter:
     def whole(self, value: Expression, labels: Labels = ()) -> str:
         """The right side of an assignment, where alone a product is as wide as its target."""
         if isinstance(value, Op) and value.operator == "*":
-            return " * ".join(self._sealed(own) for own in value.operands)
+            width = max(own.width for own in value.operands)  # slang warns of unequal ones
+            return " * ".join(self._sealed(extend(own, width)) for own in value.operands)
         if isinstance(value, Op) and value.operator == "s*":
             return " * ".join(f"$signed({self._sealed(own)})" for own in value.operands)
         return self.text(value, labels)

@@ -96,7 +96,7 @@ class MacArray(wiring.Component):
         return m
 
     def _beat_counter(self, m: Module, name: str, advance: Value | None) -> BeatCounter:
-        spacing = self.shape.output_lanes if self._spacing else 1
+        spacing = self.shape.output_lanes if self._spacing or self._halving else 1
         counter = BeatCounter(self.shape.result_beats, spacing, self._halving)
         if self._halving:
             m.d.comb += counter.halved.eq(self.halved)
