@@ -14,7 +14,7 @@ from zeropoint.formats.tflite import host as tflite_host
 from zeropoint.formats.tflite.variables import VARIABLE_OPERATORS
 from zeropoint.golden.rounding import StatedRescale, fixed_point_of
 from zeropoint.golden.rules import product_rescale
-from zeropoint.isa.config import CONFIGS, SETTINGS
+from zeropoint.isa.config import CONFIGS, ROUNDINGS, SETTINGS
 from zeropoint.model.match import Match
 from zeropoint.regress.plan import features
 from zeropoint.synth.port_page import markdown_table, register_tables, waiver_table
@@ -59,6 +59,8 @@ def rounding():
 
 def configs():
     def shown(value):
+        if isinstance(value, tuple):
+            return "all" if value == ROUNDINGS else ", ".join(value)
         return str(value).lower() if isinstance(value, bool) else f"{value:,}"
 
     rows = [("MACs a cycle", *(config.peak_macs for config in CONFIGS.values()))]
@@ -68,16 +70,10 @@ def configs():
 
 def plan():
     rows = [
-        (
-            feature.name,
-            ", ".join(f"`{kind}`" for kind in feature.kinds),
-            ", ".join(f"`{test}*`" for test in feature.tests),
-            len(feature.bins),
-            feature.sampled_from,
-        )
+        (feature.name, ", ".join(f"`{kind}`" for kind in feature.kinds), len(feature.bins))
         for feature in features()
     ]
-    return markdown_table(["feature", "kinds", "directed tests", "bins", "sampled from"], rows)
+    return markdown_table(["feature", "kinds", "bins"], rows)
 
 
 TABLES = {
