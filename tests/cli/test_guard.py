@@ -53,6 +53,7 @@ LINES = [
     (f"soc --board sim --model in/layer.toml {GIVEN}", RUN, "-o a --output a.npy"),
     (f"run in/layer.toml --port no-such-device {GIVEN}", RUN, "--output a.npy"),
     ("bench in/layer.toml --config in/config.toml", f"{MODEL} in/config.toml", "--chart a.svg"),
+    ("fit in/layer.toml --target ecp5-25f", MODEL, "-o a.toml --chart a.svg"),
     ("lower in/layer.toml --to qdq", MODEL, "-o a.mlir"),
 ]
 FOLDER_COMMANDS = "golden", "vectors", "verilog", "synth", "soc", "regress"

@@ -91,7 +91,7 @@ def test_large_maps_within_an_artix_7_200t(cli, config, dsps):
     assert report["fmax_mhz"] is None
     assert report["dsps"] == dsps
     assert 96 <= report["brams"] <= 365  # activations and weights alone fill 96
-    assert report["luts"] <= TARGETS["xc7"].capacity.luts
+    assert report["luts"] <= TARGETS["xc7a200t"].capacity.luts
 
 
 def cell_models(family):

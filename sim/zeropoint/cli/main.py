@@ -25,6 +25,7 @@ COMMANDS = (
     "regress",
     "compare",
     "vectors",
+    "fit",
     "verilog",
     "synth",
     "soc",

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from zeropoint.errors import InputError, printable, quoted
 from zeropoint.files.reading import MIB
 from zeropoint.isa.config import KIB, Config
-from zeropoint.synth.targets import ECP5, TARGETS, XC7, Family, Resources, Target
+from zeropoint.synth.targets import TARGETS, Resources, Target
 
 CPUS = ("vexriscv", "none")
 MEMORIES = ("bus", "dram")
@@ -30,29 +30,31 @@ class Board:
     port: str = ""  # its serial port, if it is the only board
     serial_hz: int = 0  # the rate that its FTDI chip divides
 
+    def system(self, config: Config, device: Target) -> "System":
+        """Its usual SoC, on any device of its family."""
+        return System(self, config, device, CPUS[0], "dram", BAUD, self.clock_mhz)
+
     def nearest_baud(self, baud: int) -> int:
         """The chip divides by 1, by 1.5, or by any eighths from 2 up."""
         divisors = 1, 1.5, max(round(8 * self.serial_hz / baud) / 8, 2)
         return min((round(self.serial_hz / n) for n in divisors), key=lambda rate: abs(rate - baud))
 
 
-def _devices(family: Family, part: str, sizes: Mapping[str, Resources]) -> dict[str, Target]:
-    return {name: Target(name, part.format(name), family, room) for name, room in sizes.items()}
+def _devices(part: str, targets: Mapping[str, Target]) -> dict[str, Target]:
+    return {name: replace(own, name=name, part=part.format(name)) for name, own in targets.items()}
 
 
 _ECP5S = {
-    "12F": Resources(12144, 12144, 28, 32),
-    "25F": TARGETS["ecp5-25f"].capacity,
-    "45F": Resources(43848, 43848, 72, 108),
-    "85F": TARGETS["ecp5-85f"].capacity,
+    "12F": replace(TARGETS["ecp5-25f"], capacity=Resources(12144, 12144, 28, 32)),
+    **{f"{size}F": TARGETS[f"ecp5-{size}f"] for size in (25, 45, 85)},
 }
-_ARTIXES = {"a7-35": Resources(20800, 41600, 90, 50), "a7-100": Resources(63400, 126800, 240, 135)}
+_ARTIXES = {f"a7-{size}": TARGETS[f"xc7a{size}t"] for size in (35, 100)}
 _SDRAM = 60, range(25, 67), 32 * MIB  # the ULX3S's runs at twice the clock, up to 133 MHz
 SIM = Board("sim", *_SDRAM, {})
 ULX3S = Board(
     "ulx3s",
     *_SDRAM,
-    _devices(ECP5, "LFE5U-{}", _ECP5S),
+    _devices("LFE5U-{}", _ECP5S),
     loader="ulx3s",
     port="/dev/ttyUSB0",
     serial_hz=3_000_000,
@@ -62,7 +64,7 @@ ARTY = Board(
     100,
     range(80, 101),  # its DDR3 runs at four times that, and needs 303 MHz
     256 * MIB,
-    _devices(XC7, "{}", _ARTIXES),
+    _devices("{}", _ARTIXES),
     loader="arty_a7_{size}t",
     port="/dev/ttyUSB1",
     serial_hz=12_000_000,

@@ -4,44 +4,41 @@ import math
 from dataclasses import replace
 
 from zeropoint.errors import InputError
-from zeropoint.isa.commands import CODES, RECORD_BYTES
 from zeropoint.isa.config import CONFIGS, KIB
 from zeropoint.soc.boards import ULX3S, System
-from zeropoint.synth.designs import Design
-from zeropoint.synth.targets import XC7, Resources
+from zeropoint.synth.area import counted, estimate_area, usable
+from zeropoint.synth.targets import TARGETS, XC7, Resources
 
-# Block RAMs are counted as the ECP5's. The counts are fitted to Yosys's.
+# From Yosys's counts. Block RAMs are the ECP5's, of which the Artix's holds two.
 _BLOCK_BYTES = 2 * KIB
-_BLOCKS_A_LANE = 4.5  # the tables, the pool and the queues, for each requantizer lane
-_CPU_BLOCKS = 25  # its caches and registers, the BIOS and the stack
+_CPU = Resources(4000, 2000, 4, 25)  # with its caches and registers, the BIOS and the stack
+_REST = Resources(2500, 1500, 0, 0)  # the buses, the DRAM's controller and the serial port
 _L2_BLOCKS = 9
-_CPU_DSPS = 4
+_UNPACKED_FFS = 54  # beside each DSP of an ECP5: `synth` moves them into it, and a SoC does not
 
 
-def estimate(system: System) -> Resources:
-    """DSPs and block RAMs, from the sizes alone. They run out before the logic does."""
+def beside_core(system: System) -> Resources:
+    """All that a SoC takes besides what `estimate_area` counts."""
     assert system.device
-    config = system.config
-    weight_word_bytes = config.weight_bytes // config.weight_words
-    blocks = 1 + _BLOCKS_A_LANE * config.requant_lanes
-    blocks += max(config.activation_bytes / _BLOCK_BYTES, config.depthwise_lanes)
-    blocks += max(config.weight_bytes / _BLOCK_BYTES, weight_word_bytes / 4)  # 4 bytes wide at most
-    blocks += config.channel_records * RECORD_BYTES / _BLOCK_BYTES
-    blocks += config.channel_tables * CODES / _BLOCK_BYTES
-    blocks += _CPU_BLOCKS * system.has_cpu
+    family, used = system.device.family, _REST.plus(_CPU) if system.has_cpu else _REST
+    blocks: float = used.brams
     if not system.has_dram:
         blocks += system.memory_bytes / _BLOCK_BYTES
     elif system.memory == "bus":
         blocks += _L2_BLOCKS
-    blocks /= 2 if system.device.family is XC7 else 1
-    return Resources(
-        0, 0, Design(config).multipliers + _CPU_DSPS * system.has_cpu, math.ceil(blocks)
-    )
+    unpacked = _UNPACKED_FFS * estimate_area(system.config, family).dsps * bool(family.pack_dsps)
+    blocks /= 2 if family is XC7 else 1
+    return used._replace(ffs=used.ffs + unpacked, brams=math.ceil(blocks))
+
+
+def estimate(system: System) -> Resources:
+    assert system.device
+    return estimate_area(system.config, system.device.family).plus(beside_core(system))
 
 
 def _fits(system: System) -> bool:
     assert system.device
-    return not system.device.shortages(estimate(system))
+    return not usable(system.device).shortages(estimate(system))
 
 
 def _remedies(system: System, used: Resources) -> list[str]:
@@ -54,7 +51,9 @@ def _remedies(system: System, used: Resources) -> list[str]:
     smaller = sorted((one for one in systems if size(one) < size(system)), key=size, reverse=True)
     options = [(f"--config {one.config.name}", one) for one in smaller]
     if system.has_cpu and system.board is ULX3S:
-        options += [("--cpu none", replace(system, cpu="none"))] * (used == estimate(system))
+        options += [("--cpu none", replace(system, cpu="none"))] * (
+            used == counted(estimate(system))
+        )
         options += [
             (f"--config {one.config.name} --cpu none", replace(one, cpu="none")) for one in smaller
         ]
@@ -63,14 +62,17 @@ def _remedies(system: System, used: Resources) -> list[str]:
     roomy = (
         one for one in larger if _fits(replace(system, device=one)) and not one.shortages(used)
     )
-    return remedies + [f"--device {device.name} has room" for device in roomy][:1]
+    remedies += [f"--device {device.name} has room" for device in roomy][:1]
+    same = (own.name for own in TARGETS.values() if own.capacity == system.device.capacity)
+    flags = (f"--target {name}{' --with-cpu' * system.has_cpu}" for name in same)
+    return remedies + [f'"zeropoint fit MODEL {own}" finds the best config' for own in flags]
 
 
 def check_fit(system: System, mapped: Resources | None = None) -> None:
     """By Yosys's counts where there are any, and else by the estimate."""
     if system.device is None:
         return
-    used = mapped or estimate(system)
+    used = mapped or counted(estimate(system))
     if shortages := system.device.shortages(used):
         how = "it needs" if mapped else "by estimate it needs"
         raise InputError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from zeropoint.synth.dsp_registers import pack_ecp5_registers
+from zeropoint.synth.ram_cells import RamCell, block_shapes
 
 
 class Resources(NamedTuple):
@@ -13,8 +14,11 @@ class Resources(NamedTuple):
     dsps: int
     brams: int
 
+    def plus(self, other: "Resources") -> "Resources":
+        return Resources(*map(sum, zip(self, other, strict=True)))
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Family:
     """`cells` gives for each resource how much of it a cell of Yosys takes, by a name's pattern."""
 
@@ -24,6 +28,8 @@ class Family:
     cells: Mapping[str, Mapping[str, float]]
     placed: Mapping[str, str]  # nextpnr's names for the resources that it packs anew
     pack_dsps: Callable[[dict[str, Any]], None] | None = None  # where Yosys leaves that undone
+    rams: tuple[RamCell, ...] = ()  # in Yosys's order; only with them can a core's area be told
+    selected_bit_luts: float = 0  # for each of `RamUse.selected_bits`
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,8 @@ ECP5 = Family(
     },
     {"luts": "TRELLIS_COMB", "ffs": "TRELLIS_FF", "dsps": "MULT18X18D", "brams": "DP16KD"},
     pack_ecp5_registers,
+    (RamCell(16, 4, 4, luts=6), *block_shapes(16384, 36, 128, 1)),
+    selected_bit_luts=1.1,
 )
 ICE40 = Family(
     "ice40",
@@ -88,6 +96,15 @@ XC7 = Family(
         "brams": {"RAMB36E1": 1, "RAMB18E1": 0.5},
     },
     {},
+    rams=(
+        RamCell(128, 1, 8, luts=4, scaled=8),
+        RamCell(32, 6, 8, luts=4, scaled=7),
+        RamCell(64, 3, 8, luts=4, scaled=7),
+        *block_shapes(16384, 36, 129, 0.5),
+        *block_shapes(32768, 72, 257, 1),
+        RamCell(65536, 1, 513, 2),
+    ),
+    selected_bit_luts=0.5,
 )
 
 
@@ -108,7 +125,11 @@ TARGETS = {
             goal_mhz=24,
         ),
         _ecp5(25, Resources(24288, 24288, 28, 56)),
+        _ecp5(45, Resources(43848, 43848, 72, 108)),
         _ecp5(85, Resources(83640, 83640, 156, 208)),
-        Target("xc7", "Artix-7 200T", XC7, Resources(134600, 269200, 740, 365)),
+        Target("xc7a35t", "Artix-7 35T", XC7, Resources(20800, 41600, 90, 50)),
+        Target("xc7a100t", "Artix-7 100T", XC7, Resources(63400, 126800, 240, 135)),
+        Target("xc7a200t", "Artix-7 200T", XC7, Resources(134600, 269200, 740, 365)),
     )
 }
+SHORT_NAMES = {"xc7": "xc7a200t"}

@@ -13,7 +13,7 @@ from zeropoint.files.folders import write_folder
 from zeropoint.program.program import Program
 from zeropoint.synth.designs import Design
 from zeropoint.synth.flow import run_flow
-from zeropoint.synth.targets import TARGETS
+from zeropoint.synth.targets import SHORT_NAMES, TARGETS
 
 
 def _count_cycles(program: Program) -> int:
@@ -26,7 +26,9 @@ def _count_cycles(program: Program) -> int:
 
 
 @options.command("synth")
-@click.option("--target", type=click.Choice(list(TARGETS)), required=True, help="The FPGA.")
+@click.option(
+    "--target", type=click.Choice([*TARGETS, *SHORT_NAMES]), required=True, help="The FPGA."
+)
 @design_options.block
 @design_options.macs
 @design_options.model
@@ -61,8 +63,9 @@ def command(
     program = options.optional_program(model, config, match)
     design = Design(program.config if program else load_config(config or "base"), block, macs)
     cycles = _count_cycles(program) if program else None
+    fpga = TARGETS[SHORT_NAMES.get(target, target)]
     with showing_progress("synthesis"):
-        report = run_flow(design, TARGETS[target], seed, say)
+        report = run_flow(design, fpga, seed, say)
     if output:
         write_folder(output, "synth", {path.name: path.read_bytes() for path in report.files})
     milliseconds = cycles / report.fmax_mhz / 1000 if cycles and report.fmax_mhz else None
@@ -79,7 +82,7 @@ def command(
             tools=report.tools,
         )
         return 0
-    print_report(design, TARGETS[target], report)
+    print_report(design, fpga, report)
     if cycles:
         time = f", or {milliseconds:.3g} ms at that rate" if milliseconds else ""
         print(f"One inference: {cycles:,} cycles{time}")

@@ -1,0 +1,1 @@
+"""The search for the config that suits some models and an FPGA."""
