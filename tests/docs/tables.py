@@ -65,6 +65,7 @@ def configs():
 
     rows = [("MACs a cycle", *(config.peak_macs for config in CONFIGS.values()))]
     rows += [(f"`{key}`", *(shown(vars(c)[key]) for c in CONFIGS.values())) for key in SETTINGS]
+    rows = [row for row in rows if set(row[1:]) not in ({"true"}, {"all"})]
     return markdown_table(["", *(f"`{name}`" for name in CONFIGS)], rows)
 
 

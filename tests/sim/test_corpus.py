@@ -16,6 +16,7 @@ TFLITE += ["micro_speech", "magic_wand", "presence", "mobilenet_v1_025"]
 ONNX = ["digits_qdq_int8", "digits_qdq_symmetric", "digits_qop_uint8"]
 # The figures of docs/performance.md.
 CYCLES = {
+    "tiny": {"kws": 187_008, "resnet8": 830_700, "vww": 321_634, "anomaly": 79_323},
     "base": {"kws": 56_916, "resnet8": 209_750, "vww": 104_223, "anomaly": 37_642},
     "large": {"kws": 20_285, "resnet8": 55_832, "vww": 46_662, "anomaly": 37_481},
     "base-x2": {"kws": 27_397, "resnet8": 109_222, "vww": 51_688, "anomaly": 26_813},
@@ -109,7 +110,7 @@ def test_the_estimate_stands_in_for_the_core_that_is_slowest_to_build(cli, corpu
 
 @pytest.mark.parametrize(
     "config",
-    ["base", "large", "base-x2", "base-x4", pytest.param("large-x2", marks=pytest.mark.long)],
+    [*(n for n in CYCLES if n != "large-x2"), pytest.param("large-x2", marks=pytest.mark.long)],
 )
 def test_no_model_has_got_slower_by_more_than_1_percent(cli, corpus, config):
     result = cli(
