@@ -56,10 +56,10 @@ def test_a_design_that_does_not_fit_says_by_how_much_and_what_would(cli):
     assert not Path("out").exists()
 
 
-@pytest.mark.long
 def test_a_core_that_does_not_fit_names_a_config_and_a_target(cli):
     result = cli("synth", "--target", "ecp5-25f")
     result.assert_refused("(52 too many)", "block RAMs", "--config small fits", "--target ecp5-85f")
+    assert "kept for later runs" not in result.err
 
 
 MOST = {"base": (17_686, 80, 107), "base-x2": (25_000, 104, 144), "base-x4": (45_000, 152, 183)}
