@@ -26,7 +26,7 @@ from zeropoint.soc.guide import next_steps
             "ulx3s --device 45F",
             ["84 DSPs where it has 72", "--config small fits", "--device 85F has"],
         ),
-        ("ulx3s --device 25F --config small", ["block RAMs", "--cpu none fits", "--device 45F"]),
+        ("ulx3s --device 25F --config small", ["block RAMs", "--config tiny fits", "--device 45F"]),
         ("ulx3s --device 12F --config small --cpu none", ["block RAMs", "--device 25F has room"]),
         ("ulx3s --config large --build", ["292 DSPs", "--config base"]),
         ("arty --device a7-35", ["36-kbit block RAMs", "--config small fits", "--device a7-100"]),

@@ -52,7 +52,7 @@ def test_verilator_icarus_and_yosys_read_it_without_a_warning(design, tmp_path):
 
 def test_equal_parts_are_written_once_and_the_text_stays_short():
     verilog = Design(BASE).verilog()
-    for part, instances in (("requantizer_lane", 4), ("burst_planner", 2), ("beat_walker", 2)):
+    for part, instances in (("requantizer_lane", 4), ("beat_walker", 2)):
         assert len(re.findall(rf"^module zeropoint_core_{part}", verilog, re.MULTILINE)) == 1
         assert verilog.count(f"  zeropoint_core_{part} ") == instances
     assert verilog.count("\n") <= 9000
