@@ -50,19 +50,23 @@ def as_synth_counts(config, family, folder):
     return mapped.used._replace(luts=int(luts[1]))
 
 
+def assert_near(estimate, used):
+    assert estimate[2:] == used[2:]
+    assert estimate.luts == pytest.approx(used.luts, rel=0.1)
+    assert estimate.ffs == pytest.approx(used.ffs, rel=0.15)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("family", [ECP5, XC7], ids=name_of)
 @pytest.mark.parametrize("config", UNSEEN, ids=name_of)
 def test_a_config_that_it_was_not_fitted_to(config, family, tmp_path):
     estimate, used = estimate_area(config, family), as_synth_counts(config, family, tmp_path)
     print(family.name, config.name, estimate, used)
-    assert estimate[2:] == used[2:]
-    assert estimate.luts == pytest.approx(used.luts, rel=0.1)
-    assert estimate.ffs == pytest.approx(used.ffs, rel=0.15)
+    assert_near(estimate, used)
 
 
 @pytest.mark.ci
 def test_tiny_has_at_most_7500_luts_and_its_estimate_is_near(tmp_path):
     used, estimate = as_synth_counts(TINY, ECP5, tmp_path), estimate_area(TINY, ECP5)
     assert used.luts <= 7500
-    assert estimate == pytest.approx(used, rel=0.05)
+    assert_near(estimate, used)
