@@ -12,6 +12,7 @@ from zeropoint.formats.load import parse_model
 from zeropoint.formats.onnx.writer import write_onnx
 from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.golden.network import infer
+from zeropoint.golden.rules import scope_of
 from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.match import Match
@@ -169,6 +170,18 @@ def test_golden_is_not_blamed_for_another_cpu_or_build(monkeypatch):
         "runtime",
         True,
     )
+
+
+@pytest.mark.parametrize(("installed", "cause"), [("2.3.0", "runtime"), ("2.10.1", "golden")])
+@pytest.mark.parametrize(("seed", "operator"), [(301195, "DENSIFY"), (309778, "BATCH_MATMUL")])
+def test_golden_is_not_blamed_for_an_older_release(monkeypatch, seed, operator, installed, cause):
+    monkeypatch.setattr("zeropoint.sim.against_runtime.release", lambda _: installed)
+    file = Plan(seed, Match.LITERT, (operator,), 0.001, range(1)).file
+    program = compile_model(parse_model(file.source, "model"), match=Match.LITERT)
+    assert "releases before 2.4" in scope_of(program.model, program.match).platform
+    (golden,) = infer(program.model.graph, file.inputs[0], program.match).outputs
+    verdict = compare_with_runtime(program, file.inputs[:1], [Answer([golden ^ 1], {})], [[golden]])
+    assert verdict.cause == cause
 
 
 def test_a_final_float_within_its_bound_passes_whatever_was_flagged_before():

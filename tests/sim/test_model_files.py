@@ -213,6 +213,10 @@ def test_600_files_pass(cli):
         (104009, Match.ONNXRUNTIME, ("Where", "Gemm"), 0.12),
         (112433, Match.ONNXRUNTIME, ("QLinearSoftmax",), 0.12),
         (118077, Match.TFLITE_MICRO, ("SELECT",), 0.08),
+        (301195, Match.LITERT, ("DENSIFY",), 0.001),
+        (309778, Match.LITERT, ("BATCH_MATMUL", "SHAPE"), 0.001),
+        (302810, Match.ONNXRUNTIME, ("QuantizeLinear", "Softmax", "DequantizeLinear"), 0.05),
+        (311642, Match.ONNXRUNTIME, ("Softmax",), 0.12),
     ],
 )
 def test_rare_forms_that_the_quick_share_does_not_draw_pass(seed, runtime, operators, oddness):

@@ -111,6 +111,12 @@ class Oracle:
         return replace(answer, outputs=outputs)
 
 
+def too_old(promise: Promise) -> str | None:
+    """Why the rules do not hold for this model in the release that is installed."""
+    first = scope_of(promise.model, promise.match).first_release
+    return str(first) if first and first.excludes(release(promise.match)) else None
+
+
 def ask_runtime(promise: Promise, inputs: Sequence[Sequence[Array]]) -> list[Answer]:
     answers = []
     with closing(Oracle(promise)) as oracle:
@@ -175,11 +181,12 @@ class _Judge:
         found = tolerances(self.promise, [self.values], self.equal)
         tolerance = found.get(item.tensor, Tolerance())
         distances = _distances(item, tolerance)
+        departure = self.answer.departure or too_old(self.promise)
         if not item.is_golden:
             culprit, why = Culprit.RTL, "the RTL is the cause, as it differs from golden too"
-        elif tolerance.allows(distances.max()) or self.answer.departure:
+        elif tolerance.allows(distances.max()) or departure:
             reasons = [entry.reason for entry in reversed(tolerance.entries)]
-            reason = reasons[0] if tolerance.allows(distances.max()) else self.answer.departure
+            reason = reasons[0] if tolerance.allows(distances.max()) else departure
             culprit = Culprit.RUNTIME
             why = f"the runtime's own path is the cause, and not the RTL ({reason})"
         else:

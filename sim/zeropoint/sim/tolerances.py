@@ -86,6 +86,16 @@ def _leaves_int32(operator: ops.Quantize, runs: Sequence[Mapping[Tensor, Array]]
     return not all((np.abs(own) < limit).all() for own in reals)
 
 
+def _last_to_compute(parts: Sequence[ops.Operator]) -> Sequence[ops.Operator]:
+    """Of the parts of a file's operator. It may give its result both as floats and as codes."""
+    last, read = [], set[Tensor]()
+    for part in reversed(parts):
+        if part.output in read or not isinstance(part, Movement):
+            last += [part] * (part.output not in read)
+            read.update(part.operands)
+    return last or parts[-1:]
+
+
 def tolerances(
     promise: Promise, runs: Sequence[Mapping[Tensor, Array]] = (), equal: Container[Tensor] = ()
 ) -> dict[Tensor, Tolerance]:
@@ -105,12 +115,11 @@ def tolerances(
             own[graph.layers[entry.layer].operator].append(entry)
         elif named := [each for each in changing if entry.reason.startswith(str(each.origin))]:
             named = [each for each in named if each in on_host] or named
-            computing = [each for each in named if not isinstance(each, Movement)]
             # A file's operator with several outputs has last bits of its own in each.
             rounding = [
                 each for each in named if "last bits" in entry.reason and has_own_last_bits(each)
             ]
-            for operator in rounding or (computing or named)[-1:]:
+            for operator in rounding or _last_to_compute(named):
                 own[operator].append(entry)
         else:
             of_the_model.append(entry)

@@ -1,6 +1,7 @@
 """The terms in which a runtime's module states its rules, and when they are exact."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -65,6 +66,19 @@ class Rule(NamedTuple):
     fails_on: Sequence[Callable[[Any, Context], str | None]] = ()
 
 
+class FirstRelease(NamedTuple):
+    """The oldest release of a runtime for which a model's rules hold."""
+
+    number: tuple[int, ...]
+    earlier: str  # what the ones before it do
+
+    def __str__(self) -> str:
+        return f"releases before {'.'.join(map(str, self.number))} {self.earlier}"
+
+    def excludes(self, release: str) -> bool:
+        return tuple(map(int, re.findall(r"\d+", release))) < self.number
+
+
 class Runtime(NamedTuple):
     """One runtime's rules, by an operator's class or a function's formula. Others are refused."""
 
@@ -76,6 +90,7 @@ class Runtime(NamedTuple):
     exact_if: Sequence[Callable[[Context], Deviation | None]] = ()  # of the whole model
     # The CPUs and builds for which the rules hold, and what the others do.
     platform: Callable[[Context], str | None] = lambda _: None
+    first_release: Callable[[Context], FirstRelease | None] = lambda _: None
 
     def rule(self, operator: Operator) -> Rule:
         """The rule of the operator's own class. Only a movement takes that of its base class."""

@@ -72,14 +72,19 @@ class Int8Codes:
     def stops_the_session(self, node: RawNode) -> bool:
         """The change to uint8 forgets an `output_dtype`, and the graph is then not valid.
 
-        From opset 21 on, the runtime itself puts such a QuantizeLinear behind a movement.
+        From opset 21 on, the runtime itself puts such a QuantizeLinear behind a movement, and
+        it copies one from behind a movement of floats to its front.
         """
         if not (node.inputs and node.outputs):
             return False
         if node.type == _QUANTIZE:
             is_stated = node.attributes.get("output_dtype") == _INT8
             is_plain = is_stated and self._zero_point(node) is not None
-            return is_plain and self._fates[node.outputs[0]].may_become_uint8
+            writer = self._writers.get(node.inputs[0])
+            is_copied = bool(
+                writer and writer.type in _QUANTIZES_AFTER and writer.inputs[0] not in self._sources
+            )
+            return is_plain and (is_copied or self._fates[node.outputs[0]].may_become_uint8)
         if node.type not in _QUANTIZES_AFTER or self._raw.opset < 21:
             return False
         readers = self._readers[node.outputs[0]]

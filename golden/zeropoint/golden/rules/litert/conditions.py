@@ -7,7 +7,7 @@ import numpy as np
 from zeropoint.golden.rounding import float32_product, quantize_multiplier, saturate
 from zeropoint.golden.rules.conditions import curve_avoids_ties
 from zeropoint.golden.rules.litert import delegation
-from zeropoint.golden.rules.runtime import Context
+from zeropoint.golden.rules.runtime import Context, FirstRelease
 from zeropoint.golden.rules.tflite_micro import arithmetic
 from zeropoint.golden.rules.tflite_micro import conditions as built_in
 from zeropoint.golden.rules.tflite_micro.conditions import cannot_run
@@ -145,6 +145,15 @@ def reads_each_variable_once(context: Context) -> Deviation | None:
             origins = Counter(reader.origin for reader in context.readers[operator.output])
             if twice := [origin for origin, count in origins.items() if count > 1]:
                 return cannot_run(f"{twice[0]} on one variable twice", Match.TFLITE_MICRO)
+    return None
+
+
+def first_release(context: Context) -> FirstRelease | None:
+    operators = context.model.graph.operators
+    if any(isinstance(each, ops.Dense) and each.weights.was_sparse for each in operators):
+        return FirstRelease((2, 4), "let XNNPACK misread the sparse weights of a dense layer")
+    if any(isinstance(each, MatMul) and not delegation.takes_matmul(each) for each in operators):
+        return FirstRelease((2, 4), "round the multiplier of a built-in BATCH_MATMUL otherwise")
     return None
 
 
