@@ -10,17 +10,19 @@ from support.graphs import chain, constant, conv, make, random_codes, tensor
 from zeropoint.compiler.compile import compile_model
 from zeropoint.formats.load import parse_model
 from zeropoint.formats.onnx.writer import write_onnx
+from zeropoint.formats.tflite.file_builder import TfliteFile
 from zeropoint.formats.tflite.writer import write_tflite
 from zeropoint.golden.network import infer
 from zeropoint.golden.rules import scope_of
 from zeropoint.model import operators as ops
 from zeropoint.model.inexact import Inexact
 from zeropoint.model.match import Match
+from zeropoint.model.tensor import Quantization, Tensor
 from zeropoint.regress.model_files.plans import Plan
 from zeropoint.runtimes import oracles
 from zeropoint.runtimes.oracles import Answer, release, run_runtime
 from zeropoint.sim import demo
-from zeropoint.sim.against_runtime import compare_with_runtime
+from zeropoint.sim.against_runtime import compare_with_runtime, other_release
 
 
 def verdict_of(source, inexact=None, runtime_off=0, rtl_off=0):
@@ -182,6 +184,20 @@ def test_golden_is_not_blamed_for_an_older_release(monkeypatch, seed, operator, 
     (golden,) = infer(program.model.graph, file.inputs[0], program.match).outputs
     verdict = compare_with_runtime(program, file.inputs[:1], [Answer([golden ^ 1], {})], [[golden]])
     assert verdict.cause == cause
+
+
+@pytest.mark.parametrize(("scale", "differs"), [(0.5, False), (0.6013284, True)])
+def test_a_change_of_scale_on_which_litert_releases_differ_is_named(scale, differs):
+    x, y = (Tensor(f"t{s}", (256,), np.dtype(np.int8), Quantization.of(s, 0)) for s in (scale, 1.0))
+    (file := TfliteFile()).add("QUANTIZE", [x], [y])
+    source, codes = file.finish([x], [y]), np.arange(256).astype(np.int8)
+    program = compile_model(parse_model(source, "model"), match=Match.LITERT)
+    others = scope_of(program.model, program.match).other_releases
+    found = [(each.include("2.4.1"), each.include("2.5.1")) for each in others]
+    assert found == [(False, True)] * differs
+    (golden,) = infer(program.model.graph, [codes], program.match).outputs
+    (answer,) = run_runtime("litert", source, [[codes]])
+    assert np.array_equal(answer.outputs[0], golden) == (not other_release(program))
 
 
 def test_a_final_float_within_its_bound_passes_whatever_was_flagged_before():

@@ -111,10 +111,10 @@ class Oracle:
         return replace(answer, outputs=outputs)
 
 
-def too_old(promise: Promise) -> str | None:
+def other_release(promise: Promise) -> str | None:
     """Why the rules do not hold for this model in the release that is installed."""
-    first = scope_of(promise.model, promise.match).first_release
-    return str(first) if first and first.excludes(release(promise.match)) else None
+    others = scope_of(promise.model, promise.match).other_releases
+    return next((str(each) for each in others if each.include(release(promise.match))), None)
 
 
 def ask_runtime(promise: Promise, inputs: Sequence[Sequence[Array]]) -> list[Answer]:
@@ -181,7 +181,7 @@ class _Judge:
         found = tolerances(self.promise, [self.values], self.equal)
         tolerance = found.get(item.tensor, Tolerance())
         distances = _distances(item, tolerance)
-        departure = self.answer.departure or too_old(self.promise)
+        departure = self.answer.departure or other_release(self.promise)
         if not item.is_golden:
             culprit, why = Culprit.RTL, "the RTL is the cause, as it differs from golden too"
         elif tolerance.allows(distances.max()) or departure:

@@ -12,7 +12,7 @@ from zeropoint.golden.caching import per_operator
 from zeropoint.golden.resampling import Taps
 from zeropoint.golden.rounding import Rescale
 from zeropoint.golden.rules import exact, litert, onnxruntime, stablehlo, tflite_micro
-from zeropoint.golden.rules.runtime import Context, FirstRelease, Rule
+from zeropoint.golden.rules.runtime import Context, OtherReleases, Rule
 from zeropoint.model import operators as ops
 from zeropoint.model.code_operators import PairFunction
 from zeropoint.model.functions import Function
@@ -75,7 +75,7 @@ class Scope(NamedTuple):
 
     platform: str | None  # None for every CPU and build
     excluded_inputs: tuple[str, ...]  # those for which the runtime has no result
-    first_release: FirstRelease | None
+    other_releases: tuple[OtherReleases, ...]  # which `platform` names too
 
 
 def scope_of(model: Model, match: Match) -> Scope:
@@ -86,8 +86,9 @@ def scope_of(model: Model, match: Match) -> Scope:
         for describe in rule_of(operator, match).fails_on
         if (what := describe(operator, context))
     )
-    platform, first = RUNTIMES[match].platform(context), RUNTIMES[match].first_release(context)
-    return Scope(f"{platform}; {first}" if first else platform, tuple(excluded), first)
+    platform, others = RUNTIMES[match].platform(context), RUNTIMES[match].other_releases(context)
+    releases = tuple(others)
+    return Scope(platform and "; ".join((platform, *map(str, releases))), tuple(excluded), releases)
 
 
 def product_rescale(match: Match, first: float, second: Array, output: float) -> Rescale:

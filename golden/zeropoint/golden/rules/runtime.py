@@ -3,9 +3,9 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from zeropoint.golden.floats import SoftmaxParts
 from zeropoint.golden.resampling import Taps
@@ -66,17 +66,19 @@ class Rule(NamedTuple):
     fails_on: Sequence[Callable[[Any, Context], str | None]] = ()
 
 
-class FirstRelease(NamedTuple):
-    """The oldest release of a runtime for which a model's rules hold."""
+class OtherReleases(NamedTuple):
+    """The releases of a runtime for which a model's rules do not hold."""
 
+    side: Literal["before", "from"]
     number: tuple[int, ...]
-    earlier: str  # what the ones before it do
+    difference: str
 
     def __str__(self) -> str:
-        return f"releases before {'.'.join(map(str, self.number))} {self.earlier}"
+        return f"releases {self.side} {'.'.join(map(str, self.number))} {self.difference}"
 
-    def excludes(self, release: str) -> bool:
-        return tuple(map(int, re.findall(r"\d+", release))) < self.number
+    def include(self, release: str) -> bool:
+        is_earlier = tuple(map(int, re.findall(r"\d+", release))) < self.number
+        return is_earlier == (self.side == "before")
 
 
 class Runtime(NamedTuple):
@@ -90,7 +92,7 @@ class Runtime(NamedTuple):
     exact_if: Sequence[Callable[[Context], Deviation | None]] = ()  # of the whole model
     # The CPUs and builds for which the rules hold, and what the others do.
     platform: Callable[[Context], str | None] = lambda _: None
-    first_release: Callable[[Context], FirstRelease | None] = lambda _: None
+    other_releases: Callable[[Context], Iterable[OtherReleases]] = lambda _: ()
 
     def rule(self, operator: Operator) -> Rule:
         """The rule of the operator's own class. Only a movement takes that of its base class."""

@@ -22,7 +22,12 @@ from zeropoint.program.program import Program
 from zeropoint.regress.model_files.plans import Plan
 from zeropoint.runtimes.isolated import RuntimeProcess
 from zeropoint.runtimes.oracles import Answer, ModelRejected
-from zeropoint.sim.against_runtime import Culprit, RuntimeVerdict, compare_with_runtime, too_old
+from zeropoint.sim.against_runtime import (
+    Culprit,
+    RuntimeVerdict,
+    compare_with_runtime,
+    other_release,
+)
 from zeropoint.sim.tolerances import Tolerance, promised_codes, tolerances
 
 _SECONDS = 20  # for a runtime on one tiny file
@@ -105,7 +110,7 @@ def judge(plan: Plan, config: Config) -> Judgement:
     ours, allowed = [run.outputs for run in runs], tolerances(program, [run.values for run in runs])
     theirs = [answer.outputs for answer in answers]
     fault, detail, unchecked = _compare(program, allowed, ours, theirs)
-    if fault and too_old(program):  # `check` promised nothing for this release
+    if fault and other_release(program):  # `check` promised nothing for this release
         fault, detail, unchecked = None, "", True
     if not fault:
         verdict = compare_with_runtime(program, sequence, answers, ours)

@@ -26,7 +26,7 @@ RUNTIME = Runtime(
     bound_code=kernels.bound_code,
     exact_if=[built_in.is_no_other_runtimes_file, conditions.reads_each_variable_once],
     platform=conditions.platform,
-    first_release=conditions.first_release,
+    other_releases=conditions.other_releases,
     rules={
         **host.TFLITE_RULES,
         ops.Add: Rule(

@@ -1,13 +1,21 @@
 """The forms that LiteRT runs, and that its rules cover, with XNNPACK and without."""
 
+import math
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
-from zeropoint.golden.rounding import float32_product, quantize_multiplier, saturate
+from zeropoint.golden.rounding import (
+    StepRescale,
+    float32_product,
+    float32_ratio,
+    quantize_multiplier,
+    saturate,
+)
 from zeropoint.golden.rules.conditions import curve_avoids_ties
 from zeropoint.golden.rules.litert import delegation
-from zeropoint.golden.rules.runtime import Context, FirstRelease
+from zeropoint.golden.rules.runtime import Context, OtherReleases
 from zeropoint.golden.rules.tflite_micro import arithmetic
 from zeropoint.golden.rules.tflite_micro import conditions as built_in
 from zeropoint.golden.rules.tflite_micro.conditions import cannot_run
@@ -148,13 +156,28 @@ def reads_each_variable_once(context: Context) -> Deviation | None:
     return None
 
 
-def first_release(context: Context) -> FirstRelease | None:
+def _shows_a_finer_multiplier(operator: ops.Operator) -> bool:
+    """Whether XNNPACK's change of scale gives other codes with 15 bits than in steps of 1/256."""
+    if not isinstance(operator, ops.Requantize) or varying_axes(operator):
+        return False
+    if not (built_in.is_cast(operator) and delegation.takes_requantize(operator)):
+        return False
+    centred, output = centred_codes(operator.input), operator.output
+    ratio = float32_ratio(operator.input.scale, output.scale)
+    shift = 15 - max(math.frexp(ratio)[1], 0)
+    rules = StepRescale.of(ratio), StepRescale(round(ratio * 2**shift), shift)
+    coarse, fine = (saturate(rule(centred, output.zero_point), output.dtype) for rule in rules)
+    return not np.array_equal(coarse, fine)
+
+
+def other_releases(context: Context) -> Iterator[OtherReleases]:
     operators = context.model.graph.operators
     if any(isinstance(each, ops.Dense) and each.weights.was_sparse for each in operators):
-        return FirstRelease((2, 4), "let XNNPACK misread the sparse weights of a dense layer")
+        yield OtherReleases("before", (2, 4), "misread the sparse weights of a dense layer")
     if any(isinstance(each, MatMul) and not delegation.takes_matmul(each) for each in operators):
-        return FirstRelease((2, 4), "round the multiplier of a built-in BATCH_MATMUL otherwise")
-    return None
+        yield OtherReleases("before", (2, 4), "round the multiplier of a BATCH_MATMUL otherwise")
+    if any(map(_shows_a_finer_multiplier, operators)):
+        yield OtherReleases("from", (2, 5), "have a finer multiplier in a QUANTIZE of codes")
 
 
 def platform(_: Context) -> str:
