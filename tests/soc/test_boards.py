@@ -182,7 +182,7 @@ def test_the_folder_holds_all_that_its_scripts_read_and_says_how_to_load_it(cli,
 )
 def test_yosys_maps_the_soc_and_the_estimate_is_near_its_counts(board, config, device, cpu):
     system = choose_system(board, CONFIGS[config], device, cpu)
-    _, used = synthesize(generate(system, print), print)
+    used = synthesize(generate(system, print), print).used
     estimate = fit.estimate(system)
     assert system.device.shortages(used) == []
     assert (estimate.dsps, estimate.brams) == pytest.approx((used.dsps, used.brams), rel=0.1)

@@ -11,7 +11,8 @@ from zeropoint.progress import Say
 from zeropoint.soc.boards import TOP, System, device_size
 from zeropoint.soc.fit import check_fit
 from zeropoint.soc.generation import Gateware
-from zeropoint.synth.mapping import NETLIST, count_cells
+from zeropoint.synth.mapping import NETLIST, Mapped, map_sources, synthesis_commands
+from zeropoint.synth.routing import write_netlist
 from zeropoint.synth.targets import Resources
 from zeropoint.toolchain.cache import cached, digest
 from zeropoint.toolchain.fpga import require_packer, require_tool
@@ -31,15 +32,16 @@ class Built:
     files: list[Path]  # in the cache: the bitstream, and the tools' logs and report
 
 
+def _sources(gateware: Gateware) -> dict[str, str]:
+    files = sorted(gateware.files().items())
+    return {name: content.decode() for name, content in files if name.endswith((".v", ".init"))}
+
+
 def synthesis_script(gateware: Gateware) -> str:
+    """For a build by hand, which has no registers in its DSPs and no floorplan."""
     assert gateware.system.device
-    lines = [
-        f"read_verilog {' '.join(sorted(path.name for path in gateware.folder.glob('*.v')))}",
-        *(command.format(top=TOP) for command in gateware.system.device.family.synthesis),
-        "tee -q -o cells.json stat -json",
-        f"write_json {NETLIST}",
-    ]
-    return "\n".join(lines) + "\n"
+    commands = synthesis_commands(_sources(gateware), TOP, gateware.system.device.family)
+    return "\n".join([*commands, f"write_json {NETLIST}", ""])
 
 
 def route_arguments(system: System, seed: int = _SEEDS[0]) -> list[str]:
@@ -49,38 +51,28 @@ def route_arguments(system: System, seed: int = _SEEDS[0]) -> list[str]:
     return [*part, *files, "--freq", str(system.clock_mhz), "--seed", str(seed)]
 
 
-def synthesize(gateware: Gateware, say: Say) -> tuple[Path, Resources]:
-    """The folder in the cache with the netlist, and what that uses."""
-    assert gateware.system.device
-    yosys, family = require_tool("yosys", say), gateware.system.device.family
-    files = {n: text for n, text in gateware.files().items() if n.endswith((".v", ".init"))}
-    files[SCRIPT] = synthesis_script(gateware).encode()
-
-    def build(folder: Path) -> None:
-        say(f"synthesizing {gateware.system.label} with Yosys (kept for later runs)")
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-        yosys.run(["-s", SCRIPT], folder)
-
-    folder = cached("netlists", digest(yosys.version(), *files, *files.values()), build)
-    return folder, count_cells(folder, family)
+def synthesize(gateware: Gateware, say: Say) -> Mapped:
+    system = gateware.system
+    assert system.device
+    return map_sources(_sources(gateware), TOP, system.label, system.device.family, say)
 
 
-def _route(gateware: Gateware, netlist: Path, seed: int, say: Say) -> Path:
+def _route(gateware: Gateware, mapped: Mapped, seed: int, say: Say) -> Path:
     nextpnr, packer = require_tool("nextpnr-ecp5", say), require_packer(say)
     arguments = [*route_arguments(gateware.system, seed), "--report", _REPORT]
     pins = gateware.folder / f"{TOP}.lpf"
 
     def build(folder: Path) -> None:
         say(f"placing and routing with seed {seed}; this takes ten minutes or more")
-        for source in (netlist / NETLIST, pins):
-            shutil.copy(source, folder)
+        assert gateware.system.device
+        write_netlist(gateware.system.device, mapped, seed, folder)
+        shutil.copy(pins, folder)
         nextpnr.run([*arguments, "--timing-allow-fail"], folder)
         run_tool("ecppack", [packer, *PACK], folder, folder / "ecppack.log")
         for large in (NETLIST, f"{TOP}.config"):
             (folder / large).unlink()
 
-    key = digest(netlist.name, pins.read_bytes(), nextpnr.version(), *arguments, *PACK)
+    key = digest(mapped.folder.name, pins.read_bytes(), nextpnr.version(), *arguments, *PACK)
     return cached("bitstreams", key, build)
 
 
@@ -99,17 +91,17 @@ def build_bitstream(gateware: Gateware, say: Say) -> Built:
     system = gateware.system
     assert system.device
     require_packer(say)  # a missing tool should show before the slow work
-    netlist, mapped = synthesize(gateware, say)
-    check_fit(system, mapped)
+    mapped = synthesize(gateware, say)
+    check_fit(system, mapped.used)
     goal, rates = system.clock_mhz, []
     for seed in _SEEDS:
-        folder = _route(gateware, netlist, seed, say)
+        folder = _route(gateware, mapped, seed, say)
         report = json.loads((folder / _REPORT).read_text())
         rates.append(round(fastest_clock(report, goal), 2))
         if rates[-1] >= goal:
             cells = system.device.family.placed
             used = Resources(**{name: report["utilization"][cells[name]]["used"] for name in cells})
-            logs = [folder / _REPORT, folder / "nextpnr-ecp5.log", netlist / "yosys.log"]
+            logs = [folder / _REPORT, folder / "nextpnr-ecp5.log", *mapped.folder.glob("*.log")]
             return Built(used, rates[-1], [folder / BITSTREAM, *logs])
     raise ToolError(
         f"{system.label} reaches {max(rates)} MHz with the best of {len(rates)} seeds, and the "

@@ -14,7 +14,6 @@ _BLOCK_BYTES = 2 * KIB
 _CPU = Resources(4000, 2000, 4, 25)  # with its caches and registers, the BIOS and the stack
 _REST = Resources(2500, 1500, 0, 0)  # the buses, the DRAM's controller and the serial port
 _L2_BLOCKS = 9
-_UNPACKED_FFS = 54  # beside each DSP of an ECP5: `synth` moves them into it, and a SoC does not
 
 
 def beside_core(system: System) -> Resources:
@@ -26,9 +25,8 @@ def beside_core(system: System) -> Resources:
         blocks += system.memory_bytes / _BLOCK_BYTES
     elif system.memory == "bus":
         blocks += _L2_BLOCKS
-    unpacked = _UNPACKED_FFS * estimate_area(system.config, family).dsps * bool(family.pack_dsps)
     blocks /= 2 if family is XC7 else 1
-    return used._replace(ffs=used.ffs + unpacked, brams=math.ceil(blocks))
+    return used._replace(brams=math.ceil(blocks))
 
 
 def estimate(system: System) -> Resources:

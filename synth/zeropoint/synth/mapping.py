@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,19 +20,27 @@ NETLIST = "netlist.json"
 @dataclass(frozen=True)
 class Mapped:
     folder: Path  # in the cache: the sources, Yosys's log, and the netlist as JSON and Verilog
+    top: str
     used: Resources
     yosys_version: str
 
 
+def synthesis_commands(sources: Iterable[str], top: str, family: Family) -> list[str]:
+    verilog = " ".join(name for name in sources if name.endswith(".v"))
+    return [f"read_verilog {verilog}", *(command.format(top=top) for command in family.synthesis)]
+
+
 def map_to_cells(design: Design, family: Family, say: Say, wrapped: bool = True) -> Mapped:
     """If `wrapped`, the top module is the timing wrapper, and the probe is left open."""
-    yosys = require_tool("yosys", say)
     sources = {f"{design.top}.v": design.verilog()}
     if wrapped:
         sources[f"{wrapper.TOP}.v"] = wrapper.timing_wrapper(design)
-    top = wrapper.TOP if wrapped else design.top
-    mapping = [f"read_verilog {' '.join(sources)}"]
-    mapping += [command.format(top=top) for command in family.synthesis]
+    return map_sources(sources, wrapper.TOP if wrapped else design.top, design.label, family, say)
+
+
+def map_sources(sources: dict[str, str], top: str, label: str, family: Family, say: Say) -> Mapped:
+    """`sources` are the Verilog files, and those that they read."""
+    yosys, mapping = require_tool("yosys", say), synthesis_commands(sources, top, family)
     writing = ["tee -q -o cells.json stat -json", f"write_json {NETLIST}"]
     writing += ["opt_clean -purge", "write_verilog -noattr netlist.v"]
     scripts = {"synthesis.ys": mapping + writing}
@@ -43,7 +52,7 @@ def map_to_cells(design: Design, family: Family, say: Say, wrapped: bool = True)
     files = sources | {name: "\n".join(script) + "\n" for name, script in scripts.items()}
 
     def synthesize(folder: Path) -> None:
-        say(f"synthesizing {design.label} for {family.name} with Yosys (kept for later runs)")
+        say(f"synthesizing {label} for {family.name} with Yosys (kept for later runs)")
         for name, text in files.items():
             (folder / name).write_text(text)
         yosys.run(["-s", "synthesis.ys"], folder)
@@ -56,10 +65,10 @@ def map_to_cells(design: Design, family: Family, say: Say, wrapped: bool = True)
 
     version = yosys.version()
     folder = cached("netlists", digest(version, *files.values()), synthesize)
-    return Mapped(folder, count_cells(folder, family), version)
+    return Mapped(folder, top, _count_cells(folder, family), version)
 
 
-def count_cells(folder: Path, family: Family) -> Resources:
+def _count_cells(folder: Path, family: Family) -> Resources:
     """From the cells.json that Yosys's `stat` wrote there."""
     cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
 

@@ -11,13 +11,13 @@ from typing import Any
 
 from zeropoint.errors import ToolError
 from zeropoint.progress import Say
-from zeropoint.synth import wrapper
 from zeropoint.synth.mapping import NETLIST, Mapped
 from zeropoint.synth.targets import Resources, Target
 from zeropoint.toolchain.cache import cached, digest
 from zeropoint.toolchain.fpga import require_tool
 
 _REPORT = "report.json"
+_CROWDED = 0.75  # of the DSPs
 _UTILISATION = re.compile(r"^Info:\s+(\w+):\s+(\d+)/\s*\d+\s+\d+%$", re.MULTILINE)
 # Yosys names its own wires after a signal of ours and the cells between.
 _MADE_UP = re.compile(r"\$|(^|\.)unused$|_(TRELLIS_|SB_|LUT4|CCU2C|MULT18|DP16KD|PDPW16KD|PFUMX)")
@@ -30,6 +30,22 @@ class Routed:
     fmax_mhz: float | None  # None if the packed design is too large to place
     critical_path: list[str]
     tools: dict[str, str]
+
+
+def needs_floorplan(target: Target, used: Resources) -> bool:
+    return bool(target.sites) and used.dsps > _CROWDED * target.capacity.dsps
+
+
+def write_netlist(target: Target, mapped: Mapped, seed: int, folder: Path) -> None:
+    """For nextpnr to read."""
+    if not needs_floorplan(target, mapped.used):
+        shutil.copy(mapped.folder / NETLIST, folder)
+        return
+    from zeropoint.synth.floorplan import fix_blocks  # SciPy is slow to import
+
+    netlist = json.loads((mapped.folder / NETLIST).read_text())
+    fix_blocks(netlist["modules"][mapped.top], target.sites, seed)
+    (folder / NETLIST).write_text(json.dumps(netlist))
 
 
 def place_and_route(target: Target, mapped: Mapped, seed: int, say: Say) -> Routed:
@@ -46,7 +62,7 @@ def place_and_route(target: Target, mapped: Mapped, seed: int, say: Say) -> Rout
 
     def route(folder: Path) -> None:
         say(f"placing and routing on the {target.name}; a core takes several minutes")
-        shutil.copy(mapped.folder / NETLIST, folder)
+        write_netlist(target, mapped, seed, folder)
         try:
             nextpnr.run(arguments, folder)
         except ToolError:
@@ -61,7 +77,7 @@ def place_and_route(target: Target, mapped: Mapped, seed: int, say: Say) -> Rout
     clock = min(report["fmax"], key=lambda name: report["fmax"][name]["achieved"])
     edge = f"posedge {clock}"
     path = next(one["path"] for one in report["critical_paths"] if one["from"] == one["to"] == edge)
-    netlist = json.loads((mapped.folder / NETLIST).read_text())["modules"][wrapper.TOP]
+    netlist = json.loads((mapped.folder / NETLIST).read_text())["modules"][mapped.top]
     fmax = round(report["fmax"][clock]["achieved"], 2)
     return Routed(folder, packed(folder), fmax, _own_names(path, netlist), tools)
 

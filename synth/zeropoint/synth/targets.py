@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 from zeropoint.synth.dsp_registers import pack_ecp5_registers
@@ -16,6 +17,15 @@ class Resources(NamedTuple):
 
     def plus(self, other: "Resources") -> "Resources":
         return Resources(*map(sum, zip(self, other, strict=True)))
+
+
+class Site(NamedTuple):
+    """A place for one DSP or block RAM, by Yosys's name of the cell and nextpnr's of the place."""
+
+    cell: str
+    x: int
+    y: int
+    name: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +50,7 @@ class Target:
     capacity: Resources
     nextpnr: tuple[str, ...] = ()  # its arguments; without them there is no place and route
     goal_mhz: int = 100
+    sites: tuple[Site, ...] = ()  # of a part so large that it needs a floorplan once it is full
 
     def shortages(self, used: Resources) -> list[str]:
         return [
@@ -108,9 +119,25 @@ XC7 = Family(
 )
 
 
-def _ecp5(size: int, capacity: Resources) -> Target:
+_GROUPS_OF_85F = (
+    *range(4, 59, 9),
+    *range(69, 115, 9),
+)  # the first columns of four blocks
+_SITES_OF_85F = (
+    *(
+        Site("MULT18X18D", x + n, y, f"MULT18_{n}")
+        for y, x, n in product((10, 34, 58), _GROUPS_OF_85F, (0, 1, 4, 5))
+    ),
+    *(
+        Site("DP16KD", x + 2 * n, y, f"EBR{n}")
+        for y, x, n in product((22, 46, 70, 82), _GROUPS_OF_85F, range(4))
+    ),
+)
+
+
+def _ecp5(size: int, capacity: Resources, sites: tuple[Site, ...] = ()) -> Target:
     nextpnr = (f"--{size}k", "--package", "CABGA381", "--speed", "8")
-    return Target(f"ecp5-{size}f", f"ECP5-{size}F, speed 8", ECP5, capacity, nextpnr)
+    return Target(f"ecp5-{size}f", f"ECP5-{size}F, speed 8", ECP5, capacity, nextpnr, sites=sites)
 
 
 TARGETS = {
@@ -126,7 +153,7 @@ TARGETS = {
         ),
         _ecp5(25, Resources(24288, 24288, 28, 56)),
         _ecp5(45, Resources(43848, 43848, 72, 108)),
-        _ecp5(85, Resources(83640, 83640, 156, 208)),
+        _ecp5(85, Resources(83640, 83640, 156, 208), _SITES_OF_85F),
         Target("xc7a35t", "Artix-7 35T", XC7, Resources(20800, 41600, 90, 50)),
         Target("xc7a100t", "Artix-7 100T", XC7, Resources(63400, 126800, 240, 135)),
         Target("xc7a200t", "Artix-7 200T", XC7, Resources(134600, 269200, 740, 365)),
