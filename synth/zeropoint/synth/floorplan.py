@@ -18,7 +18,8 @@ from zeropoint.synth.targets import Site
 
 _LARGEST_NET = 40  # cells; clocks, resets and enables go everywhere anyway
 _LEAK = 1e-6  # from each cell to the ground, for logic that reaches no block
-_TEMPERATURES = np.geomspace(15, 0.02, 400)  # in tiles, for a block with average wires
+# In tiles, for a block with average wires. The order is found in the first range.
+_TEMPERATURES = np.concatenate([np.geomspace(8, 0.3, 2500), np.geomspace(0.3, 0.01, 30)])
 
 
 def fix_blocks(module: dict[str, Any], sites: Sequence[Site], seed: int) -> None:
