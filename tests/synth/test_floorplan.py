@@ -24,15 +24,14 @@ def test_wires_count_through_the_logic_between_two_blocks():
     assert conductances(blocks, logic) == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_chain_of_blocks_is_laid_out_in_its_order_on_sites_of_their_kinds(seed):
+def test_a_chain_of_blocks_is_laid_out_in_its_order_on_sites_of_their_kinds():
     bits, blocks, logic = count(2), [cell("DSP" if n % 2 else "RAM") for n in range(8)], []
     for pair in pairwise(blocks):
         logic.append(cell("LUT", *(ends := (next(bits), next(bits)))))
         for block, end in zip(pair, ends, strict=True):
             block["connections"]["A"].append(end)
     sites = [Site("DSP" if x % 2 else "RAM", x, 0, "B") for x in range(9)]
-    fix_blocks({"cells": dict(enumerate(blocks + logic))}, sites, seed)
+    fix_blocks({"cells": dict(enumerate(blocks + logic))}, sites)
     places = [block["attributes"]["BEL"] for block in blocks]
     assert places in ([f"X{x}/Y0/B" for x in order] for order in (range(8), range(8, 0, -1)))
     assert not any(each["attributes"] for each in logic)

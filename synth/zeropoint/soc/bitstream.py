@@ -12,7 +12,7 @@ from zeropoint.soc.boards import TOP, System, device_size
 from zeropoint.soc.fit import check_fit
 from zeropoint.soc.generation import Gateware
 from zeropoint.synth.mapping import NETLIST, Mapped, map_sources, synthesis_commands
-from zeropoint.synth.routing import write_netlist
+from zeropoint.synth.routing import placer_arguments, write_netlist
 from zeropoint.synth.targets import Resources
 from zeropoint.toolchain.cache import cached, digest
 from zeropoint.toolchain.fpga import require_packer, require_tool
@@ -59,13 +59,15 @@ def synthesize(gateware: Gateware, say: Say) -> Mapped:
 
 def _route(gateware: Gateware, mapped: Mapped, seed: int, say: Say) -> Path:
     nextpnr, packer = require_tool("nextpnr-ecp5", say), require_packer(say)
+    device = gateware.system.device
+    assert device
     arguments = [*route_arguments(gateware.system, seed), "--report", _REPORT]
+    arguments += placer_arguments(device, mapped.used)
     pins = gateware.folder / f"{TOP}.lpf"
 
     def build(folder: Path) -> None:
         say(f"placing and routing with seed {seed}; this takes ten minutes or more")
-        assert gateware.system.device
-        write_netlist(gateware.system.device, mapped, seed, folder)
+        write_netlist(device, mapped, folder)
         shutil.copy(pins, folder)
         nextpnr.run([*arguments, "--timing-allow-fail"], folder)
         run_tool("ecppack", [packer, *PACK], folder, folder / "ecppack.log")

@@ -18,16 +18,19 @@ from zeropoint.synth.targets import Site
 
 _LARGEST_NET = 40  # cells; clocks, resets and enables go everywhere anyway
 _LEAK = 1e-6  # from each cell to the ground, for logic that reaches no block
+_SEEDS = (1, 2, 3, 4)  # a floorplan whose wires are 5% longer may not route
 # In tiles, for a block with average wires. The order is found in the first range.
 _TEMPERATURES = np.concatenate([np.geomspace(8, 0.3, 2500), np.geomspace(0.3, 0.01, 30)])
 
 
-def fix_blocks(module: dict[str, Any], sites: Sequence[Site], seed: int) -> None:
+def fix_blocks(module: dict[str, Any], sites: Sequence[Site]) -> None:
     """Gives each such cell of a Yosys netlist the attribute that nextpnr places it by."""
     kinds = {site.cell for site in sites}
     blocks = [cell for cell in module["cells"].values() if cell["type"] in kinds]
     logic = [cell for cell in module["cells"].values() if cell["type"] not in kinds]
-    places = anneal(conductances(blocks, logic), [cell["type"] for cell in blocks], sites, seed)
+    wires, types = conductances(blocks, logic), [cell["type"] for cell in blocks]
+    tries = (anneal(wires, types, sites, seed) for seed in _SEEDS)
+    places = min(tries, key=lambda places: float((wires * _distances(places)).sum()))
     for cell, site in zip(blocks, places, strict=True):
         cell["attributes"]["BEL"] = f"X{site.x}/Y{site.y}/{site.name}"
 
@@ -60,11 +63,15 @@ def conductances(blocks: Sequence[Any], logic: Sequence[Any]) -> Array:
     return between
 
 
+def _distances(sites: Sequence[Site]) -> Array:
+    tiles = np.array([(site.x, site.y) for site in sites], float)
+    return np.asarray(np.abs(tiles[:, None] - tiles).sum(2))
+
+
 def anneal(wires: Array, kinds: Sequence[str], sites: Sequence[Site], seed: int) -> list[Site]:
     """A site of its kind for each block, with a small sum of wires times distances."""
     random, count, all_sites = np.random.default_rng(seed), len(kinds), np.arange(len(sites))
-    tiles = np.array([(site.x, site.y) for site in sites], float)
-    distances = np.abs(tiles[:, None] - tiles).sum(2)
+    distances = _distances(sites)
     # Blocks without wires stand on the spare sites, so that every move is a swap.
     spare = random.permutation(len(sites)).tolist()
     taken = [spare.pop([sites[n].cell for n in spare].index(kind)) for kind in kinds]

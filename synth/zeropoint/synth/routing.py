@@ -36,22 +36,32 @@ def needs_floorplan(target: Target, used: Resources) -> bool:
     return bool(target.sites) and used.dsps > _CROWDED * target.capacity.dsps
 
 
-def write_netlist(target: Target, mapped: Mapped, seed: int, folder: Path) -> None:
-    """For nextpnr to read."""
-    if not needs_floorplan(target, mapped.used):
-        shutil.copy(mapped.folder / NETLIST, folder)
-        return
-    from zeropoint.synth.floorplan import fix_blocks  # SciPy is slow to import
+def placer_arguments(target: Target, used: Resources) -> list[str]:
+    """Around a floorplan the electrostatic placer is slower, with wires a seventh shorter."""
+    return ["--placer", "static"] if needs_floorplan(target, used) else []
 
-    netlist = json.loads((mapped.folder / NETLIST).read_text())
-    fix_blocks(netlist["modules"][mapped.top], target.sites, seed)
-    (folder / NETLIST).write_text(json.dumps(netlist))
+
+def write_netlist(target: Target, mapped: Mapped, folder: Path) -> None:
+    """For nextpnr to read."""
+
+    def plan(planned: Path) -> None:
+        from zeropoint.synth.floorplan import fix_blocks  # SciPy is slow to import
+
+        netlist = json.loads((mapped.folder / NETLIST).read_text())
+        fix_blocks(netlist["modules"][mapped.top], target.sites)
+        (planned / NETLIST).write_text(json.dumps(netlist))
+
+    source = mapped.folder
+    if needs_floorplan(target, mapped.used):
+        source = cached("floorplans", digest(source.name, repr(target.sites)), plan)
+    shutil.copy(source / NETLIST, folder)
 
 
 def place_and_route(target: Target, mapped: Mapped, seed: int, say: Say) -> Routed:
     nextpnr = require_tool(f"nextpnr-{target.family.name}", say)
     arguments = [*target.nextpnr, "--json", NETLIST, "--report", _REPORT, "--seed", str(seed)]
     arguments += ["--freq", str(target.goal_mhz), "--timing-allow-fail"]
+    arguments += placer_arguments(target, mapped.used)
     tools = {nextpnr.name: nextpnr.version()}
 
     def packed(folder: Path) -> Resources:
@@ -62,7 +72,7 @@ def place_and_route(target: Target, mapped: Mapped, seed: int, say: Say) -> Rout
 
     def route(folder: Path) -> None:
         say(f"placing and routing on the {target.name}; a core takes several minutes")
-        write_netlist(target, mapped, seed, folder)
+        write_netlist(target, mapped, folder)
         try:
             nextpnr.run(arguments, folder)
         except ToolError:
