@@ -14,7 +14,7 @@ from mutation.campaign import Campaign
 from mutation.equivalence import is_proved_equivalent
 from mutation.mutants import Netlist
 from zeropoint.errors import ToolError, ZeropointError
-from zeropoint.isa.config import BASE, BASE_X2, SMALL
+from zeropoint.isa.config import BASE, BASE_X2, BASE_X4, SMALL
 from zeropoint.synth.designs import Design
 
 HERE = Path(__file__).parent
@@ -31,6 +31,14 @@ class Subject:
 
 
 WITHOUT_OPTIONS = replace(BASE_X2, paired_products=False, depthwise_taps=1, packed_constants=False)
+WITHOUT_FUSION = replace(
+    BASE_X4,
+    requant_dsps=4,
+    overlapped_runs=False,
+    side_port=False,
+    residual_add=False,
+    channel_tables=0,
+)
 
 SUBJECTS = {
     **{
@@ -40,8 +48,9 @@ SUBJECTS = {
     "pipeline": Subject(Design(BASE, "pipeline", macs=4), "pipeline", 60, "blocks"),
     "core": Subject(Design(SMALL), "small", 300, "core"),
     "options": Subject(Design(BASE_X2), "base-x2", 300, "options", Design(WITHOUT_OPTIONS)),
+    "fusion": Subject(Design(BASE_X4), "base-x4", 300, "fusion", Design(WITHOUT_FUSION)),
 }
-TARGETS = {"blocks": 0.95, "core": 0.9, "options": 0.9}
+TARGETS = {"blocks": 0.95, "core": 0.9, "options": 0.9, "fusion": 0.9}
 EXPLANATIONS = ("survivors.toml", "gaps.toml")
 OUTCOMES = ("caught", "proved equivalent", "equivalent by reason", "known gap", "unexplained")
 

@@ -88,7 +88,7 @@ def test_other_socs_give_the_same_bits(assert_runs, models, flags):
 
 @pytest.mark.long
 def test_a_model_that_spills_to_the_dram_gives_its_expected_file(cli, corpus):
-    run_real(cli, corpus, "resnet8", 1, "--memory", "dram", "--cpu", "none", "--config", "small")
+    run_real(cli, corpus, "vww", 1, "--memory", "dram", "--cpu", "none", "--config", "small")
 
 
 @pytest.mark.long

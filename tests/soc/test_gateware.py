@@ -64,7 +64,7 @@ def test_other_buses_and_a_wider_dram_give_the_same_bits(models, corpus, tmp_pat
         for name, expected in models.items():
             core.load(api.compile_model(api.load_model(f"{name}.tflite"), config=SMALL))
             np.testing.assert_array_equal(core.run(f"{name}.npy").outputs[0], expected)
-        spilling = api.compile_model(api.load_model(corpus / "models/resnet8.tflite"), config=SMALL)
+        spilling = api.compile_model(api.load_model(corpus / "models/vww.tflite"), config=SMALL)
         assert spilling.region_sizes[Region.SCRATCH] > 4096  # so it writes long bursts
         core.load(spilling)
-        assert core.run(np.load(corpus / "vectors/resnet8.input.npy")[:1]).ok
+        assert core.run(np.load(corpus / "vectors/vww.input.npy")[:1]).ok
