@@ -63,6 +63,8 @@ def test_three_layers_take_one_pass_and_each_keeps_a_stage(device, match):
     assert result.ok
     assert result.compared == 4 * model.graph.outputs[0].size
     assert [bool(layer.cycles) for layer in result.layers] == [True, False, False]
+    assert [(layer.runs_with, layer.folded) for layer in result.layers] == [(0, False)] * 3
+    assert [bool(layer.utilisation) for layer in result.layers] == [True, False, False]
 
 
 @pytest.mark.parametrize(("columns", "channels"), [(5, 1), (7, 3), (13, 8), (3, 100)])

@@ -12,7 +12,6 @@ from zeropoint.errors import OperandError, SimulationError
 from zeropoint.golden.network import Inference, infer, run_host_part, starts_afresh
 from zeropoint.isa import registers
 from zeropoint.isa.registers import COUNTERS, ERROR_MEANINGS, EVENTS, ErrorCode
-from zeropoint.model.layers import Layer
 from zeropoint.model.tensor import Array, Tensor, stack_outputs
 from zeropoint.program.memory_map import MEMORY_BASE
 from zeropoint.program.program import Program
@@ -32,11 +31,16 @@ class LayerResult:
     cycles: int | None = None  # in the first inference, each turn from the last output before it
     counts: dict[str, int] = field(default_factory=dict)  # of the core's counters, in those cycles
     ok: bool = True
+    utilisation: float | None = None  # of the array in those cycles, by the products computed
+    folded: bool = False  # it has no beats
+    runs_with: int = 0  # the layer in whose pass it runs
 
     @classmethod
-    def of(cls, layer: Layer) -> "LayerResult":
+    def of(cls, program: Program, index: int) -> "LayerResult":
+        layer, schedule = program.model.graph.layers[index], program.schedule
         main, *fused = (operator.origin.type for operator in layer.operators)
-        return cls(layer.name, main, fused, layer.operator.macs)
+        folded, carrier = not schedule.shows(index), schedule.carrier(index)
+        return cls(layer.name, main, fused, layer.operator.macs, folded=folded, runs_with=carrier)
 
 
 @dataclass
@@ -81,7 +85,8 @@ def simulate(
     """
     graph = program.model.graph
     comparator = Comparator(program.schedule, graph.layers)
-    result = Simulation([LayerResult.of(layer) for layer in graph.layers], graph.host_op_types)
+    layers = [LayerResult.of(program, index) for index in range(len(graph.layers))]
+    result = Simulation(layers, graph.host_op_types)
     device.set_timing(timing)
     driver = Driver(device, program.image, program.region_sizes, base)
     limit = program.cycle_limit(timing.latency, timing.stalls, timing.bandwidth)
@@ -120,7 +125,8 @@ def simulate(
         cycles = sum(outcome.cycles for outcome in outcomes)
         _record(result, comparison, [values[output] for output in graph.outputs], cycles)
         if number == 0:
-            _profile(result.layers, [own.start_cycle for own in outcomes], comparison.turns, events)
+            starts = [own.start_cycle for own in outcomes]
+            _profile(program, layers, starts, comparison.turns, events)
             result.counts = result.counts or _count_events(events, 0, events.cycles.max(initial=0))
         observe(number, beats)
         del golden, beats, events  # or the next inference would double the peak memory
@@ -247,7 +253,11 @@ def _record(result: Simulation, comparison: Comparison, outputs: list[Array], cy
 
 
 def _profile(
-    layers: list[LayerResult], starts: list[int], turns: list[tuple[int, int]], events: Beats
+    program: Program,
+    layers: list[LayerResult],
+    starts: list[int],
+    turns: list[tuple[int, int]],
+    events: Beats,
 ) -> None:
     """Share the cycles, and what the counters counted in them, among the layers.
 
@@ -261,6 +271,10 @@ def _profile(
         for name, count in _count_events(events, start, end).items():
             layer.counts[name] += count
         layer.cycles, start = (layer.cycles or 0) + end - start, end
+    for index, layer in enumerate(layers):
+        if layer.cycles:
+            macs = layer.macs * program.schedule.work_left(index)
+            layer.utilisation = macs / (layer.cycles * program.config.peak_macs)
 
 
 def _count_events(events: Beats, start: int, end: int) -> dict[str, int]:

@@ -37,14 +37,9 @@ def short_name(name: str) -> str:
     return printable(first if len(first) <= _NAME_LENGTH else f"...{first[3 - _NAME_LENGTH :]}")
 
 
-def utilisation(index: int, layer: LayerResult, program: Program) -> float | None:
-    macs = layer.macs * program.schedule.work_left(index)
-    return macs / (layer.cycles * program.config.peak_macs) if layer.cycles else None
-
-
 def _state(index: int, layer: LayerResult, program: Program) -> str:
-    carrier = program.schedule.carrier(index)
-    if not program.schedule.shows(index):
+    carrier = layer.runs_with
+    if layer.folded:
         return "folded away" if carrier == index else "part of a later layer's table"
     gone = [own for own in program.schedule.dropped if own.layer == index and own.count]
     without = "".join(f", {own.count} of {own.channels} channels left out" for own in gone)
@@ -60,13 +55,7 @@ def simulation_json(result: Simulation, program: Program, harness: str) -> dict[
         "cycles": result.cycles,
         "sim_seconds": result.seconds,
         "host_ops": result.host_ops,
-        "layers": [
-            asdict(layer)
-            | {"utilisation": utilisation(index, layer, program)}
-            | {"folded": not program.schedule.shows(index)}
-            | {"runs_with": program.schedule.carrier(index)}
-            for index, layer in enumerate(result.layers)
-        ],
+        "layers": [asdict(layer) for layer in result.layers],
         "compared": result.compared,
         "exact": not program.inexact,
         "warnings": program.all_warnings + [_NOTHING_RAN] * (not result.layers),
@@ -89,7 +78,7 @@ def print_simulation(result: Simulation, program: Program, harness: str) -> None
             " + ".join([layer.op, *layer.fused]),
             layer.macs,
             "-" if layer.cycles is None else layer.cycles,
-            f"{utilisation(index, layer, program):.0%}" if layer.macs and layer.cycles else "-",
+            f"{layer.utilisation:.0%}" if layer.macs and layer.cycles else "-",
             _state(index, layer, program),
         )
         for index, layer in enumerate(result.layers)
