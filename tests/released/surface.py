@@ -21,6 +21,7 @@ import numpy as np
 
 from zeropoint import api
 from zeropoint.cli.main import run, zeropoint
+from zeropoint.isa.config import CONFIGS
 from zeropoint.program.stored_names import KINDS
 
 MODEL = Path(__file__).parent / "0.1.0" / "model.tflite"
@@ -38,6 +39,10 @@ ATTRIBUTES = {
     ),
     "Soc": "files run bitstream fmax_mhz",
     "SocRun": "ok outputs cycles cpu_cycles first_mismatch",
+    "Quantized": "source method evaluation",
+    "Evaluation": (
+        "inferences accuracy reference_accuracy agreement snr_db layers worst_layer runtime"
+    ),
 }
 COMMANDS = (
     "doctor",
@@ -56,6 +61,9 @@ COMMANDS = (
     "synth --target xc7 --block relu --macs 4",
     "vectors layer.toml -o vectors",
     "regress --dut dut.toml --seeds 1 --jobs 1",
+    "draft relu.v --unit relu -o drafted.toml",
+    "compile model.tflite -o p.zpx --explain",
+    "fit model.tflite --target ecp5-25f",
     "regress --kind runtime --seeds 3 --jobs 1",
     "soc --board sim -o soc --model model.tflite",
 )
@@ -131,7 +139,7 @@ def table_rows(page):
 
 
 def hardware():
-    designs = {name: {"config": name} for name in ("small", "base", "large", "base-x2")}
+    designs = {name: {"config": name} for name in CONFIGS}
     designs |= {name: {"block": name} for name in ("mac", "requant", "relu", "pool", "pipeline")}
     for name, design in designs.items():
         api.export_verilog(name, **design)

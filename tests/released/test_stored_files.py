@@ -72,8 +72,9 @@ def test_a_trace_passes_against_its_program_and_fails_against_another_input():
     assert not api.compare_trace(STORED / "trace.fst", program, X[::-1]).ok
 
 
-def test_an_output_folder_is_still_known_as_ours(cli):
-    shutil.unpack_archive(STORED / "stages.zip", "stages")
+@pytest.mark.parametrize("release", ["0.1.0", "0.3.0"])
+def test_an_output_folder_is_still_known_as_ours(cli, release):
+    shutil.unpack_archive(STORED.with_name(release) / "stages.zip", "stages")
     before = {path.name: path.read_bytes() for path in Path("stages").glob("*.npy")}
     model, x = STORED / "model.tflite", STORED / "input.npy"
     assert cli("golden", model, "--input", x, "--stages", "stages").status == 0
