@@ -16,8 +16,7 @@ from zeropoint.golden.rounding import StatedRescale, fixed_point_of
 from zeropoint.golden.rules import product_rescale
 from zeropoint.isa.config import CONFIGS, ROUNDINGS, SETTINGS
 from zeropoint.model.match import Match
-from zeropoint.regress.plan import features
-from zeropoint.synth.port_page import markdown_table, register_tables, waiver_table
+from zeropoint.synth.port_page import markdown_table, register_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -69,22 +68,12 @@ def configs():
     return markdown_table(["", *(f"`{name}`" for name in CONFIGS)], rows)
 
 
-def plan():
-    rows = [
-        (feature.name, ", ".join(f"`{kind}`" for kind in feature.kinds), len(feature.bins))
-        for feature in features()
-    ]
-    return markdown_table(["feature", "kinds", "bins"], rows)
-
-
 TABLES = {
-    "plan": plan,
     "operators": operators,
     "stablehlo": stablehlo,
     "rounding": rounding,
     "configs": configs,
     "registers": register_tables,
-    "waivers": waiver_table,
 }
 
 

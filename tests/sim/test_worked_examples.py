@@ -1,4 +1,4 @@
-"""The examples of docs/numerics.md, in golden and on the RTL."""
+"""Small cases whose answers can be checked on paper, in golden and on the RTL."""
 
 import numpy as np
 import pytest
