@@ -9,6 +9,7 @@ from support.commands import END, any_size, copy
 from support.modelled_runs import assert_runs_as_modelled
 from zeropoint.isa import registers
 from zeropoint.isa.commands import (
+    COMMAND,
     NO_WAIT,
     NO_WAITS,
     OFFSET_BITS,
@@ -106,6 +107,8 @@ def float_window_edges_in_16_bits(program):
         ((1 << 32) - (3 << shift - 1), shift, zero_point, 1 << 8)
         for shift, zero_point in product(range(18, 25), (2, 3))
     ]
+    # And here it brings one from beyond 2**15 back into range.
+    cases += [((1 << 31) + (2 * whole + 1 << 15), 16, -100, 1 << 6) for whole in range(14)]
     around_a_float_tie(program, cases, result_type=ResultType.INT16)
 
 
@@ -129,6 +132,24 @@ def long_spans(program):
         program.add_run(**fields, mode=MacMode.DOT)
 
 
+def far_limits(program):
+    """Each high bit of a limit is alone in keeping the window inside."""
+    for bit in range(3, OFFSET_BITS - 1):
+        inside = {"row_start": 0, "row_limit": 1 << bit, "column_start": 0}
+        fields = ONE_STEP | inside | {"column_limit": (1 << bit) + 1, "last_channel": 0, "pool": 0}
+        program.add_run(**fields, mode=MacMode.DOT, last_span_byte=3)
+
+
+def single_words_of_weights(program):
+    """A load leaves the words beside its own as they were."""
+    config = program.config
+    span = {"last_span_byte": 16 * config.columns - 1, "first_weight_word": 0, "paired": 0}
+    span |= {"row_start": 0, "row_limit": 1, "column_start": 0, "column_limit": 2**16}
+    for word in range(16):
+        program.load_weights(word * config.bus_bytes, program.random.bytes(config.bus_bytes))
+        program.add_run(**ONE_STEP | span, mode=MacMode.DOT, last_channel=config.rows - 1, pool=0)
+
+
 @pytest.mark.parametrize(
     "tiles",
     [
@@ -140,6 +161,8 @@ def long_spans(program):
         float_window_edges_in_16_bits,
         long_loops,
         long_spans,
+        far_limits,
+        single_words_of_weights,
         pytest.param(longest_loops, marks=pytest.mark.long),
     ],
 )
@@ -164,6 +187,15 @@ def test_only_an_image_of_version_2_has_wide_results(device, version, fields, er
     driver = Driver(device, image, {Region.PROGRAM: len(image)})
     assert driver.run(1000).error == error
     assert driver.read(registers.VERSION) == 1
+
+
+def test_each_reserved_bit_of_a_command_is_refused(device):
+    reserved = COMMAND.fields["reserved"]
+    for bit in range(reserved.offset, reserved.offset + reserved.width):
+        command = (int.from_bytes(END, "little") | 1 << bit).to_bytes(len(END), "little")
+        image = encode_header(device.config) + command
+        driver = Driver(device, image, {Region.PROGRAM: len(image)})
+        assert driver.run(1000).error == ErrorCode.BAD_COMMAND, bit
 
 
 def test_a_store_that_waits_for_a_wide_run_has_its_last_result(device):
@@ -290,7 +322,7 @@ def test_a_load_may_reach_the_end_of_its_buffer_and_no_further(device, buffer):
 
 @pytest.mark.parametrize("kind", ["loads", "stores", "runs"])
 def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(device, kind):
-    """Three slow commands, and then a slow one of another kind that waits for them."""
+    """Six slow commands, and then a slow one of another kind that waits for them."""
     device.set_timing(Timing(150))
     slow = {
         "loads": lambda waits: copy(Opcode.LOAD, Region.INPUT, 0, 64, waits),
@@ -300,14 +332,14 @@ def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(device, kind)
     cycles = []
     for allowed in (0, 1, 2, 4, 8, NO_WAIT):
         waiting = slow["stores" if kind == "runs" else "runs"](FREE | {kind: allowed})
-        image = encode_header(device.config) + 3 * slow[kind](FREE) + waiting + HASTY_END
+        image = encode_header(device.config) + 6 * slow[kind](FREE) + waiting + HASTY_END
         driver = Driver(device, image, dict.fromkeys(Region, len(image)))
         outcome = driver.run(5000)
         assert outcome.error == ErrorCode.NONE
         cycles.append(outcome.cycles)
     assert cycles == sorted(cycles, reverse=True)
     assert cycles[0] > cycles[1]
-    assert cycles[3] == cycles[-1]
+    assert cycles[4] == cycles[-1]
     for end in (END, HASTY_END):
         image = encode_header(device.config) + slow[kind](FREE) + end
         cycles.append(Driver(device, image, dict.fromkeys(Region, 192)).run(5000).cycles)

@@ -104,6 +104,8 @@ def judge(name, seed, only, new_only, records, proves, jobs):
     for number, mutant in chosen.items():
         if detail := caught[number]:
             outcome = "caught"
+        elif mutant.changes_nothing:
+            outcome, detail = "proved equivalent", "The bit is that constant already."
         elif detail := reasons.get(mutant.key):
             outcome = "equivalent by reason"
         elif detail := gaps.get(mutant.key):
@@ -120,15 +122,16 @@ def judge(name, seed, only, new_only, records, proves, jobs):
 
 
 def report(name, outcomes):
-    """Print one row, and return the share that is caught of all the mutants."""
+    """Print one row, and return the share that is caught of those not proved equivalent."""
     counts = [outcomes.count(outcome) for outcome in OUTCOMES]
     caught, total = counts[0], len(outcomes)
     parts = ", ".join(f"{n} {outcome}" for n, outcome in zip(counts, OUTCOMES, strict=True))
+    share = caught / max(total - outcomes.count("proved equivalent"), 1)
     click.echo(
         f"{name}: {total} mutants: {parts}; {caught / total:.1%} of all are caught, "
-        f"{caught / max(caught + sum(counts[-2:]), 1):.1%} without the equivalent ones"
+        f"{share:.1%} without those proved equivalent"
     )
-    return caught / total
+    return share
 
 
 @click.command()

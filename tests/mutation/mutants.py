@@ -22,6 +22,7 @@ class Mutant:
     key: str  # cell, port, bit and kind of fault; an edit to other logic leaves it as it is
     command: str  # for Yosys, without a switch
     source: str  # the line of Verilog
+    changes_nothing: bool  # it sets a constant input to the value that this has
 
 
 class Netlist:
@@ -79,7 +80,10 @@ class Netlist:
         command = (
             f"mutate -mode {mode} -module {self._top} -cell {name} -port {port} -portbit {bit}"
         )
-        return Mutant(key, command + (f" -ctrlbit {by}" if by else ""), self._source(name))
+        command += f" -ctrlbit {by}" if by else ""
+        signal = self._cells[name]["connections"][port][int(bit)]
+        is_same = isinstance(signal, str) and mode == f"const{signal}"  # a wire is a number
+        return Mutant(key, command, self._source(name), is_same)
 
     def _source(self, name):
         # Declarations come first in a module, so the last place that Yosys names is the statement.

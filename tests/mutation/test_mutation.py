@@ -33,6 +33,7 @@ def test_enough_mutants_are_caught_and_every_survivor_is_explained():
 def test_a_mutant_that_the_tests_catch_is_not_proved_equivalent(name):
     netlist, mutants = sample(name)
     for mutant in mutants[:5]:
+        assert not mutant.changes_nothing
         assert not is_proved_equivalent(SUBJECTS[name].design, netlist.path, mutant)
 
 

@@ -42,11 +42,8 @@ def test_a_program_runs_in_its_cycles(release, name):
 
 @each_release
 def test_a_trace_passes_against_its_program_and_fails_against_another_input(release):
-    program, trace = (
-        api.load_program(HERE / release / "options.zpx"),
-        HERE / release / "options.fst",
-    )
-    x, _ = vectors(release, "options")
+    trace, (x, _) = HERE / release / "options.fst", vectors(release, "options")
+    program = api.load_program(trace.with_suffix(".zpx"))
     assert api.compare_trace(trace, program, x).ok
     assert not api.compare_trace(trace, program, x[::-1]).ok
 

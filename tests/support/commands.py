@@ -172,6 +172,12 @@ class RandomRuns:
         """[beat, lane], masked where a lane holds no channel."""
         return np.ma.concatenate(self._beats[stage])
 
+    def load_weights(self, address, data):
+        """One bus word, in the buffer's lower half."""
+        word, first = divmod(address, self.config.macs)
+        self._weights[word, first : first + len(data)] = list(data)
+        self._load(Buffer.WEIGHTS, address, data)
+
     def load_packed_weights(self, first_word, weights):
         """`weights` is [word, code], with the second weights of the pairs after the first."""
         self._weights[first_word : first_word + len(weights)] = weights.view(np.uint8)
