@@ -37,7 +37,8 @@ def test_a_chain_of_blocks_is_laid_out_in_its_order_on_sites_of_their_kinds():
     assert not any(each["attributes"] for each in logic)
 
 
-def test_only_a_large_part_that_is_nearly_full_gets_a_floorplan():
+def test_only_a_large_part_that_is_crowded_gets_a_floorplan():
     assert Counter(site.cell for site in set(PART.sites)) == {"MULT18X18D": 156, "DP16KD": 208}
-    assert [needs_floorplan(PART, Resources(0, 0, dsps, 0)) for dsps in (80, 152)] == [False, True]
+    planned = [needs_floorplan(PART, Resources(0, 0, dsps, 0)) for dsps in (80, 104, 152)]
+    assert planned == [False, True, True]
     assert not needs_floorplan(TARGETS["ecp5-25f"], Resources(0, 0, 28, 0))

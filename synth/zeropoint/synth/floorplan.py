@@ -1,4 +1,4 @@
-"""Sites for the DSPs and block RAMs of a design that takes nearly all of them.
+"""Sites for the DSPs and block RAMs of a design that takes most of them.
 
 nextpnr scatters so many, and its router cannot then make the wires between them. Here the netlist
 is a network of resistors. With the logic eliminated, the conductance between two blocks says how

@@ -17,7 +17,7 @@ from zeropoint.toolchain.cache import cached, digest
 from zeropoint.toolchain.fpga import require_tool
 
 _REPORT = "report.json"
-_CROWDED = 0.75  # of the DSPs
+_CROWDED = 0.6  # of the DSPs
 _UTILISATION = re.compile(r"^Info:\s+(\w+):\s+(\d+)/\s*\d+\s+\d+%$", re.MULTILINE)
 # Yosys names its own wires after a signal of ours and the cells between.
 _MADE_UP = re.compile(r"\$|(^|\.)unused$|_(TRELLIS_|SB_|LUT4|CCU2C|MULT18|DP16KD|PDPW16KD|PFUMX)")
