@@ -1,6 +1,7 @@
 """Each block's Verilog under cocotb, against golden, with stalls on both sides and with none."""
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,12 +9,14 @@ import pytest
 from support.commands import near_ties, requantized
 from support.graphs import flat, random_codes, window
 from support.native_blocks import run_block_natively
+from zeropoint.compiler.ir.records import Scaling
 from zeropoint.compiler.numerics.scaling import fit_scaling
 from zeropoint.golden import tensors
 from zeropoint.golden.rounding import saturate, wrap_int32
 from zeropoint.golden.rules import product_rescale
 from zeropoint.hw.blocks import MacMode, MacShape, MaxPool, Relu, Requantizer
 from zeropoint.isa.config import BASE
+from zeropoint.isa.modes import Rounding
 from zeropoint.model.match import Match
 from zeropoint.model.tensor import code_range
 from zeropoint.regress.block_runs import run_block
@@ -160,7 +163,10 @@ def any_constants_job(count=2500):
     random = np.random.default_rng(4)
     lowest = -128 * random.integers(2, size=(count, 1))
     zero_points = lowest + random.integers(256, size=(count, LANES))
-    accumulators, scaling = near_ties(random, zero_points)
+    return job_of(*near_ties(random, zero_points), zero_points, lowest)
+
+
+def job_of(accumulators, scaling, zero_points, lowest):
     columns = {"multiplier": scaling.multipliers, "shift": scaling.shifts}
     columns |= {"rounding": scaling.roundings, "zero_point": zero_points}
     fields = {f"scalings[{n}].{name}": c[:, n] for name, c in columns.items() for n in range(LANES)}
@@ -175,6 +181,18 @@ def any_constants_job(count=2500):
 def test_requantizer_is_the_formula_that_the_proof_uses_for_any_constants(stalls):
     streams, expected = any_constants_job()
     assert field(run_block(Design(BASE, "requant"), streams, *stalls), "codes") == expected
+
+
+def test_requantizer_finds_the_edges_of_a_tie_when_the_zero_point_cancels_the_product():
+    cases = [
+        ((1 << 31) + (1 << 30 - bits) + side * 128 + nudge, 31 - bits, rest - (1 << bits))
+        for bits, rest, side, nudge in product(range(7), range(-2, 3), (-1, 1), (-1, 0, 1))
+    ]
+    multipliers, shifts, zero_points = np.repeat(np.transpose(cases)[..., None], LANES, 2)
+    ones = np.ones_like(shifts)
+    scaling = Scaling(multipliers, shifts, ones * Rounding.FLOAT_ZERO_POINT_FIRST.value)
+    streams, expected = job_of(ones, scaling, zero_points, -128 * ones[:, :1])
+    assert field(run_block(Design(BASE, "requant"), streams), "codes") == expected
 
 
 @pytest.mark.long
@@ -229,12 +247,14 @@ def pool_job():
         (1, 1, 1),
         (3, 3, 1),
         (2, BASE.pool_columns, 4),
-        *random.integers(1, (8, 8, 5), (60, 3)),
+        *random.integers(1, (8, 8, 5), (90, 3)),
     ]
     beats, expected = [], []
     for number, (height, width, pixel_beats) in enumerate(sizes):
         dtype, padded, bypass = TYPES[number % 2], number % 3 == 1, number % 7 == 6
         image = random_codes((1, height, width, pixel_beats * LANES), dtype, random)
+        if number >= 64:  # neighbours, between which the lowest bits decide
+            image = image[:, :1, :1] ^ (image & 3)
         flags = positions(height, width, pixel_beats, padded, bypass, terse=number % 5 == 4)
         beats += [
             at | {"codes": row, "signed": dtype.kind == "i"}

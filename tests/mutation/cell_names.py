@@ -11,7 +11,7 @@ from zeropoint.toolchain.cache import digest
 
 def _instance(cell_name):
     path = cell_name.removeprefix("$flatten").replace("\\", "")
-    return path.partition(".$")[0] if "$" in path else path.rpartition(".")[0]
+    return path.rpartition(".$" if "$" in path else ".")[0]  # empty in the top module
 
 
 def _bits(cell, direction):
