@@ -8,6 +8,7 @@ from zeropoint.isa.commands import Region, aligned
 # Where the benches put their memory.
 # Just below a 4 KiB boundary and in the upper half of the address space, as faults hide at 0.
 MEMORY_BASE = 0x8000_0F40
+GAP = 64  # unused bytes around each region there
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,15 @@ def region_offsets(sizes: Mapping[Region, int]) -> tuple[dict[Region, int], int]
         offsets[region] = end
         end += aligned(sizes[region])
     return offsets, end
+
+
+def lay_out(sizes: Mapping[Region, int], base: int) -> tuple[dict[Region, int], range]:
+    """Each region's address in a bench, and all the memory that they take with their gaps.
+
+    Addresses decide where bursts end, so benches count the same cycles only with the same ones.
+    """
+    bases, end = {}, base
+    for region, size in sizes.items():
+        bases[region] = end + GAP
+        end = aligned(end + GAP + size)
+    return bases, range(base, end + GAP)

@@ -10,9 +10,10 @@ from zeropoint.isa import registers
 from zeropoint.isa.commands import Region
 from zeropoint.isa.registers import STATUS_FIELDS, ErrorCode
 from zeropoint.model.tensor import Array
+from zeropoint.program.memory_map import lay_out
 from zeropoint.regress.case import Bins, Random, expect, pick
 from zeropoint.sim.device import Device
-from zeropoint.sim.driver import WAIT_SLICE, Driver, Outcome, lay_out
+from zeropoint.sim.driver import WAIT_SLICE, Driver, Outcome
 from zeropoint.sim.protocol import Channel
 
 PAGE = 4096

@@ -11,6 +11,7 @@ from zeropoint.isa.commands import NO_WAITS, Buffer, End, Load, Region, Store, W
 from zeropoint.isa.config import Config
 from zeropoint.isa.encoding import encode_command, encode_header
 from zeropoint.isa.registers import ErrorCode
+from zeropoint.program.memory_map import GAP
 from zeropoint.regress.bus import PAGE, random_base, settle
 from zeropoint.regress.case import (
     Random,
@@ -24,7 +25,7 @@ from zeropoint.regress.case import (
 )
 from zeropoint.regress.sampling import sample_commands
 from zeropoint.sim.device import Timing
-from zeropoint.sim.driver import GAP, Driver
+from zeropoint.sim.driver import Driver
 
 _MOST_MOVES = 24
 _CYCLE_LIMIT = 2_000_000

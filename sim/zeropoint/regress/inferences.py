@@ -10,7 +10,7 @@ from zeropoint.errors import InputError, printable, quoted
 from zeropoint.isa import registers
 from zeropoint.isa.config import CONFIGS
 from zeropoint.model.tensor import Array, show_shape
-from zeropoint.program.memory_map import MEMORY_BASE
+from zeropoint.program.memory_map import MEMORY_BASE, lay_out
 from zeropoint.program.program import Program
 from zeropoint.regress import fusion_bins
 from zeropoint.regress.bus import Traffic
@@ -20,7 +20,7 @@ from zeropoint.regress.disturbances import Disturbance, disturb
 from zeropoint.regress.generator import Network
 from zeropoint.regress.sampling import ENDED_WELL, describe, sample_commands, sample_values
 from zeropoint.sim.device import Device, Timing
-from zeropoint.sim.driver import Driver, lay_out
+from zeropoint.sim.driver import Driver
 from zeropoint.sim.protocol import Channel
 from zeropoint.sim.simulate import simulate
 from zeropoint.trace.comparator import Beats

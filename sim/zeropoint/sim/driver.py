@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from zeropoint.isa import registers
-from zeropoint.isa.commands import Region, aligned
+from zeropoint.isa.commands import Region
 from zeropoint.isa.registers import CONTROL_FIELDS, STATUS_FIELDS, ErrorCode
-from zeropoint.program.memory_map import MEMORY_BASE
+from zeropoint.program.memory_map import MEMORY_BASE, lay_out
 from zeropoint.sim.device import Device
 
-GAP = 64  # unused bytes around each region
 WAIT_SLICE = 20_000  # cycles between two looks at the progress
 
 START = CONTROL_FIELDS.pack({"start": 1})
@@ -23,15 +22,6 @@ class Outcome:
     cycles: int  # from the write that started it to the interrupt, as the harness counted
     error: ErrorCode
     busy: bool
-
-
-def lay_out(sizes: Mapping[Region, int], base: int) -> tuple[dict[Region, int], range]:
-    """Each region's address, and all the memory that they take with their gaps."""
-    bases, end = {}, base
-    for region, size in sizes.items():
-        bases[region] = end + GAP
-        end = aligned(end + GAP + size)
-    return bases, range(base, end + GAP)
 
 
 class Driver:

@@ -7,7 +7,7 @@ from zeropoint.isa import registers
 from zeropoint.isa.commands import Region
 from zeropoint.isa.registers import CONTROL_FIELDS, STATUS_FIELDS
 from zeropoint.model.tensor import Array, Tensor
-from zeropoint.program.memory_map import MEMORY_BASE, region_offsets
+from zeropoint.program.memory_map import MEMORY_BASE, lay_out
 from zeropoint.program.program import Program
 from zeropoint.program.segments import CoreSegment
 from zeropoint.synth.designs import Design
@@ -15,7 +15,9 @@ from zeropoint.synth.testbench.frame import Vector, bench_files, fill, indented
 
 
 def _calls(program: Program, task: str, tensors: Sequence[Tensor]) -> list[str]:
-    return [f"{task}({program.offsets[tensor]}, {tensor.nbytes});" for tensor in tensors]
+    regions, _ = lay_out(program.region_sizes, 0)
+    slots = ((program.slots[tensor], tensor.nbytes) for tensor in tensors)
+    return [f"{task}({regions[slot.region] + slot.offset}, {size});" for slot, size in slots]
 
 
 def _segment_calls(program: Program, segment: CoreSegment) -> list[str]:
@@ -37,7 +39,7 @@ def _register_constants() -> str:
 
 def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[str, str]:
     """`inputs` holds each inference's tensors. The vectors are the core's inputs and outputs."""
-    regions, memory_bytes = region_offsets(program.region_sizes)
+    regions, memory = lay_out(program.region_sizes, 0)
     segments = program.core_segments
     given, expected = bytearray(), bytearray()
     graph = program.model.graph
@@ -66,7 +68,8 @@ def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[
         cycle_limit=f"32'd{program.cycle_limit()}",
         output_bytes=len(expected) // len(inputs),
         image_bytes=len(program.image),
-        memory_bytes=memory_bytes,
+        memory_bytes=len(memory),
+        program_offset=regions[Region.PROGRAM],
         word_bytes=program.config.bus_bytes,
         registers=_register_constants(),
         error_bits=f"{error.offset + error.width - 1}:{error.offset}",

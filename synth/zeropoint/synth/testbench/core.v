@@ -2,6 +2,7 @@
   localparam INFERENCES = @inferences@, CYCLE_LIMIT = @cycle_limit@;
   localparam RESETS_STATE = 1'b@resets_state@;  // before every inference
   localparam OUTPUT_BYTES = @output_bytes@;  // of one inference
+  localparam PROGRAM_OFFSET = @program_offset@;  // in the memory
 @registers@
 
   zeropoint_tb_memory #(.BASE(BASE), .BYTES(@memory_bytes@), .WORD_BYTES(@word_bytes@)) memory (
@@ -69,7 +70,7 @@
 
   task run_core(input integer image_offset, input integer image_bytes);
     begin
-      write_register(REG_PROGRAM_BASE, BASE + image_offset);
+      write_register(REG_PROGRAM_BASE, BASE + PROGRAM_OFFSET + image_offset);
       write_register(REG_PROGRAM_SIZE, image_bytes);
       write_register(REG_CONTROL, CONTROL_START);
       while (!irq) @(negedge clk);
@@ -97,7 +98,7 @@
   initial begin
     {write_valid, read_valid, address, write_data} = 0;
     load_vectors;
-    for (n = 0; n < @image_bytes@; n = n + 1) memory.bytes[n] = program_hex[n];
+    for (n = 0; n < @image_bytes@; n = n + 1) memory.bytes[PROGRAM_OFFSET + n] = program_hex[n];
     @(negedge rst);
 @set_regions@
     write_register(REG_CYCLE_LIMIT, CYCLE_LIMIT);
