@@ -170,12 +170,25 @@ def _shows_a_finer_multiplier(operator: ops.Operator) -> bool:
     return not np.array_equal(coarse, fine)
 
 
+def _has_a_float64_multiplier(operator: ops.Operator) -> bool:
+    """Whether a built-in kernel rescales by a ratio that float32 may round."""
+    kind = operator.origin.type
+    if isinstance(operator, ops.Requantize) and kind.startswith("RELU"):
+        scales = operator.input.scale, operator.output.scale
+        return bool(float32_ratio(*scales) != scales[0] / scales[1])
+    if isinstance(operator, Function) and kind == "LEAKY_RELU":
+        return not delegation.takes_curve(operator)
+    return isinstance(operator, Function) and kind in ("ABS", "PRELU", "RSQRT")
+
+
 def other_releases(context: Context) -> Iterator[OtherReleases]:
     operators = context.model.graph.operators
     if any(isinstance(each, ops.Dense) and each.weights.was_sparse for each in operators):
         yield OtherReleases("before", (2, 4), "misread the sparse weights of a dense layer")
     if any(isinstance(each, MatMul) and not delegation.takes_matmul(each) for each in operators):
         yield OtherReleases("before", (2, 4), "round the multiplier of a BATCH_MATMUL otherwise")
+    if any(map(_has_a_float64_multiplier, operators)):
+        yield OtherReleases("before", (2, 4), "can round an activation otherwise next to a tie")
     if any(map(_shows_a_finer_multiplier, operators)):
         yield OtherReleases("from", (2, 5), "have a finer multiplier in a QUANTIZE of codes")
 
