@@ -18,6 +18,9 @@ class Slot:
     region: Region
     offset: int
 
+    def address(self, bases: Mapping[Region, int]) -> int:
+        return bases[self.region] + self.offset
+
 
 def region_offsets(sizes: Mapping[Region, int]) -> tuple[dict[Region, int], int]:
     """The regions follow each other from the block's start. Also gives where they end."""

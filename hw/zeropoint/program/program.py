@@ -50,7 +50,7 @@ class Program:
     def offsets(self) -> Mapping[Tensor, int]:
         """Of the slots, in the block."""
         regions, _ = region_offsets(self.region_sizes)
-        return {tensor: regions[slot.region] + slot.offset for tensor, slot in self.slots.items()}
+        return {tensor: slot.address(regions) for tensor, slot in self.slots.items()}
 
     @property
     def core_segments(self) -> list[CoreSegment]:

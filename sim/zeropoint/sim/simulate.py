@@ -140,7 +140,7 @@ def _tick_from(tick: Callable[[int], None], start: int, cycles: int) -> None:
 
 
 def _address(program: Program, driver: Driver, tensor: Tensor) -> int:
-    return driver.bases[program.slots[tensor].region] + program.slots[tensor].offset
+    return program.slots[tensor].address(driver.bases)
 
 
 def _reset_state(program: Program, driver: Driver, values: dict[Tensor, Array]) -> None:

@@ -1,6 +1,6 @@
 """The core's testbench: a memory, a host that runs inferences, and golden's outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from zeropoint.golden.network import infer, starts_afresh
 from zeropoint.isa import registers
@@ -14,17 +14,17 @@ from zeropoint.synth.designs import Design
 from zeropoint.synth.testbench.frame import Vector, bench_files, fill, indented
 
 
-def _calls(program: Program, task: str, tensors: Sequence[Tensor]) -> list[str]:
-    regions, _ = lay_out(program.region_sizes, 0)
-    slots = ((program.slots[tensor], tensor.nbytes) for tensor in tensors)
-    return [f"{task}({regions[slot.region] + slot.offset}, {size});" for slot, size in slots]
+def _calls(offsets: Mapping[Tensor, int], task: str, tensors: Sequence[Tensor]) -> list[str]:
+    return [f"{task}({offsets[tensor]}, {tensor.nbytes});" for tensor in tensors]
 
 
-def _segment_calls(program: Program, segment: CoreSegment) -> list[str]:
+def _segment_calls(
+    program: Program, offsets: Mapping[Tensor, int], segment: CoreSegment
+) -> list[str]:
     return [
-        *_calls(program, "write_input", program.host_inputs(segment)),
+        *_calls(offsets, "write_input", program.host_inputs(segment)),
         f"run_core({segment.image.start}, {len(segment.image)});",
-        *_calls(program, "check_output", segment.subgraph.outputs),
+        *_calls(offsets, "check_output", segment.subgraph.outputs),
     ]
 
 
@@ -40,6 +40,7 @@ def _register_constants() -> str:
 def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[str, str]:
     """`inputs` holds each inference's tensors. The vectors are the core's inputs and outputs."""
     regions, memory = lay_out(program.region_sizes, 0)
+    offsets = {tensor: slot.address(regions) for tensor, slot in program.slots.items()}
     segments = program.core_segments
     given, expected = bytearray(), bytearray()
     graph = program.model.graph
@@ -61,6 +62,7 @@ def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[
         )
     ]
     error = STATUS_FIELDS.fields["error"]
+    calls = [call for each in segments for call in _segment_calls(program, offsets, each)]
     body = fill(
         "core.v",
         base=f"32'h{MEMORY_BASE:08X}",
@@ -75,8 +77,8 @@ def core_testbench(program: Program, inputs: Sequence[Sequence[Array]]) -> dict[
         error_bits=f"{error.offset + error.width - 1}:{error.offset}",
         set_regions=indented(2, set_regions),
         resets_state=int(starts_afresh(graph, inputs[-1])),
-        reset_state=indented(4, _calls(program, "write_input", [state.before for state in states])),
-        segments=indented(3, (call for each in segments for call in _segment_calls(program, each))),
+        reset_state=indented(4, _calls(offsets, "write_input", [state.before for state in states])),
+        segments=indented(3, calls),
     )
     contents = {"program": program.image, "input": bytes(given), "expected": bytes(expected)}
     vectors = [Vector(name, 8, content) for name, content in contents.items()]
