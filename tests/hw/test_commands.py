@@ -321,8 +321,9 @@ def test_a_load_may_reach_the_end_of_its_buffer_and_no_further(device, buffer):
 
 
 @pytest.mark.parametrize("kind", ["loads", "stores", "runs"])
-def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(device, kind):
-    """Six slow commands, and then a slow one of another kind that waits for them."""
+@pytest.mark.parametrize(("count", "first_free"), [(3, 3), (6, 4)])
+def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(device, kind, count, first_free):
+    """Some slow commands, and then a slow one of another kind that waits for them."""
     device.set_timing(Timing(150))
     slow = {
         "loads": lambda waits: copy(Opcode.LOAD, Region.INPUT, 0, 64, waits),
@@ -332,14 +333,14 @@ def test_a_command_waits_until_few_enough_of_a_kind_are_unfinished(device, kind)
     cycles = []
     for allowed in (0, 1, 2, 4, 8, NO_WAIT):
         waiting = slow["stores" if kind == "runs" else "runs"](FREE | {kind: allowed})
-        image = encode_header(device.config) + 6 * slow[kind](FREE) + waiting + HASTY_END
+        image = encode_header(device.config) + count * slow[kind](FREE) + waiting + HASTY_END
         driver = Driver(device, image, dict.fromkeys(Region, len(image)))
         outcome = driver.run(5000)
         assert outcome.error == ErrorCode.NONE
         cycles.append(outcome.cycles)
     assert cycles == sorted(cycles, reverse=True)
     assert cycles[0] > cycles[1]
-    assert cycles[4] == cycles[-1]
+    assert cycles[first_free] == cycles[-1]
     for end in (END, HASTY_END):
         image = encode_header(device.config) + slow[kind](FREE) + end
         cycles.append(Driver(device, image, dict.fromkeys(Region, 192)).run(5000).cycles)

@@ -5,15 +5,7 @@ import sys
 
 import pytest
 
-from mutation.__main__ import (
-    EXPLANATIONS,
-    HERE,
-    SUBJECTS,
-    TARGETS,
-    explanations,
-    recorded_keys,
-    sample,
-)
+from mutation.__main__ import EXPLANATIONS, HERE, SUBJECTS, explanations, recorded_keys, sample
 from mutation.equivalence import is_proved_equivalent
 from mutation.mutants import Netlist
 from support.scopes import verilog_with
@@ -25,8 +17,10 @@ def test_enough_mutants_are_caught_and_every_survivor_is_explained():
     command = [sys.executable, "-m", "mutation"]
     done = subprocess.run(command, cwd=HERE.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]
-    for group, target in TARGETS.items():
-        assert f"{group} (target {target:.0%}): 300 mutants" in done.stdout
+    assert "blocks (target 95%): 300 mutants" in done.stdout
+    assert "core (target 90%): 300 mutants" in done.stdout
+    assert "options (target 90%): 300 mutants" in done.stdout
+    assert "fusion (target 90%): 300 mutants" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["relu", "pool"])
