@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from amaranth.hdl import Fragment
 
+from support.graphs import chain, constant, conv, make, program_of, tensor
 from zeropoint.compiler.compile import PASSES, compile_model
 from zeropoint.compiler.cost import drain_cycles
 from zeropoint.compiler.estimate import estimate_cycles
@@ -21,6 +22,7 @@ from zeropoint.model.match import Match
 from zeropoint.model.model import Model
 from zeropoint.model.tensor import Quantization
 from zeropoint.model.window import Window
+from zeropoint.regress import fusion_bins
 from zeropoint.regress.generator import arithmetic, layers
 from zeropoint.regress.generator.builder import Builder, Style
 from zeropoint.regress.generator.networks import finish
@@ -73,6 +75,16 @@ def test_narrow_and_wide_pixels_fuse_too(device, columns, channels):
     program = compile_model(model, BASE_X4, Match.TFLITE_MICRO)
     assert program.schedule.fused
     assert simulate(program, [inputs], device).ok
+
+
+def test_the_bins_of_an_add_pair_its_operands_as_it_broadcasts_them():
+    whole, rows = tensor((1, 8, 4, 128), 0.1), tensor((1, 8, 1, 128), 0.2)
+    copy = conv(whole, constant(np.eye(128).reshape(128, 1, 1, 128)), 0.1)
+    add = make(ops.Add, copy.output, tensor(whole.shape, 0.3), second=rows)
+    first, second = np.zeros(whole.shape, np.int8), np.zeros(rows.shape, np.int8)
+    first[0, 5, 3, 7], second[0, 5, 0, 7] = -128, 127
+    bins = fusion_bins.sample(program_of(chain(copy, add), config=BASE_X4), [first, second])
+    assert [name for name in bins if "est and " in name] == ["fused add/lowest and highest"]
 
 
 def test_fusing_saves_the_cycles_of_the_passes():

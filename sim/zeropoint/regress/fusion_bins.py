@@ -46,10 +46,8 @@ def sample(program: Program, inputs: Sequence[Array]) -> Iterator[str]:
     if adds := [own for own in operators if isinstance(own, Add)]:
         values = infer(graph, inputs, program.match).values
         for add in (own for own in adds if all(t in values for t in own.operands)):
-            first, second = (
-                np.equal.outer(code_range(tensor.dtype), values[tensor].ravel())
-                for tensor in add.operands
-            )
+            operands = np.broadcast_arrays(*(values[tensor] for tensor in add.operands))
+            first, second = (np.equal.outer(code_range(own.dtype), own.ravel()) for own in operands)
             met = (first[:, None] & second).any(2).ravel()
             yield from (
                 f"fused add/{own}" for own, is_met in zip(_CORNERS, met, strict=True) if is_met
