@@ -75,7 +75,8 @@ def _constants(step: OnnxStep) -> Value:
         offsets = step.add("Cast", [places], step.real(places.shape), to=_FLOAT_TYPE)
     operator = step.pick("Identity", "Sin", "Sqrt", "Neg", "Softmax", "Sign")
     if operator != "Sqrt" or step.nodes[-1].operator == "Cast":
-        offsets = step.add(operator, [offsets], step.like(offsets))
+        axis = 0 if operator == "Softmax" else None  # before opset 13 it would be 1
+        offsets = step.add(operator, [offsets], step.like(offsets), axis=axis)
     return step.in_float("Add", [x, offsets], step.result(x, x.shape, x.scale, 2 * x.typical))
 
 
