@@ -25,7 +25,7 @@ FORMS = [
 def drawn(runtime, recipe, form, count, config="base"):
     """Programs of the recipe, each with its inputs."""
     found = []
-    for seed in range(2000):
+    for seed in range(30_000):
         plan = Plan(seed, runtime, (recipe,), 0.05 if form else 0, range(1), longest=12)
         if plan.unusual_forms in ([[form], ["no bias", form]] if form else [[]]):
             program = api.compile_model(api.load_model(plan.file.source), config=config)
