@@ -1,13 +1,12 @@
 """Files that releases from 0.2.0 wrote still open, and give the bits that TFLite Micro gives."""
 
 import shutil
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from support.firmware import OK
+from support.firmware import OK, released_c_files
 from zeropoint import api
 from zeropoint.api.config_file import load_config
 from zeropoint.program.zpx import read_sections
@@ -24,11 +23,6 @@ each_release = pytest.mark.parametrize("release", CYCLES)
 def vectors(release, name):
     with np.load(HERE / release / "vectors.npz") as arrays:
         return arrays[f"{name}_input"], arrays[f"{name}_output"]
-
-
-def c_files(release):
-    with zipfile.ZipFile(HERE / release / "firmware.zip") as archive:
-        return {own: archive.read(own).decode() for own in archive.namelist()}
 
 
 @pytest.mark.parametrize(("release", "name"), [(r, name) for r in CYCLES for name in CYCLES[r]])
@@ -84,7 +78,7 @@ def test_a_design_file_still_passes(cli, release):
     [("segments", "current"), ("state", "current"), ("lstm", "current"), ("lstm", "released")],
 )
 def test_its_firmware_and_c_programs_run(firmware, release, name, driver):
-    files = c_files(release)
+    files = released_c_files(release)
     program, (x, y) = files[f"{name}.c"], vectors(release, name)
     if driver == "current":
         files = {own: files[own] for own in ("firmware.c", "cache_model.h")}
@@ -99,5 +93,5 @@ def test_its_driver_runs_a_new_program(firmware, release):
     first = HERE / "0.1.0"
     program = api.compile_model(api.load_model(first / "model.tflite"))
     x = np.load(first / "input.npy")
-    run = firmware([program], ["load 0", "infer", "infer"], x, c_files(release))
+    run = firmware([program], ["load 0", "infer", "infer"], x, released_c_files(release))
     assert run.outputs == np.load(first / "expected.npy").tobytes()

@@ -1,14 +1,13 @@
 """Files that release 0.1.0 wrote still open, and give the bits that TFLite Micro gives."""
 
 import shutil
-import zipfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from support.firmware import OK
+from support.firmware import OK, released_c_files
 from zeropoint import api
 from zeropoint.api.config_file import load_config
 from zeropoint.api.migration import version_1
@@ -83,8 +82,7 @@ def test_an_output_folder_is_still_known_as_ours(cli, release):
 
 @pytest.fixture
 def released_c():
-    with zipfile.ZipFile(STORED / "firmware.zip") as archive:
-        return {name: archive.read(name).decode() for name in archive.namelist()}
+    return released_c_files("0.1.0")
 
 
 @pytest.mark.ci

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,11 @@ HERE = Path(__file__).parents[1] / "synth"
 STRICT = "-std=c99 -pedantic -Wall -Wextra -Wconversion -Wshadow -Werror"
 SANITIZE = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 OK, BUSY = "no error", "the core is still busy"
+
+
+def released_c_files(release):
+    with zipfile.ZipFile(HERE.parent / "released" / release / "firmware.zip") as archive:
+        return {name: archive.read(name).decode() for name in archive.namelist()}
 
 
 class Run(NamedTuple):

@@ -11,6 +11,7 @@ import pytest
 from support.tools import documented, passing
 from zeropoint.sim import demo
 from zeropoint.synth.designs import BLOCK_NAMES
+from zeropoint.synth.verilog import WAIVERS
 
 DESIGNS = [
     [],
@@ -35,6 +36,11 @@ def test_it_passes_all_of_verilators_lint_as_verilog_2005(cli, flags):
     assert all(name.startswith(top) for name in re.findall(r"^module (\w+)", verilog, re.M))
     for high_bit in re.findall(r"wire \[(\d+):0\] +\w+_tdata", verilog):
         assert int(high_bit) % 8 == 7
+
+
+def test_the_manual_names_the_waivers():
+    page = (Path(__file__).parents[2] / "docs" / "integration.md").read_text()
+    assert re.findall(r"-Wno-(\w+)", page) == list(WAIVERS)
 
 
 def test_another_run_in_another_place_gives_the_same_bytes(cli, tmp_path):

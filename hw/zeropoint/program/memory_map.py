@@ -22,12 +22,14 @@ class Slot:
         return bases[self.region] + self.offset
 
 
-def region_offsets(sizes: Mapping[Region, int]) -> tuple[dict[Region, int], int]:
-    """The regions follow each other from the block's start. Also gives where they end."""
-    offsets, end = {}, 0
-    for region in Region:
-        offsets[region] = end
-        end += aligned(sizes[region])
+def region_offsets(
+    sizes: Mapping[Region, int], start: int = 0, gap: int = 0
+) -> tuple[dict[Region, int], int]:
+    """The regions follow each other, each after its gap. Also gives where they end."""
+    offsets, end = {}, start
+    for region in (own for own in Region if own in sizes):
+        offsets[region] = end + gap
+        end = aligned(end + gap + sizes[region])
     return offsets, end
 
 
@@ -36,8 +38,5 @@ def lay_out(sizes: Mapping[Region, int], base: int) -> tuple[dict[Region, int], 
 
     Addresses decide where bursts end, so benches count the same cycles only with the same ones.
     """
-    bases, end = {}, base
-    for region, size in sizes.items():
-        bases[region] = end + GAP
-        end = aligned(end + GAP + size)
+    bases, end = region_offsets(sizes, base, GAP)
     return bases, range(base, end + GAP)
