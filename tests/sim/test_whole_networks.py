@@ -59,7 +59,8 @@ def test_a_float_network_is_quantized_as_promised_and_a_spoiled_layer_is_found(
     given = "--input", floats.with_suffix(".npy"), "--json"
     made = cli("quantize", floats, *given, "-o", "m.onnx").json
     assert (made["ok"], made["snr_db"] > 10) == (True, True)
-    assert 100 * made["host_macs"] < made["macs"]
+    in_norms = 4 * 2 * 16 * 32  # a square and a gain for each value of the four layer norms
+    assert made["host_macs"] == (in_norms if name == "encoder" else 0)
     runtime = cli("golden", "m.onnx", *given, "--against-runtime").json["runtime"]
     assert runtime["cause"] in (None, None if made["exact"] else "runtime")
     products = [row["name"] for row in made["noise"] if row["op"] in ("Conv", "Gemm")]
