@@ -22,15 +22,17 @@ class Slot:
         return bases[self.region] + self.offset
 
 
-def region_offsets(
-    sizes: Mapping[Region, int], start: int = 0, gap: int = 0
-) -> tuple[dict[Region, int], int]:
-    """The regions follow each other, each after its gap. Also gives where they end."""
-    offsets, end = {}, start
-    for region in (own for own in Region if own in sizes):
-        offsets[region] = end + gap
-        end = aligned(end + gap + sizes[region])
-    return offsets, end
+def _in_turn(sizes: Mapping[Region, int], start: int, gap: int) -> tuple[dict[Region, int], int]:
+    addresses, end = {}, start
+    for region, size in sizes.items():
+        addresses[region] = end + gap
+        end = aligned(end + gap + size)
+    return addresses, end
+
+
+def region_offsets(sizes: Mapping[Region, int]) -> tuple[dict[Region, int], int]:
+    """The regions follow each other from the block's start. Also gives where they end."""
+    return _in_turn({region: sizes[region] for region in Region}, 0, 0)
 
 
 def lay_out(sizes: Mapping[Region, int], base: int) -> tuple[dict[Region, int], range]:
@@ -38,5 +40,5 @@ def lay_out(sizes: Mapping[Region, int], base: int) -> tuple[dict[Region, int], 
 
     Addresses decide where bursts end, so benches count the same cycles only with the same ones.
     """
-    bases, end = region_offsets(sizes, base, GAP)
+    bases, end = _in_turn(sizes, base, GAP)
     return bases, range(base, end + GAP)
